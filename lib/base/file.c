@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+int fd_read_all(int fd, size_t limit, char **ret_bytes, size_t *ret_size) {
+    _cleanup_free_ char *bytes = NULL;
+    size_t size = 0, capacity = 0;
+
+    for (;;) {
+        if (size == capacity) {
+            capacity = MIN_OF(MAX_OF(capacity * 2, 16384), limit + 1);
+
+            char *grown = realloc(bytes, capacity + 1);
+            if (!grown)
+                return -ENOMEM;
+            bytes = grown;
+        }
+
+        ssize_t n = read(fd, bytes + size, capacity - size);
+        if (n < 0 && errno == EINTR)
+            continue;
+        if (n < 0)
+            return errno > 0 ? -errno : -EIO;
+        if (n == 0)
+            break;
+        size += (size_t)n;
+        if (size > limit)
+            return -EFBIG;
+    }
+    bytes[size] = '\0';
+    *ret_bytes = TAKE_PTR(bytes);
+    *ret_size = size;
+    return 0;
+}
+
+int file_read_all(const char *path, size_t limit, char **ret_text) {
+    _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    size_t size;
+
+    if (fd < 0)
+        return errno > 0 ? -errno : -EIO;
+    return fd_read_all(fd, limit, ret_text, &size);
+}
+
+static int fd_write_all(int fd, const char *text) {
+    for (size_t left = strlen(text); left > 0;) {
+        ssize_t n = write(fd, text, left);
+
+        if (n < 0)
+            return -errno;
+        text += n;
+        left -= (size_t)n;
+    }
+    return 0;
+}
+
+int file_replace(const char *path, const char *text) {
+    char draft[PATH_MAX];
+
+    if (snprintf(draft, sizeof(draft), "%s.new", path) >= (int)sizeof(draft))
+        return -ENAMETOOLONG;
+
+    _cleanup_close_ int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+    if (fd < 0)
+        return -errno;
+
+    int r = fd_write_all(fd, text);
+    if (r == 0 && (fchmod(fd, 0644) < 0 || rename(draft, path) < 0))
+        r = -errno;
+    if (r < 0)
+        unlink(draft);
+    return r;
+}
+
+bool file_is_absent(const char *path) {
+    struct stat status;
+
+    return lstat(path, &status) < 0 && errno == ENOENT;
+}
+
+int directory_ensure(const char *path) {
+    if (mkdir(path, 0755) < 0)
+        return errno == EEXIST ? 0 : -errno;
+    return chmod(path, 0755) < 0 ? -errno : 0;
+}

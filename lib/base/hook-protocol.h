@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/paths.h"
+#include "lib/base/uuid.h"
+
+/*
+ * One message a connection, from nsev-hook to nsevd: a HookHeader, then for HOOK_PREPARE the domain's XML.
+ * Only HOOK_PREPARE is answered: one verdict byte, then for a veto its text, up to the end of the stream.
+ */
+#define HOOK_SOCKET_PATH NSEV_RUNTIME_DIR "/hook.sock"
+#define HOOK_PROTOCOL_VERSION 1
+
+/* nsevd publishes its hook_timeout_ms setting here, because the hook reads no JSON. */
+#define HOOK_TIMEOUT_PATH NSEV_RUNTIME_DIR "/hook-timeout-ms"
+#define HOOK_TIMEOUT_DEFAULT_MS 2000
+
+typedef enum HookEvent {
+    HOOK_PREPARE = 1,
+    HOOK_STARTED,
+    HOOK_RELEASE,
+} HookEvent;
+
+typedef struct HookHeader {
+    uint32_t version;
+    uint32_t event;
+    uint32_t xml_size;
+    char uuid[UUID_LENGTH];
+} HookHeader;
+
+#define HOOK_VERDICT_ALLOW 'A'
+#define HOOK_VERDICT_VETO 'V'
+/* nsevd could not judge. The hook then acts as if nsevd were down. */
+#define HOOK_VERDICT_FAULT 'F'

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/error.h"
+
+/* Limits on every XML and JSON document. */
+#define INPUT_SIZE_MAX (10 * MIB)
+#define INPUT_DEPTH_MAX 256
+
+/*
+ * Turns a file's bytes into UTF-8 with LF line ends and no byte-order mark. UTF-16 and UTF-32 are recognised,
+ * and an XML declaration is obeyed and then blanked. Lines keep their numbers.
+ */
+int input_decode(const char *source, const char *bytes, size_t size, char **ret_text, Error *error);
+
+/* The same for text that is UTF-8 already, whatever its declaration says. */
+int input_from_string(const char *source, const char *string, char **ret_text, Error *error);
+
+/* Reads and decodes a file; "-" is standard input. */
+int input_read(const char *path, char **ret_text, Error *error);
+
+/* What to call that file in messages. */
+const char *input_name(const char *path);
+
+unsigned input_line_at(const char *text, const char *position);

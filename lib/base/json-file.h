@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include <jansson.h>
+
+#include "lib/base/error.h"
+
+#define _cleanup_json_ _cleanup_(json_decrefp)
+
+/*
+ * A configuration file being read. Each getter leaves its output alone if the member is absent. If the member
+ * is wrong it reports the file, line and cause, and sets `result`, so that a reader can go on and report
+ * every mistake at once.
+ */
+typedef struct JsonFile {
+    const char *source;
+    json_t *root;
+    unsigned *lines; /* where each value begins, in document order */
+    size_t n_lines;
+    Error *error;
+    int result;
+} JsonFile;
+
+/* Takes decoded text holding an object with "format": 1. Comments are allowed. */
+int json_file_parse(JsonFile *file, const char *source, const char *text, Error *error);
+void json_file_done(JsonFile *file);
+
+/* Reports a mistake in a member of `parent`, or in `parent` itself if there is no such member. */
+void json_file_complain(JsonFile *file, json_t *parent, const char *key, const char *format, ...)
+    _printf_(4, 5);
+
+void json_file_check_keys(JsonFile *file, json_t *object, const char *const *known);
+void json_file_require(JsonFile *file, json_t *object, const char *key);
+
+/* These return NULL if the member is absent, null or of another type. */
+json_t *json_file_get_object(JsonFile *file, json_t *object, const char *key);
+json_t *json_file_get_array(JsonFile *file, json_t *object, const char *key, json_type item_type);
+const char *json_file_get_string(JsonFile *file, json_t *object, const char *key);
+
+void json_file_get_bool(JsonFile *file, json_t *object, const char *key, bool *value);
+void json_file_get_number(JsonFile *file, json_t *object, const char *key, uint64_t min, uint64_t max,
+                          uint64_t *value);
+void json_file_get_text(JsonFile *file, json_t *object, const char *key, char *buffer, size_t size);
+/* These give an index into the vocabulary. */
+int json_file_get_word(JsonFile *file, json_t *object, const char *key, const char *const *vocabulary,
+                       int fallback);
+int json_file_item_word(JsonFile *file, json_t *item, const char *key, const char *const *vocabulary);
+
+json_t *json_from_string_list(const StringList *list);

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/base/string-list.h"
+
+#include <stdio.h>
+
+#include "lib/base/text.h"
+
+void string_list_done(StringList *list) {
+    FOREACH_STRING (item, list)
+        free(*item);
+    free(list->items);
+    *list = (StringList){0};
+}
+
+static void string_list_consume(StringList *list, char *text) {
+    char **items = text ? reallocarray(list->items, list->count + 1, sizeof(char *)) : NULL;
+
+    if (!items) {
+        free(text);
+        list->failed = true;
+        return;
+    }
+    items[list->count++] = text;
+    list->items = items;
+}
+
+void string_list_add(StringList *list, const char *text) {
+    string_list_consume(list, strdup(text));
+}
+
+void string_list_addf(StringList *list, const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    string_list_consume(list, text_formatv(format, arguments));
+    va_end(arguments);
+}
+
+void string_list_extend(StringList *list, const StringList *more) {
+    FOREACH_STRING (item, more)
+        if (!string_list_contains(list, *item))
+            string_list_add(list, *item);
+    list->failed |= more->failed;
+}
+
+bool string_list_contains(const StringList *list, const char *text) {
+    FOREACH_STRING (item, list)
+        if (streq(*item, text))
+            return true;
+    return false;
+}
+
+bool string_list_equal(const StringList *a, const StringList *b) {
+    if (a->count != b->count)
+        return false;
+    for (size_t i = 0; i < a->count; i++)
+        if (!streq(a->items[i], b->items[i]))
+            return false;
+    return true;
+}
+
+char *string_list_join(const StringList *list, const char *separator) {
+    size_t size = 1;
+
+    FOREACH_STRING (item, list)
+        size += strlen(*item) + strlen(separator);
+
+    char *joined = calloc(1, size), *end = joined;
+    if (!joined)
+        return NULL;
+    FOREACH_STRING (item, list)
+        end = stpcpy(stpcpy(end, item == list->items ? "" : separator), *item);
+    return joined;
+}
+
+void string_list_sayv(StringList *list, const char *format, va_list arguments) {
+    _cleanup_free_ char *raw = text_formatv(format, arguments);
+    char *line = raw ? text_escape(raw) : NULL;
+
+    if (line && string_list_contains(list, line))
+        free(line);
+    else
+        string_list_consume(list, line);
+}
+
+void string_list_say(StringList *list, const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    string_list_sayv(list, format, arguments);
+    va_end(arguments);
+}

@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <strings.h>
+
+#define WORD_LENGTH_MAX 63
+
+char *text_formatv(const char *format, va_list arguments) {
+    char *text;
+
+    return vasprintf(&text, format, arguments) < 0 ? NULL : text;
+}
+
+char *text_format(const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    char *text = text_formatv(format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+size_t utf8_decode(const char *text, size_t available, uint32_t *ret_code_point) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)text;
+
+    if (bytes[0] < 0x80) {
+        *ret_code_point = bytes[0];
+        return 1;
+    }
+
+    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > available)
+        return 0;
+
+    uint32_t c = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        c = c << 6 | (bytes[i] & 0x3f);
+    }
+    /* Besides surrogates, leave out the noncharacters: sd-bus will not carry them. */
+    if (c < smallest[length] || c > 0x10ffff || (c >= 0xd800 && c <= 0xdfff) ||
+        (c >= 0xfdd0 && c <= 0xfdef) || (c & 0xfffe) == 0xfffe)
+        return 0;
+    *ret_code_point = c;
+    return length;
+}
+
+/* The length of the character at `text` if it is safe to show, or else 0. */
+static size_t printable_length(const char *text) {
+    uint32_t c = 0;
+    size_t length = utf8_decode(text, strnlen(text, 4), &c);
+    bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
+    bool reorders_or_breaks_line = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+
+    return control || reorders_or_breaks_line ? 0 : length;
+}
+
+bool text_is_printable(const char *text) {
+    for (size_t length; *text; text += length)
+        if ((length = printable_length(text)) == 0)
+            return false;
+    return true;
+}
+
+char *text_escape(const char *text) {
+    char *escaped = malloc(strlen(text) * 4 + 1), *end = escaped;
+
+    if (!escaped)
+        return NULL;
+    while (*text) {
+        size_t length = printable_length(text);
+
+        if (length == 0) {
+            end += snprintf(end, 5, "\\x%02x", (uint8_t)*text++);
+            continue;
+        }
+        end = mempcpy(end, text, length);
+        text += length;
+    }
+    *end = '\0';
+    return escaped;
+}
+
+char *text_trim(char *text) {
+    const char *start = text + strspn(text, WHITESPACE);
+    size_t length = strlen(start);
+
+    while (length > 0 && strchr(WHITESPACE, start[length - 1]))
+        length--;
+    memmove(text, start, length);
+    text[length] = '\0';
+    return text;
+}
+
+bool text_copy(char *buffer, size_t size, const char *text) {
+    size_t length = strnlen(text, size);
+    bool fits = length < size;
+
+    if (!fits)
+        for (length = size - 1; length > 0 && (text[length] & 0xc0) == 0x80;)
+            length--;
+    memmove(buffer, text, length);
+    buffer[length] = '\0';
+    return fits;
+}
+
+bool text_to_uint64(const char *text, int base, uint64_t *ret) {
+    char *end;
+
+    if (*text == '+')
+        text++;
+    if (!isxdigit((unsigned char)*text))
+        return false;
+    errno = 0;
+    uint64_t value = strtoull(text, &end, base);
+    if (errno != 0 || *end != '\0')
+        return false;
+    *ret = value;
+    return true;
+}
+
+int word_lookup(const char *const *vocabulary, const char *word) {
+    word += strspn(word, WHITESPACE);
+    for (int i = 0; vocabulary[i]; i++) {
+        size_t length = strlen(vocabulary[i]);
+
+        if (strncasecmp(word, vocabulary[i], length) == 0 &&
+            !word[length + strspn(word + length, WHITESPACE)])
+            return i;
+    }
+    return -1;
+}
+
+static size_t edit_distance(const char *known, const char *word) {
+    size_t row[WORD_LENGTH_MAX + 1], length = strnlen(word, WORD_LENGTH_MAX);
+
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (; *known; known++) {
+        size_t diagonal = row[0]++;
+
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced =
+                diagonal + (tolower((unsigned char)*known) != tolower((unsigned char)word[j - 1]));
+
+            diagonal = row[j];
+            row[j] = MIN_OF(replaced, MIN_OF(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static const char *word_nearest(const char *const *vocabulary, const char *word) {
+    const char *nearest = NULL;
+    size_t length = strlen(word), best = length / 3 + 2;
+
+    for (; *vocabulary; vocabulary++) {
+        size_t distance = edit_distance(*vocabulary, word);
+
+        /* People shorten: "snp" for "sev-snp". */
+        if (distance > 2 && length >= 3 && strcasestr(*vocabulary, word))
+            distance = 1;
+        if (distance < best && distance < length) {
+            best = distance;
+            nearest = *vocabulary;
+        }
+    }
+    return nearest;
+}
+
+WordHint word_hint(const char *const *vocabulary, const char *word) {
+    const char *nearest = word_nearest(vocabulary, word);
+    WordHint hint = {"use one of:"};
+
+    if (nearest) {
+        snprintf(hint.text, sizeof(hint.text), "did you mean \"%s\"?", nearest);
+        return hint;
+    }
+    for (size_t i = 0; vocabulary[i]; i++) {
+        size_t used = strlen(hint.text);
+
+        snprintf(hint.text + used, sizeof(hint.text) - used, "%s %s", i > 0 ? "," : "", vocabulary[i]);
+    }
+    return hint;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include <stdarg.h>
+
+#include "lib/base/macro.h"
+
+#define WHITESPACE " \t\r\n"
+
+/* These return NULL when out of memory. */
+char *text_format(const char *format, ...) _printf_(1, 2);
+char *text_formatv(const char *format, va_list arguments) _printf_(1, 0);
+/* Spells out control characters and broken UTF-8 as \xNN, so that text cannot act on a terminal or a log. */
+char *text_escape(const char *text);
+
+bool text_is_printable(const char *text);
+/* Trims in place, and returns its argument. */
+char *text_trim(char *text);
+/* Returns false if the text did not fit; it is then cut between two characters. */
+bool text_copy(char *buffer, size_t size, const char *text);
+#define TEXT_COPY(array, text) text_copy((array), sizeof(array), (text))
+
+/* The length of the UTF-8 sequence at `text`, or 0 if it is not valid. */
+size_t utf8_decode(const char *text, size_t available, uint32_t *ret_code_point);
+
+/* Accepts only digits of the base, after an optional '+' and, in base 16, "0x". */
+bool text_to_uint64(const char *text, int base, uint64_t *ret);
+
+/* A vocabulary is a NULL-terminated array. Look-up ignores case and surrounding space; -1 if unknown. */
+int word_lookup(const char *const *vocabulary, const char *word);
+
+typedef struct WordHint {
+    char text[256];
+} WordHint;
+
+/* What to tell somebody who wrote an unknown word: the nearest known one, or else all of them. */
+WordHint word_hint(const char *const *vocabulary, const char *word);

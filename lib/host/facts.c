@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/host/facts.h"
+
+#include <inttypes.h>
+
+#include "lib/base/input.h"
+#include "lib/base/text.h"
+
+#define GRANULE_DEFAULT_MIB 1024
+#define LOW_MEMORY_MIB 4096
+
+const char *const stack_names[] = {"upstream", "nsev", "kyutech", NULL};
+
+static uint64_t read_amount(JsonFile *file, json_t *object, const char *key) {
+    uint64_t amount = AMOUNT_UNKNOWN;
+
+    json_file_get_number(file, object, key, 0, AMOUNT_MAX, &amount);
+    return amount;
+}
+
+static void read_virtualization(JsonFile *file, json_t *section, HostFacts *host) {
+    static const char *const keys[] = {"variants",   "asid_max", "asid_min_sev", "ciphertext_hiding_asids",
+                                       "memory_mib", NULL};
+    json_t *variants = json_file_get_array(file, section, "variants", JSON_STRING), *item;
+    size_t i;
+
+    json_file_check_keys(file, section, keys);
+    json_file_require(file, section, "variants");
+    json_array_foreach (variants, i, item) {
+        int index = json_file_item_word(file, item, "variants", variant_names + 1);
+
+        if (index >= 0)
+            host->virtualization.variants[index + 1] = true;
+    }
+    host->virtualization.present = true;
+    host->virtualization.asid_max = read_amount(file, section, "asid_max");
+    host->virtualization.asid_min_sev = read_amount(file, section, "asid_min_sev");
+    host->virtualization.memory_mib = read_amount(file, section, "memory_mib");
+    json_file_get_number(file, section, "ciphertext_hiding_asids", 0, UINT32_MAX,
+                         &host->virtualization.ciphertext_hiding_asids);
+}
+
+static void read_window(JsonFile *file, json_t *item, uint64_t granule_mib, RangeSet *windows) {
+    static const char *const keys[] = {"base", "size_mib", NULL};
+    const char *base_text = json_file_get_string(file, item, "base");
+    Range window = {0};
+    uint64_t base;
+
+    json_file_check_keys(file, item, keys);
+    json_file_require(file, item, "base");
+    json_file_require(file, item, "size_mib");
+    json_file_get_number(file, item, "size_mib", 1, AMOUNT_MAX, &window.size_mib);
+    if (!base_text || window.size_mib == 0)
+        return;
+
+    if (strncasecmp(base_text, "0x", 2) != 0 || !text_to_uint64(base_text, 16, &base)) {
+        json_file_complain(file, item, "base",
+                           "\"base\" must be a hexadecimal address such as \"0x100000000\"");
+        return;
+    }
+    window.base_mib = base / MIB;
+    if (window.base_mib < LOW_MEMORY_MIB || range_end(window) > AMOUNT_MAX)
+        json_file_complain(file, item, "base", "a window must lie between 4 GiB and 4 PiB");
+    if (base % (granule_mib * MIB) != 0 || window.size_mib % granule_mib != 0)
+        json_file_complain(file, item, NULL,
+                           "a window's base and size must be multiples of the granule, %" PRIu64 " MiB",
+                           granule_mib);
+    for (size_t i = 0; i < windows->count; i++)
+        if (window.base_mib < range_end(windows->items[i]) && windows->items[i].base_mib < range_end(window))
+            json_file_complain(file, item, NULL, "this window overlaps an earlier one; move or shrink it");
+
+    if (windows->count == RANGES_MAX)
+        json_file_complain(file, item, NULL, "a host may have %d windows at most", RANGES_MAX);
+    else
+        windows->items[windows->count++] = window;
+}
+
+static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
+    static const char *const keys[] = {"memory_mib", "vmsa_pool", "gpa_windows", "gpa_granule_mib", NULL};
+    json_t *windows = json_file_get_array(file, section, "gpa_windows", JSON_OBJECT), *item;
+    size_t i;
+
+    json_file_check_keys(file, section, keys);
+    if (host->stack != STACK_NSEV || host->l1_variant == VARIANT_NONE)
+        json_file_complain(file, section, NULL,
+                           "passthrough needs \"stack\": \"nsev\" and an encrypted \"l1\"; correct those, or "
+                           "remove \"passthrough\"");
+
+    host->passthrough.present = true;
+    host->passthrough.memory_mib = read_amount(file, section, "memory_mib");
+    host->passthrough.vmsa_pool = read_amount(file, section, "vmsa_pool");
+    host->passthrough.granule_mib = GRANULE_DEFAULT_MIB;
+    json_file_get_number(file, section, "gpa_granule_mib", 2, AMOUNT_MAX, &host->passthrough.granule_mib);
+    json_array_foreach (windows, i, item)
+        read_window(file, item, host->passthrough.granule_mib, &host->passthrough.windows);
+    range_set_sort(&host->passthrough.windows);
+}
+
+int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error) {
+    static const char *const keys[] = {"format",      "description", "stack",   "nested",
+                                       "emulated",    "l1",          "cbitpos", "virtualization",
+                                       "passthrough", "rmp_mib",     NULL};
+    static const char *const l1_keys[] = {"variant", "vcpus", NULL};
+    _cleanup_(json_file_done) JsonFile file = {0};
+    HostFacts host = {.cbitpos = AMOUNT_UNKNOWN};
+
+    int r = json_file_parse(&file, source, text, error);
+    if (r != 0)
+        return r;
+
+    json_file_check_keys(&file, file.root, keys);
+    json_file_require(&file, file.root, "stack");
+    host.stack = (Stack)json_file_get_word(&file, file.root, "stack", stack_names, STACK_NSEV);
+    json_file_get_bool(&file, file.root, "nested", &host.nested);
+    json_file_get_bool(&file, file.root, "emulated", &host.emulated);
+    json_file_get_number(&file, file.root, "cbitpos", 1, 63, &host.cbitpos);
+    host.rmp_mib = read_amount(&file, file.root, "rmp_mib");
+
+    json_t *section = json_file_get_object(&file, file.root, "l1");
+    json_file_check_keys(&file, section, l1_keys);
+    host.l1_variant = (Variant)json_file_get_word(&file, section, "variant", variant_names, VARIANT_NONE);
+
+    if ((section = json_file_get_object(&file, file.root, "virtualization")))
+        read_virtualization(&file, section, &host);
+    if ((section = json_file_get_object(&file, file.root, "passthrough")))
+        read_passthrough(&file, section, &host);
+
+    if (file.result == 0)
+        *ret = host;
+    return file.result;
+}
+
+int host_facts_load(const char *path, HostFacts *ret, Error *error) {
+    _cleanup_free_ char *text = NULL;
+
+    int r = input_read(path, &text, error);
+    return r != 0 ? r : host_facts_parse(input_name(path), text, ret, error);
+}
+
+bool host_offers(const HostFacts *host, Choice choice) {
+    if (choice.mechanism == MECHANISM_PASSTHROUGH)
+        return host->passthrough.present && choice.variant == host->l1_variant;
+    return choice.mechanism == MECHANISM_VIRTUALIZATION && host->virtualization.variants[choice.variant];
+}
+
+Variant host_strongest_variant(const HostFacts *host, Mechanism mechanism) {
+    FOREACH_CHOICE (choice)
+        if (choice->mechanism == mechanism && host_offers(host, *choice))
+            return choice->variant;
+    return VARIANT_NONE;
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/choice.h"
+#include "lib/host/range.h"
+
+/* A figure that nobody could tell. It is not zero, and it admits nothing. */
+#define AMOUNT_UNKNOWN UINT64_MAX
+/* All of a 52-bit address space. Keeping figures below it keeps sums of them from overflowing. */
+#define AMOUNT_MAX (UINT64_C(1) << 32)
+
+typedef enum Stack {
+    STACK_UPSTREAM,
+    STACK_NSEV,
+    STACK_KYUTECH,
+} Stack;
+
+extern const char *const stack_names[];
+
+/* What a host can do. Zeroed, it offers nothing. */
+typedef struct HostFacts {
+    Stack stack;
+    bool nested;
+    bool emulated;
+    Variant l1_variant;
+    uint64_t cbitpos;
+    uint64_t rmp_mib;
+
+    struct {
+        bool present;
+        bool variants[_VARIANT_MAX];
+        uint64_t asid_max;
+        uint64_t asid_min_sev;
+        uint64_t ciphertext_hiding_asids;
+        uint64_t memory_mib;
+    } virtualization;
+
+    struct {
+        bool present;
+        uint64_t memory_mib;
+        uint64_t vmsa_pool;
+        uint64_t granule_mib;
+        RangeSet windows; /* sorted, disjoint and aligned to the granule */
+    } passthrough;
+} HostFacts;
+
+int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error);
+int host_facts_load(const char *path, HostFacts *ret, Error *error);
+
+bool host_offers(const HostFacts *host, Choice choice);
+/* VARIANT_NONE if the host lacks the mechanism. */
+Variant host_strongest_variant(const HostFacts *host, Mechanism mechanism);

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/host/range.h"
+
+#include <inttypes.h>
+
+uint64_t range_set_size(const RangeSet *set) {
+    uint64_t size = 0;
+
+    for (size_t i = 0; i < set->count; i++)
+        size += set->items[i].size_mib;
+    return size;
+}
+
+static int compare_bases(const void *a, const void *b) {
+    const Range *left = a, *right = b;
+
+    return (left->base_mib > right->base_mib) - (left->base_mib < right->base_mib);
+}
+
+void range_set_sort(RangeSet *set) {
+    qsort(set->items, set->count, sizeof(Range), compare_bases);
+}
+
+json_t *range_to_json(Range range) {
+    return json_pack("{s:o, s:I}", "base", json_sprintf("0x%" PRIx64, range.base_mib * MIB), "size_mib",
+                     (json_int_t)range.size_mib);
+}
+
+json_t *range_set_to_json(const RangeSet *set) {
+    _cleanup_json_ json_t *array = json_array();
+
+    for (size_t i = 0; i < set->count; i++)
+        if (json_array_append_new(array, range_to_json(set->items[i])) < 0)
+            return NULL;
+    return TAKE_PTR(array);
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/choice.h"
+#include "lib/base/error.h"
+
+#define SETTINGS_PATH_SIZE 512
+#define SETTINGS_EMULATORS_MAX 8
+
+typedef char SettingsPath[SETTINGS_PATH_SIZE];
+
+/* The contents of nsevd.json. */
+typedef struct Settings {
+    uint64_t memory_overhead_mib[_VARIANT_MAX];
+    uint64_t vmsa_overcommit;
+    uint64_t hook_timeout_ms;
+
+    SettingsPath emulators[SETTINGS_EMULATORS_MAX]; /* trusted besides the distribution's */
+    size_t n_emulators;
+    SettingsPath nested_emulator;
+
+    SettingsPath firmware;
+    SettingsPath measured_firmware; /* has room for kernel hashes */
+    SettingsPath passthrough_firmware;
+    bool snp_firmware_in_flash;
+} Settings;
+
+extern const Settings default_settings;
+
+int settings_parse(const char *source, const char *text, Settings *ret, Error *error);
+/* With no path, reads the system's file if there is one. */
+int settings_load(const char *path, Settings *ret, Error *error);
+
+bool emulator_is_distributions(const char *path);
+bool settings_trust_emulator(const Settings *settings, const char *path);
