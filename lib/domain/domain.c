@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/domain.h"
+
+#include "lib/base/text.h"
+#include "lib/domain/metadata.h"
+#include "lib/domain/qemu-arguments.h"
+
+void domain_free(Domain *domain) {
+    if (domain) {
+        xmlFreeDoc(domain->doc);
+        free(domain);
+    }
+}
+
+/* Without a <uuid>, libvirt takes the one meant for SMBIOS. */
+static xmlNode *find_uuid(xmlNode *root) {
+    if (xml_text(xml_find(root, "uuid")))
+        return xml_find(root, "uuid");
+    FOREACH_CHILD (entry, xml_find(root, "sysinfo/system"))
+        if (xml_attribute_is(entry, "name", "uuid") && xml_text(entry))
+            return entry;
+    return NULL;
+}
+
+static int read_basics(Domain *domain, Error *error) {
+    xmlNode *name = xml_find(domain->root, "name"), *uuid = find_uuid(domain->root);
+    int result = 0;
+
+    if (!xml_text(name))
+        result = xml_complain(name ? name : domain->root, error, "the domain has no name; add <name>");
+    else if (!TEXT_COPY(domain->name, xml_text(name)))
+        result =
+            xml_complain(name, error, "<name> is longer than %d bytes; shorten it", DOMAIN_NAME_SIZE - 1);
+    if (uuid && !uuid_parse(xml_text(uuid), &domain->uuid))
+        keep_first(&result,
+                   xml_complain(uuid, error,
+                                "\"%.80s\" is not a UUID; write 32 hexadecimal digits, or leave it out",
+                                xml_text(uuid)));
+    keep_first(&result, domain_size_read(domain->root, &domain->size, error));
+    keep_first(&result,
+               launch_security_read(xml_find(domain->root, "launchSecurity"), &domain->security, error));
+    domain->managed = metadata_is_managed(domain->root);
+    return result;
+}
+
+static int read_owner_security(Domain *domain, Error *error) {
+    const char *recorded = record_value(domain->guest_element, "launch-security");
+    bool rendered = !domain->security.has_other_fields &&
+                    streq_ptr(recorded, launch_security_summary(&domain->security).text);
+
+    if (domain->security.node && !rendered) {
+        domain->owner_security = domain->security;
+        return 0;
+    }
+    return launch_security_read(record_set_aside(domain->guest_element), &domain->owner_security, error);
+}
+
+static int read_request(Domain *domain, const RequestOptions *options, Error *error) {
+    int result =
+        metadata_read_request(domain->root, options, &domain->guest_element, &domain->request, error);
+
+    if (result < 0)
+        return result;
+    if (strchr(domain->name, '/') || !text_is_printable(domain->name))
+        keep_first(&result,
+                   xml_complain(xml_find(domain->root, "name"), error,
+                                "<name> holds a '/', a line break or a control character; remove it"));
+    keep_first(&result, read_owner_security(domain, error));
+
+    const char *variant = xml_attribute(record_find(domain->guest_element), "variant");
+    int index = variant ? word_lookup(variant_names, variant) : -1;
+    domain->rendered_variant = index < 0 ? VARIANT_NONE : (Variant)index;
+    return result;
+}
+
+static int parse(const char *source, const char *text, bool with_request, const RequestOptions *options,
+                 Domain **ret, Error *error) {
+    _cleanup_(domain_freep) Domain *domain = calloc(1, sizeof(Domain));
+
+    if (!domain)
+        return -ENOMEM;
+
+    int r = xml_parse(source, text, &domain->doc, error);
+    if (r != 0)
+        return r;
+    domain->root = xmlDocGetRootElement(domain->doc);
+    if (!xml_is(domain->root, "domain"))
+        return xml_complain(
+            domain->root, error,
+            "the top element is <%.80s>%s; give a libvirt <domain>, as 'virsh dumpxml' prints it",
+            xml_name(domain->root), domain->root->ns ? " in a namespace" : "");
+
+    r = read_basics(domain, error);
+    if (with_request)
+        keep_first(&r, read_request(domain, options, error));
+    if (r == 0)
+        *ret = TAKE_PTR(domain);
+    return r;
+}
+
+int domain_parse(const char *source, const char *text, Domain **ret, Error *error) {
+    return parse(source, text, false, NULL, ret, error);
+}
+
+int domain_parse_request(const char *source, const char *text, const RequestOptions *options, Domain **ret,
+                         Error *error) {
+    return parse(source, text, true, options, ret, error);
+}
+
+int domain_ensure_uuid(Domain *domain) {
+    static const char *const neighbours[] = {"name", NULL};
+
+    int r = *domain->uuid.text ? 0 : uuid_generate(&domain->uuid);
+    if (r == 0 && !xml_text(xml_find(domain->root, "uuid")))
+        xml_set_text(xml_ensure(domain->root, "uuid", neighbours), domain->uuid.text);
+    return r;
+}
+
+Choice domain_choice_in_effect(const Domain *domain) {
+    if (domain->security.variant != VARIANT_NONE)
+        return (Choice){MECHANISM_VIRTUALIZATION, domain->security.variant};
+    return qemu_arguments_choice(domain->root);
+}
+
+bool domain_boots_kernel(const Domain *domain) {
+    return xml_text(xml_find(domain->root, "os/kernel")) != NULL;
+}
+
+bool domain_measures_kernel(const Domain *domain) {
+    return domain_boots_kernel(domain) &&
+           (domain->owner_security.kernel_hashes || domain->request.attestation != ATTESTATION_NONE);
+}
+
+bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node) {
+    return xml_text(node) && streq_ptr(xml_text(node), record_value(domain->guest_element, what));
+}

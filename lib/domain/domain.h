@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/uuid.h"
+#include "lib/domain/launch-security.h"
+#include "lib/domain/request.h"
+#include "lib/domain/size.h"
+
+#define DOMAIN_NAME_SIZE 256
+
+/* libvirt's domain XML, and what nsev reads from it. */
+typedef struct Domain {
+    xmlDoc *doc;
+    xmlNode *root;
+
+    char name[DOMAIN_NAME_SIZE];
+    Uuid uuid;
+    DomainSize size;
+    LaunchSecurity security; /* the element that libvirt would act on, whoever wrote it */
+    bool managed;            /* it came with an nsev element */
+
+    /* Only with domain_parse_request(). */
+    xmlNode *guest_element;
+    Request request;
+    LaunchSecurity owner_security; /* the owner's own element, in place or set aside */
+    Variant rendered_variant;
+} Domain;
+
+/* Both take decoded text. The first reads any domain; the second reads or adds its request as well. */
+int domain_parse(const char *source, const char *text, Domain **ret, Error *error);
+int domain_parse_request(const char *source, const char *text, const RequestOptions *options, Domain **ret,
+                         Error *error);
+void domain_free(Domain *domain);
+DEFINE_CLEANUP(Domain *, domain_free)
+
+/* Gives the domain a UUID if it has none. */
+int domain_ensure_uuid(Domain *domain);
+
+/* The protection that the XML would set up if it were run as it is. */
+Choice domain_choice_in_effect(const Domain *domain);
+
+bool domain_boots_kernel(const Domain *domain);
+/* Whether its kernel would be part of the launch measurement under virtualization. */
+bool domain_measures_kernel(const Domain *domain);
+
+/* Whether an element's text is what rendering recorded for `what`, so that rendering may replace it. */
+bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node);

@@ -1,0 +1,315 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/fitness.h"
+
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "lib/domain/metadata.h"
+#include "lib/domain/qemu-arguments.h"
+
+#define OWN_KEY_ES_AND_SNP (CHOICES_VIRTUALIZATION & CHOICES_ES_AND_SNP)
+#define OWN_KEY_SNP (CHOICES_VIRTUALIZATION & CHOICES_SNP)
+
+typedef struct Check {
+    const Domain *domain;
+    xmlNode *root;
+    const Target *target;
+    Findings *findings;
+} Check;
+
+static _printf_(5, 6) void report(Check *check, bool fatal, ChoiceSet choices, const xmlNode *node,
+                                  const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    _cleanup_free_ char *message = text_formatv(format, arguments);
+    va_end(arguments);
+
+    _cleanup_free_ char *location = xml_location(node);
+    _cleanup_free_ char *text = message && location ? text_format("%s: %s", location, message) : NULL;
+    if (text)
+        findings_add(check->findings, choices, fatal, text);
+    else
+        check->findings->general.reasons.failed = true;
+}
+
+#define unfit(check, ...) report((check), true, __VA_ARGS__)
+#define caution(check, ...) report((check), false, __VA_ARGS__)
+
+static bool is_pc_machine(const char *machine) {
+    if (machine[strspn(machine, "abcdefghijklmnopqrstuvwxyz0123456789.-_")] != '\0')
+        return false;
+    return streq(machine, "pc") || streq(machine, "q35") || startswith(machine, "pc-");
+}
+
+static void check_platform(Check *check) {
+    xmlNode *type = xml_find(check->root, "os/type");
+    const char *hypervisor = xml_attribute(check->root, "type"), *os_type = xml_text(type);
+    const char *arch = xml_attribute(type, "arch"), *machine = xml_attribute(type, "machine");
+
+    if (!streq_ptr(hypervisor, "kvm") && !streq_ptr(hypervisor, "qemu"))
+        unfit(check, CHOICES_ALL, check->root,
+              "<domain type='%.40s'> is not a QEMU guest; SEV needs type='kvm'",
+              hypervisor ? hypervisor : "");
+    if (!streq_ptr(os_type, "hvm"))
+        unfit(check, CHOICES_ALL, type ? type : check->root,
+              "SEV needs a fully virtualized guest; write <os><type>hvm</type></os>");
+    if (arch && !streq(arch, "x86_64"))
+        unfit(check, CHOICES_ALL, type, "<type arch='%.40s'> cannot use SEV, which needs arch='x86_64'",
+              arch);
+    else if (machine && !is_pc_machine(machine))
+        unfit(check, CHOICES_ALL, type, "<type machine='%.40s'> cannot use SEV; use machine='q35' or 'pc'",
+              machine);
+
+    xmlNode *record = record_find(check->domain->guest_element);
+    if (!check->target->rehearse && xml_attribute_is(record, "stack", REHEARSAL_STACK))
+        unfit(check, CHOICES_ALL, record,
+              "<nsev:rendered> shows that this XML was made for a rehearsal, without encryption; give the "
+              "original XML instead");
+}
+
+static bool has_word(const char *words, const char *word) {
+    size_t length = strlen(word);
+
+    for (const char *at = words; at; at = strchr(at, ' '), at += at != NULL)
+        if (strncmp(at, word, length) == 0 && (at[length] == ' ' || at[length] == '\0'))
+            return true;
+    return false;
+}
+
+/* Recorded arguments are not trusted either: rendering replaces them with those that it would write now. */
+static void check_qemu_element(Check *check, xmlNode *node, const char *recorded) {
+    const char *value = xml_attribute(node, "value");
+
+    if (qemu_element_is(node, "commandline") && node->parent == check->root)
+        return;
+    if (!qemu_element_is(node, "arg") || !value)
+        unfit(check, CHOICES_ALL, node,
+              "<qemu:%.40s> could switch encryption off without libvirt knowing; remove it", xml_name(node));
+    else if (!has_word(recorded, value))
+        unfit(
+            check, CHOICES_ALL, node,
+            "<qemu:arg value='%.80s'> is not nsev's, and one extra argument can switch encryption off; remove it",
+            value);
+}
+
+static void check_qemu(Check *check) {
+    const char *recorded = record_value(check->domain->guest_element, "qemu-arguments");
+
+    if (recorded && strlen(recorded) > 4096)
+        recorded = NULL;
+    FOREACH_CHILD (top, check->root) {
+        if (!startswith(xml_namespace(top), QEMU_NAMESPACE_FAMILY))
+            continue;
+        check_qemu_element(check, top, recorded);
+        FOREACH_CHILD (child, qemu_element_is(top, "commandline") ? top : NULL)
+            check_qemu_element(check, child, recorded);
+    }
+
+    xmlNode *emulator = xml_find(check->root, "devices/emulator");
+    if (xml_text(emulator) && !settings_trust_emulator(&check->target->settings, xml_text(emulator)) &&
+        !domain_rendered(check->domain, "emulator", emulator))
+        unfit(
+            check, CHOICES_ALL, emulator,
+            "<emulator> \"%.200s\" is not the distribution's QEMU, and could leave encryption out; remove it, "
+            "or list it under \"emulators\" in the settings",
+            xml_text(emulator));
+}
+
+bool domain_has_foreign_cbitpos(const Domain *domain, const Target *target) {
+    return domain->owner_security.cbitpos_node && target->host.cbitpos != AMOUNT_UNKNOWN &&
+           domain->owner_security.cbitpos != target->host.cbitpos;
+}
+
+static void check_launch_security(Check *check) {
+    const LaunchSecurity *security = &check->domain->owner_security;
+    const uint64_t required = SNP_POLICY_SMT | SNP_POLICY_RESERVED_ONE;
+
+    if (security->node && security->variant == VARIANT_NONE) {
+        const char *type = xml_attribute(security->node, "type");
+
+        unfit(check, CHOICES_ALL, security->node, "<launchSecurity type='%.40s'> is not SEV; remove it",
+              type ? type : "");
+    }
+    FOREACH_CHILD (other, check->root)
+        if (xml_is(other, "launchSecurity") && other != check->domain->security.node)
+            unfit(check, CHOICES_ALL, other, "libvirt would ignore this second <launchSecurity>; remove one");
+
+    if (security->variant == VARIANT_SNP && (security->policy & required) != required)
+        unfit(check, CHOICES_SNP, security->policy_node,
+              "<policy> 0x%" PRIx64
+              " lacks bit 16 or 17, without which Linux starts no SNP guest; use 0x30000",
+              security->policy);
+    if (security->variant == VARIANT_SNP && (security->policy & SNP_POLICY_MIGRATION_AGENT))
+        unfit(check, CHOICES_SNP, security->policy_node,
+              "<policy> 0x%" PRIx64 " lets a migration agent take the guest's key; clear bit 18",
+              security->policy);
+
+    /* XML that comes without a request was written for some other host, and rendering drops its value. */
+    if (check->domain->managed && domain_has_foreign_cbitpos(check->domain, check->target))
+        unfit(check, CHOICES_ALL, security->cbitpos_node,
+              "<cbitpos> is %" PRIu64 ", but this host's C-bit is %" PRIu64
+              "; remove it, and libvirt fills it in",
+              security->cbitpos, check->target->host.cbitpos);
+    if (security->reduced_bits_node && security->reduced_bits != 1)
+        report(check, security->reduced_bits == 0 || security->reduced_bits > 63, CHOICES_ALL,
+               security->reduced_bits_node,
+               "<reducedPhysBits> is %" PRIu64
+               ", but a guest loses 1 address bit whatever its host loses; remove it",
+               security->reduced_bits);
+}
+
+static void check_secure_boot(Check *check, xmlNode *loader) {
+    xmlNode *smm = xml_find(check->root, "features/smm");
+
+    if (xml_attribute_is(loader, "secure", "yes"))
+        unfit(
+            check, CHOICES_ES_AND_SNP, loader,
+            "<loader secure='yes'> needs SMM, which ES and SNP guests lack; use firmware without Secure Boot");
+    FOREACH_CHILD (feature, xml_find(check->root, "os/firmware"))
+        if (xml_attribute_is(feature, "enabled", "yes"))
+            unfit(
+                check, CHOICES_ES_AND_SNP, feature,
+                "<feature> asks for Secure Boot firmware, which needs SMM, and ES and SNP guests lack that; "
+                "remove <firmware>");
+    if (smm && !xml_attribute_is(smm, "state", "off"))
+        unfit(check, CHOICES_ES_AND_SNP, smm, "<smm> does not work with encrypted registers; remove it");
+}
+
+static void check_firmware(Check *check) {
+    xmlNode *os = xml_find(check->root, "os"), *loader = xml_find(os, "loader"),
+            *nvram = xml_find(os, "nvram");
+
+    if (domain_rendered(check->domain, "loader", loader) && !xml_attribute_is(loader, "secure", "yes"))
+        loader = NULL;
+    check_secure_boot(check, loader);
+
+    if (xml_attribute_is(os, "firmware", "bios"))
+        unfit(check, CHOICES_ALL, os,
+              "<os firmware='bios'> cannot boot an encrypted guest; remove the attribute");
+    else if (loader || nvram || xml_attribute(os, "firmware"))
+        unfit(check, CHOICES_PASSTHROUGH, loader ? loader : os,
+              "passthrough needs nsev's own firmware; remove <loader>, <nvram> and firmware='efi' from <os>");
+
+    if (nvram)
+        unfit(check, OWN_KEY_SNP, nvram,
+              "<nvram> is a writable variable store, which an SNP guest cannot have; remove it");
+    if (!xml_text(loader) || !xml_attribute_is(loader, "type", "pflash"))
+        return;
+    if (!check->target->settings.snp_firmware_in_flash)
+        unfit(
+            check, OWN_KEY_SNP, loader,
+            "<loader type='pflash'> cannot boot an SNP guest here; remove it to get OVMF, or use type='rom'");
+    else if (!xml_attribute_is(loader, "stateless", "yes"))
+        unfit(check, OWN_KEY_SNP, loader,
+              "<loader type='pflash'> gets a writable variable store, which an SNP guest cannot have; add "
+              "stateless='yes'");
+}
+
+static void check_boot(Check *check) {
+    const Domain *domain = check->domain;
+    xmlNode *os = xml_find(check->root, "os");
+    const char *attestation = request_get(&domain->request, REQUEST_ATTESTATION);
+
+    if (!domain_boots_kernel(domain))
+        unfit(check, CHOICES_PASSTHROUGH, os ? os : check->root,
+              "passthrough boots a kernel directly, but <os> has no <kernel>; add one");
+    if (domain->request.attestation == ATTESTATION_NONE)
+        return;
+    if (!domain_boots_kernel(domain))
+        unfit(check, CHOICES_VIRTUALIZATION, os ? os : check->root,
+              "attestation=\"%s\" needs a measured kernel, but <os> has no <kernel>; add one", attestation);
+    if (xml_attribute_is(domain->owner_security.node, "kernelHashes", "no"))
+        unfit(
+            check, CHOICES_VIRTUALIZATION, domain->owner_security.node,
+            "attestation=\"%s\" needs a measured kernel, but <launchSecurity> has kernelHashes='no'; remove that",
+            attestation);
+}
+
+static void check_memory(Check *check) {
+    const DomainSize *size = &check->domain->size;
+    uint64_t needed_kib = size->memory_kib + LOCKED_HEADROOM_MIB * UINT64_C(1024);
+    xmlNode *hugepages = xml_find(check->root, "memoryBacking/hugepages");
+
+    if (size->hard_limit_kib > 0 && size->hard_limit_kib < needed_kib)
+        unfit(check, CHOICES_VIRTUALIZATION, xml_find(check->root, "memtune/hard_limit"),
+              "<hard_limit> is %" PRIu64 " KiB, but encrypted memory cannot be swapped; raise it to %" PRIu64
+              " KiB (RAM plus %d MiB), or remove it",
+              size->hard_limit_kib, needed_kib, LOCKED_HEADROOM_MIB);
+    if (size->memory_hotplug)
+        unfit(
+            check, CHOICES_ES_AND_SNP, size->memory_hotplug,
+            "<%s> allows memory hot-plug, which ES and SNP guests lack; remove <maxMemory> and any memory devices",
+            xml_name(size->memory_hotplug));
+    if (size->vcpu_hotplug)
+        unfit(
+            check, CHOICES_ES_AND_SNP, size->vcpu_hotplug,
+            "<vcpu> allows vCPU hot-plug, but ES and SNP encrypt every vCPU at launch; remove current= and <vcpus>");
+    if (hugepages)
+        caution(
+            check, OWN_KEY_SNP, hugepages,
+            "<hugepages> backs only an SNP guest's shared memory, so the host pays for its RAM twice; consider "
+            "removing it");
+}
+
+/* The host maps all of a guest's memory for these, through VFIO or vDPA. */
+static bool is_assigned_device(const xmlNode *device) {
+    if (xml_is(device, "hostdev"))
+        return xml_attribute_is(device, "type", "pci") || xml_attribute_is(device, "type", "mdev");
+    if (xml_is(device, "interface"))
+        return xml_attribute_is(device, "type", "hostdev") || xml_attribute_is(device, "type", "vdpa");
+    return xml_is(device, "disk") &&
+           (xml_attribute_is(device, "type", "nvme") || xml_attribute_is(device, "type", "vhostvdpa"));
+}
+
+static void check_device(Check *check, xmlNode *device) {
+    const HostFacts *host = &check->target->host;
+    xmlNode *driver = xml_find(device, "driver");
+    const char *name = xml_name(device);
+
+    if (xml_is(device, "memballoon")) /* rendering removes it */
+        return;
+    if (xml_attribute_is(driver, "iommu", "off"))
+        unfit(
+            check, CHOICES_VIRTUALIZATION, driver,
+            "<driver iommu='off'> leaves this <%.40s> unable to reach encrypted memory; remove the attribute",
+            name);
+    if (xml_attribute_is(device, "model", "virtio-transitional") ||
+        xml_attribute_is(xml_find(device, "model"), "type", "virtio-transitional"))
+        unfit(
+            check, CHOICES_ALL, device,
+            "<%.40s> is virtio-transitional, which QEMU refuses in an encrypted guest; use virtio-non-transitional",
+            name);
+
+    if (is_assigned_device(device) && host->l1_variant != VARIANT_NONE)
+        unfit(check, CHOICES_ALL, device,
+              "<%s> assigns a host device, which an encrypted L1 cannot do; remove it", name);
+    else if (is_assigned_device(device))
+        unfit(check, CHOICES_SNP, device,
+              "<%s> assigns a host device, which QEMU 10.0 refuses for an SNP guest; remove it", name);
+}
+
+static void check_devices(Check *check) {
+    xmlNode *vmcoreinfo = xml_find(check->root, "features/vmcoreinfo");
+
+    if (vmcoreinfo && !xml_attribute_is(vmcoreinfo, "state", "off"))
+        unfit(check, CHOICES_VIRTUALIZATION, vmcoreinfo,
+              "<vmcoreinfo> crashes the kernel of an encrypted guest through its DMA; remove it");
+    FOREACH_CHILD (devices, check->root)
+        FOREACH_CHILD (device, xml_is(devices, "devices") ? devices : NULL)
+            check_device(check, device);
+}
+
+int domain_check_fitness(const Domain *domain, const Target *target, Findings *ret) {
+    Check check = {.domain = domain, .root = domain->root, .target = target, .findings = ret};
+
+    check_platform(&check);
+    check_boot(&check);
+    check_firmware(&check);
+    check_memory(&check);
+    check_devices(&check);
+    check_launch_security(&check);
+    check_qemu(&check);
+    return findings_failed(ret) ? -ENOMEM : 0;
+}

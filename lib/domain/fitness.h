@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/domain/domain.h"
+#include "lib/domain/findings.h"
+#include "lib/domain/target.h"
+
+/* What a guest with its own key needs beyond its RAM, in a limit on locked memory. */
+#define LOCKED_HEADROOM_MIB 256
+
+/* Finds what rendering cannot mend, for every choice at once. */
+int domain_check_fitness(const Domain *domain, const Target *target, Findings *ret);
+
+/* Whether the owner's <cbitpos> is not the host's. */
+bool domain_has_foreign_cbitpos(const Domain *domain, const Target *target);

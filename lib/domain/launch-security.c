@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/launch-security.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/domain/size.h"
+
+Variant sev_policy_variant(bool snp, uint64_t policy) {
+    return snp ? VARIANT_SNP : (policy & SEV_POLICY_ES) ? VARIANT_ES : VARIANT_SEV;
+}
+
+bool sev_policy_allows_debug(Variant variant, uint64_t policy) {
+    if (variant == VARIANT_SNP)
+        return policy & SNP_POLICY_DEBUG;
+    return variant != VARIANT_NONE && !(policy & SEV_POLICY_NO_DEBUG);
+}
+
+static void find_fields(LaunchSecurity *security) {
+    FOREACH_CHILD (child, security->node) {
+        bool same_namespace = streq(xml_namespace(child), xml_namespace(security->node));
+        const char *name = same_namespace ? xml_name(child) : "";
+
+        if (streq(name, "policy") && !security->policy_node) {
+            security->policy_node = child;
+            continue;
+        }
+        security->has_other_fields = true;
+        if (streq(name, "cbitpos") && !security->cbitpos_node)
+            security->cbitpos_node = child;
+        if (streq(name, "reducedPhysBits") && !security->reduced_bits_node)
+            security->reduced_bits_node = child;
+    }
+    for (const xmlAttr *attribute = security->node->properties; attribute; attribute = attribute->next)
+        if (!streq((const char *)attribute->name, "type") &&
+            !(streq((const char *)attribute->name, "kernelHashes") && security->kernel_hashes))
+            security->has_other_fields = true;
+}
+
+int launch_security_read(xmlNode *node, LaunchSecurity *ret, Error *error) {
+    bool snp = xml_attribute_is(node, "type", "sev-snp");
+
+    *ret = (LaunchSecurity){.node = node};
+    if (!snp && !xml_attribute_is(node, "type", "sev"))
+        return 0;
+
+    ret->kernel_hashes = xml_attribute_is(node, "kernelHashes", "yes");
+    find_fields(ret);
+    if (!ret->policy_node)
+        return xml_complain(
+            node, error,
+            "<launchSecurity> has no <policy>; add one, or remove the element and let nsev write it");
+
+    int result = xml_read_number(ret->policy_node, 16, snp ? UINT64_MAX : UINT32_MAX, &ret->policy, error);
+    if (ret->cbitpos_node)
+        keep_first(&result, xml_read_number(ret->cbitpos_node, 10, UINT32_MAX, &ret->cbitpos, error));
+    if (ret->reduced_bits_node)
+        keep_first(&result,
+                   xml_read_number(ret->reduced_bits_node, 10, UINT32_MAX, &ret->reduced_bits, error));
+    ret->variant = sev_policy_variant(snp, ret->policy);
+    return result;
+}
+
+LaunchSecurity launch_security_default(Variant variant, bool kernel_hashes) {
+    LaunchSecurity security = {.variant = variant, .kernel_hashes = kernel_hashes};
+
+    if (variant == VARIANT_SNP)
+        security.policy = SNP_POLICY_SMT | SNP_POLICY_RESERVED_ONE;
+    else
+        security.policy = SEV_POLICY_NO_DEBUG | SEV_POLICY_NO_KEY_SHARING | SEV_POLICY_NO_SEND |
+                          (variant == VARIANT_ES ? SEV_POLICY_ES : 0);
+    return security;
+}
+
+/* cbitpos and reducedPhysBits are left for libvirt to fill in, so that the XML suits any host. */
+void launch_security_add(xmlNode *root, const LaunchSecurity *security) {
+    static const char *const neighbours[] = {"devices", NULL};
+    xmlNode *node = xml_ensure(root, "launchSecurity", neighbours);
+    bool snp = security->variant == VARIANT_SNP;
+    char policy[32];
+
+    snprintf(policy, sizeof(policy), "0x%0*" PRIx64, snp ? 8 : 4, security->policy);
+    xml_set_attribute(node, "type", snp ? "sev-snp" : "sev");
+    if (security->kernel_hashes)
+        xml_set_attribute(node, "kernelHashes", "yes");
+    xml_add(node, NULL, "policy", policy);
+}
+
+LaunchSummary launch_security_summary(const LaunchSecurity *security) {
+    LaunchSummary summary;
+
+    snprintf(summary.text, sizeof(summary.text), "%s policy=0x%" PRIx64 "%s",
+             variant_names[security->variant], security->policy,
+             security->kernel_hashes ? " kernel-hashes" : "");
+    return summary;
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/choice.h"
+#include "lib/domain/xml.h"
+
+/* Guest policy bits, from AMD's SEV API and SNP firmware ABI. */
+#define SEV_POLICY_NO_DEBUG UINT64_C(0x1)
+#define SEV_POLICY_NO_KEY_SHARING UINT64_C(0x2)
+#define SEV_POLICY_ES UINT64_C(0x4)
+#define SEV_POLICY_NO_SEND UINT64_C(0x8)
+#define SNP_POLICY_SMT (UINT64_C(1) << 16)
+#define SNP_POLICY_RESERVED_ONE (UINT64_C(1) << 17)
+#define SNP_POLICY_MIGRATION_AGENT (UINT64_C(1) << 18)
+#define SNP_POLICY_DEBUG (UINT64_C(1) << 19)
+
+/* A <launchSecurity> element. Zeroed if there is none. */
+typedef struct LaunchSecurity {
+    xmlNode *node;
+    Variant variant; /* VARIANT_NONE for a type that is not SEV */
+    uint64_t policy;
+    bool kernel_hashes;
+    bool has_other_fields; /* more than nsev would have written */
+
+    xmlNode *policy_node;
+    xmlNode *cbitpos_node;
+    uint64_t cbitpos;
+    xmlNode *reduced_bits_node;
+    uint64_t reduced_bits;
+} LaunchSecurity;
+
+/* Also reads the copy in the record, whose namespace differs. */
+int launch_security_read(xmlNode *node, LaunchSecurity *ret, Error *error);
+
+/* What nsev asks for when the owner has not. Debugging is off. */
+LaunchSecurity launch_security_default(Variant variant, bool kernel_hashes);
+void launch_security_add(xmlNode *root, const LaunchSecurity *security);
+
+typedef struct LaunchSummary {
+    char text[64];
+} LaunchSummary;
+
+/* Such as "sev-snp policy=0x30000". Two elements with no other fields are the same if their summaries are. */
+LaunchSummary launch_security_summary(const LaunchSecurity *security);
+
+Variant sev_policy_variant(bool snp, uint64_t policy);
+bool sev_policy_allows_debug(Variant variant, uint64_t policy);

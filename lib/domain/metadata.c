@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/metadata.h"
+
+#include <strings.h>
+
+#include "lib/base/paths.h"
+#include "lib/base/text.h"
+
+static bool is_nsev_element(const xmlNode *node) {
+    return strncasecmp(xml_namespace(node), NSEV_NAMESPACE_FAMILY, strlen(NSEV_NAMESPACE_FAMILY)) == 0;
+}
+
+static xmlNode *find_own_child(xmlNode *parent, const char *name) {
+    FOREACH_CHILD (child, parent)
+        if (streq(xml_namespace(child), NSEV_NAMESPACE) && streq(xml_name(child), name))
+            return child;
+    return NULL;
+}
+
+bool metadata_is_managed(xmlNode *root) {
+    xmlNode *metadata = xml_find(root, "metadata");
+
+    FOREACH_DESCENDANT (node, metadata)
+        if (is_nsev_element(node))
+            return true;
+    return false;
+}
+
+/* An element that was meant as a request, but that would not make the domain nsev's. */
+static bool is_lost_request(const xmlNode *node) {
+    if (!xml_is(node->parent, "metadata"))
+        return false;
+    if (!node->ns)
+        return streq(xml_name(node), "guest") || streq(xml_name(node), "nsev");
+    return streq(xml_name(node), "guest") &&
+           (strcasestr(xml_namespace(node), "nsev") || streq_ptr((const char *)node->ns->prefix, "nsev"));
+}
+
+static int check_placement(xmlNode *node, const xmlNode *metadata, const xmlNode *first, Error *error) {
+    if (!is_nsev_element(node))
+        return xml_complain(node, error,
+                            "<%s> is not in nsev's namespace, so it would be ignored; write <nsev:guest "
+                            "xmlns:nsev=\"" NSEV_NAMESPACE "\" .../>",
+                            xml_name(node));
+    if (!streq(xml_namespace(node), NSEV_NAMESPACE))
+        return xml_complain(node, error,
+                            "namespace \"%.80s\" is unknown to this release; use \"" NSEV_NAMESPACE "\"",
+                            xml_namespace(node));
+    if (!streq(xml_name(node), "guest"))
+        return xml_complain(node, error, "unknown element <nsev:%.80s>; did you mean <nsev:guest>?",
+                            xml_name(node));
+    if (node->parent != metadata)
+        return xml_complain(
+            node, error,
+            "<nsev:guest> would be ignored here; put it directly in the domain's one <metadata>");
+    if (first)
+        return xml_complain(node, error,
+                            "libvirt would silently drop this second <nsev:guest>; merge it into the first");
+    return 0;
+}
+
+static int find_request_element(xmlNode *root, xmlNode **ret, Error *error) {
+    xmlNode *metadata = xml_find(root, "metadata"), *first = NULL;
+    int result = 0;
+
+    FOREACH_DESCENDANT (node, root) {
+        if (is_nsev_element(node->parent) || !(is_nsev_element(node) || is_lost_request(node)))
+            continue;
+
+        int r = check_placement(node, metadata, first, error);
+        if (r == 0)
+            first = node;
+        keep_first(&result, r);
+    }
+    *ret = first;
+    return result;
+}
+
+static int read_attribute(xmlNode *element, const xmlAttr *attribute, Request *request, Error *error) {
+    const char *name = (const char *)attribute->name;
+    int field = word_lookup(request_field_names, name);
+
+    if (field < 0 || !streq(name, request_field_names[field]))
+        return xml_complain(element, error, "unknown attribute \"%.80s\" on <nsev:guest>; %s", name,
+                            word_hint(request_field_names, name).text);
+    if (attribute->ns)
+        return xml_complain(element, error,
+                            "the attributes of <nsev:guest> take no prefix; did you mean \"%s\"?", name);
+
+    _cleanup_free_ char *location = xml_location(element);
+    if (!location)
+        return -ENOMEM;
+    return request_set(request, (RequestField)field, xml_attribute(element, name), location, error);
+}
+
+static int read_element(xmlNode *element, Request *request, Error *error) {
+    const xmlNode *record = record_find(element);
+    const char *text = xml_text(element);
+    int result = 0;
+
+    for (const xmlAttr *attribute = element->properties; attribute; attribute = attribute->next)
+        keep_first(&result, read_attribute(element, attribute, request, error));
+    FOREACH_CHILD (child, element)
+        if (child != record)
+            keep_first(&result, xml_complain(child, error,
+                                             "<%.80s> does not belong in <nsev:guest>; make the request with "
+                                             "attributes, such as l1=\"trusted\"",
+                                             xml_name(child)));
+    if (text && text[strspn(text, WHITESPACE)])
+        keep_first(&result,
+                   xml_complain(element, error,
+                                "<nsev:guest> holds no text; make the request with attributes, such as "
+                                "l1=\"trusted\""));
+    return result;
+}
+
+int metadata_read_request(xmlNode *root, const RequestOptions *options, xmlNode **ret_element,
+                          Request *ret_request, Error *error) {
+    static const char *const neighbours[] = {"description", "title", "uuid", "name", NULL};
+    Request request = default_request;
+    xmlNode *element = NULL;
+
+    int result = find_request_element(root, &element, error);
+    if (!element)
+        element = xml_add_foreign(xml_ensure(root, "metadata", neighbours), NSEV_NAMESPACE, "nsev", "guest");
+    if (!element)
+        return -ENOMEM;
+    keep_first(&result, read_element(element, &request, error));
+
+    for (RequestField field = 0; options && field < _REQUEST_FIELD_MAX; field++) {
+        if (!options->values[field])
+            continue;
+        keep_first(&result, request_set(&request, field, options->values[field], "option", error));
+        xml_set_attribute(element, request_field_names[field], request_get(&request, field));
+    }
+    *ret_element = element;
+    *ret_request = request;
+    return result;
+}
+
+xmlNode *record_find(xmlNode *guest) {
+    return find_own_child(guest, "rendered");
+}
+
+xmlNode *record_ensure(xmlNode *guest) {
+    xmlNode *record = record_find(guest);
+
+    return record ? record : xml_add(guest, guest->ns, "rendered", NULL);
+}
+
+static xmlNode *find_change(xmlNode *guest, const char *what) {
+    FOREACH_CHILD (entry, record_find(guest))
+        if (xml_attribute_is(entry, "what", what))
+            return entry;
+    return NULL;
+}
+
+const char *record_value(xmlNode *guest, const char *what) {
+    return xml_attribute(find_change(guest, what), "value");
+}
+
+void record_change(xmlNode *guest, const char *what, const char *value, const char *was) {
+    xmlNode *entry = find_change(guest, what);
+    bool first = !entry;
+
+    if (first)
+        entry = xml_add(record_ensure(guest), guest->ns, "change", NULL);
+    xml_set_attribute(entry, "what", what);
+    xml_set_attribute(entry, "value", value);
+    if (first && was)
+        xml_set_attribute(entry, "was", was);
+}
+
+void record_forget(xmlNode *guest, const char *what) {
+    xml_remove(find_change(guest, what));
+}
+
+xmlNode *record_set_aside(xmlNode *guest) {
+    return find_own_child(record_find(guest), RECORD_SET_ASIDE);
+}

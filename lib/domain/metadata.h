@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/domain/request.h"
+#include "lib/domain/xml.h"
+
+/* Whether the domain is nsev's. The hook's scanner must agree with this. */
+bool metadata_is_managed(xmlNode *root);
+
+/*
+ * Reads the one <nsev:guest>, refusing any form of it that libvirt would drop. Adds the element if there is
+ * none, and writes the options into it.
+ */
+int metadata_read_request(xmlNode *root, const RequestOptions *options, xmlNode **ret_element,
+                          Request *ret_request, Error *error);
+
+/*
+ * The record: <nsev:rendered> inside that element, where rendering lists its changes. It only ever tells what
+ * rendering may replace. Nothing is admitted because of what it says.
+ */
+xmlNode *record_find(xmlNode *guest);
+xmlNode *record_ensure(xmlNode *guest);
+/* What rendering last wrote for `what`, or NULL. */
+const char *record_value(xmlNode *guest, const char *what);
+/* `was` is what the owner had there, if anything. The first one given is kept. */
+void record_change(xmlNode *guest, const char *what, const char *value, const char *was);
+void record_forget(xmlNode *guest, const char *what);
+
+/* The owner's <launchSecurity>, set aside where libvirt must not see it. */
+#define RECORD_SET_ASIDE "launch-security"
+xmlNode *record_set_aside(xmlNode *guest);

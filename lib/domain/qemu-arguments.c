@@ -1,0 +1,164 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/qemu-arguments.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/base/paths.h"
+#include "lib/base/text.h"
+#include "lib/domain/launch-security.h"
+
+#define OBJECT_ID "nsev0"
+#define PASSTHROUGH_OBJECT "sev-passthrough-guest,id=" OBJECT_ID ",variant="
+/* A rehearsal names its choice in an object that stock QEMU accepts and never uses. */
+#define STAND_IN_OBJECT "authz-simple,id=" OBJECT_ID ",identity="
+#define RANGE_COMMENT "# range "
+
+typedef struct Identity {
+    char text[48];
+} Identity;
+
+static Identity stand_in_identity(Choice choice) {
+    Identity identity;
+
+    snprintf(identity.text, sizeof(identity.text), "rehearsal:%s:%s", mechanism_names[choice.mechanism],
+             variant_names[choice.variant]);
+    return identity;
+}
+
+bool qemu_element_is(const xmlNode *node, const char *name) {
+    return streq(xml_namespace(node), QEMU_NAMESPACE) && streq(xml_name(node), name);
+}
+
+bool choice_has_ranges(Choice choice) {
+    return choice_equal(choice, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SNP});
+}
+
+char *qemu_ranges_path(const Uuid *uuid) {
+    return text_format(NSEV_GUEST_RUNTIME_DIR "/%s.cfg", uuid->text);
+}
+
+/* The encryption object is named here and not in the file, so that an empty file cannot mean a plain guest.
+ */
+void qemu_arguments_build(const Target *target, Choice choice, const Uuid *uuid, StringList *ret) {
+    if (target_uses_launch_security(target, choice))
+        return;
+
+    string_list_add(ret, "-object");
+    if (target->rehearse) {
+        string_list_addf(ret, STAND_IN_OBJECT "%s", stand_in_identity(choice).text);
+    } else {
+        string_list_addf(ret, PASSTHROUGH_OBJECT "%s", variant_names[choice.variant]);
+        string_list_add(ret, "-machine");
+        string_list_add(ret, "confidential-guest-support=" OBJECT_ID);
+    }
+    if (choice_has_ranges(choice)) {
+        _cleanup_free_ char *path = qemu_ranges_path(uuid);
+
+        ret->failed |= !path;
+        string_list_add(ret, "-readconfig");
+        string_list_add(ret, path ? path : "");
+    }
+}
+
+void qemu_arguments_read(xmlNode *root, StringList *ret) {
+    FOREACH_CHILD (commandline, root)
+        FOREACH_CHILD (argument, qemu_element_is(commandline, "commandline") ? commandline : NULL)
+            if (qemu_element_is(argument, "arg") && xml_attribute(argument, "value"))
+                string_list_add(ret, xml_attribute(argument, "value"));
+}
+
+static Choice argument_choice(const char *argument) {
+    FOREACH_CHOICE (choice)
+        if (streq_ptr(startswith(argument, STAND_IN_OBJECT), stand_in_identity(*choice).text) ||
+            (choice->mechanism == MECHANISM_PASSTHROUGH &&
+             streq_ptr(startswith(argument, PASSTHROUGH_OBJECT), variant_names[choice->variant])))
+            return *choice;
+
+    /* Other people's guests may ask QEMU for SEV directly, and take an ASID all the same. */
+    if (startswith(argument, "sev-snp-guest,"))
+        return (Choice){MECHANISM_VIRTUALIZATION, VARIANT_SNP};
+    if (startswith(argument, "sev-guest,")) {
+        const char *policy = strstr(argument, ",policy=");
+
+        return (Choice){MECHANISM_VIRTUALIZATION,
+                        sev_policy_variant(false, policy ? strtoull(strchr(policy, '=') + 1, NULL, 0) : 0)};
+    }
+    return (Choice){0};
+}
+
+Choice qemu_arguments_choice(xmlNode *root) {
+    Choice choice = {0};
+
+    FOREACH_CHILD (commandline, root)
+        FOREACH_CHILD (argument, qemu_element_is(commandline, "commandline") ? commandline : NULL)
+            if (choice.mechanism == MECHANISM_NONE && xml_attribute(argument, "value"))
+                choice = argument_choice(xml_attribute(argument, "value"));
+    return choice;
+}
+
+/* Only numbers go into the file: nothing in it is anybody's text. */
+char *qemu_ranges_format(const Target *target, const RangeSet *ranges) {
+    _cleanup_(string_list_done) StringList groups = {0};
+
+    for (size_t i = 0; i < ranges->count; i++) {
+        uint64_t base = ranges->items[i].base_mib * MIB, size = ranges->items[i].size_mib * MIB;
+
+        string_list_addf(&groups, RANGE_COMMENT "0x%" PRIx64 " 0x%" PRIx64 "\n[object \"nsev-range%zu\"]\n",
+                         base, size, i);
+        string_list_addf(&groups,
+                         target->rehearse ? "  qom-type = \"authz-simple\"\n  identity = \"0x%" PRIx64
+                                            "+0x%" PRIx64 "\"\n"
+                                          : "  qom-type = \"sev-address-range\"\n  base = \"0x%" PRIx64
+                                            "\"\n  size = \"0x%" PRIx64 "\"\n",
+                         base, size);
+    }
+    return groups.failed ? NULL : string_list_join(&groups, "");
+}
+
+bool qemu_ranges_parse(const char *text, RangeSet *ret) {
+    RangeSet ranges = {0};
+
+    while ((text = strstr(text, RANGE_COMMENT))) {
+        char *end;
+        uint64_t base = strtoull(text + strlen(RANGE_COMMENT), &end, 16), size = strtoull(end, &end, 16);
+
+        if (ranges.count == RANGES_MAX || *end != '\n' || size == 0 || base % MIB != 0 || size % MIB != 0)
+            return false;
+        ranges.items[ranges.count++] = (Range){base / MIB, size / MIB};
+        text = end;
+    }
+    *ret = ranges;
+    return ranges.count > 0;
+}
+
+#define QOM_GET(path, property) \
+    "{\"execute\": \"qom-get\", \"arguments\": {\"path\": \"" path "\", \"property\": \"" property "\"}}"
+
+/* libvirt's own virDomainGetLaunchSecurityInfo() fails for SNP guests. */
+const char *qemu_confirm_command(const Target *target, Choice choice) {
+    if (target->rehearse)
+        return QOM_GET("/objects/" OBJECT_ID, "identity");
+    if (choice.mechanism == MECHANISM_PASSTHROUGH)
+        return QOM_GET("/machine/confidential-guest-support", "variant");
+    return "{\"execute\": \"query-sev\"}";
+}
+
+bool qemu_reply_confirms(const Target *target, Choice choice, bool debug, const char *reply) {
+    _cleanup_json_ json_t *message = json_loads(reply, 0, NULL);
+    json_t *result = json_object_get(message, "return");
+
+    if (target->rehearse)
+        return streq_ptr(json_string_value(result), stand_in_identity(choice).text);
+    if (choice.mechanism == MECHANISM_PASSTHROUGH)
+        return streq_ptr(json_string_value(result), variant_names[choice.variant]);
+
+    bool snp = streq_ptr(json_string_value(json_object_get(result, "sev-type")), "sev-snp");
+    json_t *policy = json_object_get(result, snp ? "snp-policy" : "policy");
+    uint64_t bits = (uint64_t)json_integer_value(policy);
+
+    return json_is_true(json_object_get(result, "enabled")) && json_is_integer(policy) &&
+           sev_policy_variant(snp, bits) == choice.variant &&
+           sev_policy_allows_debug(choice.variant, bits) == debug;
+}

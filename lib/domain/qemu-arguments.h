@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/uuid.h"
+#include "lib/domain/target.h"
+#include "lib/domain/xml.h"
+
+/* All that nsev says to QEMU directly, and hears from it, where libvirt has no words. */
+
+#define QEMU_NAMESPACE_FAMILY "http://libvirt.org/schemas/domain/qemu/"
+#define QEMU_NAMESPACE QEMU_NAMESPACE_FAMILY "1.0"
+
+bool qemu_element_is(const xmlNode *node, const char *name);
+
+/* Whether the guest has address ranges, which are decided at launch and reach QEMU through a file. */
+bool choice_has_ranges(Choice choice);
+
+void qemu_arguments_build(const Target *target, Choice choice, const Uuid *uuid, StringList *ret);
+void qemu_arguments_read(xmlNode *root, StringList *ret);
+/* The protection that a domain's arguments set up, or stand in for. */
+Choice qemu_arguments_choice(xmlNode *root);
+
+char *qemu_ranges_path(const Uuid *uuid);
+/* The text of that file, for -readconfig. */
+char *qemu_ranges_format(const Target *target, const RangeSet *ranges);
+bool qemu_ranges_parse(const char *text, RangeSet *ret);
+
+/* The QMP command that shows whether a protection is in effect, and the judge of its reply. */
+const char *qemu_confirm_command(const Target *target, Choice choice);
+bool qemu_reply_confirms(const Target *target, Choice choice, bool debug, const char *reply);

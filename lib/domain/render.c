@@ -1,0 +1,303 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/render.h"
+
+#include <inttypes.h>
+
+#include "lib/domain/fitness.h"
+#include "lib/domain/metadata.h"
+#include "lib/domain/qemu-arguments.h"
+
+typedef struct Render {
+    Domain *domain;
+    xmlNode *root;
+    xmlNode *guest;
+    const Target *target;
+    Choice choice;
+    bool measured;
+    Rendering *out;
+} Render;
+
+#define changed(render, ...) string_list_say(&(render)->out->changes, __VA_ARGS__)
+
+void rendering_done(Rendering *rendering) {
+    free(rendering->xml);
+    string_list_done(&rendering->changes);
+    string_list_done(&rendering->warnings);
+    *rendering = (Rendering){0};
+}
+
+static void render_record(Render *render) {
+    const char *const attributes[][2] = {
+        {"stack", target_stack_name(render->target)},
+        {"mechanism", mechanism_names[render->choice.mechanism]},
+        {"variant", variant_names[render->choice.variant]},
+    };
+    xmlNode *record = record_ensure(render->guest);
+
+    for (size_t i = 0; i < ELEMENTSOF(attributes); i++)
+        if (!xml_attribute_is(record, attributes[i][0], attributes[i][1])) {
+            xml_set_attribute(record, attributes[i][0], attributes[i][1]);
+            render->out->record_changed = true;
+        }
+}
+
+static void render_type(Render *render) {
+    const char *type = render->target->rehearse ? "qemu" : "kvm";
+    xmlNode *cpu = xml_find(render->root, "cpu");
+
+    if (!xml_attribute_is(render->root, "type", type)) {
+        changed(render, "set <domain type='%s'>, as %s", type,
+                render->target->rehearse ? "a rehearsal uses software emulation" : "SEV needs KVM");
+        record_change(render->guest, "type", type, xml_attribute(render->root, "type"));
+        xml_set_attribute(render->root, "type", type);
+    }
+    if (render->target->rehearse && xml_attribute_is(cpu, "mode", "host-passthrough")) {
+        changed(render, "set <cpu mode='maximum'>, as software emulation cannot pass the host's CPU through");
+        record_change(render->guest, "cpu-mode", "maximum", "host-passthrough");
+        xml_set_attribute(cpu, "mode", "maximum");
+        xml_remove(xml_find(cpu, "cache"));
+    }
+}
+
+static void render_emulator(Render *render) {
+    xmlNode *emulator = xml_find(render->root, "devices/emulator");
+    const char *current = xml_text(emulator), *wanted = render->target->settings.nested_emulator;
+    bool ours = domain_rendered(render->domain, "emulator", emulator);
+
+    if (render->target->rehearse || render->target->host.stack == STACK_UPSTREAM) {
+        if (ours) {
+            changed(render, "removed the <emulator> that nsev had chosen for another host");
+            record_forget(render->guest, "emulator");
+            xml_remove(emulator);
+        }
+    } else if (!streq_ptr(current, wanted) && (!current || ours || emulator_is_distributions(current))) {
+        changed(render, "set <emulator> to %s, the QEMU with nested SEV", wanted);
+        record_change(render->guest, "emulator", wanted, current);
+        xml_set_text(emulator ? emulator
+                              : xml_ensure(xml_ensure(render->root, "devices", NULL), "emulator", NULL),
+                     wanted);
+    }
+}
+
+static const char *wanted_firmware(const Render *render) {
+    const Settings *settings = &render->target->settings;
+
+    if (render->choice.mechanism == MECHANISM_PASSTHROUGH)
+        return render->target->rehearse ? NULL : settings->passthrough_firmware;
+    return render->measured && !render->target->rehearse ? settings->measured_firmware : settings->firmware;
+}
+
+/*
+ * Distributions describe no firmware for libvirt to pick for ES, SNP or kernel hashes, so nsev picks. An
+ * owner who asked for a variable store or for firmware features keeps libvirt's selection.
+ */
+static bool owner_chose_firmware(const Render *render, xmlNode *os, xmlNode *loader) {
+    if (xml_text(loader))
+        return !domain_rendered(render->domain, "loader", loader);
+    if (!xml_attribute(os, "firmware") || render->choice.variant == VARIANT_SNP)
+        return false;
+    return xml_find(os, "nvram") ||
+           (render->choice.variant == VARIANT_SEV && (!render->measured || xml_find(os, "firmware")));
+}
+
+static void render_firmware(Render *render) {
+    static const char *const neighbours[] = {"type", NULL};
+    xmlNode *os = xml_find(render->root, "os"), *loader = xml_find(os, "loader");
+    const char *wanted = wanted_firmware(render);
+    bool flash = render->target->settings.snp_firmware_in_flash &&
+                 choice_equal(render->choice, (Choice){MECHANISM_VIRTUALIZATION, VARIANT_SNP});
+
+    if (owner_chose_firmware(render, os, loader))
+        return;
+    if (streq_ptr(xml_text(loader), wanted) && xml_attribute_is(loader, "type", "pflash") == flash)
+        return;
+
+    if (xml_attribute(os, "firmware")) {
+        string_list_say(
+            &render->out->warnings,
+            "firmware='efi' becomes a plain OVMF image, so UEFI variables last only until power-off");
+        record_change(render->guest, "firmware-selection", "none", xml_attribute(os, "firmware"));
+        xml_unset_attribute(os, "firmware");
+        xml_remove(xml_find(os, "firmware"));
+    } else if (!loader && wanted && !domain_boots_kernel(render->domain)) {
+        string_list_say(&render->out->warnings,
+                        "the guest named no firmware and gets OVMF, so its disk must boot under UEFI");
+    }
+
+    xml_remove(loader);
+    if (!wanted) {
+        changed(render, "removed the <loader> that nsev had chosen for virtualization");
+        record_forget(render->guest, "loader");
+        return;
+    }
+    changed(render, "set <loader> to %s", wanted);
+    record_change(render->guest, "loader", wanted, NULL);
+    loader = xml_ensure(os, "loader", neighbours);
+    if (flash) {
+        xml_set_attribute(loader, "readonly", "yes");
+        xml_set_attribute(loader, "stateless", "yes");
+    }
+    xml_set_attribute(loader, "type", flash ? "pflash" : "rom");
+    xml_set_text(loader, wanted);
+}
+
+/* libvirt adds a balloon unless told not to. */
+static void render_balloon(Render *render) {
+    xmlNode *balloon = xml_find(render->root, "devices/memballoon");
+
+    if (xml_attribute_is(balloon, "model", "none"))
+        return;
+    changed(render, "set <memballoon model='none'>, as a balloon cannot give encrypted memory back");
+    record_change(render->guest, "memballoon", "none", xml_attribute(balloon, "model"));
+    if (balloon) {
+        xml_clear(balloon);
+        while (balloon->properties)
+            xmlRemoveProp(balloon->properties);
+    } else {
+        balloon = xml_add(xml_ensure(render->root, "devices", NULL), NULL, "memballoon", NULL);
+    }
+    xml_set_attribute(balloon, "model", "none");
+}
+
+/* KVM pins an SEV or ES guest's memory against QEMU's limit, which libvirt lifts only for <locked/>. */
+static void render_locked_memory(Render *render) {
+    static const char *const neighbours[] = {"currentMemory", "memory", NULL};
+    xmlNode *locked = xml_find(render->root, "memoryBacking/locked");
+    bool wanted = !render->target->rehearse && render->choice.mechanism == MECHANISM_VIRTUALIZATION &&
+                  render->choice.variant != VARIANT_SNP;
+
+    if (wanted && !locked && render->domain->size.hard_limit_kib == 0) {
+        changed(render, "added <memoryBacking><locked/>, as KVM pins an encrypted guest's memory");
+        record_change(render->guest, "locked", "yes", NULL);
+        xml_add(xml_ensure(render->root, "memoryBacking", neighbours), NULL, "locked", NULL);
+    } else if (!wanted && locked && record_value(render->guest, "locked")) {
+        xmlNode *backing = locked->parent;
+
+        changed(render, "removed the <locked/> that nsev had added");
+        record_forget(render->guest, "locked");
+        xml_remove(xmlChildElementCount(backing) == 1 ? backing : locked);
+    }
+}
+
+static void render_owner_security(Render *render) {
+    const LaunchSecurity *owner = &render->domain->owner_security;
+    bool in_place = owner->node == render->domain->security.node;
+
+    if (domain_has_foreign_cbitpos(render->domain, render->target)) {
+        changed(render,
+                "removed <cbitpos> %" PRIu64 ", another host's; libvirt fills in this host's %" PRIu64,
+                owner->cbitpos, render->target->host.cbitpos);
+        record_change(render->guest, "cbitpos", "none", xml_text(owner->cbitpos_node));
+        xml_remove(owner->cbitpos_node);
+    }
+    if (render->measured && !owner->kernel_hashes) {
+        changed(render, "set <launchSecurity kernelHashes='yes'>, as attestation needs a measured kernel");
+        record_change(render->guest, "kernel-hashes", "yes", NULL);
+        xml_set_attribute(owner->node, "kernelHashes", "yes");
+    }
+
+    record_forget(render->guest, "launch-security");
+    if (in_place) {
+        xml_remove(record_set_aside(render->guest));
+    } else if (render->domain->security.node) {
+        changed(render, "removed the <launchSecurity> that nsev had added");
+        xml_remove(render->domain->security.node);
+    }
+
+    if (in_place == target_uses_launch_security(render->target, render->choice))
+        return;
+    if (in_place) {
+        changed(render, "set <launchSecurity> aside in the metadata, as libvirt cannot apply it here");
+        xml_copy_into(record_ensure(render->guest), render->guest->ns, RECORD_SET_ASIDE, owner->node);
+    } else {
+        changed(render, "put back the <launchSecurity> that nsev had set aside");
+        xml_copy_into(render->root, NULL, "launchSecurity", owner->node);
+    }
+    xml_remove(owner->node);
+}
+
+static void render_own_security(Render *render) {
+    const LaunchSecurity *current = &render->domain->security;
+    LaunchSecurity wanted = launch_security_default(render->choice.variant, render->measured);
+    LaunchSummary summary = launch_security_summary(&wanted);
+
+    if (!target_uses_launch_security(render->target, render->choice)) {
+        if (current->node)
+            changed(render, "removed the <launchSecurity> that nsev had added");
+        record_forget(render->guest, "launch-security");
+        xml_remove(current->node);
+    } else if (!streq(launch_security_summary(current).text, summary.text)) {
+        changed(render, "set <launchSecurity> to %s", summary.text);
+        record_change(render->guest, "launch-security", summary.text, NULL);
+        xml_remove(current->node);
+        launch_security_add(render->root, &wanted);
+    }
+}
+
+static int render_qemu_arguments(Render *render) {
+    _cleanup_(string_list_done) StringList current = {0}, wanted = {0};
+
+    int r = choice_has_ranges(render->choice) ? domain_ensure_uuid(render->domain) : 0;
+    if (r < 0)
+        return r;
+    qemu_arguments_read(render->root, &current);
+    qemu_arguments_build(render->target, render->choice, &render->domain->uuid, &wanted);
+
+    _cleanup_free_ char *joined = string_list_join(&wanted, " ");
+    if (current.failed || wanted.failed || !joined)
+        return -ENOMEM;
+    if (string_list_equal(&current, &wanted))
+        return 0;
+
+    for (xmlNode *node = xmlFirstElementChild(render->root), *next; node; node = next) {
+        next = xmlNextElementSibling(node);
+        if (qemu_element_is(node, "commandline"))
+            xml_remove(node);
+    }
+    if (wanted.count == 0) {
+        changed(render, "removed the QEMU arguments that nsev had added");
+        record_forget(render->guest, "qemu-arguments");
+        return 0;
+    }
+
+    changed(render, "set the QEMU arguments that %s %s %s",
+            render->target->rehearse ? "stand in for" : "set up", variant_names[render->choice.variant],
+            mechanism_names[render->choice.mechanism]);
+    record_change(render->guest, "qemu-arguments", joined, NULL);
+
+    xmlNode *commandline = xml_add_foreign(render->root, QEMU_NAMESPACE, "qemu", "commandline");
+    if (!commandline)
+        return -ENOMEM;
+    FOREACH_STRING (argument, &wanted)
+        xml_set_attribute(xml_add(commandline, commandline->ns, "arg", NULL), "value", *argument);
+    return 0;
+}
+
+int domain_render(Domain *domain, const Target *target, Choice choice, Rendering *ret) {
+    Render render = {
+        .domain = domain,
+        .root = domain->root,
+        .guest = domain->guest_element,
+        .target = target,
+        .choice = choice,
+        .measured = choice.mechanism == MECHANISM_VIRTUALIZATION && domain_measures_kernel(domain),
+        .out = ret,
+    };
+
+    render_record(&render);
+    render_type(&render);
+    render_emulator(&render);
+    render_firmware(&render);
+    render_balloon(&render);
+    render_locked_memory(&render);
+    if (domain->owner_security.node)
+        render_owner_security(&render);
+    else
+        render_own_security(&render);
+
+    int r = render_qemu_arguments(&render);
+    if (r < 0)
+        return r;
+    return ret->changes.failed ? -ENOMEM : xml_format(domain->doc, &ret->xml);
+}

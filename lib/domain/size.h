@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/domain/xml.h"
+
+typedef struct DomainSize {
+    /* The most that the guest can reach, hot-plug included. */
+    uint64_t memory_kib;
+    uint64_t memory_mib; /* as QEMU is given it: each NUMA cell and module rounded up */
+    uint64_t vcpus;
+
+    uint64_t hard_limit_kib; /* 0 if there is none */
+    xmlNode *memory_hotplug; /* the first element that allows it, if any */
+    xmlNode *vcpu_hotplug;
+} DomainSize;
+
+/* Follows libvirt's virDomainDefPostParseMemory() and qemuDomainAlignMemorySizes(). */
+int domain_size_read(xmlNode *root, DomainSize *ret, Error *error);
+
+/* Reads an element's text as a number. Space around it, which libvirt would refuse, is removed from the XML.
+ */
+int xml_read_number(xmlNode *node, int base, uint64_t max, uint64_t *ret, Error *error);
