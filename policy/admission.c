@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "policy/admission.h"
+
+#include "lib/domain/fitness.h"
+
+void admission_done(Admission *admission) {
+    verdict_done(&admission->verdict);
+    rendering_done(&admission->rendering);
+}
+
+static int decide_definition(const Policy *policy, const Target *target, const Usage *usage,
+                             const Demand *demand, Verdict *ret) {
+    _cleanup_(verdict_done) Verdict today = {0};
+
+    int r = policy_decide(policy, target, usage, demand, ret);
+    if (r < 0 || ret->refusal == 0 || !ret->temporary)
+        return r;
+
+    today = *ret;
+    r = policy_decide(policy, target, &(Usage){0}, demand, ret);
+    FOREACH_STRING (reason, &today.reasons)
+        string_list_say(&ret->warnings, "it cannot start now: %s", *reason);
+    return r;
+}
+
+static int decide(const Policy *policy, const Target *target, const Usage *usage, Demand *demand,
+                  Mechanism in_effect, AdmissionMode mode, Verdict *ret) {
+    if (mode == ADMIT_STORED_DEFINITION && in_effect != MECHANISM_NONE) {
+        demand->only = in_effect;
+
+        int r = policy_decide(policy, target, &(Usage){0}, demand, ret);
+        if (r < 0 || ret->refusal == 0)
+            return r;
+        verdict_done(ret);
+    }
+
+    demand->only = mode == ADMIT_AS_WRITTEN ? in_effect : MECHANISM_NONE;
+    if (mode == ADMIT_NOW || mode == ADMIT_AS_WRITTEN)
+        return policy_decide(policy, target, usage, demand, ret);
+    return decide_definition(policy, target, usage, demand, ret);
+}
+
+int admission_run(const Policy *policy, const Target *target, const Usage *usage, Domain *domain,
+                  AdmissionMode mode, Admission *ret) {
+    const LaunchSecurity *owner = &domain->owner_security;
+    bool debug = sev_policy_allows_debug(owner->variant, owner->policy);
+    _cleanup_free_ char *debug_location = debug ? xml_location(owner->policy_node) : NULL;
+    _cleanup_(findings_done) Findings findings = {0};
+    Demand demand = {
+        .request = domain->request,
+        .memory_mib = domain->size.memory_mib,
+        .vcpus = domain->size.vcpus,
+        .findings = &findings,
+        .measures_kernel = domain_measures_kernel(domain),
+        .owner_variant = owner->variant,
+        .debug_location = debug_location,
+        .rendered_variant = domain->rendered_variant,
+    };
+
+    int r = debug && !debug_location ? -ENOMEM : domain_check_fitness(domain, target, &findings);
+    if (r == 0)
+        r = decide(policy, target, usage, &demand, domain_choice_in_effect(domain).mechanism, mode,
+                   &ret->verdict);
+    if (r < 0 || ret->verdict.refusal != 0)
+        return r;
+
+    r = domain_render(domain, target, ret->verdict.protection.choice, &ret->rendering);
+    string_list_extend(&ret->verdict.warnings, &ret->rendering.warnings);
+    return r;
+}
+
+int admission_result(const Admission *admission, Error *error) {
+    if (admission->verdict.refusal != 0)
+        string_list_extend(&error->reasons, &admission->verdict.reasons);
+    return admission->verdict.refusal;
+}
+
+const char *target_planned_evidence(const Target *target) {
+    return target->rehearse ? "rehearsed" : "planned";
+}
+
+static json_t *cost_to_json(const Amounts *cost) {
+    _cleanup_json_ json_t *object = json_object();
+
+    for (Pool pool = 0; pool < _POOL_MAX; pool++)
+        if (cost->of[pool] > 0 &&
+            json_object_set_new(object, pool_names[pool], json_integer((json_int_t)cost->of[pool])) < 0)
+            return NULL;
+    return TAKE_PTR(object);
+}
+
+static json_t *admitted_to_json(const Admission *admission, const Target *target, bool with_xml) {
+    const Verdict *verdict = &admission->verdict;
+    Choice choice = verdict->protection.choice;
+
+    /* clang-format off */
+    return json_pack("{s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s*}",
+                     "mechanism", mechanism_names[choice.mechanism],
+                     "variant", variant_names[choice.variant],
+                     "evidence", target_planned_evidence(target),
+                     "protection", protection_to_json(target->rehearse ? (Protection){0} : verdict->protection),
+                     "planned_protection", protection_to_json(verdict->protection),
+                     "charges", cost_to_json(&verdict->cost),
+                     "gpa", range_set_to_json(&verdict->ranges),
+                     "changes", json_from_string_list(&admission->rendering.changes),
+                     "warnings", json_from_string_list(&verdict->warnings),
+                     "xml", with_xml ? admission->rendering.xml : NULL);
+    /* clang-format on */
+}
+
+json_t *admission_to_json(const Admission *admission, const Target *target, const Domain *domain,
+                          bool with_xml) {
+    const Verdict *verdict = &admission->verdict;
+    bool admitted = verdict->refusal == 0;
+
+    /* clang-format off */
+    _cleanup_json_ json_t *object = json_pack("{s:b, s:s*, s:s, s:s, s:s, s:I, s:I, s:b, s:o}",
+                                              "admitted", admitted,
+                                              "error", admitted ? NULL : result_to_error_name(verdict->refusal),
+                                              "name", domain->name,
+                                              "tenant", domain->request.tenant,
+                                              "rule", verdict->rule,
+                                              "memory_kib", (json_int_t)domain->size.memory_kib,
+                                              "vcpus", (json_int_t)domain->size.vcpus,
+                                              "emulated", target->host.emulated,
+                                              "reasons", json_from_string_list(&verdict->reasons));
+    /* clang-format on */
+    if (admitted && json_object_update_new(object, admitted_to_json(admission, target, with_xml)) < 0)
+        return NULL;
+    return TAKE_PTR(object);
+}

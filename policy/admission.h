@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/domain/render.h"
+#include "policy/decide.h"
+
+/* Joins fitness, the decision and rendering, the same way for nsevctl, a definition and a launch. */
+
+typedef enum AdmissionMode {
+    /* Could it start now? */
+    ADMIT_NOW,
+    /* Could it start some day? A definition holds nothing, so a pool that is full today is only a warning. */
+    ADMIT_DEFINITION,
+    /* The same, but a mechanism that the XML already sets up stays while it is allowed. */
+    ADMIT_STORED_DEFINITION,
+    /* Could it start now with the mechanism that the XML sets up? */
+    ADMIT_AS_WRITTEN,
+} AdmissionMode;
+
+typedef struct Admission {
+    Verdict verdict;
+    Rendering rendering; /* if admitted */
+} Admission;
+
+void admission_done(Admission *admission);
+
+/* Like policy_decide(), fails only on a fault. An admitted domain is rendered in place. */
+int admission_run(const Policy *policy, const Target *target, const Usage *usage, Domain *domain,
+                  AdmissionMode mode, Admission *ret);
+
+/* Returns the verdict as a result: 0, or its refusal with the reasons. */
+int admission_result(const Admission *admission, Error *error);
+
+/* How a protection that no QEMU has confirmed is known. */
+const char *target_planned_evidence(const Target *target);
+
+json_t *admission_to_json(const Admission *admission, const Target *target, const Domain *domain,
+                          bool with_xml);

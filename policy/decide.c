@@ -1,0 +1,374 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "policy/decide.h"
+
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "policy/placement.h"
+
+typedef struct Decision {
+    const Policy *policy;
+    const Target *target;
+    const HostFacts *host;
+    const Usage *usage;
+    const Demand *demand;
+    const Request *request;
+    const Rule *rule;
+
+    Mechanism needed;    /* by the request, if it leaves no choice */
+    const char *because; /* the part of the request that says so */
+    Mechanism candidates[2];
+    size_t n_candidates;
+} Decision;
+
+void usage_done(Usage *usage) {
+    free(usage->ranges);
+    *usage = (Usage){0};
+}
+
+void verdict_done(Verdict *verdict) {
+    string_list_done(&verdict->reasons);
+    string_list_done(&verdict->warnings);
+    *verdict = (Verdict){0};
+}
+
+/* An obstacle that will not go away outranks one that may, since waiting would not help. */
+static _printf_(4, 5) void object(Verdict *verdict, Refusal refusal, bool temporary, const char *format,
+                                  ...) {
+    va_list arguments;
+
+    if (verdict->refusal == 0 || (verdict->temporary && !temporary)) {
+        verdict->refusal = (int)refusal;
+        verdict->temporary = temporary;
+    }
+    va_start(arguments, format);
+    string_list_sayv(&verdict->reasons, format, arguments);
+    va_end(arguments);
+}
+
+static const char *why_virtualization(const Demand *demand) {
+    if (demand->request.mechanism == MECHANISM_VIRTUALIZATION)
+        return "mechanism=\"virtualization\"";
+    if (!demand->request.trusts_l1)
+        return "l1=\"untrusted\"";
+    if (demand->request.attestation == ATTESTATION_HARDWARE)
+        return "attestation=\"hardware\"";
+    return demand->owner_variant != VARIANT_NONE ? "the domain's own <launchSecurity>" : NULL;
+}
+
+static const char *why_passthrough(const Demand *demand) {
+    if (demand->request.mechanism == MECHANISM_PASSTHROUGH)
+        return "mechanism=\"passthrough\"";
+    return demand->request.introspection ? "introspection=\"yes\"" : NULL;
+}
+
+static void check_contradictions(Decision *d, Verdict *verdict) {
+    const char *virtualization = why_virtualization(d->demand), *passthrough = why_passthrough(d->demand);
+    Variant asked = d->request->variant, owner = d->demand->owner_variant, least = d->request->min_variant;
+
+    d->because = virtualization ? virtualization : passthrough;
+    d->needed = virtualization ? MECHANISM_VIRTUALIZATION
+                : passthrough  ? MECHANISM_PASSTHROUGH
+                               : MECHANISM_NONE;
+
+    if (virtualization && passthrough)
+        object(
+            verdict, REFUSAL_CONTRADICTORY, false,
+            "%s needs virtualization, but %s needs passthrough, which lets L1 read the guest; change one%s",
+            virtualization, passthrough, d->request->trusts_l1 ? "" : " (l1 is \"untrusted\" unless set)");
+    if (asked != VARIANT_NONE && asked < least)
+        object(verdict, REFUSAL_CONTRADICTORY, false,
+               "variant=\"%s\" is weaker than min-variant=\"%s\"; change one", variant_names[asked],
+               variant_names[least]);
+    if (owner != VARIANT_NONE && asked != VARIANT_NONE && owner != asked)
+        object(verdict, REFUSAL_CONTRADICTORY, false,
+               "<launchSecurity> asks for %s, but variant=\"%s\"; remove one", variant_names[owner],
+               variant_names[asked]);
+    else if (owner != VARIANT_NONE && owner < least)
+        object(verdict, REFUSAL_CONTRADICTORY, false,
+               "<launchSecurity> asks for %s, which is weaker than min-variant=\"%s\"; remove one",
+               variant_names[owner], variant_names[least]);
+}
+
+/* The mechanisms that both the request and the rule allow, in the rule's order. */
+static void find_candidates(Decision *d, Verdict *verdict) {
+    if (!d->rule) {
+        object(verdict, REFUSAL_POLICY, false,
+               "no policy rule matches tenant \"%s\"; name another tenant, or add a rule for it",
+               d->request->tenant);
+        return;
+    }
+    for (size_t i = 0; i < d->rule->n_mechanisms; i++)
+        if (d->needed == MECHANISM_NONE || d->needed == d->rule->mechanisms[i])
+            d->candidates[d->n_candidates++] = d->rule->mechanisms[i];
+
+    if (d->rule->n_mechanisms == 0)
+        object(verdict, REFUSAL_POLICY, false,
+               "rule \"%s\" allows tenant \"%s\" no mechanism; ask the operator", d->rule->name,
+               d->request->tenant);
+    else if (d->n_candidates == 0)
+        object(verdict, REFUSAL_POLICY, false,
+               "%s needs %s, but rule \"%s\" allows only %s; change the request, or ask the operator",
+               d->because, mechanism_names[d->needed], d->rule->name,
+               mechanism_names[d->rule->mechanisms[0]]);
+}
+
+/* Settled before any pool is looked at, so that no shortage can lower it. */
+static Variant choose_variant(const Decision *d) {
+    Variant strongest = VARIANT_NONE;
+
+    if (d->request->variant != VARIANT_NONE)
+        return d->request->variant;
+    if (d->demand->owner_variant != VARIANT_NONE)
+        return d->demand->owner_variant;
+    for (size_t i = 0; i < d->n_candidates; i++)
+        strongest = MAX_OF(strongest, host_strongest_variant(d->host, d->candidates[i]));
+    return strongest;
+}
+
+static void object_unoffered(const Decision *d, Choice choice, Verdict *verdict) {
+    bool passthrough = choice.mechanism == MECHANISM_PASSTHROUGH;
+    Variant offered = host_strongest_variant(d->host, choice.mechanism);
+
+    if (offered == VARIANT_NONE && !passthrough)
+        object(
+            verdict, REFUSAL_UNSUPPORTED, false,
+            "this host offers no SEV virtualization, so it cannot give a guest its own key; use another host");
+    else if (offered == VARIANT_NONE)
+        object(verdict, REFUSAL_UNSUPPORTED, false, "this host offers no passthrough, which needs %s",
+               d->host->l1_variant == VARIANT_NONE ? "an encrypted L1" : "an L1 with nsev's patches");
+    else if (passthrough)
+        object(verdict, REFUSAL_UNSUPPORTED, false, "passthrough has L1's variant, %s, and so cannot give %s",
+               variant_names[offered], variant_names[choice.variant]);
+    else
+        object(verdict, REFUSAL_UNSUPPORTED, false, "this host does not offer %s under virtualization",
+               variant_names[choice.variant]);
+}
+
+static void check_rule(const Decision *d, Choice choice, Verdict *verdict) {
+    if (choice.variant < d->rule->min_variant)
+        object(verdict, REFUSAL_POLICY, false, "rule \"%s\" demands %s or better, but the guest would get %s",
+               d->rule->name, variant_names[d->rule->min_variant], variant_names[choice.variant]);
+    if (d->demand->debug_location && !d->rule->allow_debug)
+        object(
+            verdict, REFUSAL_POLICY, false,
+            "%s: <policy> allows debugging, which lets the host read the guest, and rule \"%s\" forbids that; %s",
+            d->demand->debug_location, d->rule->name,
+            d->demand->owner_variant == VARIANT_SNP ? "clear bit 19" : "set bit 0");
+    if (choice.mechanism == MECHANISM_PASSTHROUGH && d->request->attestation != ATTESTATION_NONE &&
+        choice.variant != VARIANT_SNP)
+        object(verdict, REFUSAL_UNSUPPORTED, false,
+               "attestation=\"software\" under passthrough needs an SNP L1, but this one is %s",
+               variant_names[choice.variant]);
+}
+
+static void check_pool(const Decision *d, Pool pool, uint64_t total, uint64_t cost, Verdict *verdict) {
+    uint64_t used = d->usage->used.of[pool], left = total - MIN_OF(used, total);
+    const char *name = pool_names[pool], *unit = pool_unit(pool), *remedy = pool_remedy(d->host, pool);
+
+    if (total == AMOUNT_UNKNOWN)
+        object(verdict, REFUSAL_CAPACITY, false,
+               "the size of pool %s is unknown, so it admits nothing; give it in the host facts", name);
+    else if (cost > total)
+        object(verdict, REFUSAL_CAPACITY, false,
+               "pool %s has %" PRIu64 " %s in all, but the guest needs %" PRIu64 "; to enlarge it, %s", name,
+               total, unit, cost, remedy);
+    else if (cost > left)
+        object(verdict, REFUSAL_CAPACITY, true,
+               "pool %s is full: %" PRIu64 " of %" PRIu64 " %s are in use, and the guest needs %" PRIu64
+               "; stop a guest, or %s",
+               name, used, total, unit, cost, remedy);
+}
+
+static void check_quota(const Decision *d, Choice choice, Verdict *verdict) {
+    const uint64_t needs[_QUOTA_MAX] = {
+        [QUOTA_GUESTS] = 1,
+        [QUOTA_ASIDS] = choice.mechanism == MECHANISM_VIRTUALIZATION,
+        [QUOTA_MEMORY_MIB] = d->demand->memory_mib,
+    };
+
+    for (Quota q = 0; q < _QUOTA_MAX; q++)
+        if (needs[q] > 0 && d->usage->by_tenant[q] + needs[q] > d->rule->quota[q])
+            object(verdict, REFUSAL_QUOTA, needs[q] <= d->rule->quota[q],
+                   "tenant \"%s\" has used %" PRIu64 " of its quota of %" PRIu64
+                   " %s under rule \"%s\", and the "
+                   "guest needs %" PRIu64 "; stop one of its guests, or raise the quota",
+                   d->request->tenant, d->usage->by_tenant[q], d->rule->quota[q], quota_names[q],
+                   d->rule->name, needs[q]);
+}
+
+static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
+    Amounts totals = host_pool_totals(d->host, &d->target->settings);
+
+    verdict->cost =
+        host_guest_cost(d->host, &d->target->settings, choice, d->demand->memory_mib, d->demand->vcpus);
+    if (choice.mechanism == MECHANISM_PASSTHROUGH && d->usage->passthrough_by_other_tenant &&
+        !d->policy->many_passthrough_tenants)
+        object(verdict, REFUSAL_POLICY, true,
+               "another tenant is using passthrough, whose guests share one key; wait for it, or set "
+               "\"passthrough_tenants\": \"many\" in the policy");
+    for (Pool pool = 0; pool < _POOL_MAX; pool++)
+        if (verdict->cost.of[pool] > 0)
+            check_pool(d, pool, totals.of[pool], verdict->cost.of[pool], verdict);
+    check_quota(d, choice, verdict);
+    if (verdict->refusal != 0 || verdict->cost.of[POOL_GPA] == 0)
+        return;
+
+    int r = place_ranges(&d->host->passthrough.windows, d->host->passthrough.granule_mib, d->usage->ranges,
+                         d->usage->n_ranges, verdict->cost.of[POOL_GPA], &verdict->ranges);
+    verdict->reasons.failed |= r < 0;
+    if (r != 0)
+        object(verdict, REFUSAL_CAPACITY, true,
+               "pool gpa is too fragmented to give %" PRIu64 " MiB in %d ranges; stop a passthrough guest",
+               verdict->cost.of[POOL_GPA], RANGES_MAX);
+}
+
+/* Gives one choice its own verdict, with every obstacle to it. */
+static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
+    bool own_key = choice.mechanism == MECHANISM_VIRTUALIZATION;
+
+    verdict->protection = (Protection){
+        .choice = choice,
+        .debug = d->demand->debug_location != NULL,
+        .attested = own_key ? d->demand->measures_kernel : d->request->attestation != ATTESTATION_NONE,
+    };
+    if (!host_offers(d->host, choice)) {
+        object_unoffered(d, choice, verdict);
+        return;
+    }
+    FOREACH_STRING (problem, findings_problems(d->demand->findings, choice))
+        object(verdict, REFUSAL_UNFIT, false, "%s", *problem);
+    check_rule(d, choice, verdict);
+    check_room(d, choice, verdict);
+}
+
+static void check_strength(const Decision *d, Variant variant, Verdict *verdict) {
+    if (variant == VARIANT_NONE)
+        return;
+    if (variant < d->request->min_variant)
+        object(
+            verdict, REFUSAL_UNSUPPORTED, false,
+            "min-variant=\"%s\" is stronger than %s, the best that this host offers the guest; use another host",
+            variant_names[d->request->min_variant], variant_names[variant]);
+    else if (variant < d->demand->rendered_variant && d->request->variant == VARIANT_NONE)
+        object(
+            verdict, REFUSAL_UNSUPPORTED, false,
+            "the guest was rendered for %s and would now get %s; to lower it on purpose, set variant=\"%s\"",
+            variant_names[d->demand->rendered_variant], variant_names[variant], variant_names[variant]);
+}
+
+/* Names the strongest other variant that would be admitted. It is never chosen unasked. */
+static void suggest_variant(const Decision *d, Variant refused, Verdict *verdict) {
+    FOREACH_CHOICE (choice)
+        for (size_t i = 0; i < d->n_candidates; i++) {
+            _cleanup_(verdict_done) Verdict trial = {0};
+
+            if (choice->variant == refused || choice->mechanism != d->candidates[i])
+                continue;
+            evaluate(d, *choice, &trial);
+            if (trial.refusal != 0)
+                continue;
+            string_list_say(
+                &verdict->reasons, "variant=\"%s\" would work%s%s", variant_names[choice->variant],
+                d->demand->owner_variant != VARIANT_NONE ? " without <launchSecurity>" : "",
+                choice->variant < d->request->min_variant ? ", but it is weaker than min-variant" : "");
+            return;
+        }
+}
+
+static void admit(const Decision *d, const Verdict *trial, const StringList *passed_over, Verdict *verdict) {
+    Choice choice = trial->protection.choice;
+    const char *mechanism = mechanism_names[choice.mechanism], *variant = variant_names[choice.variant];
+
+    verdict->protection = trial->protection;
+    verdict->cost = trial->cost;
+    verdict->ranges = trial->ranges;
+
+    string_list_extend(&verdict->reasons, passed_over);
+    if (d->needed != MECHANISM_NONE)
+        string_list_say(&verdict->reasons, "%s needs %s", d->because, mechanism);
+    else
+        string_list_say(&verdict->reasons, "%s is the first mechanism of rule \"%s\" that fits", mechanism,
+                        d->rule->name);
+    if (d->request->variant != VARIANT_NONE || d->demand->owner_variant != VARIANT_NONE)
+        string_list_say(&verdict->reasons, "%s is the variant asked for", variant);
+    else
+        string_list_say(&verdict->reasons, "%s is the strongest variant that this host offers", variant);
+
+    string_list_extend(&verdict->warnings, findings_warnings(d->demand->findings, choice));
+    if (trial->protection.debug)
+        string_list_say(&verdict->warnings, "debugging is on, so the host can read and change the guest");
+}
+
+/* Of two mechanisms' refusals, the one that came closer to a launch tells the caller more. */
+static int closeness(const Verdict *verdict) {
+    if (verdict->refusal == 0 || verdict->refusal == REFUSAL_UNSUPPORTED)
+        return verdict->refusal != 0;
+    return 2 + 2 * verdict->temporary +
+           (verdict->refusal == REFUSAL_CAPACITY || verdict->refusal == REFUSAL_QUOTA);
+}
+
+static void choose_mechanism(const Decision *d, Variant variant, Verdict *verdict) {
+    _cleanup_(string_list_done) StringList passed_over = {0};
+    _cleanup_(verdict_done) Verdict refused = {0};
+
+    for (size_t i = 0; i < d->n_candidates; i++) {
+        _cleanup_(verdict_done) Verdict trial = {0};
+
+        if (d->demand->only != MECHANISM_NONE && d->demand->only != d->candidates[i])
+            continue;
+        evaluate(d, (Choice){d->candidates[i], variant}, &trial);
+        if (trial.refusal == 0 && verdict->refusal == 0) {
+            admit(d, &trial, &passed_over, verdict);
+            return;
+        }
+        if (closeness(&trial) > closeness(&refused)) {
+            refused.refusal = trial.refusal;
+            refused.temporary = trial.temporary;
+        }
+        string_list_extend(&refused.reasons, &trial.reasons);
+        FOREACH_STRING (reason, &trial.reasons)
+            string_list_say(&passed_over, "not %s: %s", mechanism_names[d->candidates[i]], *reason);
+    }
+
+    if (verdict->refusal == 0 && refused.refusal == 0)
+        object(verdict, REFUSAL_POLICY, false, "the XML sets up %s, which %s does not allow; render it again",
+               mechanism_names[d->demand->only], d->needed != MECHANISM_NONE ? d->because : "the policy");
+    if (verdict->refusal == 0) {
+        verdict->refusal = refused.refusal;
+        verdict->temporary = refused.temporary;
+    }
+    string_list_extend(&verdict->reasons, &refused.reasons);
+    if (d->demand->only == MECHANISM_NONE || refused.refusal != 0)
+        suggest_variant(d, variant, verdict);
+}
+
+int policy_decide(const Policy *policy, const Target *target, const Usage *usage, const Demand *demand,
+                  Verdict *ret) {
+    Decision d = {
+        .policy = policy,
+        .target = target,
+        .host = &target->host,
+        .usage = usage,
+        .demand = demand,
+        .request = &demand->request,
+        .rule = policy_match(policy, demand->request.tenant),
+    };
+
+    *ret = (Verdict){0};
+    if (d.rule)
+        TEXT_COPY(ret->rule, d.rule->name);
+
+    check_contradictions(&d, ret);
+    find_candidates(&d, ret);
+    if (ret->refusal == 0) {
+        Variant variant = choose_variant(&d);
+
+        check_strength(&d, variant, ret);
+        choose_mechanism(&d, variant, ret);
+    }
+    if (ret->refusal != 0)
+        string_list_extend(&ret->reasons, &demand->findings->general.reasons);
+    return ret->reasons.failed || ret->warnings.failed ? -ENOMEM : 0;
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/domain/findings.h"
+#include "lib/domain/request.h"
+#include "lib/domain/target.h"
+#include "lib/host/pools.h"
+#include "policy/protection.h"
+#include "policy/rules.h"
+
+/* One guest, as the decision sees it. */
+typedef struct Demand {
+    Request request;
+    uint64_t memory_mib;
+    uint64_t vcpus;
+    const Findings *findings;
+    bool measures_kernel;
+
+    Variant owner_variant;      /* that of its owner's own <launchSecurity> */
+    const char *debug_location; /* set if that element allows debugging */
+    Variant rendered_variant;   /* what it had before; "auto" never goes lower */
+    Mechanism only;             /* if set, no other mechanism is chosen */
+} Demand;
+
+/* What every other guest holds. Zeroed, the host is empty. */
+typedef struct Usage {
+    Amounts used;
+    uint64_t by_tenant[_QUOTA_MAX]; /* by the guest's own tenant */
+    bool passthrough_by_other_tenant;
+    Range *ranges; /* sorted by base */
+    size_t n_ranges;
+} Usage;
+
+void usage_done(Usage *usage);
+
+typedef struct Verdict {
+    int refusal;    /* 0 if admitted */
+    bool temporary; /* it would be admitted if other guests stopped */
+    char rule[RULE_NAME_SIZE];
+    StringList reasons; /* for the choice, or for the refusal */
+    StringList warnings;
+
+    Protection protection;
+    Amounts cost;
+    RangeSet ranges;
+} Verdict;
+
+void verdict_done(Verdict *verdict);
+
+/* A pure function. A refusal is a verdict like any other, so the only failure is -ENOMEM. */
+int policy_decide(const Policy *policy, const Target *target, const Usage *usage, const Demand *demand,
+                  Verdict *ret);

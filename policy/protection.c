@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "policy/protection.h"
+
+const char *const asset_names[] = {"memory", "registers", "integrity", "io_buffers", "attestation", NULL};
+const char *const party_names[] = {"l0", "l1", "other_tenants", NULL};
+
+bool protection_holds(Protection protection, Asset asset, Party party) {
+    bool shares_key = protection.choice.mechanism == MECHANISM_PASSTHROUGH;
+
+    /* With debugging on, the Secure Processor reads and writes the guest for whichever hypervisor asks. */
+    if (protection.choice.mechanism == MECHANISM_NONE || protection.debug)
+        return false;
+    /* A shared key keeps out only those who lack it. Other tenants are taken to collude with the hypervisors.
+     */
+    if (shares_key && party != PARTY_L0)
+        return false;
+
+    switch (asset) {
+    case ASSET_MEMORY:
+        return true;
+    case ASSET_REGISTERS:
+        return protection.choice.variant >= VARIANT_ES;
+    case ASSET_INTEGRITY:
+        return protection.choice.variant == VARIANT_SNP;
+    case ASSET_IO_BUFFERS:
+        return shares_key;
+    default:
+        return protection.attested;
+    }
+}
+
+json_t *protection_to_json(Protection protection) {
+    _cleanup_json_ json_t *assets = json_object();
+
+    for (Asset asset = 0; asset < _ASSET_MAX; asset++) {
+        json_t *parties = json_object();
+
+        if (json_object_set_new(assets, asset_names[asset], parties) < 0)
+            return NULL;
+        for (Party party = 0; party < _PARTY_MAX; party++)
+            if (json_object_set_new(parties, party_names[party],
+                                    json_boolean(protection_holds(protection, asset, party))) < 0)
+                return NULL;
+    }
+    return TAKE_PTR(assets);
+}

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "policy/rules.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+
+#include "lib/base/text.h"
+
+#define QUOTA_MAX (UINT64_C(1) << 40)
+
+const char *const quota_names[] = {"guests", "asids", "memory_mib", NULL};
+
+const char default_policy_text[] =
+    "{\"format\": 1, \"rules\": [{\"name\": \"default\", \"mechanisms\": [\"passthrough\", \"virtualization\"]}]}";
+
+static const char *const passthrough_tenants_words[] = {"one", "many", NULL};
+static const char *const unmanaged_words[] = {"count", "refuse", NULL};
+
+void policy_done(Policy *policy) {
+    free(policy->rules);
+    string_list_done(&policy->warnings);
+    *policy = (Policy){0};
+}
+
+static void read_mechanisms(JsonFile *file, json_t *object, Rule *rule) {
+    json_t *list = json_file_get_array(file, object, "mechanisms", JSON_STRING), *item;
+    size_t i;
+
+    if (!list) {
+        rule->mechanisms[rule->n_mechanisms++] = MECHANISM_PASSTHROUGH;
+        rule->mechanisms[rule->n_mechanisms++] = MECHANISM_VIRTUALIZATION;
+    }
+    json_array_foreach (list, i, item) {
+        Mechanism mechanism =
+            (Mechanism)(json_file_item_word(file, item, "mechanisms", mechanism_names + 1) + 1);
+
+        if (mechanism == MECHANISM_NONE)
+            continue;
+        if (mechanism == rule->mechanisms[0] || mechanism == rule->mechanisms[1])
+            json_file_complain(file, item, NULL, "\"%s\" is listed twice; remove one",
+                               mechanism_names[mechanism]);
+        else
+            rule->mechanisms[rule->n_mechanisms++] = mechanism;
+    }
+}
+
+static void read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) {
+    static const char *const keys[] = {"name",        "match", "mechanisms", "min_variant",
+                                       "allow_debug", "quota", NULL};
+    static const char *const match_keys[] = {"tenant", NULL};
+    json_t *match = json_file_get_object(file, object, "match"),
+           *quota = json_file_get_object(file, object, "quota");
+
+    *rule = (Rule){.tenant_pattern = "*"};
+    snprintf(rule->name, sizeof(rule->name), "rule %zu", index + 1);
+
+    json_file_check_keys(file, object, keys);
+    json_file_get_text(file, object, "name", rule->name, sizeof(rule->name));
+    json_file_check_keys(file, match, match_keys);
+    json_file_get_text(file, match, "tenant", rule->tenant_pattern, sizeof(rule->tenant_pattern));
+    read_mechanisms(file, object, rule);
+    rule->min_variant = (Variant)(json_file_get_word(file, object, "min_variant", variant_names + 1, 0) + 1);
+    json_file_get_bool(file, object, "allow_debug", &rule->allow_debug);
+
+    json_file_check_keys(file, quota, quota_names);
+    for (Quota q = 0; q < _QUOTA_MAX; q++) {
+        rule->quota[q] = QUOTA_UNLIMITED;
+        json_file_get_number(file, quota, quota_names[q], 0, QUOTA_MAX, &rule->quota[q]);
+    }
+}
+
+static bool pattern_matches(const char *pattern, const char *tenant) {
+    return fnmatch(pattern, tenant, FNM_CASEFOLD) == 0;
+}
+
+/* Whether `earlier` surely takes every tenant that `later` could. */
+static bool rule_shadows(const Rule *earlier, const Rule *later) {
+    if (strcasecmp(earlier->tenant_pattern, later->tenant_pattern) == 0)
+        return true;
+    /* A star is the only wildcard that may stand for another pattern's wildcards. */
+    if (strpbrk(later->tenant_pattern, "[\\") && !streq(earlier->tenant_pattern, "*"))
+        return false;
+    if (strpbrk(earlier->tenant_pattern, "?[\\") && strpbrk(later->tenant_pattern, "*?"))
+        return false;
+    return pattern_matches(earlier->tenant_pattern, later->tenant_pattern);
+}
+
+static void check_against_earlier(JsonFile *file, json_t *object, Policy *policy, const Rule *rule) {
+    bool shadowed = false;
+
+    for (const Rule *earlier = policy->rules; earlier < rule; earlier++) {
+        if (streq(earlier->name, rule->name))
+            json_file_complain(file, object, "name", "two rules are named \"%s\"; rename one", rule->name);
+        if (!shadowed && (shadowed = rule_shadows(earlier, rule)))
+            string_list_say(&policy->warnings,
+                            "rule \"%s\" never applies, as \"%s\" matches its tenants first; move it up",
+                            rule->name, earlier->name);
+    }
+}
+
+int policy_parse(const char *source, const char *text, Policy *ret, Error *error) {
+    static const char *const keys[] = {"format",    "description", "rules", "passthrough_tenants",
+                                       "unmanaged", NULL};
+    _cleanup_(json_file_done) JsonFile file = {0};
+    _cleanup_(policy_done) Policy policy = {0};
+    json_t *object;
+    size_t i;
+
+    int r = json_file_parse(&file, source, text, error);
+    if (r != 0)
+        return r;
+
+    json_file_check_keys(&file, file.root, keys);
+    json_file_require(&file, file.root, "rules");
+    policy.many_passthrough_tenants =
+        json_file_get_word(&file, file.root, "passthrough_tenants", passthrough_tenants_words, 0);
+    policy.refuse_unmanaged = json_file_get_word(&file, file.root, "unmanaged", unmanaged_words, 0);
+
+    json_t *rules = json_file_get_array(&file, file.root, "rules", JSON_OBJECT);
+    if (json_array_size(rules) > RULES_MAX) {
+        json_file_complain(&file, rules, NULL, "a policy may have %d rules at most; match tenants by pattern",
+                           RULES_MAX);
+        return file.result;
+    }
+    if (!(policy.rules = calloc(json_array_size(rules) + 1, sizeof(Rule))))
+        return -ENOMEM;
+    json_array_foreach (rules, i, object) {
+        read_rule(&file, object, i, &policy.rules[policy.n_rules++]);
+        check_against_earlier(&file, object, &policy, &policy.rules[i]);
+    }
+    if (policy.n_rules == 0)
+        string_list_say(&policy.warnings, "there are no rules, so every guest is refused");
+
+    if (file.result == 0) {
+        *ret = policy;
+        policy = (Policy){0};
+    }
+    return file.result;
+}
+
+const Rule *policy_match(const Policy *policy, const char *tenant) {
+    for (size_t i = 0; i < policy->n_rules; i++)
+        if (pattern_matches(policy->rules[i].tenant_pattern, tenant))
+            return &policy->rules[i];
+    return NULL;
+}
+
+static json_t *rule_to_json(const Rule *rule) {
+    _cleanup_json_ json_t *mechanisms = json_array(), *quota = json_object();
+
+    for (size_t i = 0; i < rule->n_mechanisms; i++)
+        if (json_array_append_new(mechanisms, json_string(mechanism_names[rule->mechanisms[i]])) < 0)
+            return NULL;
+    for (Quota q = 0; q < _QUOTA_MAX; q++)
+        if (rule->quota[q] != QUOTA_UNLIMITED &&
+            json_object_set_new(quota, quota_names[q], json_integer((json_int_t)rule->quota[q])) < 0)
+            return NULL;
+    return json_pack("{s:s, s:{s:s}, s:O, s:s, s:b, s:O}", "name", rule->name, "match", "tenant",
+                     rule->tenant_pattern, "mechanisms", mechanisms, "min_variant",
+                     variant_names[rule->min_variant], "allow_debug", rule->allow_debug, "quota", quota);
+}
+
+json_t *policy_to_json(const Policy *policy) {
+    _cleanup_json_ json_t *rules = json_array();
+
+    for (size_t i = 0; i < policy->n_rules; i++)
+        if (json_array_append_new(rules, rule_to_json(&policy->rules[i])) < 0)
+            return NULL;
+    return json_pack("{s:O, s:s, s:s, s:o}", "rules", rules, "passthrough_tenants",
+                     passthrough_tenants_words[policy->many_passthrough_tenants], "unmanaged",
+                     unmanaged_words[policy->refuse_unmanaged], "warnings",
+                     json_from_string_list(&policy->warnings));
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/choice.h"
+#include "lib/base/json-file.h"
+
+#define RULE_NAME_SIZE 128
+#define RULES_MAX 1024
+#define QUOTA_UNLIMITED UINT64_MAX
+
+typedef enum Quota {
+    QUOTA_GUESTS,
+    QUOTA_ASIDS,
+    QUOTA_MEMORY_MIB,
+    _QUOTA_MAX,
+} Quota;
+
+extern const char *const quota_names[];
+
+typedef struct Rule {
+    char name[RULE_NAME_SIZE];
+    char tenant_pattern[256];
+    Mechanism mechanisms[2]; /* in order of preference */
+    size_t n_mechanisms;
+    Variant min_variant;
+    bool allow_debug;
+    uint64_t quota[_QUOTA_MAX]; /* for each tenant that the rule matches */
+} Rule;
+
+typedef struct Policy {
+    Rule *rules;
+    size_t n_rules;
+    bool many_passthrough_tenants;
+    bool refuse_unmanaged;
+    StringList warnings;
+} Policy;
+
+/* The policy of a host that has no policy file. */
+extern const char default_policy_text[];
+
+int policy_parse(const char *source, const char *text, Policy *ret, Error *error);
+void policy_done(Policy *policy);
+
+/* The first rule that matches, or NULL. Tenants match whatever their case. */
+const Rule *policy_match(const Policy *policy, const char *tenant);
+
+json_t *policy_to_json(const Policy *policy);
