@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/domain/domain.h"
+#include "policy/decide.h"
+
+typedef enum GuestState {
+    GUEST_RESERVED,
+    GUEST_DEFINED,
+    GUEST_STARTING,
+    GUEST_RUNNING,
+    GUEST_PAUSED,
+    GUEST_STOPPING,
+    GUEST_UNKNOWN,
+} GuestState;
+
+/* What QEMU said about a launch's protection. */
+typedef enum Confirmation {
+    CONFIRMATION_PENDING,
+    CONFIRMATION_CONFIRMED,
+    CONFIRMATION_DENIED,
+} Confirmation;
+
+extern const char *const guest_state_names[];
+extern const char *const confirmation_names[];
+
+/* A guest as the ledger knows it: its definition if GUEST_DEFINED, and otherwise the launch that holds a
+ * claim. */
+typedef struct Guest {
+    Uuid uuid;
+    char name[DOMAIN_NAME_SIZE];
+    char tenant[TENANT_SIZE];
+    char rule[RULE_NAME_SIZE];
+    bool managed;
+    GuestState state;
+    Protection protection;
+    Confirmation confirmation;
+    uint64_t memory_kib;
+    uint64_t memory_mib;
+    uint64_t vcpus;
+    char problem[4096]; /* lines that say why it cannot start, or should not be running */
+} Guest;
+
+/* `verdict` may be NULL for a domain that was not judged. */
+void guest_init(Guest *guest, const Domain *domain, const Verdict *verdict, GuestState state);
+void guest_set_problem(Guest *guest, const StringList *reasons);
+
+json_t *guest_to_json(const Guest *guest, const Target *target, const RangeSet *ranges);

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+/* Shut down, destroy and delete. Each succeeds if there is nothing left to do. */
+
+#include "daemon/job.h"
+#include "daemon/sync.h"
+
+static int on_undefined(Operation *job, VirtCall *call) {
+    int r = call->result == REFUSAL_NOT_FOUND ? 0 : operation_check(job, call);
+
+    return r != 0 ? r : sync_settle(job, NULL);
+}
+
+static int on_stop_awaited(Operation *job, VirtCall *call) {
+    int r = operation_check(job, call);
+
+    if (r == 0 && call->info.live_xml)
+        return refuse(&job->error, REFUSAL_BUSY,
+                      "the guest has not shut down within %u s and is still running; wait, or use --force",
+                      job->timeout_sec);
+    return r != 0 ? r : sync_settle(job, NULL);
+}
+
+static int on_woken(Operation *job, _unused_ VirtCall *call) {
+    return operation_call(job, VIRT_INSPECT, NULL, NULL, on_stop_awaited);
+}
+
+static int on_stop_asked(Operation *job, VirtCall *call) {
+    /* The guest may have stopped by itself meanwhile. */
+    if ((call->result == REFUSAL_CONFLICT || call->result == REFUSAL_NOT_FOUND) && job->attempts++ == 0)
+        return job_begin_stop(job, NULL);
+
+    int r = operation_check(job, call);
+    if (r != 0)
+        return r;
+    if (job->kind == OPERATION_DELETE)
+        return operation_call(job, VIRT_UNDEFINE, NULL, NULL, on_undefined);
+    if (job->kind == OPERATION_SHUTDOWN && job->timeout_sec > 0)
+        return operation_park(job, job->timeout_sec, on_woken);
+    return sync_settle(job, NULL);
+}
+
+static int on_inspected(Operation *job, VirtCall *call) {
+    int r = operation_check(job, call);
+    if (r != 0)
+        return r;
+
+    if (!call->info.live_xml && job->kind == OPERATION_DELETE)
+        return operation_call(job, VIRT_UNDEFINE, NULL, NULL, on_undefined);
+    if (!call->info.live_xml)
+        return sync_settle(job, NULL);
+    if (job->force)
+        return operation_call(job, VIRT_DESTROY, NULL, NULL, on_stop_asked);
+
+    if (job->kind == OPERATION_DELETE)
+        return refuse(&job->error, REFUSAL_CONFLICT, "the guest is running; stop it first, or use --force");
+    if (call->info.state == VIRT_PAUSED)
+        return refuse(&job->error, REFUSAL_CONFLICT,
+                      "the guest is paused and cannot shut down; start it first, or use --force");
+    return operation_call(job, VIRT_SHUTDOWN, NULL, NULL, on_stop_asked);
+}
+
+int job_begin_stop(Operation *job, _unused_ VirtCall *call) {
+    return operation_call(job, VIRT_INSPECT, NULL, NULL, on_inspected);
+}

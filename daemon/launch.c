@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/launch.h"
+
+#include "daemon/log.h"
+#include "daemon/operation.h"
+#include "daemon/sync.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/domain/qemu-arguments.h"
+
+static int publish_ranges(Manager *manager, const Uuid *uuid, const RangeSet *ranges, Error *error) {
+    _cleanup_free_ char *path = qemu_ranges_path(uuid), *text = qemu_ranges_format(&manager->target, ranges);
+
+    int r = path && text ? file_replace(path, text) : -ENOMEM;
+    return r < 0 ? fault(error, r, "cannot write the guest's address ranges") : 0;
+}
+
+static bool read_published_ranges(const Uuid *uuid, RangeSet *ret) {
+    _cleanup_free_ char *path = qemu_ranges_path(uuid), *text = NULL;
+
+    return path && file_read_all(path, MIB, &text) == 0 && qemu_ranges_parse(text, ret);
+}
+
+int launch_release(Manager *manager, const Uuid *uuid, Error *error) {
+    _cleanup_free_ char *path = qemu_ranges_path(uuid);
+
+    /* The file goes first: it must never name addresses that are free. */
+    if (!path)
+        return -ENOMEM;
+    if (unlink(path) < 0 && errno != ENOENT)
+        return fault(error, -errno, "cannot remove %s", path);
+    return ledger_release(manager->ledger, uuid, error);
+}
+
+int launch_claim(Manager *manager, const Domain *domain, const Verdict *verdict, GuestState state,
+                 Error *error) {
+    RangeSet ranges;
+    Guest guest;
+
+    /* A guest keeps the addresses that it has been promised. */
+    int r = ledger_read_ranges(manager->ledger, &domain->uuid, &ranges, error);
+    if (r != 0)
+        return r;
+    if (range_set_size(&ranges) != range_set_size(&verdict->ranges))
+        ranges = verdict->ranges;
+
+    guest_init(&guest, domain, verdict, state);
+    r = ledger_claim(manager->ledger, &guest, &verdict->cost, &ranges, CLAIM_IF_FREE, error);
+    if (r == 0 && state == GUEST_STARTING && ranges.count > 0)
+        r = publish_ranges(manager, &domain->uuid, &ranges, error);
+    return r;
+}
+
+/* Fills in what can still be learnt about one of nsev's own guests. */
+static void describe_unadmitted(const char *xml, Guest *guest) {
+    _cleanup_(domain_freep) Domain *domain = NULL;
+    _cleanup_(error_done) Error ignored = {0};
+    Choice choice = guest->protection.choice;
+
+    if (domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, &ignored) == 0) {
+        TEXT_COPY(guest->tenant, domain->request.tenant);
+        guest->protection.attested = choice.mechanism == MECHANISM_VIRTUALIZATION &&
+                                     domain_boots_kernel(domain) && domain->security.kernel_hashes;
+    }
+    if (choice.mechanism == MECHANISM_NONE) {
+        TEXT_COPY(guest->problem,
+                  "it asks for protection but runs without any, as nsev-hook never saw it start; stop "
+                  "it, check that the hook is installed, and restart libvirtd");
+        log_warning("guest %s: %s", guest->name, guest->problem);
+    }
+}
+
+int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestState state, Error *error) {
+    const Target *target = &manager->target;
+    Choice choice = domain_choice_in_effect(domain);
+    Amounts cost = host_guest_cost(&target->host, &target->settings, choice, domain->size.memory_mib,
+                                   domain->size.vcpus);
+    RangeSet ranges = {0};
+    Guest guest;
+
+    guest_init(&guest, domain, NULL, state);
+    guest.protection.choice = choice;
+    guest.protection.debug = sev_policy_allows_debug(domain->security.variant, domain->security.policy);
+    if (domain->managed)
+        describe_unadmitted(xml, &guest);
+    if (choice_has_ranges(choice))
+        read_published_ranges(&domain->uuid, &ranges);
+    return ledger_claim(manager->ledger, &guest, &cost, &ranges, CLAIM_REGARDLESS, error);
+}
+
+static int prepare_unmanaged(Manager *manager, const Domain *domain, const char *xml, Error *error) {
+    if (domain_choice_in_effect(domain).mechanism == MECHANISM_NONE)
+        return 0;
+    if (manager->policy.refuse_unmanaged)
+        return refuse(error, REFUSAL_POLICY,
+                      "this host's policy refuses SEV guests that are not nsev's; make it one with "
+                      "'virsh dumpxml NAME | nsevctl define -'");
+    return launch_count(manager, domain, xml, GUEST_STARTING, error);
+}
+
+/* Whether rendering the definition again would find room under another mechanism. */
+static bool other_mechanism_has_room(Manager *manager, const char *xml) {
+    _cleanup_(admission_done) Admission admission = {0};
+    _cleanup_(domain_freep) Domain *domain = NULL;
+    _cleanup_(error_done) Error ignored = {0};
+
+    return domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, &ignored) == 0 &&
+           manager_admit(manager, domain, ADMIT_NOW, &admission, &ignored) == 0 &&
+           admission.verdict.refusal == 0;
+}
+
+static int refuse_unrendered(const char *cause, Error *error) {
+    error_add(error, "%s", cause);
+    error_add(error, "after 'virsh define': nsevd is rendering it now, so start again");
+    return refuse(error, REFUSAL_UNFIT,
+                  "instead of 'virsh create FILE': nsevctl render FILE | virsh create /dev/stdin");
+}
+
+/* The XML may run only if rendering it would change nothing, so no marker in it needs to be believed. */
+static int prepare_managed(Manager *manager, const Uuid *uuid, const char *xml, Error *error) {
+    _cleanup_(admission_done) Admission admission = {0};
+    _cleanup_(domain_freep) Domain *domain = NULL;
+
+    int r = domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, error);
+    if (r == 0)
+        r = manager_admit(manager, domain, ADMIT_AS_WRITTEN, &admission, error);
+    if (r != 0)
+        return r;
+
+    r = admission_result(&admission, error);
+    if (r != 0 && other_mechanism_has_room(manager, xml)) {
+        sync_request(manager, uuid, ADMIT_DEFINITION);
+        refuse_unrendered("the other mechanism would work, but the XML must be rendered for it", error);
+    } else if (r == 0 && admission.rendering.changes.count > 0) {
+        sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
+        r = refuse_unrendered(
+            "this XML does not set up the protection that it asks for: it is not rendered yet, or "
+            "was edited since",
+            error);
+    }
+    return r != 0 ? r : launch_claim(manager, domain, &admission.verdict, GUEST_STARTING, error);
+}
+
+int launch_prepare(Manager *manager, const Uuid *uuid, const char *xml, Error *error) {
+    _cleanup_(domain_freep) Domain *domain = NULL;
+
+    operation_note_hook(manager, uuid);
+
+    /* Not a refusal: only the hook knows whether a guest that we cannot read is nsev's to veto. */
+    int r = domain_parse(LIBVIRT_XML_SOURCE, xml, &domain, error);
+    if (r != 0 || !uuid_equal(&domain->uuid, uuid))
+        return r < 0 ? r : -EBADMSG;
+
+    r = domain->managed ? prepare_managed(manager, uuid, xml, error)
+                        : prepare_unmanaged(manager, domain, xml, error);
+    if (r != 0) {
+        log_result(r < 0 ? LOG_ERR : LOG_NOTICE, error, r, "guest %s: not admitted", domain->name);
+        operation_note_veto(manager, uuid, r, error);
+    } else if (domain->managed) {
+        Choice choice = domain_choice_in_effect(domain);
+
+        log_info("guest %s: admitted to %s %s", domain->name, variant_names[choice.variant],
+                 mechanism_names[choice.mechanism]);
+    }
+    return r;
+}
+
+void launch_started(Manager *manager, const Uuid *uuid) {
+    _cleanup_(error_done) Error error = {0};
+    Guest guest;
+
+    operation_note_hook(manager, uuid);
+    /* A job starts its guest paused, and sees to the state itself. */
+    if (operation_find_job(manager, uuid))
+        return;
+
+    int r = ledger_find_claim(manager->ledger, uuid, &guest, &error);
+    if (r == 0 && guest.state == GUEST_STARTING) {
+        guest.state = GUEST_RUNNING;
+        r = ledger_update_claim(manager->ledger, &guest, &error);
+    }
+    if (r < 0)
+        log_result(LOG_ERR, &error, r, "guest %s: cannot record its start", uuid->text);
+    sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
+}
+
+void launch_ended(Manager *manager, const Uuid *uuid) {
+    _cleanup_(error_done) Error error = {0};
+    Guest guest;
+
+    operation_note_hook(manager, uuid);
+
+    /* A reservation is for a launch still to come, so this release is not about it. */
+    int r = ledger_find_claim(manager->ledger, uuid, &guest, &error);
+    if (r == REFUSAL_NOT_FOUND || (r == 0 && guest.state == GUEST_RESERVED))
+        return;
+    if (r == 0)
+        r = launch_release(manager, uuid, &error);
+    if (r == 0) {
+        log_info("guest %s: released", guest.name);
+        return;
+    }
+    log_result(LOG_ERR, &error, r, "guest %s: cannot release it yet", uuid->text);
+    sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
+}

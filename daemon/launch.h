@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/manager.h"
+
+/* What messages call XML that came from libvirt, whose lines are those of 'virsh dumpxml'. */
+#define LIBVIRT_XML_SOURCE "dumpxml"
+
+/* The claim of one launch, from the first hook to the last. Nothing here calls libvirt or waits for it. */
+
+/* Claims for the XML that libvirt is about to run, or refuses. The reasons are ready for virsh to show. */
+int launch_prepare(Manager *manager, const Uuid *uuid, const char *xml, Error *error);
+void launch_started(Manager *manager, const Uuid *uuid);
+void launch_ended(Manager *manager, const Uuid *uuid);
+
+/* Claims what an admitted domain needs. */
+int launch_claim(Manager *manager, const Domain *domain, const Verdict *verdict, GuestState state,
+                 Error *error);
+/* Counts a domain that runs without having been admitted. */
+int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestState state, Error *error);
+int launch_release(Manager *manager, const Uuid *uuid, Error *error);

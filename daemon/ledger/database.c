@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/ledger/database.h"
+
+#include "lib/base/text.h"
+
+static int database_failure(Database *database, int code, Error *error) {
+    const char *message = sqlite3_errmsg(database->handle);
+
+    switch (code & 0xff) {
+    case SQLITE_CONSTRAINT:
+        return refuse(error, REFUSAL_CAPACITY, "the ledger refuses the claim: %s", message);
+    case SQLITE_NOMEM:
+        return -ENOMEM;
+    case SQLITE_FULL:
+        return fault(error, -ENOSPC, "cannot write the ledger");
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+        error_add(error, "the ledger is damaged: %s", message);
+        return -EUCLEAN;
+    default:
+        error_add(error, "cannot use the ledger: %s", message);
+        return -EIO;
+    }
+}
+
+int database_open(Database *database, const char *path, Error *error) {
+    int code = sqlite3_open_v2(path, &database->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, NULL);
+
+    if (code != SQLITE_OK)
+        return database_failure(database, code, error);
+    /* nsevd is the only writer, so this is only for an operator's sqlite3 shell, and short of a hook's
+     * patience. */
+    sqlite3_busy_timeout(database->handle, 500);
+    return 0;
+}
+
+void database_close(Database *database) {
+    for (size_t i = 0; i < DATABASE_STATEMENTS_MAX; i++)
+        sqlite3_finalize(database->cache[i].statement);
+    sqlite3_close(database->handle);
+    *database = (Database){0};
+}
+
+int database_script(Database *database, const char *sql, Error *error) {
+    int code = sqlite3_exec(database->handle, sql, NULL, NULL, NULL);
+
+    return code == SQLITE_OK ? 0 : database_failure(database, code, error);
+}
+
+static int prepare(Database *database, const char *sql, sqlite3_stmt **ret) {
+    for (size_t i = 0; i < DATABASE_STATEMENTS_MAX; i++) {
+        if (!database->cache[i].sql) {
+            int code = sqlite3_prepare_v3(database->handle, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                                          &database->cache[i].statement, NULL);
+            if (code != SQLITE_OK)
+                return code;
+            database->cache[i].sql = sql;
+        }
+        if (database->cache[i].sql == sql) {
+            *ret = database->cache[i].statement;
+            return SQLITE_OK;
+        }
+    }
+    return SQLITE_NOMEM;
+}
+
+static int bind_number(sqlite3_stmt *statement, int index, uint64_t number) {
+    if (number == UINT64_MAX)
+        return sqlite3_bind_null(statement, index);
+    return sqlite3_bind_int64(statement, index, (sqlite3_int64)number);
+}
+
+Query database_query(Database *database, Error *error, const char *sql, const char *types, ...) {
+    Query query = {.database = database, .error = error};
+    int code = prepare(database, sql, &query.statement);
+    va_list values;
+
+    va_start(values, types);
+    for (int i = 0; types[i] && code == SQLITE_OK; i++)
+        if (types[i] == 's')
+            code = sqlite3_bind_text(query.statement, i + 1, va_arg(values, const char *), -1, SQLITE_STATIC);
+        else if (types[i] == 'b')
+            code = sqlite3_bind_int(query.statement, i + 1, va_arg(values, int));
+        else
+            code = bind_number(query.statement, i + 1, va_arg(values, uint64_t));
+    va_end(values);
+
+    if (code != SQLITE_OK)
+        query.result = database_failure(database, code, error);
+    return query;
+}
+
+bool query_next(Query *query) {
+    if (query->result != 0)
+        return false;
+
+    int code = sqlite3_step(query->statement);
+    if (code != SQLITE_ROW && code != SQLITE_DONE)
+        query->result = database_failure(query->database, code, query->error);
+    query->column = 0;
+    return code == SQLITE_ROW;
+}
+
+void query_done(Query *query) {
+    if (query->statement) {
+        sqlite3_reset(query->statement);
+        sqlite3_clear_bindings(query->statement);
+    }
+}
+
+uint64_t query_number(Query *query) {
+    return (uint64_t)sqlite3_column_int64(query->statement, query->column++);
+}
+
+const char *query_text(Query *query) {
+    const unsigned char *text = sqlite3_column_text(query->statement, query->column++);
+
+    return text ? (const char *)text : "";
+}
+
+int query_word(Query *query, const char *const *vocabulary) {
+    const char *word = query_text(query);
+    int index = word_lookup(vocabulary, word);
+
+    if (index >= 0)
+        return index;
+    error_add(query->error, "the ledger is damaged: it holds the unknown word \"%.40s\"", word);
+    query->result = -EUCLEAN;
+    return 0;
+}
+
+int query_finish(Query query) {
+    while (query_next(&query))
+        ;
+    query_done(&query);
+    return query.result;
+}
+
+int database_begin(Database *database, Error *error) {
+    return database_run(database, error, "BEGIN IMMEDIATE", "");
+}
+
+int database_end(Database *database, int r, Error *error) {
+    if (r == 0)
+        r = database_run(database, error, "COMMIT", "");
+    /* Some failures roll back by themselves. */
+    if (r != 0 && !sqlite3_get_autocommit(database->handle))
+        sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
+    return r;
+}

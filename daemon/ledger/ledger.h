@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/guest.h"
+
+/* Who holds what. Every change is one transaction, and is on disk when its function returns. */
+typedef struct Ledger Ledger;
+
+typedef struct LedgerHost {
+    bool rehearse;
+    const char *boot_id; /* no guest outlives a boot, so claims from another are dropped */
+    Amounts totals;
+} LedgerHost;
+
+int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *error);
+void ledger_free(Ledger *ledger);
+DEFINE_CLEANUP(Ledger *, ledger_free)
+
+typedef enum ClaimMode {
+    CLAIM_IF_FREE,
+    CLAIM_REGARDLESS, /* the guest runs anyway, so a pool may be overdrawn; ranges still never overlap */
+} ClaimMode;
+
+/* Takes everything or nothing, in place of any claim that the guest had. */
+int ledger_claim(Ledger *ledger, const Guest *guest, const Amounts *cost, const RangeSet *ranges,
+                 ClaimMode mode, Error *error);
+/* Stores the guest's state and confirmation. */
+int ledger_update_claim(Ledger *ledger, const Guest *guest, Error *error);
+int ledger_release(Ledger *ledger, const Uuid *uuid, Error *error);
+
+int ledger_define(Ledger *ledger, const Guest *guest, Error *error);
+int ledger_undefine(Ledger *ledger, const Uuid *uuid, Error *error);
+
+/* These two return REFUSAL_NOT_FOUND without adding a reason. */
+int ledger_find_claim(Ledger *ledger, const Uuid *uuid, Guest *ret, Error *error);
+/* One of nsev's own guests, by UUID or name: its claim if it has one, or else its definition. */
+int ledger_find_guest(Ledger *ledger, const char *uuid_or_name, Guest *ret, Error *error);
+
+typedef int (*GuestVisitor)(const Guest *guest, void *userdata, Error *error);
+/* Visits nsev's own guests, in order of name. */
+int ledger_list_guests(Ledger *ledger, GuestVisitor visit, void *userdata, Error *error);
+/* Every UUID with a claim or a definition. */
+int ledger_list_uuids(Ledger *ledger, StringList *ret, Error *error);
+
+/* What all guests but `uuid` hold. */
+int ledger_read_usage(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *ret, Error *error);
+/* What guests that are not nsev's hold. */
+int ledger_read_unmanaged(Ledger *ledger, Amounts *ret, Error *error);
+int ledger_read_ranges(Ledger *ledger, const Uuid *uuid, RangeSet *ret, Error *error);
+
+typedef int (*RangeVisitor)(Range range, const char *guest_name, void *userdata);
+int ledger_list_ranges(Ledger *ledger, RangeVisitor visit, void *userdata, Error *error);

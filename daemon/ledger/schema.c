@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/ledger/schema.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* "nsev" and "nser" in the file's header, where they can be read without writing anything. */
+#define APPLICATION_ID_REAL 0x6e736576
+#define APPLICATION_ID_REHEARSAL 0x6e736572
+
+/* Script N takes the schema from version N to N + 1. A released script never changes. */
+static const char *const migrations[] = {
+    "CREATE TABLE host (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID;"
+
+    /* A total of NULL is unknown. */
+    "CREATE TABLE pool ("
+    "  name TEXT PRIMARY KEY, total INTEGER CHECK (total >= 0), used INTEGER NOT NULL DEFAULT 0 CHECK (used >= 0)"
+    ") STRICT, WITHOUT ROWID;"
+
+    /* A persistent domain of nsev's, and what it would get. It holds nothing. */
+    "CREATE TABLE definition ("
+    "  uuid TEXT PRIMARY KEY, name TEXT NOT NULL, tenant TEXT NOT NULL, rule TEXT NOT NULL,"
+    "  mechanism TEXT NOT NULL, variant TEXT NOT NULL, debug INTEGER NOT NULL, attested INTEGER NOT NULL,"
+    "  memory_kib INTEGER NOT NULL, memory_mib INTEGER NOT NULL, vcpus INTEGER NOT NULL, problem TEXT NOT NULL"
+    ") STRICT, WITHOUT ROWID;"
+    "CREATE INDEX definition_by_name ON definition (name);"
+
+    /* One launch, anybody's. Deleting it frees all that it holds. */
+    "CREATE TABLE claim ("
+    "  uuid TEXT PRIMARY KEY, name TEXT NOT NULL, tenant TEXT NOT NULL, rule TEXT NOT NULL,"
+    "  mechanism TEXT NOT NULL, variant TEXT NOT NULL, debug INTEGER NOT NULL, attested INTEGER NOT NULL,"
+    "  memory_kib INTEGER NOT NULL, memory_mib INTEGER NOT NULL, vcpus INTEGER NOT NULL, problem TEXT NOT NULL,"
+    "  managed INTEGER NOT NULL, state TEXT NOT NULL, confirmation TEXT NOT NULL"
+    ") STRICT, WITHOUT ROWID;"
+    "CREATE INDEX claim_by_name ON claim (name);"
+
+    /* A forced charge counts a guest that runs whether or not it fits. */
+    "CREATE TABLE charge ("
+    "  uuid TEXT NOT NULL REFERENCES claim ON DELETE CASCADE, pool TEXT NOT NULL REFERENCES pool,"
+    "  amount INTEGER NOT NULL CHECK (amount > 0), forced INTEGER NOT NULL, PRIMARY KEY (uuid, pool)"
+    ") STRICT, WITHOUT ROWID;"
+    "CREATE TRIGGER charge_fits BEFORE INSERT ON charge"
+    "  WHEN NOT NEW.forced AND NOT EXISTS (SELECT 1 FROM pool WHERE name = NEW.pool AND used + NEW.amount <= total)"
+    "  BEGIN SELECT RAISE(ABORT, 'a pool would be overdrawn'); END;"
+    "CREATE TRIGGER charge_is_fixed BEFORE UPDATE ON charge"
+    "  BEGIN SELECT RAISE(ABORT, 'a charge never changes'); END;"
+    "CREATE TRIGGER charge_added AFTER INSERT ON charge"
+    "  BEGIN UPDATE pool SET used = used + NEW.amount WHERE name = NEW.pool; END;"
+    "CREATE TRIGGER charge_removed AFTER DELETE ON charge"
+    "  BEGIN UPDATE pool SET used = used - OLD.amount WHERE name = OLD.pool; END;"
+
+    /* As stored ranges are disjoint, only the last that begins before a new one's end can overlap it. */
+    "CREATE TABLE address_range ("
+    "  base_mib INTEGER PRIMARY KEY CHECK (base_mib >= 0), size_mib INTEGER NOT NULL CHECK (size_mib > 0),"
+    "  uuid TEXT NOT NULL REFERENCES claim ON DELETE CASCADE"
+    ") STRICT, WITHOUT ROWID;"
+    "CREATE INDEX address_range_by_uuid ON address_range (uuid);"
+    "CREATE TRIGGER address_range_is_exclusive BEFORE INSERT ON address_range"
+    "  WHEN (SELECT base_mib + size_mib FROM address_range WHERE base_mib < NEW.base_mib + NEW.size_mib"
+    "        ORDER BY base_mib DESC LIMIT 1) > NEW.base_mib"
+    "  BEGIN SELECT RAISE(ABORT, 'address ranges would overlap'); END;"
+    "CREATE TRIGGER address_range_is_fixed BEFORE UPDATE ON address_range"
+    "  BEGIN SELECT RAISE(ABORT, 'an address range never moves'); END;"
+
+    /* Running totals, so that a decision costs the same however many guests there are. */
+    "CREATE TABLE tenant ("
+    "  name TEXT PRIMARY KEY COLLATE NOCASE, guests INTEGER NOT NULL, asids INTEGER NOT NULL,"
+    "  passthrough INTEGER NOT NULL, memory_mib INTEGER NOT NULL"
+    ") STRICT, WITHOUT ROWID;"
+    "CREATE INDEX tenant_with_passthrough ON tenant (name) WHERE passthrough > 0;"
+    "CREATE TRIGGER claim_added AFTER INSERT ON claim BEGIN"
+    "  INSERT INTO tenant VALUES (NEW.tenant, 1, NEW.mechanism = 'virtualization', NEW.mechanism = 'passthrough',"
+    "                             NEW.memory_mib)"
+    "  ON CONFLICT DO UPDATE SET guests = guests + 1, asids = asids + excluded.asids,"
+    "    passthrough = passthrough + excluded.passthrough, memory_mib = memory_mib + excluded.memory_mib;"
+    "END;"
+    "CREATE TRIGGER claim_removed AFTER DELETE ON claim BEGIN"
+    "  UPDATE tenant SET guests = guests - 1, asids = asids - (OLD.mechanism = 'virtualization'),"
+    "    passthrough = passthrough - (OLD.mechanism = 'passthrough'), memory_mib = memory_mib - OLD.memory_mib"
+    "  WHERE name = OLD.tenant;"
+    "  DELETE FROM tenant WHERE name = OLD.tenant AND guests = 0;"
+    "END;",
+};
+
+typedef struct Header {
+    uint64_t application_id;
+    uint64_t version;
+    uint64_t n_objects;
+} Header;
+
+static int read_header(Database *database, Header *ret, Error *error) {
+    _cleanup_query_ Query query =
+        database_query(database, error,
+                       "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+                       " FROM pragma_application_id, pragma_user_version",
+                       "");
+
+    if (query_next(&query)) {
+        ret->application_id = query_number(&query);
+        ret->version = query_number(&query);
+        ret->n_objects = query_number(&query);
+    }
+    return query.result;
+}
+
+static int check_header(const Header *header, const char *path, uint64_t application_id, Error *error) {
+    if (header->n_objects == 0 && header->version == 0)
+        return 0;
+    if (header->application_id == APPLICATION_ID_REHEARSAL && application_id != APPLICATION_ID_REHEARSAL)
+        return refuse(
+            error, REFUSAL_CONFLICT,
+            "%s is a rehearsal's ledger, whose guests were never encrypted; use another --state-dir", path);
+    if (header->application_id == APPLICATION_ID_REAL && application_id != APPLICATION_ID_REAL)
+        return refuse(error, REFUSAL_CONFLICT,
+                      "%s is a real host's ledger; rehearse with another --state-dir", path);
+    if (header->application_id != application_id)
+        return refuse(error, REFUSAL_CONFLICT,
+                      "%s is not an nsev ledger; move it, or use another --state-dir", path);
+    if (header->version > ELEMENTSOF(migrations))
+        return refuse(error, REFUSAL_CONFLICT,
+                      "%s has schema version %" PRIu64
+                      ", but this release knows only up to %zu; upgrade nsev",
+                      path, header->version, ELEMENTSOF(migrations));
+    return 0;
+}
+
+static int migrate(Database *database, uint64_t version, uint64_t application_id, Error *error) {
+    char stamp[128];
+
+    snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %" PRIu64 "; PRAGMA user_version = %zu;",
+             application_id, ELEMENTSOF(migrations));
+
+    int r = database_begin(database, error);
+    for (; r == 0 && version < ELEMENTSOF(migrations); version++)
+        r = database_script(database, migrations[version], error);
+    if (r == 0)
+        r = database_script(database, stamp, error);
+    return database_end(database, r, error);
+}
+
+int schema_prepare(Database *database, const char *path, bool rehearse, Error *error) {
+    uint64_t application_id = rehearse ? APPLICATION_ID_REHEARSAL : APPLICATION_ID_REAL;
+    Header header = {0};
+
+    int r = read_header(database, &header, error);
+    if (r == 0)
+        r = check_header(&header, path, application_id, error);
+    if (r == 0)
+        r = database_script(database,
+                            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
+                            "PRAGMA temp_store = MEMORY;",
+                            error);
+    if (r == 0 && header.version < ELEMENTSOF(migrations))
+        r = migrate(database, header.version, application_id, error);
+    return r;
+}

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/manager.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <systemd/sd-daemon.h>
+#include <systemd/sd-id128.h>
+
+#include "daemon/bus/link.h"
+#include "daemon/hook-server.h"
+#include "daemon/log.h"
+#include "daemon/operation.h"
+#include "daemon/reconcile.h"
+#include "lib/base/file.h"
+#include "lib/base/hook-protocol.h"
+#include "lib/base/text.h"
+#include "policy/load.h"
+
+/* libvirtd may be ordered after nsevd, so readiness cannot wait for it for long. */
+#define READY_PATIENCE_SEC 10
+
+void manager_start_timer(Manager *manager, ev_timer *timer,
+                         void (*callback)(struct ev_loop *, ev_timer *, int), void *data, double seconds) {
+    ev_timer_stop(manager->loop, timer);
+    ev_timer_init(timer, callback, seconds, 0);
+    timer->data = data;
+    ev_timer_start(manager->loop, timer);
+}
+
+static int load_configuration(Manager *manager, const ManagerOptions *options, Error *error) {
+    int result = settings_load(options->settings, &manager->target.settings, error);
+
+    manager->target.rehearse = options->rehearse;
+    keep_first(&result, policy_load(options->policy, &manager->policy, error));
+    if (options->host_facts)
+        keep_first(&result, host_facts_load(options->host_facts, &manager->target.host, error));
+    else
+        log_warning("no --host-facts were given, so this host offers no mechanism and admits nothing");
+
+    FOREACH_STRING (warning, &manager->policy.warnings)
+        log_warning("policy: %s", *warning);
+    if (options->rehearse)
+        log_warning("rehearsing: no guest is encrypted");
+    return result;
+}
+
+static int lock_directory(const char *path, int *ret_fd, Error *error) {
+    int r = directory_ensure(path);
+    if (r < 0)
+        return fault(error, r, "cannot create %s", path);
+
+    /* A file that only we can open, or any user could keep nsevd from starting. */
+    _cleanup_free_ char *lock = text_format("%s/nsevd.lock", path);
+    if (!lock)
+        return -ENOMEM;
+    if ((*ret_fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return fault(error, -errno, "cannot open %s", lock);
+    if (flock(*ret_fd, LOCK_EX | LOCK_NB) < 0)
+        return refuse(error, REFUSAL_BUSY, "another nsevd is using %s; stop it first", path);
+    return 0;
+}
+
+static int prepare_runtime_directory(Manager *manager, Error *error) {
+    char timeout[32];
+
+    int r = lock_directory(NSEV_RUNTIME_DIR, &manager->runtime_lock_fd, error);
+    if (r != 0)
+        return r;
+
+    snprintf(timeout, sizeof(timeout), "%" PRIu64 "\n", manager->target.settings.hook_timeout_ms);
+    r = directory_ensure(NSEV_GUEST_RUNTIME_DIR);
+    if (r == 0)
+        r = file_replace(HOOK_TIMEOUT_PATH, timeout);
+    return r < 0 ? fault(error, r, "cannot write to " NSEV_RUNTIME_DIR) : 0;
+}
+
+static int open_ledger(Manager *manager, const char *state_dir, Error *error) {
+    _cleanup_free_ char *path = text_format("%s/ledger.db", state_dir);
+    char boot_id[SD_ID128_STRING_MAX];
+    sd_id128_t boot;
+
+    int r = path ? lock_directory(state_dir, &manager->state_lock_fd, error) : -ENOMEM;
+    if (r != 0)
+        return r;
+    if ((r = sd_id128_get_boot(&boot)) < 0)
+        return fault(error, r, "cannot read the boot ID");
+
+    LedgerHost host = {
+        .rehearse = manager->target.rehearse,
+        .boot_id = sd_id128_to_string(boot, boot_id),
+        .totals = host_pool_totals(&manager->target.host, &manager->target.settings),
+    };
+    return ledger_open(path, &host, &manager->ledger, error);
+}
+
+int manager_new(const ManagerOptions *options, Manager **ret, Error *error) {
+    _cleanup_(manager_freep) Manager *manager = calloc(1, sizeof(Manager));
+
+    if (!manager)
+        return -ENOMEM;
+    manager->state_lock_fd = manager->runtime_lock_fd = -1;
+    TAILQ_INIT(&manager->operations);
+    TAILQ_INIT(&manager->waiters);
+    if (!(manager->loop = ev_loop_new(EVFLAG_NOENV)))
+        return fault(error, -errno, "cannot make an event loop");
+
+    int r = load_configuration(manager, options, error);
+    if (r == 0)
+        r = open_ledger(manager, options->state_dir, error);
+    if (r == 0)
+        r = prepare_runtime_directory(manager, error);
+    if (r == 0)
+        r = hook_server_new(manager, &manager->hook_server, error);
+    if (r == 0)
+        r = bus_link_new(manager, &manager->bus_link, error);
+    if (r == 0)
+        r = reconcile_start(manager, options->libvirt_uri, error);
+    if (r == 0)
+        *ret = TAKE_PTR(manager);
+    return r;
+}
+
+void manager_free(Manager *manager) {
+    if (!manager)
+        return;
+
+    hook_server_free(manager->hook_server);
+    bool worker_stopped = virt_worker_stop(manager->worker);
+    reconcile_drop_waiters(manager);
+    operation_drop_all(manager);
+    bus_link_free(manager->bus_link);
+    ledger_free(manager->ledger);
+    if (!worker_stopped) {
+        /* Exit handlers would pull the libraries from under the thread. */
+        log_warning("leaving a call to libvirt unanswered");
+        _exit(EXIT_SUCCESS);
+    }
+
+    policy_done(&manager->policy);
+    string_list_done(&manager->unrenderable);
+    closep(&manager->state_lock_fd);
+    closep(&manager->runtime_lock_fd);
+    if (manager->loop)
+        ev_loop_destroy(manager->loop);
+    free(manager);
+}
+
+void manager_notify_ready(Manager *manager) {
+    sd_notifyf(false, "%sSTATUS=%s%s", manager->ready ? "" : "READY=1\n",
+               manager->link == LINK_UP ? "In step with libvirt" : "Waiting for libvirt",
+               manager->target.rehearse ? "; rehearsing, so no guest is encrypted" : "");
+    if (!manager->ready)
+        log_info("ready");
+    manager->ready = true;
+    ev_timer_stop(manager->loop, &manager->ready_timer);
+}
+
+static void on_ready_timer(_unused_ struct ev_loop *loop, ev_timer *timer, _unused_ int events) {
+    manager_notify_ready(timer->data);
+}
+
+/* The watchdog vouches for the loop alone. A hung libvirt is no reason to restart nsevd. */
+static void on_watchdog_timer(_unused_ struct ev_loop *loop, _unused_ ev_timer *timer, _unused_ int events) {
+    sd_notify(false, "WATCHDOG=1");
+}
+
+static void on_exit_signal(struct ev_loop *loop, _unused_ ev_signal *watcher, _unused_ int events) {
+    ev_break(loop, EVBREAK_ALL);
+}
+
+void manager_run(Manager *manager) {
+    static const int signals[] = {SIGTERM, SIGINT};
+    uint64_t watchdog_usec;
+
+    for (size_t i = 0; i < ELEMENTSOF(signals); i++) {
+        ev_signal_init(&manager->exit_signals[i], on_exit_signal, signals[i]);
+        ev_signal_start(manager->loop, &manager->exit_signals[i]);
+    }
+    if (sd_watchdog_enabled(false, &watchdog_usec) > 0) {
+        ev_timer_init(&manager->watchdog_timer, on_watchdog_timer, 0, (double)watchdog_usec / 3e6);
+        ev_timer_start(manager->loop, &manager->watchdog_timer);
+    }
+    manager_start_timer(manager, &manager->ready_timer, on_ready_timer, manager, READY_PATIENCE_SEC);
+
+    ev_run(manager->loop, 0);
+
+    sd_notify(false, "STOPPING=1");
+    for (size_t i = 0; i < ELEMENTSOF(signals); i++)
+        ev_signal_stop(manager->loop, &manager->exit_signals[i]);
+}
+
+int manager_admit(Manager *manager, Domain *domain, AdmissionMode mode, Admission *ret, Error *error) {
+    _cleanup_(usage_done) Usage usage = {0};
+
+    int r = ledger_read_usage(manager->ledger, &domain->uuid, domain->request.tenant, &usage, error);
+    return r != 0 ? r : admission_run(&manager->policy, &manager->target, &usage, domain, mode, ret);
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include <ev.h>
+#include <systemd/sd-bus.h>
+
+#include "daemon/ledger/ledger.h"
+#include "daemon/virt/worker.h"
+#include "policy/admission.h"
+
+typedef struct Operation Operation;
+
+/* How far the ledger can be trusted to agree with libvirt. */
+typedef enum LinkState {
+    LINK_DOWN,
+    LINK_CONNECTING,
+    LINK_COMPARING,
+    LINK_UP,
+} LinkState;
+
+/* All of nsevd's state. Only the loop's thread touches it. */
+typedef struct Manager {
+    struct ev_loop *loop;
+    Target target;
+    Policy policy;
+    Ledger *ledger;
+
+    VirtWorker *worker;
+    LinkState link;
+    bool link_failure_logged;
+    uint64_t comparison_serial; /* that of the last sync of the comparison */
+    ev_timer reconnect_timer;
+
+    TAILQ_HEAD(, Operation) operations; /* oldest first */
+    uint64_t last_serial;
+    StringList unrenderable; /* definitions that libvirt gives back as they were, however they are rendered */
+    TAILQ_HEAD(, Waiter) waiters;
+
+    struct HookServer *hook_server;
+    struct BusLink *bus_link;
+
+    bool ready;
+    ev_timer ready_timer;
+    ev_timer watchdog_timer;
+    ev_signal exit_signals[2];
+    int state_lock_fd;
+    int runtime_lock_fd;
+} Manager;
+
+typedef struct ManagerOptions {
+    const char *host_facts;
+    const char *policy;
+    const char *settings;
+    const char *state_dir;
+    const char *libvirt_uri;
+    bool rehearse;
+} ManagerOptions;
+
+int manager_new(const ManagerOptions *options, Manager **ret, Error *error);
+void manager_free(Manager *manager);
+DEFINE_CLEANUP(Manager *, manager_free)
+
+/* Returns on SIGTERM or SIGINT. Guests go on running. */
+void manager_run(Manager *manager);
+void manager_notify_ready(Manager *manager);
+
+/* Judges a domain against what every other guest holds now. */
+int manager_admit(Manager *manager, Domain *domain, AdmissionMode mode, Admission *ret, Error *error);
+
+void manager_start_timer(Manager *manager, ev_timer *timer,
+                         void (*callback)(struct ev_loop *, ev_timer *, int), void *data, double seconds);

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/manager.h"
+
+/*
+ * A chain of libvirt calls about one domain. A domain's operations run one at a time, in order. A job is one
+ * that a caller asked for; the others are syncs. Every job ends with a sync, however it went, so that the
+ * ledger follows what libvirt did and not what the job hoped.
+ */
+typedef enum OperationKind {
+    OPERATION_SYNC,
+    OPERATION_DEFINE,
+    OPERATION_CREATE,
+    OPERATION_START,
+    OPERATION_SHUTDOWN,
+    OPERATION_DESTROY,
+    OPERATION_DELETE,
+} OperationKind;
+
+#define JOBS_MAX 256
+
+/*
+ * A step gets the finished call (NULL for the first), and either returns a failure or passes the operation on
+ * with one of operation_call(), sync_settle(), operation_park() and operation_finish().
+ */
+typedef int (*Step)(Operation *operation, VirtCall *call);
+
+struct Operation {
+    Manager *manager;
+    OperationKind kind;
+    Uuid uuid;
+    uint64_t serial;
+    bool begun;
+    bool parked;    /* it is waiting, and lets later operations pass */
+    bool settling;  /* it has reached its sync */
+    bool overtaken; /* a hook came during the current call, so the answer may be out of date */
+    Step next;
+    Step undo; /* runs once, if a step fails */
+    unsigned attempts;
+    ev_timer timer;
+
+    /* For syncs. */
+    AdmissionMode render_mode;
+    char *replaced_xml;
+    unsigned fruitless;
+
+    /* For jobs. */
+    sd_bus_message *request;
+    Domain *domain;
+    bool force;
+    unsigned timeout_sec;
+    bool defined_it;
+    bool launching;
+    bool launched_it;
+    int veto;
+    Error veto_error;
+    StringList changes;
+    StringList warnings;
+    int result;
+    Error error;
+
+    TAILQ_ENTRY(Operation) link;
+};
+
+Operation *operation_new(Manager *manager, OperationKind kind, const Uuid *uuid, Step first);
+/* Takes the operation over. It may have finished by the time that this returns. */
+void operation_enqueue(Operation *operation);
+void operation_drop_all(Manager *manager);
+
+int operation_call(Operation *operation, VirtVerb verb, const char *text, const char *expected, Step next);
+/* Returns the call's result, and makes its reasons the operation's. */
+int operation_check(Operation *operation, VirtCall *call);
+/* Runs `next` after the time given, or as soon as operation_wake() is called. */
+int operation_park(Operation *operation, double seconds, Step next);
+void operation_wake(Manager *manager, const Uuid *uuid);
+int operation_finish(Operation *operation);
+
+Operation *operation_find_job(Manager *manager, const Uuid *uuid);
+size_t operation_count_jobs(const Manager *manager);
+bool operation_syncs_running(const Manager *manager, uint64_t up_to_serial);
+
+void operation_note_hook(Manager *manager, const Uuid *uuid);
+/* Gives a job the real cause of a veto, which libvirt reports only as a failed script. */
+void operation_note_veto(Manager *manager, const Uuid *uuid, int r, const Error *error);

@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/reconcile.h"
+
+#include "daemon/log.h"
+#include "daemon/sync.h"
+
+#define RETRY_SEC 1.0
+#define WAITERS_MAX 1024
+
+typedef struct Waiter {
+    Manager *manager;
+    sd_bus_message *request;
+    SettledHandler handler;
+    uint64_t serial;
+    ev_timer timer;
+    TAILQ_ENTRY(Waiter) link;
+} Waiter;
+
+static void compare_everything(Manager *manager);
+
+static void on_retry_timer(_unused_ struct ev_loop *loop, ev_timer *timer, _unused_ int events) {
+    compare_everything(timer->data);
+}
+
+void reconcile_later(Manager *manager) {
+    if (!ev_is_active(&manager->reconnect_timer))
+        manager_start_timer(manager, &manager->reconnect_timer, on_retry_timer, manager, RETRY_SEC);
+}
+
+static void link_failed(Manager *manager, const Error *error, int r) {
+    if (!manager->link_failure_logged)
+        log_result(LOG_WARNING, error, r, "cannot reach libvirt, and will keep trying");
+    manager->link_failure_logged = true;
+    manager->link = LINK_DOWN;
+    reconcile_later(manager);
+    manager_notify_ready(manager);
+    reconcile_note_progress(manager);
+}
+
+static void submit(Manager *manager, VirtVerb verb, void (*done)(VirtCall *call)) {
+    VirtCall *call = virt_call_new(verb, NULL, NULL, NULL);
+
+    if (!call) {
+        link_failed(manager, &(Error){0}, -ENOMEM);
+        return;
+    }
+    call->done = done;
+    call->userdata = manager;
+    manager->link = LINK_CONNECTING;
+    virt_worker_submit(manager->worker, call);
+}
+
+static void on_listed(VirtCall *call) {
+    Manager *manager = call->userdata;
+
+    int r = call->result != 0 ? call->result : ledger_list_uuids(manager->ledger, &call->uuids, &call->error);
+    if (r != 0) {
+        link_failed(manager, &call->error, r);
+        return;
+    }
+
+    FOREACH_STRING (text, &call->uuids) {
+        Uuid uuid;
+
+        if (uuid_parse(*text, &uuid))
+            sync_request(manager, &uuid, ADMIT_STORED_DEFINITION);
+    }
+    manager->link = LINK_COMPARING;
+    manager->comparison_serial = manager->last_serial;
+    reconcile_note_progress(manager);
+}
+
+static void on_connected(VirtCall *call) {
+    Manager *manager = call->userdata;
+
+    if (call->result != 0) {
+        link_failed(manager, &call->error, call->result);
+        return;
+    }
+    log_info("connected to libvirt");
+    manager->link_failure_logged = false;
+    string_list_done(&manager->unrenderable);
+    submit(manager, VIRT_LIST, on_listed);
+}
+
+static void compare_everything(Manager *manager) {
+    ev_timer_stop(manager->loop, &manager->reconnect_timer);
+    if (manager->link == LINK_DOWN)
+        submit(manager, VIRT_CONNECT, on_connected);
+    else if (manager->link == LINK_UP)
+        submit(manager, VIRT_LIST, on_listed);
+    else
+        reconcile_later(manager);
+}
+
+static void on_domain_changed(void *manager, const Uuid *uuid) {
+    sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
+}
+
+static void on_connection_lost(void *userdata) {
+    Manager *manager = userdata;
+
+    /* A call to connect or list is under way, and its result decides. A later comparison checks that it did.
+     */
+    if (manager->link == LINK_CONNECTING) {
+        reconcile_later(manager);
+        return;
+    }
+    link_failed(manager, &(Error){0}, -ENOTCONN);
+}
+
+int reconcile_start(Manager *manager, const char *uri, Error *error) {
+    VirtListener listener = {on_domain_changed, on_connection_lost, manager};
+
+    int r = virt_worker_new(manager->loop, uri, listener, &manager->worker, error);
+    if (r == 0)
+        compare_everything(manager);
+    return r;
+}
+
+static bool is_settled(const Manager *manager, uint64_t serial) {
+    return manager->link == LINK_DOWN ||
+           (manager->link == LINK_UP && !operation_syncs_running(manager, serial));
+}
+
+static void waiter_free(Waiter *waiter) {
+    ev_timer_stop(waiter->manager->loop, &waiter->timer);
+    TAILQ_REMOVE(&waiter->manager->waiters, waiter, link);
+    sd_bus_message_unref(waiter->request);
+    free(waiter);
+}
+
+static void on_waiter_timer(_unused_ struct ev_loop *loop, ev_timer *timer, _unused_ int events) {
+    Waiter *waiter = timer->data;
+    Manager *manager = waiter->manager;
+
+    waiter->handler(manager, waiter->request,
+                    manager->link != LINK_UP || operation_syncs_running(manager, waiter->serial));
+    waiter_free(waiter);
+}
+
+void reconcile_note_progress(Manager *manager) {
+    Waiter *waiter;
+
+    if (manager->link == LINK_COMPARING && !operation_syncs_running(manager, manager->comparison_serial)) {
+        manager->link = LINK_UP;
+        manager_notify_ready(manager);
+    }
+    /* Through the timer, since a handler may start operations of its own. */
+    TAILQ_FOREACH (waiter, &manager->waiters, link)
+        if (is_settled(manager, waiter->serial))
+            manager_start_timer(manager, &waiter->timer, on_waiter_timer, waiter, 0);
+}
+
+int reconcile_wait(Manager *manager, sd_bus_message *request, double patience_sec, SettledHandler handler) {
+    size_t n_waiters = 0;
+    Waiter *waiter;
+
+    /* libvirt may be back already. */
+    if (manager->link == LINK_DOWN)
+        compare_everything(manager);
+
+    TAILQ_FOREACH (waiter, &manager->waiters, link)
+        n_waiters++;
+    if (is_settled(manager, manager->last_serial) || n_waiters == WAITERS_MAX) {
+        handler(manager, request, manager->link != LINK_UP || n_waiters == WAITERS_MAX);
+        return 0;
+    }
+
+    if (!(waiter = calloc(1, sizeof(Waiter))))
+        return -ENOMEM;
+    waiter->manager = manager;
+    waiter->request = sd_bus_message_ref(request);
+    waiter->handler = handler;
+    waiter->serial = manager->last_serial;
+    TAILQ_INSERT_TAIL(&manager->waiters, waiter, link);
+    manager_start_timer(manager, &waiter->timer, on_waiter_timer, waiter, patience_sec);
+    return 0;
+}
+
+void reconcile_drop_waiters(Manager *manager) {
+    for (Waiter *waiter = TAILQ_FIRST(&manager->waiters), *next; waiter; waiter = next) {
+        next = TAILQ_NEXT(waiter, link);
+        waiter_free(waiter);
+    }
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/manager.h"
+
+/* Keeps a connection to libvirt, and compares every domain with the ledger each time that it is made. */
+int reconcile_start(Manager *manager, const char *uri, Error *error);
+/* Something could not be settled now; compare everything again shortly. */
+void reconcile_later(Manager *manager);
+void reconcile_note_progress(Manager *manager);
+
+/* `stale` says that the ledger may be behind libvirt. */
+typedef void (*SettledHandler)(Manager *manager, sd_bus_message *request, bool stale);
+
+/*
+ * Runs the handler once all that libvirt has announced so far is in the ledger, or when patience runs out. So
+ * "virsh define; nsevctl show" finds its guest, and a hung libvirt delays a caller only briefly.
+ */
+int reconcile_wait(Manager *manager, sd_bus_message *request, double patience_sec, SettledHandler handler);
+void reconcile_drop_waiters(Manager *manager);

@@ -1,0 +1,250 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/sync.h"
+
+#include "daemon/launch.h"
+#include "daemon/log.h"
+#include "daemon/reconcile.h"
+#include "lib/base/text.h"
+#include "lib/domain/qemu-arguments.h"
+
+/* Somebody who keeps changing a definition also keeps causing events, and so further syncs. */
+#define REDEFINITIONS_MAX 4
+
+static int on_inspected(Operation *operation, VirtCall *call);
+
+static int inspect(Operation *operation) {
+    return operation_call(operation, VIRT_INSPECT, NULL, NULL, on_inspected);
+}
+
+int sync_settle(Operation *operation, _unused_ VirtCall *call) {
+    operation->settling = true;
+    operation->attempts = 0;
+    return inspect(operation);
+}
+
+void sync_request(Manager *manager, const Uuid *uuid, AdmissionMode render_mode) {
+    Operation *operation;
+
+    TAILQ_FOREACH (operation, &manager->operations, link)
+        if (operation->kind == OPERATION_SYNC && !operation->begun && uuid_equal(&operation->uuid, uuid)) {
+            if (render_mode != ADMIT_STORED_DEFINITION)
+                operation->render_mode = render_mode;
+            return;
+        }
+
+    if (!(operation = operation_new(manager, OPERATION_SYNC, uuid, sync_settle))) {
+        reconcile_later(manager);
+        return;
+    }
+    operation->render_mode = render_mode;
+    operation_enqueue(operation);
+}
+
+/* Nothing is freed on a guess: a launch whose outcome is not known keeps what it holds. */
+int sync_give_up(Operation *operation, _unused_ VirtCall *call) {
+    Manager *manager = operation->manager;
+    _cleanup_(error_done) Error ignored = {0};
+    Guest guest;
+
+    if (operation->result != -ENOTCONN)
+        log_result(LOG_WARNING, &operation->error, operation->result,
+                   "guest %s: cannot compare it with libvirt yet", operation->uuid.text);
+    if (operation->kind != OPERATION_SYNC &&
+        ledger_find_claim(manager->ledger, &operation->uuid, &guest, &ignored) == 0 &&
+        (guest.state == GUEST_RESERVED || guest.state == GUEST_STARTING)) {
+        guest.state = GUEST_UNKNOWN;
+        ledger_update_claim(manager->ledger, &guest, &ignored);
+    }
+    reconcile_later(manager);
+    return operation_finish(operation);
+}
+
+int sync_ask_qemu(Operation *operation, const Guest *guest, Step next) {
+    return operation_call(operation, VIRT_MONITOR,
+                          qemu_confirm_command(&operation->manager->target, guest->protection.choice), NULL,
+                          next);
+}
+
+int sync_store_answer(Operation *operation, const char *reply, Guest *ret) {
+    Manager *manager = operation->manager;
+
+    int r = ledger_find_claim(manager->ledger, &operation->uuid, ret, &operation->error);
+    if (r != 0)
+        return r;
+
+    bool confirmed =
+        qemu_reply_confirms(&manager->target, ret->protection.choice, ret->protection.debug, reply);
+    if (!confirmed)
+        log_at(LOG_CRIT, "guest %s: QEMU does not confirm its protection; it answered %.300s", ret->name,
+               reply);
+    ret->confirmation = confirmed ? CONFIRMATION_CONFIRMED : CONFIRMATION_DENIED;
+    return ledger_update_claim(manager->ledger, ret, &operation->error);
+}
+
+static int on_answered(Operation *operation, VirtCall *call) {
+    Guest guest;
+
+    if (operation->overtaken)
+        return inspect(operation);
+    /* A guest that is going away or is busy stays unconfirmed, and so is shown as unprotected, until its next
+     * event. */
+    if (call->result != 0) {
+        log_result(LOG_WARNING, &call->error, call->result, "guest %s: cannot ask QEMU",
+                   operation->uuid.text);
+        return operation_finish(operation);
+    }
+
+    int r = sync_store_answer(operation, call->reply, &guest);
+    return r != 0 ? r : operation_finish(operation);
+}
+
+static int confirm_if_due(Operation *operation) {
+    Guest guest;
+
+    int r = ledger_find_claim(operation->manager->ledger, &operation->uuid, &guest, &operation->error);
+    if (r < 0)
+        return r;
+    if (r == 0 && guest.managed && guest.confirmation == CONFIRMATION_PENDING &&
+        guest.protection.choice.mechanism != MECHANISM_NONE &&
+        (guest.state == GUEST_RUNNING || guest.state == GUEST_PAUSED))
+        return sync_ask_qemu(operation, &guest, on_answered);
+    return operation_finish(operation);
+}
+
+static GuestState guest_state_of(VirtState state) {
+    static const GuestState states[] = {
+        [VIRT_STARTING] = GUEST_STARTING,
+        [VIRT_RUNNING] = GUEST_RUNNING,
+        [VIRT_PAUSED] = GUEST_PAUSED,
+        [VIRT_STOPPING] = GUEST_STOPPING,
+    };
+
+    return states[state];
+}
+
+static int sync_claim(Operation *operation, const VirtInfo *info) {
+    Manager *manager = operation->manager;
+    _cleanup_(domain_freep) Domain *domain = NULL;
+    _cleanup_(error_done) Error unreadable = {0};
+    Guest guest;
+
+    if (!info->live_xml) {
+        operation_wake(manager, &operation->uuid);
+        return launch_release(manager, &operation->uuid, &operation->error);
+    }
+    /* The prepare hook speaks for a launch this young. */
+    if (info->state == VIRT_STARTING)
+        return 0;
+
+    int found = ledger_find_claim(manager->ledger, &operation->uuid, &guest, &operation->error);
+    int r = found < 0 ? found : domain_parse(LIBVIRT_XML_SOURCE, info->live_xml, &domain, &unreadable);
+    if (r != 0)
+        return MIN_OF(r, 0);
+
+    /* Metadata can be edited while a guest runs, so a claim is matched by what the guest really uses. */
+    Choice choice = domain_choice_in_effect(domain);
+    if (found == 0 && choice_equal(guest.protection.choice, choice) &&
+        guest.memory_mib == domain->size.memory_mib) {
+        guest.state = guest_state_of(info->state);
+        return ledger_update_claim(manager->ledger, &guest, &operation->error);
+    }
+    if (!domain->managed && choice.mechanism == MECHANISM_NONE)
+        return launch_release(manager, &operation->uuid, &operation->error);
+    return launch_count(manager, domain, info->live_xml, guest_state_of(info->state), &operation->error);
+}
+
+static int store_unrenderable(Operation *operation, const char *xml, const StringList *reasons) {
+    _cleanup_(domain_freep) Domain *domain = NULL;
+    _cleanup_(error_done) Error ignored = {0};
+    Guest guest;
+
+    int r = domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, &ignored);
+    if (r > 0)
+        r = domain_parse(LIBVIRT_XML_SOURCE, xml, &domain, &ignored);
+    if (r != 0)
+        return r;
+    guest_init(&guest, domain, NULL, GUEST_DEFINED);
+    guest_set_problem(&guest, reasons);
+    return ledger_define(operation->manager->ledger, &guest, &operation->error);
+}
+
+static int on_redefined(Operation *operation, VirtCall *call) {
+    if (call->result == 0 || call->result == REFUSAL_BUSY || call->result == REFUSAL_NOT_FOUND) {
+        free(operation->replaced_xml);
+        operation->replaced_xml = call->result == 0 ? TAKE_PTR(call->expected) : NULL;
+        return inspect(operation);
+    }
+    if (call->result == -ENOTCONN)
+        return operation_check(operation, call);
+
+    log_result(LOG_WARNING, &call->error, call->result, "guest %s: libvirt refuses its rendered XML",
+               operation->uuid.text);
+    int r = store_unrenderable(operation, call->expected, &call->error.reasons);
+    return r != 0 ? r : confirm_if_due(operation);
+}
+
+/* If defining the rendered XML gave back the old, its event would have us try for ever. */
+static bool rendering_is_futile(Operation *operation, const char *xml) {
+    Manager *manager = operation->manager;
+
+    if (streq_ptr(xml, operation->replaced_xml) && ++operation->fruitless == REDEFINITIONS_MAX - 1)
+        string_list_add(&manager->unrenderable, xml);
+    return string_list_contains(&manager->unrenderable, xml);
+}
+
+/* Sets `ret_rendered` if the definition needs replacing. */
+static int sync_definition(Operation *operation, const char *xml, char **ret_rendered) {
+    Manager *manager = operation->manager;
+    _cleanup_(domain_freep) Domain *outline = NULL, *domain = NULL;
+    _cleanup_(admission_done) Admission admission = {0};
+    _cleanup_(error_done) Error invalid = {0};
+    Guest guest;
+
+    int r = xml ? domain_parse(LIBVIRT_XML_SOURCE, xml, &outline, &invalid) : 0;
+    if (r < 0)
+        return r;
+    if (!outline || !outline->managed)
+        return ledger_undefine(manager->ledger, &operation->uuid, &operation->error);
+
+    r = domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, &invalid);
+    if (r > 0)
+        return store_unrenderable(operation, xml, &invalid.reasons);
+    if (r == 0)
+        r = manager_admit(manager, domain, operation->render_mode, &admission, &operation->error);
+    if (r != 0)
+        return r;
+
+    if (rendering_differs(&admission.rendering) && !rendering_is_futile(operation, xml) &&
+        operation->attempts++ < REDEFINITIONS_MAX) {
+        FOREACH_STRING (change, &admission.rendering.changes)
+            log_info("guest %s: %s", domain->name, *change);
+        FOREACH_STRING (warning, &admission.verdict.warnings)
+            log_warning("guest %s: %s", domain->name, *warning);
+        *ret_rendered = TAKE_PTR(admission.rendering.xml);
+        return 0;
+    }
+
+    guest_init(&guest, domain, &admission.verdict, GUEST_DEFINED);
+    if (admission.rendering.changes.count > 0)
+        TEXT_COPY(guest.problem, "libvirt does not keep the rendered XML, so the guest cannot start");
+    return ledger_define(manager->ledger, &guest, &operation->error);
+}
+
+static int on_inspected(Operation *operation, VirtCall *call) {
+    _cleanup_free_ char *rendered = NULL;
+
+    if (operation->overtaken && call->result == 0)
+        return inspect(operation);
+
+    int r = operation_check(operation, call);
+    if (r == 0)
+        r = sync_claim(operation, &call->info);
+    if (r == 0)
+        r = sync_definition(operation, call->info.stored_xml, &rendered);
+    if (r != 0)
+        return r;
+    if (rendered)
+        return operation_call(operation, VIRT_REDEFINE, rendered, call->info.stored_xml, on_redefined);
+    return confirm_if_due(operation);
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "lib/base/error.h"
+#include "lib/base/uuid.h"
+
+typedef enum VirtVerb {
+    VIRT_CONNECT,
+    VIRT_LIST,     /* -> uuids */
+    VIRT_INSPECT,  /* -> info */
+    VIRT_DEFINE,   /* text is the XML */
+    VIRT_REDEFINE, /* the same, but REFUSAL_BUSY unless the definition is still `expected` */
+    VIRT_UNDEFINE,
+    VIRT_START_PAUSED,
+    VIRT_RESUME,
+    VIRT_SHUTDOWN,
+    VIRT_DESTROY,
+    VIRT_MONITOR, /* text is a QMP command -> reply */
+} VirtVerb;
+
+typedef enum VirtState {
+    VIRT_ABSENT,
+    VIRT_INACTIVE,
+    VIRT_STARTING,
+    VIRT_RUNNING,
+    VIRT_PAUSED,
+    VIRT_STOPPING,
+} VirtState;
+
+typedef struct VirtInfo {
+    VirtState state;
+    char *stored_xml; /* if persistent; with its passwords, so that it can be defined again */
+    char *live_xml;   /* if active */
+} VirtInfo;
+
+/* One request to the libvirt worker. The worker owns it from submission until `done` has returned. */
+typedef struct VirtCall {
+    VirtVerb verb;
+    Uuid uuid;
+    char *text;
+    char *expected;
+    void (*done)(struct VirtCall *call); /* runs on the loop */
+    void *userdata;
+
+    int result; /* -ENOTCONN if libvirt went away, and the outcome is not known */
+    Error error;
+    VirtInfo info;
+    StringList uuids;
+    char *reply;
+
+    TAILQ_ENTRY(VirtCall) link;
+} VirtCall;
+
+/* Copies `text` and `expected`, which may be NULL. */
+VirtCall *virt_call_new(VirtVerb verb, const Uuid *uuid, const char *text, const char *expected);
+void virt_call_free(VirtCall *call);
+
+/* Blocks for as long as libvirt likes: only for the worker's threads. */
+struct _virConnect;
+void virt_call_run(VirtCall *call, struct _virConnect *connection);
+/* Turns the thread's last libvirt error into a result. */
+int virt_failure(struct _virConnect *connection, Error *error);

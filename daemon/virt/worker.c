@@ -1,0 +1,312 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/virt/worker.h"
+
+#include <libvirt/libvirt.h>
+#include <libvirt/virterror.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+/* libvirtd serves five requests of a client at a time, and keepalives need one of those. */
+#define CALL_THREADS 4
+/* Leaves a thread for rendering definitions while many guests start. */
+#define SLOW_CALLS_MAX (CALL_THREADS - 1)
+
+#define KEEPALIVE_INTERVAL_SEC 5
+#define KEEPALIVE_MISSES 6
+#define STOP_PATIENCE_SEC 2
+
+typedef TAILQ_HEAD(CallQueue, VirtCall) CallQueue;
+
+struct VirtWorker {
+    struct ev_loop *loop;
+    ev_async wakeup;
+    const char *uri;
+    VirtListener listener;
+
+    pthread_t call_threads[CALL_THREADS];
+    size_t n_call_threads;
+    pthread_t event_thread;
+    bool has_event_thread;
+    atomic_bool events_stopping;
+
+    pthread_mutex_t lock; /* over all that follows */
+    pthread_cond_t work_available;
+    CallQueue waiting;
+    CallQueue finished;
+    unsigned slow_calls;
+    StringList changed; /* UUIDs */
+    bool lost;
+    bool stopping;
+    virConnectPtr connection;
+    int callback_ids[2];
+};
+
+static void note_change(VirtWorker *worker, virDomainPtr domain) {
+    char uuid[VIR_UUID_STRING_BUFLEN];
+
+    if (virDomainGetUUIDString(domain, uuid) < 0)
+        return;
+    pthread_mutex_lock(&worker->lock);
+    if (!string_list_contains(&worker->changed, uuid))
+        string_list_add(&worker->changed, uuid);
+    pthread_mutex_unlock(&worker->lock);
+    ev_async_send(worker->loop, &worker->wakeup);
+}
+
+static int on_lifecycle(_unused_ virConnectPtr connection, virDomainPtr domain, _unused_ int event,
+                        _unused_ int detail, void *worker) {
+    note_change(worker, domain);
+    return 0;
+}
+
+static void on_metadata(_unused_ virConnectPtr connection, virDomainPtr domain, _unused_ int type,
+                        _unused_ const char *uri, void *worker) {
+    note_change(worker, domain);
+}
+
+static void on_close(virConnectPtr connection, _unused_ int reason, void *userdata) {
+    VirtWorker *worker = userdata;
+
+    pthread_mutex_lock(&worker->lock);
+    worker->lost |= connection == worker->connection;
+    pthread_mutex_unlock(&worker->lock);
+    ev_async_send(worker->loop, &worker->wakeup);
+}
+
+/* Only one thread at a time connects or disconnects. */
+static void disconnect(VirtWorker *worker) {
+    pthread_mutex_lock(&worker->lock);
+    virConnectPtr connection = TAKE_PTR(worker->connection);
+    pthread_mutex_unlock(&worker->lock);
+
+    if (!connection)
+        return;
+    for (size_t i = 0; i < ELEMENTSOF(worker->callback_ids); i++)
+        if (worker->callback_ids[i] >= 0)
+            virConnectDomainEventDeregisterAny(connection, worker->callback_ids[i]);
+    virConnectUnregisterCloseCallback(connection, on_close);
+    virConnectClose(connection);
+}
+
+static int reconnect(VirtWorker *worker, Error *error) {
+    disconnect(worker);
+
+    virConnectPtr connection = virConnectOpen(worker->uri);
+    if (!connection)
+        return virt_failure(NULL, error);
+    pthread_mutex_lock(&worker->lock);
+    worker->connection = connection;
+    pthread_mutex_unlock(&worker->lock);
+
+    worker->callback_ids[0] =
+        virConnectDomainEventRegisterAny(connection, NULL, VIR_DOMAIN_EVENT_ID_LIFECYCLE,
+                                         VIR_DOMAIN_EVENT_CALLBACK(on_lifecycle), worker, NULL);
+    worker->callback_ids[1] =
+        virConnectDomainEventRegisterAny(connection, NULL, VIR_DOMAIN_EVENT_ID_METADATA_CHANGE,
+                                         VIR_DOMAIN_EVENT_CALLBACK(on_metadata), worker, NULL);
+    if (worker->callback_ids[0] < 0 || worker->callback_ids[1] < 0 ||
+        virConnectRegisterCloseCallback(connection, on_close, worker, NULL) < 0 ||
+        virConnectSetKeepAlive(connection, KEEPALIVE_INTERVAL_SEC, KEEPALIVE_MISSES) < 0) {
+        int r = virt_failure(NULL, error);
+
+        disconnect(worker);
+        return r;
+    }
+    return 0;
+}
+
+static void run_call(VirtWorker *worker, VirtCall *call) {
+    if (call->verb == VIRT_CONNECT) {
+        call->result = reconnect(worker, &call->error);
+        return;
+    }
+
+    pthread_mutex_lock(&worker->lock);
+    virConnectPtr connection = worker->connection;
+    if (connection)
+        virConnectRef(connection); /* only counts */
+    pthread_mutex_unlock(&worker->lock);
+
+    virt_call_run(call, connection);
+    if (connection)
+        virConnectClose(connection);
+}
+
+static bool is_slow(const VirtCall *call) {
+    return call->verb == VIRT_START_PAUSED || call->verb == VIRT_DESTROY;
+}
+
+static VirtCall *take_call(VirtWorker *worker) {
+    VirtCall *call;
+
+    TAILQ_FOREACH (call, &worker->waiting, link)
+        if (!is_slow(call) || worker->slow_calls < SLOW_CALLS_MAX) {
+            TAILQ_REMOVE(&worker->waiting, call, link);
+            worker->slow_calls += is_slow(call);
+            return call;
+        }
+    return NULL;
+}
+
+static void *call_thread(void *userdata) {
+    VirtWorker *worker = userdata;
+
+    pthread_mutex_lock(&worker->lock);
+    while (!worker->stopping) {
+        VirtCall *call = take_call(worker);
+
+        if (!call) {
+            pthread_cond_wait(&worker->work_available, &worker->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&worker->lock);
+        run_call(worker, call);
+        pthread_mutex_lock(&worker->lock);
+
+        worker->slow_calls -= is_slow(call);
+        TAILQ_INSERT_TAIL(&worker->finished, call, link);
+        pthread_cond_broadcast(&worker->work_available);
+        ev_async_send(worker->loop, &worker->wakeup);
+    }
+    pthread_mutex_unlock(&worker->lock);
+    return NULL;
+}
+
+static void *event_thread(void *userdata) {
+    VirtWorker *worker = userdata;
+
+    while (!worker->events_stopping)
+        virEventRunDefaultImpl();
+    return NULL;
+}
+
+static void on_wakeup(_unused_ struct ev_loop *loop, ev_async *watcher, _unused_ int events) {
+    VirtWorker *worker = watcher->data;
+    CallQueue finished = TAILQ_HEAD_INITIALIZER(finished);
+
+    pthread_mutex_lock(&worker->lock);
+    _cleanup_(string_list_done) StringList changed = worker->changed;
+    bool lost = worker->lost || changed.failed;
+    TAILQ_CONCAT(&finished, &worker->finished, link);
+    worker->changed = (StringList){0};
+    worker->lost = false;
+    pthread_mutex_unlock(&worker->lock);
+
+    /* Changes first, so that a result which they have overtaken is known to be old. */
+    FOREACH_STRING (text, &changed) {
+        Uuid uuid;
+
+        if (uuid_parse(*text, &uuid))
+            worker->listener.domain_changed(worker->listener.userdata, &uuid);
+    }
+    for (VirtCall *call = TAILQ_FIRST(&finished), *next; call; call = next) {
+        next = TAILQ_NEXT(call, link);
+        call->done(call);
+        virt_call_free(call);
+    }
+    if (lost)
+        worker->listener.connection_lost(worker->listener.userdata);
+}
+
+void virt_worker_submit(VirtWorker *worker, VirtCall *call) {
+    pthread_mutex_lock(&worker->lock);
+    TAILQ_INSERT_TAIL(&worker->waiting, call, link);
+    pthread_cond_signal(&worker->work_available);
+    pthread_mutex_unlock(&worker->lock);
+}
+
+/* Errors are reported through results, not printed by libvirt. */
+static void ignore_error(_unused_ void *userdata, _unused_ virErrorPtr error) {
+}
+
+static int start_threads(VirtWorker *worker) {
+    sigset_t all, before;
+
+    /* Signals are the loop's. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    int r = -pthread_create(&worker->event_thread, NULL, event_thread, worker);
+    worker->has_event_thread = r == 0;
+    while (r == 0 && worker->n_call_threads < CALL_THREADS) {
+        r = -pthread_create(&worker->call_threads[worker->n_call_threads], NULL, call_thread, worker);
+        worker->n_call_threads += r == 0;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return r;
+}
+
+int virt_worker_new(struct ev_loop *loop, const char *uri, VirtListener listener, VirtWorker **ret,
+                    Error *error) {
+    virSetErrorFunc(NULL, ignore_error);
+    if (virInitialize() < 0 || virEventRegisterDefaultImpl() < 0)
+        return virt_failure(NULL, error);
+
+    VirtWorker *worker = malloc(sizeof(VirtWorker));
+    if (!worker)
+        return -ENOMEM;
+    *worker = (VirtWorker){
+        .loop = loop,
+        .uri = uri,
+        .listener = listener,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .work_available = PTHREAD_COND_INITIALIZER,
+        .waiting = TAILQ_HEAD_INITIALIZER(worker->waiting),
+        .finished = TAILQ_HEAD_INITIALIZER(worker->finished),
+    };
+    ev_async_init(&worker->wakeup, on_wakeup);
+    ev_set_priority(&worker->wakeup, 1);
+    worker->wakeup.data = worker;
+    ev_async_start(loop, &worker->wakeup);
+    *ret = worker;
+
+    int r = start_threads(worker);
+    return r < 0 ? fault(error, r, "cannot start the libvirt worker") : 0;
+}
+
+static void on_stop_timer(int timer, _unused_ void *userdata) {
+    virEventRemoveTimeout(timer);
+}
+
+/* Even closing a connection can block, so it too gets a thread that may be left behind. */
+static void *closing_thread(void *userdata) {
+    VirtWorker *worker = userdata;
+
+    for (size_t i = 0; i < worker->n_call_threads; i++)
+        pthread_join(worker->call_threads[i], NULL);
+    disconnect(worker);
+    worker->events_stopping = true;
+    virEventAddTimeout(0, on_stop_timer, NULL, NULL);
+    if (worker->has_event_thread)
+        pthread_join(worker->event_thread, NULL);
+    return NULL;
+}
+
+bool virt_worker_stop(VirtWorker *worker) {
+    struct timespec deadline;
+    pthread_t closer;
+
+    if (!worker)
+        return true;
+    pthread_mutex_lock(&worker->lock);
+    worker->stopping = true;
+    pthread_cond_broadcast(&worker->work_available);
+    pthread_mutex_unlock(&worker->lock);
+
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += STOP_PATIENCE_SEC;
+    if (pthread_create(&closer, NULL, closing_thread, worker) != 0 ||
+        pthread_timedjoin_np(closer, NULL, &deadline) != 0)
+        return false;
+
+    TAILQ_CONCAT(&worker->finished, &worker->waiting, link);
+    for (VirtCall *call = TAILQ_FIRST(&worker->finished), *next; call; call = next) {
+        next = TAILQ_NEXT(call, link);
+        virt_call_free(call);
+    }
+    ev_async_stop(worker->loop, &worker->wakeup);
+    string_list_done(&worker->changed);
+    free(worker);
+    return true;
+}
