@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "cli/arguments.h"
+
+#include <getopt.h>
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+
+static const struct {
+    const char *name;
+    const char *value;
+    const char *help;
+} options[_OPTION_MAX] = {
+    [REQUEST_TENANT] = {"tenant", "NAME", "Whose guest it is (default: default)"},
+    [REQUEST_L1] = {"l1", "TRUST", "untrusted (default) or trusted"},
+    [REQUEST_MECHANISM] = {"mechanism", "WHICH", "auto (default), virtualization or passthrough"},
+    [REQUEST_VARIANT] = {"variant", "WHICH", "auto (default: the strongest), sev, sev-es or sev-snp"},
+    [REQUEST_MIN_VARIANT] = {"min-variant", "WHICH", "sev (default), sev-es or sev-snp"},
+    [REQUEST_ATTESTATION] = {"attestation", "KIND", "none (default), software or hardware"},
+    [REQUEST_INTROSPECTION] = {"introspection", "yes|no",
+                               "Whether L1 must be able to read the guest (default: no)"},
+    [OPTION_HOST_FACTS] = {"host-facts", "FILE", "Work alone, for an empty host with these facts"},
+    [OPTION_POLICY] = {"policy", "FILE", "With --host-facts: this policy instead of the system's"},
+    [OPTION_SETTINGS] = {"settings", "FILE", "With --host-facts: these settings instead of the system's"},
+    [OPTION_REHEARSE] = {"rehearse", NULL, "With --host-facts: leave encryption out, as a sandbox does"},
+    [OPTION_FORCE] = {"force", NULL, "Cut the guest's power if it is running"},
+    [OPTION_TIMEOUT] = {"timeout", "SECONDS", "How long to wait for the guest (default: 60; 0: do not wait)"},
+    [OPTION_JSON] = {"json", NULL, "Print the result, or the error, as JSON"},
+    [OPTION_HELP] = {"help", NULL, "Show this help"},
+    [OPTION_VERSION] = {"version", NULL, "Show the version"},
+};
+
+/* Above every character, so that getopt's own answers stay apart. */
+#define OPTION_CODE_BASE 256
+
+static int refuse_option(const char *written, Error *error) {
+    const char *names[_OPTION_MAX + 1] = {0};
+    _cleanup_free_ char *name = strdup(written + strspn(written, "-"));
+
+    if (!name)
+        return -ENOMEM;
+    for (Option option = 0; option < _OPTION_MAX; option++)
+        names[option] = options[option].name;
+    *strchrnul(name, '=') = '\0';
+
+    WordHint hint = word_hint(names, name);
+    return refuse(error, REFUSAL_INVALID, "unknown option \"%.80s\"; %s", written,
+                  startswith(hint.text, "did") ? hint.text : "see 'nsevctl --help'");
+}
+
+int arguments_parse(int argc, char *argv[], Arguments *ret, Error *error) {
+    struct option known[_OPTION_MAX + 1] = {0};
+    int result = 0;
+
+    for (Option option = 0; option < _OPTION_MAX; option++)
+        known[option] =
+            (struct option){options[option].name, options[option].value ? required_argument : no_argument,
+                            NULL, OPTION_CODE_BASE + (int)option};
+
+    *ret = (Arguments){0};
+    for (int code; (code = getopt_long(argc, argv, ":h", known, NULL)) != -1;)
+        if (code == 'h')
+            ret->options[OPTION_HELP] = "";
+        else if (code == ':')
+            keep_first(&result, refuse(error, REFUSAL_INVALID, "%s needs a value", argv[optind - 1]));
+        else if (code < OPTION_CODE_BASE && optopt > 0 && optopt < OPTION_CODE_BASE)
+            keep_first(&result, refuse(error, REFUSAL_INVALID, "unknown option \"-%c\"; see 'nsevctl --help'",
+                                       optopt));
+        else if (code < OPTION_CODE_BASE)
+            keep_first(&result, refuse_option(argv[optind - 1], error));
+        else
+            ret->options[code - OPTION_CODE_BASE] = optarg ? optarg : "";
+
+    ret->operands = argv + optind;
+    ret->n_operands = (size_t)(argc - optind);
+    return result;
+}
+
+int arguments_check(const Arguments *arguments, const char *command, OptionSet allowed, Error *error) {
+    int result = 0;
+
+    for (Option option = 0; option < _OPTION_MAX; option++)
+        if (arguments->options[option] && !(allowed & OPTION_BIT(option)))
+            result = refuse(error, REFUSAL_INVALID, "'%s' takes no --%s; see 'nsevctl %s --help'", command,
+                            options[option].name, command);
+    return result;
+}
+
+int arguments_get_number(const Arguments *arguments, Option option, uint64_t max, uint64_t *value,
+                         Error *error) {
+    const char *text = arguments->options[option];
+
+    if (text && (!text_to_uint64(text, 10, value) || *value > max))
+        return refuse(error, REFUSAL_INVALID, "--%s takes a whole number up to %" PRIu64 ", not \"%.40s\"",
+                      options[option].name, max, text);
+    return 0;
+}
+
+RequestOptions arguments_request(const Arguments *arguments) {
+    RequestOptions request;
+
+    memcpy(request.values, arguments->options, sizeof(request.values));
+    return request;
+}
+
+void options_print_help(OptionSet shown) {
+    for (Option option = 0; option < _OPTION_MAX; option++)
+        if (shown & OPTION_BIT(option))
+            printf("  --%s %-*s %s\n", options[option].name, (int)(22 - strlen(options[option].name)),
+                   options[option].value ? options[option].value : "", options[option].help);
+}

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include <stdio.h>
+
+#include "lib/domain/request.h"
+
+typedef enum Option {
+    /* The first _REQUEST_FIELD_MAX options are the RequestFields. */
+    OPTION_HOST_FACTS = _REQUEST_FIELD_MAX,
+    OPTION_POLICY,
+    OPTION_SETTINGS,
+    OPTION_REHEARSE,
+    OPTION_FORCE,
+    OPTION_TIMEOUT,
+    OPTION_JSON,
+    OPTION_HELP,
+    OPTION_VERSION,
+    _OPTION_MAX,
+} Option;
+
+typedef uint64_t OptionSet;
+
+#define OPTION_BIT(option) (UINT64_C(1) << (option))
+#define OPTIONS_REQUEST (OPTION_BIT(_REQUEST_FIELD_MAX) - 1)
+#define OPTIONS_COMMON (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_HELP))
+
+typedef struct Arguments {
+    const char *options[_OPTION_MAX]; /* NULL if not given; "" for a flag that is */
+    char **operands;
+    size_t n_operands;
+} Arguments;
+
+/* Options may stand anywhere. Whatever could be read is filled in, even on failure. */
+int arguments_parse(int argc, char *argv[], Arguments *ret, Error *error);
+int arguments_check(const Arguments *arguments, const char *command, OptionSet allowed, Error *error);
+/* Leaves `value` alone if the option was not given. */
+int arguments_get_number(const Arguments *arguments, Option option, uint64_t max, uint64_t *value,
+                         Error *error);
+RequestOptions arguments_request(const Arguments *arguments);
+
+void options_print_help(OptionSet options);

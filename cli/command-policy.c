@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "cli/commands.h"
+#include "cli/describe.h"
+#include "policy/load.h"
+
+int command_policy_check(const Arguments *arguments, json_t **ret, Error *error) {
+    _cleanup_(policy_done) Policy policy = {0};
+
+    int r = policy_load(arguments->operands[0], &policy, error);
+    if (r != 0)
+        return r;
+    *ret = policy_to_json(&policy);
+    return json_object_set_new(*ret, "valid", json_true()) < 0 ? -ENOMEM : 0;
+}
+
+static void add_joined(Table *table, const StringList *items, const char *separator, const char *if_none) {
+    _cleanup_free_ char *text = string_list_join(items, separator);
+
+    table->failed |= !text || items->failed;
+    table_add_plain(table, "%s", isempty(text) ? if_none : text);
+}
+
+static void add_rule(Table *table, json_t *rule) {
+    _cleanup_(string_list_done) StringList mechanisms = {0}, quota = {0};
+    const char *key;
+    json_t *value;
+    size_t i;
+
+    json_array_foreach (json_object_get(rule, "mechanisms"), i, value)
+        string_list_add(&mechanisms, json_string_value(value));
+    json_object_foreach (json_object_get(rule, "quota"), key, value)
+        string_list_addf(&quota, "%s %" JSON_INTEGER_FORMAT, key, json_integer_value(value));
+
+    table_add_plain(table, "%s", member_text(rule, "name"));
+    table_add_plain(table, "%s", member_text(json_object_get(rule, "match"), "tenant"));
+    add_joined(table, &mechanisms, ", then ", "none: refused");
+    table_add_plain(table, "%s", member_text(rule, "min_variant"));
+    if (member_is_true(rule, "allow_debug"))
+        table_add(table, STYLE_WARNING, "allowed");
+    else
+        table_add_plain(table, "no");
+    add_joined(table, &quota, ", ", "none");
+}
+
+void print_policy(json_t *result) {
+    _cleanup_table_ Table table = {.alignment = "llllll"};
+    json_t *rule;
+    size_t i;
+
+    table_add_headings(&table, "RULE", "TENANTS", "MECHANISMS", "AT LEAST", "DEBUG", "QUOTA FOR EACH TENANT",
+                       NULL);
+    json_array_foreach (json_object_get(result, "rules"), i, rule)
+        add_rule(&table, rule);
+
+    puts("The policy is valid.\n");
+    table_print(&table);
+    printf("\nPassthrough is for %s at a time.\nSEV guests that are not nsev's are %s.\n",
+           streq(member_text(result, "passthrough_tenants"), "many") ? "many tenants" : "one tenant",
+           streq(member_text(result, "unmanaged"), "refuse") ? "refused" : "counted, and left alone");
+    print_remarks(result);
+}

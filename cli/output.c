@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "cli/output.h"
+
+#include <inttypes.h>
+#include <langinfo.h>
+
+#include "lib/base/text.h"
+
+const char *style(FILE *stream, Style which) {
+    static const char *const sequences[] = {
+        [STYLE_PLAIN] = "\033[0m",    [STYLE_HEADING] = "\033[1m", [STYLE_GOOD] = "\033[32m",
+        [STYLE_WARNING] = "\033[33m", [STYLE_BAD] = "\033[1;31m",
+    };
+
+    if (!isatty(fileno(stream)) || !isempty(getenv("NO_COLOR")) || streq_ptr(getenv("TERM"), "dumb"))
+        return "";
+    return sequences[which];
+}
+
+bool terminal_is_utf8(void) {
+    return streq(nl_langinfo(CODESET), "UTF-8");
+}
+
+void print_json(json_t *value) {
+    json_dumpf(value, stdout, JSON_INDENT(2));
+    putchar('\n');
+}
+
+void print_lines(FILE *stream, Style which, const char *prefix, json_t *lines) {
+    json_t *line;
+    size_t i;
+
+    /* Keeps the two streams in order when both go to one pipe. */
+    fflush(stdout);
+    json_array_foreach (lines, i, line) {
+        _cleanup_free_ char *text = json_is_string(line) ? text_escape(json_string_value(line)) : NULL;
+
+        fprintf(stream, "%s%s%s%s\n", style(stream, which), prefix, style(stream, STYLE_PLAIN),
+                text ? text : "?");
+    }
+}
+
+SizeText format_kib(uint64_t kib) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
+    uint64_t scale = 1;
+    size_t unit = 0;
+    SizeText size;
+
+    for (; unit + 1 < ELEMENTSOF(units) && kib / scale >= 1024; unit++)
+        scale *= 1024;
+    if (kib % scale == 0)
+        snprintf(size.text, sizeof(size.text), "%" PRIu64 " %s", kib / scale, units[unit]);
+    else
+        snprintf(size.text, sizeof(size.text), "%.1f %s", (double)kib / (double)scale, units[unit]);
+    return size;
+}
