@@ -6,7 +6,7 @@
 #include "lib/domain/request.h"
 
 typedef enum Option {
-    /* The first _REQUEST_FIELD_MAX options are the RequestFields. */
+    _OPTION_FIRST_REQUEST_FIELD, /* and the other RequestFields after it */
     OPTION_HOST_FACTS = _REQUEST_FIELD_MAX,
     OPTION_POLICY,
     OPTION_SETTINGS,
@@ -39,4 +39,4 @@ int arguments_get_number(const Arguments *arguments, Option option, uint64_t max
                          Error *error);
 RequestOptions arguments_request(const Arguments *arguments);
 
-void options_print_help(OptionSet options);
+void options_print_help(OptionSet shown);

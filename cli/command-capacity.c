@@ -9,7 +9,7 @@
 #define BAR_WIDTH 20
 #define MAP_WIDTH 48
 
-int command_capacity(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
+static int command_capacity(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
     json_t *pool;
     size_t i;
 
@@ -82,7 +82,9 @@ static char guest_letter(StringList *guests, const char *name) {
     if (guests->count == strlen(letters))
         return '#';
     string_list_add(guests, name);
-    return guests->failed ? '#' : letters[guests->count - 1];
+    if (guests->failed)
+        return '#';
+    return letters[guests->count - 1];
 }
 
 static void add_window(Table *table, json_t *window, json_t *ranges, StringList *guests) {
@@ -126,7 +128,7 @@ static void print_windows(json_t *windows, json_t *ranges) {
     table_print(&legend);
 }
 
-void print_capacity(json_t *result) {
+static void print_capacity(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "lrrllrl"};
     json_t *pools = json_object_get(result, "pools"), *windows = json_object_get(result, "windows"), *pool;
     size_t i;
@@ -149,3 +151,9 @@ void print_capacity(json_t *result) {
         print_windows(windows, json_object_get(result, "ranges"));
     print_remarks(result);
 }
+
+const Command capacity_commands[] = {
+    {"capacity", NULL, "Show each pool's use, and a map of the address windows", 0, command_capacity,
+     print_capacity},
+    {0},
+};

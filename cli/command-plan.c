@@ -55,18 +55,21 @@ static int judge(const Arguments *arguments, bool render, json_t **ret, Error *e
     return result_from_error_name(member_text(*ret, "error"));
 }
 
-int command_plan(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_plan(const Arguments *arguments, json_t **ret, Error *error) {
     return judge(arguments, false, ret, error);
 }
 
-int command_render(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_render(const Arguments *arguments, json_t **ret, Error *error) {
     return judge(arguments, true, ret, error);
 }
 
-void print_plan(json_t *result) {
+static void print_plan(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "ll"};
     const char *pool;
     json_t *amount;
+
+    if (!member_is_true(result, "admitted"))
+        return;
 
     table_add_field(&table, "Guest", "%s would be admitted", member_text(result, "name"));
     add_placement_fields(&table, result);
@@ -86,7 +89,19 @@ void print_plan(json_t *result) {
     print_lines(stderr, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));
 }
 
-void print_rendering(json_t *result) {
+static void print_rendering(json_t *result) {
     fputs(member_text(result, "xml"), stdout);
     print_remarks(result);
 }
+
+#define OPTIONS_ALONE                                                                          \
+    (OPTION_BIT(OPTION_HOST_FACTS) | OPTION_BIT(OPTION_POLICY) | OPTION_BIT(OPTION_SETTINGS) | \
+     OPTION_BIT(OPTION_REHEARSE))
+
+const Command plan_commands[] = {
+    {"plan", "FILE", "Say what a domain would get now, and why, changing nothing",
+     OPTIONS_REQUEST | OPTIONS_ALONE, command_plan, print_plan},
+    {"render", "FILE", "Print the XML that libvirt would run for a domain", OPTIONS_REQUEST | OPTIONS_ALONE,
+     command_render, print_rendering},
+    {0},
+};

@@ -4,7 +4,7 @@
 #include "cli/describe.h"
 #include "policy/load.h"
 
-int command_policy_check(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_policy_check(const Arguments *arguments, json_t **ret, Error *error) {
     _cleanup_(policy_done) Policy policy = {0};
 
     int r = policy_load(arguments->operands[0], &policy, error);
@@ -43,7 +43,7 @@ static void add_rule(Table *table, json_t *rule) {
     add_joined(table, &quota, ", ", "none");
 }
 
-void print_policy(json_t *result) {
+static void print_policy(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "llllll"};
     json_t *rule;
     size_t i;
@@ -60,3 +60,8 @@ void print_policy(json_t *result) {
            streq(member_text(result, "unmanaged"), "refuse") ? "refused" : "counted, and left alone");
     print_remarks(result);
 }
+
+const Command policy_commands[] = {
+    {"policy check", "FILE", "Check a policy file and show its rules", 0, command_policy_check, print_policy},
+    {0},
+};

@@ -6,15 +6,15 @@
 #include "cli/commands.h"
 #include "cli/describe.h"
 
-int command_list(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
+static int command_list(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
     return client_call(CALL_QUERY, "List", ret, error, "");
 }
 
-int command_show(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_show(const Arguments *arguments, json_t **ret, Error *error) {
     return client_call(CALL_QUERY, "Show", ret, error, "s", arguments->operands[0]);
 }
 
-void print_list(json_t *result) {
+static void print_list(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "lllllrrll"};
     json_t *guests = json_object_get(result, "guests"), *guest;
     size_t i;
@@ -45,7 +45,7 @@ void print_list(json_t *result) {
     print_remarks(result);
 }
 
-void print_guest(json_t *result) {
+static void print_guest(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "ll"};
 
     table_add_field(&table, "Guest", "%s", member_text(result, "name"));
@@ -58,3 +58,10 @@ void print_guest(json_t *result) {
     print_protection(result);
     print_remarks(result);
 }
+
+const Command status_commands[] = {
+    {"list", NULL, "List the guests", 0, command_list, print_list},
+    {"show", "GUEST", "Say what a guest is protected from, and how that is known", 0, command_show,
+     print_guest},
+    {0},
+};

@@ -6,35 +6,23 @@
 
 /*
  * A command runs to a JSON result, which --json prints as it is and its printer shows to people. A command
- * may give a result along with a refusal.
+ * may give a result along with a refusal; that is shown too.
  */
 typedef int (*CommandRun)(const Arguments *arguments, json_t **ret, Error *error);
 typedef void (*CommandPrint)(json_t *result);
 
-/* command-plan.c */
-int command_plan(const Arguments *arguments, json_t **ret, Error *error);
-int command_render(const Arguments *arguments, json_t **ret, Error *error);
-void print_plan(json_t *result);
-void print_rendering(json_t *result);
+typedef struct Command {
+    const char *name;    /* one word or two */
+    const char *operand; /* NULL for none; in [brackets] if it may be left out */
+    const char *summary;
+    OptionSet options;
+    CommandRun run;
+    CommandPrint print;
+} Command;
 
-/* command-guest.c */
-int command_define(const Arguments *arguments, json_t **ret, Error *error);
-int command_create(const Arguments *arguments, json_t **ret, Error *error);
-int command_start(const Arguments *arguments, json_t **ret, Error *error);
-int command_stop(const Arguments *arguments, json_t **ret, Error *error);
-int command_delete(const Arguments *arguments, json_t **ret, Error *error);
-void print_outcome(json_t *result);
-
-/* command-status.c */
-int command_list(const Arguments *arguments, json_t **ret, Error *error);
-int command_show(const Arguments *arguments, json_t **ret, Error *error);
-void print_list(json_t *result);
-void print_guest(json_t *result);
-
-/* command-capacity.c */
-int command_capacity(const Arguments *arguments, json_t **ret, Error *error);
-void print_capacity(json_t *result);
-
-/* command-policy.c */
-int command_policy_check(const Arguments *arguments, json_t **ret, Error *error);
-void print_policy(json_t *result);
+/* Each command-GROUP.c has a table, which ends with a zeroed entry. */
+extern const Command plan_commands[];
+extern const Command guest_commands[];
+extern const Command status_commands[];
+extern const Command capacity_commands[];
+extern const Command policy_commands[];

@@ -6,47 +6,21 @@
 #include "cli/output.h"
 #include "lib/base/text.h"
 
-typedef struct Command {
-    const char *name; /* one word or two */
-    const char *operand;
-    const char *summary;
-    OptionSet options;
-    CommandRun run;
-    CommandPrint print;
-} Command;
+static const Command *const groups[] = {plan_commands,     guest_commands,  status_commands,
+                                        capacity_commands, policy_commands, NULL};
 
-#define OPTIONS_ALONE                                                                          \
-    (OPTION_BIT(OPTION_HOST_FACTS) | OPTION_BIT(OPTION_POLICY) | OPTION_BIT(OPTION_SETTINGS) | \
-     OPTION_BIT(OPTION_REHEARSE))
+#define COMMANDS_MAX 64
 
-static const Command commands[] = {
-    {"plan", "FILE", "Say what a domain would get now, and why, changing nothing",
-     OPTIONS_REQUEST | OPTIONS_ALONE, command_plan, print_plan},
-    {"render", "FILE", "Print the XML that libvirt would run for a domain", OPTIONS_REQUEST | OPTIONS_ALONE,
-     command_render, print_rendering},
-    {"define", "FILE", "Render a domain and define it in libvirt", OPTIONS_REQUEST, command_define,
-     print_outcome},
-    {"create", "FILE", "Define a domain and start it; a new one that cannot start is not kept",
-     OPTIONS_REQUEST, command_create, print_outcome},
-    {"start", "GUEST", "Render a guest again and start it", 0, command_start, print_outcome},
-    {"stop", "GUEST", "Shut a guest down and free what it holds",
-     OPTION_BIT(OPTION_FORCE) | OPTION_BIT(OPTION_TIMEOUT), command_stop, print_outcome},
-    {"delete", "GUEST", "Remove a guest's definition; its disks stay", OPTION_BIT(OPTION_FORCE),
-     command_delete, print_outcome},
-    {"list", NULL, "List the guests", 0, command_list, print_list},
-    {"show", "GUEST", "Say what a guest is protected from, and how that is known", 0, command_show,
-     print_guest},
-    {"capacity", NULL, "Show each pool's use, and a map of the address windows", 0, command_capacity,
-     print_capacity},
-    {"policy check", "FILE", "Check a policy file and show its rules", 0, command_policy_check, print_policy},
-};
+#define FOREACH_COMMAND(command)                                   \
+    for (const Command *const *_group = groups; *_group; _group++) \
+        for (const Command *command = *_group; (command)->name; (command)++)
 
 static const char operand_help[] = "FILE may be - for standard input. GUEST is a name or a UUID.\n";
 
 static void print_help(void) {
     printf("usage: nsevctl COMMAND [OPTION...]\n\nRuns encrypted guests through nsevd and libvirt.\n\n");
-    for (const Command *command = commands; command < commands + ELEMENTSOF(commands); command++)
-        printf("  %s %-*s %s\n", command->name, (int)(19 - strlen(command->name)),
+    FOREACH_COMMAND (command)
+        printf("  %s %-*s %s\n", command->name, (int)(23 - strlen(command->name)),
                command->operand ? command->operand : "", command->summary);
     printf("\n%s'nsevctl COMMAND --help' lists a command's options; every command takes --json.\n\n"
            "Exit codes: 0 done, 1 fault, 2 bad usage or malformed input, 3 refused, 4 no capacity or quota,\n"
@@ -61,33 +35,38 @@ static void print_command_help(const Command *command) {
 }
 
 /* Takes the command's words off the operands. */
-static int find_command(Arguments *arguments, const Command **ret, Error *error) {
-    const char *names[ELEMENTSOF(commands) + 1] = {0}, *first = arguments->operands[0];
+static const Command *find_command(Arguments *arguments, Error *error) {
+    const char *names[COMMANDS_MAX + 1] = {0}, *first = arguments->operands[0];
+    size_t n_names = 0;
 
-    for (size_t i = 0; i < ELEMENTSOF(commands); i++) {
-        const char *rest = startswith(commands[i].name, first);
+    if (!first) {
+        error_add(error, "no command was given; see 'nsevctl --help'");
+        return NULL;
+    }
+    FOREACH_COMMAND (command) {
+        const char *rest = startswith(command->name, first);
         size_t n_words = rest && *rest == ' ' ? 2 : 1;
 
-        names[i] = commands[i].name;
+        if (n_names < COMMANDS_MAX)
+            names[n_names++] = command->name;
         if (!rest || (n_words == 1 && *rest) ||
             (n_words == 2 && !streq_ptr(arguments->operands[1], rest + 1)))
             continue;
         arguments->operands += n_words;
         arguments->n_operands -= n_words;
-        *ret = &commands[i];
-        return 0;
+        return command;
     }
-    return refuse(error, REFUSAL_INVALID, "unknown command \"%.80s\"; %s", first,
-                  word_hint(names, first).text);
+    error_add(error, "unknown command \"%.80s\"; %s", first, word_hint(names, first).text);
+    return NULL;
 }
 
 static int run_command(const Command *command, const Arguments *arguments, json_t **ret, Error *error) {
-    int r = arguments_check(arguments, command->name, command->options | OPTIONS_COMMON, error);
+    size_t most = command->operand != NULL, least = most && command->operand[0] != '[';
 
-    if (r == 0 && arguments->n_operands != (command->operand != NULL))
+    int r = arguments_check(arguments, command->name, command->options | OPTIONS_COMMON, error);
+    if (r == 0 && (arguments->n_operands < least || arguments->n_operands > most))
         r = refuse(error, REFUSAL_INVALID, "'%s' takes %s%s; see 'nsevctl %s --help'", command->name,
-                   command->operand ? "one " : "no arguments", command->operand ? command->operand : "",
-                   command->name);
+                   most ? "one " : "no arguments", most ? command->operand : "", command->name);
     return r != 0 ? r : command->run(arguments, ret, error);
 }
 
@@ -96,6 +75,7 @@ static void report_failure(int r, const Error *error, const Command *command, js
     _cleanup_free_ char *text = error_text(error, r, "\n  - ");
     bool judges = command && (command->options & OPTIONS_REQUEST);
 
+    fflush(stdout);
     fprintf(stderr, "%snsevctl:%s %s%s\n", style(stderr, STYLE_BAD), style(stderr, STYLE_PLAIN),
             error->reasons.count > 1 ? (r > 0 ? "refused:\n  - " : "failed:\n  - ") : "",
             text ? text : "out of memory");
@@ -113,33 +93,28 @@ static int run(int argc, char *argv[]) {
     Arguments arguments;
 
     int r = arguments_parse(argc, argv, &arguments, &error);
-    if (r == 0 && arguments.options[OPTION_VERSION]) {
+    if (r == 0)
+        command = find_command(&arguments, &error);
+
+    if (arguments.options[OPTION_VERSION]) {
         puts("nsevctl " PACKAGE_VERSION);
         return 0;
     }
-    if (r == 0 && (arguments.n_operands > 0 ? streq(arguments.operands[0], "help")
-                                            : !!arguments.options[OPTION_HELP])) {
-        print_help();
+    if (arguments.options[OPTION_HELP] || (!command && streq_ptr(arguments.operands[0], "help"))) {
+        if (command)
+            print_command_help(command);
+        else
+            print_help();
         return 0;
     }
 
-    if (r == 0 && arguments.n_operands == 0)
-        r = refuse(&error, REFUSAL_INVALID, "no command was given; see 'nsevctl --help'");
-    if (r == 0)
-        r = find_command(&arguments, &command, &error);
-    if (arguments.options[OPTION_HELP] && arguments.n_operands + (command != NULL) > 0) {
-        command ? print_command_help(command) : print_help();
-        return 0;
-    }
-    if (r == 0)
-        r = run_command(command, &arguments, &result, &error);
-
+    r = command ? run_command(command, &arguments, &result, &error) : REFUSAL_INVALID;
+    if (result && !arguments.options[OPTION_JSON] && command)
+        command->print(result);
     if (r != 0)
         report_failure(r, &error, command, &result);
     if (arguments.options[OPTION_JSON])
         print_json(result);
-    else if (r == 0)
-        command->print(result);
     return r;
 }
 

@@ -46,7 +46,7 @@ static void connection_free(Connection *connection) {
 
 /* An answer is far smaller than the socket's buffer, so sending never has to wait. */
 static void answer(Connection *connection, int r, const Error *error) {
-    char verdict = r == 0 ? HOOK_VERDICT_ALLOW : r > 0 ? HOOK_VERDICT_VETO : HOOK_VERDICT_FAULT;
+    char verdict = (char)(r == 0 ? HOOK_VERDICT_ALLOW : r > 0 ? HOOK_VERDICT_VETO : HOOK_VERDICT_FAULT);
     _cleanup_free_ char *reasons = r != 0 ? error_text(error, r, "\n  - ") : NULL;
     _cleanup_free_ char *text = NULL;
 

@@ -35,10 +35,10 @@ static long timeout_ms(void) {
 
 /* Waits after a call that failed. Returns 0 if it is worth making again. */
 static int retry(int fd, short events, int64_t deadline) {
-    int64_t left = deadline - now_ms();
-
     if (errno != EAGAIN && errno != EINTR)
         return errno > 0 ? -errno : -EIO;
+
+    int64_t left = deadline - now_ms();
     if (left <= 0)
         return -ETIMEDOUT;
     poll(&(struct pollfd){.fd = fd, .events = events}, 1, fd < 0 ? 10 : (int)left);

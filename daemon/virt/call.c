@@ -38,8 +38,13 @@ void virt_call_free(VirtCall *call) {
     free(call);
 }
 
-static int result_of(int code, const char *message) {
+static int result_of(int code, int origin, const char *message) {
     switch (code) {
+    case VIR_ERR_INTERNAL_ERROR:
+    case VIR_ERR_NO_SOURCE:
+    case VIR_ERR_NO_TARGET:
+        /* libvirt's XML parser has many errors from before it had codes for them. */
+        return origin == VIR_FROM_DOMAIN ? REFUSAL_INVALID : -EIO;
     case VIR_ERR_NO_DOMAIN:
         return REFUSAL_NOT_FOUND;
     case VIR_ERR_XML_ERROR:
@@ -63,14 +68,14 @@ static int result_of(int code, const char *message) {
 }
 
 int virt_failure(virConnectPtr connection, Error *error) {
-    int code = virGetLastErrorCode();
+    int code = virGetLastErrorCode(), origin = virGetLastErrorDomain();
     _cleanup_free_ char *message = strdup(virGetLastErrorMessage());
     char *rest = message;
 
     if (!message)
         return -ENOMEM;
 
-    int r = result_of(code, message);
+    int r = result_of(code, origin, message);
     /* QEMU's own errors follow on further lines, and the first is the one that matters. */
     for (const char *prefix = "libvirt: ", *line; (line = strsep(&rest, "\n")); prefix = "")
         if (*line)

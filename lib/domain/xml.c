@@ -77,7 +77,7 @@ static void on_element(void *context, const xmlChar *name, const xmlChar *prefix
 
     xmlSAX2StartElementNs(context, name, prefix, uri, n_namespaces, namespaces, n_attributes, n_defaulted,
                           attributes);
-    if (parser->node)
+    if (parser->node) /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never used as a pointer */
         parser->node->_private = (void *)(uintptr_t)xmlSAX2GetLineNumber(context);
 }
 

@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+
+nsevctl_SOURCES += \
+	cli/arguments.c cli/arguments.h \
+	cli/client.c cli/client.h \
+	cli/command-capacity.c \
+	cli/command-guest.c \
+	cli/command-plan.c \
+	cli/command-policy.c \
+	cli/command-status.c \
+	cli/commands.h \
+	cli/describe.c cli/describe.h \
+	cli/nsevctl.c \
+	cli/output.c cli/output.h \
+	cli/table.c cli/table.h

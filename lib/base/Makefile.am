@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+
+libnsev_a_SOURCES += \
+	lib/base/bus-json.c lib/base/bus-json.h \
+	lib/base/choice.c lib/base/choice.h \
+	lib/base/error.c lib/base/error.h \
+	lib/base/file.c lib/base/file.h \
+	lib/base/hook-protocol.h \
+	lib/base/input.c lib/base/input.h \
+	lib/base/json-file.c lib/base/json-file.h \
+	lib/base/macro.h \
+	lib/base/paths.h \
+	lib/base/string-list.c lib/base/string-list.h \
+	lib/base/text.c lib/base/text.h \
+	lib/base/uuid.c lib/base/uuid.h \
+	lib/base/xml-scan.c lib/base/xml-scan.h

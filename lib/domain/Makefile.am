@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+
+libnsev_a_SOURCES += \
+	lib/domain/domain.c lib/domain/domain.h \
+	lib/domain/findings.c lib/domain/findings.h \
+	lib/domain/fitness.c lib/domain/fitness.h \
+	lib/domain/launch-security.c lib/domain/launch-security.h \
+	lib/domain/metadata.c lib/domain/metadata.h \
+	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \
+	lib/domain/render.c lib/domain/render.h \
+	lib/domain/request.c lib/domain/request.h \
+	lib/domain/size.c lib/domain/size.h \
+	lib/domain/target.h \
+	lib/domain/xml.c lib/domain/xml.h

@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+
+libnsev_a_SOURCES += \
+	policy/admission.c policy/admission.h \
+	policy/decide.c policy/decide.h \
+	policy/load.c policy/load.h \
+	policy/placement.c policy/placement.h \
+	policy/protection.c policy/protection.h \
+	policy/rules.c policy/rules.h
