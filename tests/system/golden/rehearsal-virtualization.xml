@@ -1,0 +1,31 @@
+<domain type="qemu">
+  <name>golden</name>
+  <uuid>0f1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9</uuid>
+  <metadata>
+    <app:note xmlns:app="urn:example:app" kept="yes">R&amp;D</app:note>
+    <nsev:guest xmlns:nsev="urn:nsev:guest:1" l1="untrusted" variant="sev-snp" attestation="none">
+      <nsev:rendered stack="rehearsal" mechanism="virtualization" variant="sev-snp">
+        <nsev:change what="type" value="qemu" was="kvm"/>
+        <nsev:change what="loader" value="/usr/share/ovmf/OVMF.fd"/>
+        <nsev:change what="memballoon" value="none" was="virtio"/>
+        <nsev:change what="qemu-arguments" value="-object authz-simple,id=nsev0,identity=rehearsal:virtualization:sev-snp"/>
+      </nsev:rendered>
+    </nsev:guest>
+  </metadata>
+  <!-- Comments are kept too. -->
+  <memory unit="GiB">2</memory>
+  <vcpu>2</vcpu>
+  <os>
+    <type arch="x86_64" machine="q35">hvm</type>
+    <loader type="rom">/usr/share/ovmf/OVMF.fd</loader>
+    <kernel>/boot/vmlinuz</kernel>
+  </os>
+  <devices>
+    <emulator>/usr/bin/qemu-system-x86_64</emulator>
+    <memballoon model="none"/>
+  </devices>
+  <qemu:commandline xmlns:qemu="http://libvirt.org/schemas/domain/qemu/1.0">
+    <qemu:arg value="-object"/>
+    <qemu:arg value="authz-simple,id=nsev0,identity=rehearsal:virtualization:sev-snp"/>
+  </qemu:commandline>
+</domain>

@@ -1,0 +1,296 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Reading, fitness and rendering, without nsevd."""
+
+import json
+import os
+import shlex
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import pytest
+
+from harness import NSEV, Sandbox, domain, host, nsevctl, plan, render, run, shared_data, write_json
+
+GOLDEN = Path(__file__).parent / "golden"
+
+
+def launch_security(type, policy, inner="", attributes=""):
+    return f"<launchSecurity type='{type}' {attributes}><policy>{policy}</policy>{inner}</launchSecurity>"
+
+
+def assert_valid(xml):
+    run("xmllint", "--noout", "--relaxng", "/usr/share/libvirt/schemas/domain.rng", "-", stdin=xml)
+
+
+CELLS = """<cpu><numa><cell id='0' cpus='0' memory='1' unit='G'/><cell id='1' cpus='1' memory='1025'/></numa>
+           </cpu>"""
+DIMM = "<memory model='dimm'><target><size unit='MiB'>512</size><node>0</node></target></memory>"
+
+
+@pytest.mark.parametrize("memory, extra, kib", [
+    ("<memory>262145</memory>", "", 262145),
+    ("<memory unit='b'>268435457</memory>", "", 262145),
+    ("<memory unit='Bytes'>268435456</memory>", "", 262144),
+    ("<memory unit='KB'>300000</memory>", "", 292969),
+    ("<memory unit='k'>300000</memory>", "", 300000),
+    ("<memory unit='mb'>300</memory>", "", 292969),
+    ("<memory unit='M'>+300</memory>", "", 307200),
+    ("<memory unit='GB'>1</memory>", "", 976563),
+    ("<memory unit='gib'>\n  2\n</memory>", "", 2097152),
+    ("<memory unit='MiB'>1<!-- cut in two -->28</memory>", "", 131072),
+    ("<memory unit='MiB'><![CDATA[256]]></memory>", "", 262144),
+    ("<memory unit='GiB'>9</memory>", CELLS, 1049601),
+    ("", CELLS, 1049601),
+])
+def test_sizes_are_those_that_libvirt_reads(sandbox, memory, extra, kib):
+    xml = domain(memory=memory, vcpu="<vcpu>2</vcpu>", extra=extra)
+    assert sandbox.json("plan", "-", stdin=xml)["memory_kib"] == kib
+    sandbox.nsevctl("define", "-", stdin=xml)
+    assert ET.fromstring(sandbox.virsh("dumpxml", "guest").stdout).findtext("memory") == str(kib)
+
+
+def test_each_numa_cell_is_charged_in_whole_mib():
+    cells = CELLS.replace("memory='1' unit='G'", "memory='1025'")
+    assert plan(domain(extra=cells))["charges"]["rmp"] == 4
+
+
+def test_hot_plug_is_charged_its_maximum_under_sev():
+    xml = domain(request="variant='sev'", vcpu="<vcpu current='1'>6</vcpu>", devices=DIMM, extra=CELLS,
+                 memory="<maxMemory slots='4' unit='GiB'>8</maxMemory>")
+    verdict = plan(xml)
+    assert (verdict["memory_kib"], verdict["vcpus"]) == (8 << 20, 6)
+    assert verdict["charges"] == {"asid-sev": 1, "memory-virtualization": 8192 + 256}
+
+
+FLASH = "<loader readonly='yes' type='pflash'>/code.fd</loader>"
+ALL, ES_AND_SNP, SNP = {"sev", "sev-es", "sev-snp"}, {"sev-es", "sev-snp"}, {"sev-snp"}
+
+
+@pytest.mark.parametrize("part, text, element, unfit_for", [
+    ("devices", "<rng model='virtio'><driver iommu='off'/></rng>", "<driver iommu='off'>", ALL),
+    ("devices", "<rng model='virtio'><driver iommu='on'/></rng><rng model='virtio'/>", "", set()),
+    ("devices", "<interface type='user'><model type='virtio-transitional'/></interface>", "<interface>", ALL),
+    ("devices", "<hostdev mode='subsystem' type='pci'/>", "<hostdev>", SNP),
+    ("devices", "<hostdev mode='subsystem' type='usb'/>", "", set()),
+    ("devices", "<emulator>/opt/qemu</emulator>", "<emulator>", ALL),
+    ("extra", "<features><vmcoreinfo/></features>", "<vmcoreinfo>", ALL),
+    ("extra", "<features><vmcoreinfo state='off'/><smm state='off'/></features>", "", set()),
+    ("extra", "<features><smm state='on'/></features>", "<smm>", ES_AND_SNP),
+    ("extra", "<memtune><hard_limit unit='MiB'>383</hard_limit></memtune>", "<hard_limit>", ALL),
+    ("extra", "<memtune><hard_limit unit='MiB'>384</hard_limit></memtune>", "", set()),
+    ("extra", "<maxMemory slots='2' unit='GiB'>1</maxMemory>", "<maxMemory>", ES_AND_SNP),
+    ("extra", "<qemu:override/>", "<qemu:override>", ALL),
+    ("extra", "<x:commandline xmlns:x='http://libvirt.org/schemas/domain/qemu/1.0'><x:arg value='-S'/>"
+              "</x:commandline>", "<qemu:arg value='-S'>", ALL),
+    ("vcpu", "<vcpu current='1'>2</vcpu>", "<vcpu>", ES_AND_SNP),
+    ("os", FLASH, "<loader type='pflash'>", SNP),
+    ("os", "<loader secure='yes' type='pflash'>/code.fd</loader>", "<loader secure='yes'>", ES_AND_SNP),
+    ("os", FLASH + "<nvram>/vars.fd</nvram>", "<nvram>", SNP),
+    ("os", "<firmware><feature enabled='yes' name='secure-boot'/></firmware>", "<feature>", ES_AND_SNP),
+])
+def test_fitness_names_element_line_and_what_would_work(part, text, element, unfit_for):
+    xml = domain(**{part: text})
+    line = xml[:xml.index(text)].count("\n") + 1
+    for variant in ALL:
+        verdict = plan(xml, "--variant", variant, expect=3 if variant in unfit_for else 0)
+        if variant in unfit_for:
+            assert verdict["error"] == "org.nsev.Error.Unfit"
+            assert any(reason.startswith(f"<stdin>:{line}: {element}") for reason in verdict["reasons"])
+            alternatives = [f'variant="{max(ALL - unfit_for)}" would work'] if ALL - unfit_for else []
+            assert [reason for reason in verdict["reasons"] if "would work" in reason] == alternatives
+
+
+def test_all_problems_are_reported_at_once():
+    xml = domain(vcpu="<vcpu current='1'>2</vcpu>", os=FLASH, devices="<emulator>/opt/qemu</emulator>",
+                 extra="<features><vmcoreinfo/></features>")
+    assert len(plan(xml, expect=3)["reasons"]) == 4
+    xml = domain(request="l1='no' varient='sev'", memory="<memory unit='gigs'>1</memory>", vcpu="<vcpu/>")
+    assert len(plan(xml, expect=2)["reasons"]) == 4
+
+
+def test_a_wrong_c_bit_is_refused_in_a_request_and_dropped_from_another_hosts_xml():
+    security = launch_security("sev", "0x1", "<cbitpos>47</cbitpos>")
+    reason, = plan(domain(extra=security), expect=3)["reasons"]
+    assert "47" in reason and "51" in reason
+
+    imported = domain(request=None, extra=security)
+    assert any("47" in change and "51" in change for change in plan(imported)["changes"])
+    assert ET.fromstring(render(imported)).find("launchSecurity/cbitpos") is None
+    assert plan(domain(extra=security.replace("47", "51")))["admitted"]
+
+
+def test_a_hosts_address_reduction_is_not_a_guests():
+    xml = domain(extra=launch_security("sev", "0x1", "<reducedPhysBits>5</reducedPhysBits>"))
+    assert any("<reducedPhysBits> is 5" in warning for warning in plan(xml)["warnings"])
+
+
+@pytest.mark.parametrize("type, policy", [("sev", "0"), ("sev", "10"), ("sev", "0x4"), ("sev-snp", "b0000")])
+def test_debugging_needs_the_policy(tmp_path, type, policy):
+    xml = domain(extra=launch_security(type, policy))
+    assert plan(xml, expect=3)["error"] == "org.nsev.Error.Policy"
+
+    lax = write_json(tmp_path / "policy.json", rules=[{"allow_debug": True}])
+    assert plan(xml, "--policy", lax)["protection"]["memory"] == dict(l0=False, l1=False, other_tenants=False)
+    assert plan(domain(), "--policy", lax)["protection"]["memory"]["l1"]
+
+
+def test_the_owners_launch_security_asks_for_virtualization_and_keeps_its_fields():
+    security = launch_security("sev-snp", "0x30001", "<hostData>AAAA</hostData>", "vcek='no'")
+    xml = domain(request="l1='trusted' attestation='hardware'", kernel="/k", extra=security)
+    rehearsed = render(xml, "--rehearse", on="nested-snp")
+    assert "launchSecurity" not in rehearsed
+
+    for source in xml, rehearsed.replace('stack="rehearsal"', ""):
+        kept = ET.fromstring(render(source, on="nested-snp")).find("launchSecurity")
+        assert kept.attrib == {"type": "sev-snp", "vcek": "no", "kernelHashes": "yes"}
+        assert [field.text for field in kept] == ["0x30001", "AAAA"]
+    assert plan(xml, "--variant", "sev", expect=3)["error"] == "org.nsev.Error.Contradictory"
+
+
+def test_passthrough_and_attestation_need_a_kernel():
+    assert plan(domain(), "--l1", "trusted", on="nested-snp")["mechanism"] == "virtualization"
+    for option in "--introspection=yes", "--attestation=software", "--attestation=hardware":
+        assert "<kernel>" in plan(domain(), "--l1=trusted", option, on="nested-snp", expect=3)["reasons"][0]
+
+
+def test_rendering_again_never_lowers_the_variant_unasked():
+    rendered = render(domain())
+    assert 'set variant="sev-es"' in plan(rendered, on="nested-es", expect=3)["reasons"][0]
+    assert plan(rendered, "--variant", "sev-es", on="nested-es")["variant"] == "sev-es"
+    assert plan(render(domain(), on="nested-es"))["variant"] == "sev-snp"
+
+
+RENDERINGS = {
+    "upstream-sev": ("bare-metal", "--variant=sev"),
+    "upstream-es": ("bare-metal", "--variant=sev-es"),
+    "upstream-snp": ("bare-metal", "--variant=sev-snp"),
+    "upstream-snp-measured": ("bare-metal", "--variant=sev-snp", "--attestation=hardware"),
+    "nsev-virtualization": ("nested-snp", "--variant=sev-snp"),
+    "nsev-passthrough-es": ("nested-es", "--variant=sev-es", "--l1=trusted"),
+    "nsev-passthrough-snp": ("nested-snp", "--variant=sev-snp", "--l1=trusted"),
+    "rehearsal-virtualization": ("nested-snp", "--variant=sev-snp", "--rehearse"),
+    "rehearsal-passthrough": ("nested-snp", "--variant=sev-snp", "--l1=trusted", "--rehearse"),
+}
+
+
+def render_as(name, xml):
+    on, *options = RENDERINGS[name]
+    return render(xml, "--l1=untrusted", "--attestation=none", *options, on=on)
+
+
+@pytest.mark.parametrize("name", RENDERINGS)
+def test_golden_rendering(name):
+    """NSEV_REGENERATE=1 rewrites the expected files; read the difference before committing it."""
+    rendered = render_as(name, (GOLDEN / "input.xml").read_text())
+    if os.environ.get("NSEV_REGENERATE"):
+        (GOLDEN / f"{name}.xml").write_text(rendered)
+    assert rendered == (GOLDEN / f"{name}.xml").read_text()
+    assert render_as(name, rendered) == rendered
+    assert_valid(rendered)
+
+
+def effect(xml):
+    """All that libvirt acts on, whatever its order."""
+    root = ET.fromstring(xml)
+    root.find("metadata").remove(root.find(f"metadata/{NSEV}guest"))
+    return sorted((node.tag, sorted(node.items()), (node.text or "").strip()) for node in root.iter()
+                  if node.tag != "emulator" or "nsev" in node.text)
+
+
+@pytest.mark.parametrize("before", [name for name in RENDERINGS if "rehearsal" not in name])
+def test_rendering_leaves_nothing_of_an_earlier_rendering(before):
+    for after in RENDERINGS:
+        moved = render_as(after, (GOLDEN / f"{before}.xml").read_text())
+        assert effect(moved) == effect((GOLDEN / f"{after}.xml").read_text()), after
+
+
+def test_an_owners_edit_of_rendered_xml_is_kept():
+    edited = render(domain()).replace(">/usr/share/ovmf/OVMF.fd<", ">/mine.fd<") \
+        .replace("</policy>", "</policy><hostData>AAAA</hostData>")
+    again = ET.fromstring(render(edited))
+    assert (again.findtext("os/loader"), again.findtext("launchSecurity/hostData")) == ("/mine.fd", "AAAA")
+
+
+def test_settings_name_emulators_and_firmware(tmp_path):
+    settings = write_json(tmp_path / "nsevd.json", emulators=["/opt/qemu"], memory_overhead_mib={"sev-snp": 0},
+                          firmware={"default": "/fw.fd", "snp_loader": "pflash"})
+    xml = domain(devices="<emulator>/opt/qemu</emulator>")
+    assert plan(xml, "--settings", settings)["charges"]["memory-virtualization"] == 128
+    loader = ET.fromstring(render(xml, "--settings", settings)).find("os/loader")
+    assert (loader.text, loader.attrib) == ("/fw.fd", dict(type="pflash", readonly="yes", stateless="yes"))
+
+
+@pytest.fixture(scope="module")
+def libvirt_with_sev(tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("sev")) as sandbox:
+        sandbox.pretend_libvirt_has_sev()
+        yield sandbox
+
+
+@pytest.mark.parametrize("name, expected, locked, firmware", [
+    ("upstream-sev", {"qom-type": "sev-guest", "policy": 0x0b}, "on", "/usr/share/ovmf/OVMF.fd"),
+    ("upstream-es", {"qom-type": "sev-guest", "policy": 0x0f}, "on", "/usr/share/ovmf/OVMF.fd"),
+    ("upstream-snp", {"qom-type": "sev-snp-guest", "policy": 0x30000}, "off", "/usr/share/ovmf/OVMF.fd"),
+    ("upstream-snp-measured", {"qom-type": "sev-snp-guest", "policy": 0x30000, "kernel-hashes": True}, "off",
+     "/usr/share/nsev/OVMF.amdsev.fd"),
+])
+def test_libvirt_turns_the_rendering_into_qemu_arguments(libvirt_with_sev, name, expected, locked, firmware):
+    xml = render_as(name, (GOLDEN / "input.xml").read_text()).replace('type="kvm"', 'type="qemu"')
+    words = shlex.split(libvirt_with_sev.virsh("domxml-to-native", "qemu-argv", "--xml", "/dev/stdin",
+                                               stdin=xml).stdout)
+
+    def values(option):
+        return [value for word, value in zip(words, words[1:]) if word == option]
+
+    assert {"id": "lsec0", "cbitpos": 51, "reduced-phys-bits": 1, **expected} in map(json.loads, values("-object"))
+    assert "confidential-guest-support=lsec0" in values("-machine")[0].split(",")
+    assert (values("-bios"), values("-overcommit")) == ([firmware], [f"mem-lock={locked}"])
+    assert not any("balloon" in device for device in values("-device"))
+
+
+# Why each of the public domains is refused on a bare-metal host. All the others are admitted.
+REFUSED = {
+    "kubevirt.xml": "<smm>",
+    "libvirt-cpu-hotplug-startup.xml": "vCPU hot-plug",
+    "libvirt-firmware-manual-efi-secboot.xml": "<loader secure='yes'>",
+    "libvirt-hostdev-vfio.xml": "<hostdev>",
+    "libvirt-launch-security-s390-pv.xml": "arch='s390x'",
+    "libvirt-memory-hotplug-dimm.xml": "memory hot-plug",
+    "libvirt-qemu-ns.xml": "<qemu:arg",
+    "libvirt-xen-basic-hvm.xml": "type='xen'",
+    "libvirt-xen-basic-pv.xml": "type='xen'",
+    "nova-instance.xml": "<vmcoreinfo>",
+    "virt-install-aarch64-kvm-import.xml": "arch='aarch64'",
+    "virt-install-boot-uefi-secure-boot.xml": "Secure Boot",
+    "virt-install-x86_64-launch-security-sev-snp.xml": "<policy> 0x24",
+}
+
+
+def test_public_domains():
+    directory = shared_data("domains")
+    expected = json.loads((directory / "expected.json").read_text())["domains"]
+    expected["libvirt-vhost-user-fs-hugepages.xml"]["memory_kib"] = 2097152  # its NUMA cell overrules <memory>
+    assert set(expected) == {path.name for path in directory.glob("*.xml")}
+
+    for name, facts in expected.items():
+        xml = (directory / name).read_bytes()
+        if name in REFUSED:
+            assert REFUSED[name] in plan(xml, expect=3)["reasons"][0], name
+            continue
+
+        verdict = plan(xml)
+        assert (verdict["memory_kib"], verdict["vcpus"]) == (facts["memory_kib"], facts["vcpus"]), name
+        os_element = ET.fromstring(xml).find("os")
+        from_disk = os_element.find("loader") is None and os_element.find("kernel") is None
+        assert any("must boot under UEFI" in warning for warning in verdict["warnings"]) == from_disk, name
+
+        rendered = render(xml)
+        assert render(rendered) == rendered, name
+        if facts["valid_libvirt_11_3_schema"]:
+            assert_valid(rendered)
+
+
+def test_render_prints_xml_alone_and_says_what_it_changed():
+    result = nsevctl("render", GOLDEN / "input.xml", "--host-facts", host("bare-metal"))
+    assert ET.fromstring(result.stdout).tag == "domain"
+    assert "changed: set <memballoon model='none'>" in result.stderr

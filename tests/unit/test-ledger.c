@@ -1,0 +1,260 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include <inttypes.h>
+#include <sqlite3.h>
+#include <stdio.h>
+
+#include "daemon/ledger/ledger.h"
+#include "tests/unit/testing.h"
+
+#define GUESTS 24
+#define ADDRESSES 256
+
+static const char *const tenants[] = {"acme", "ACME", "o'brien\"; DROP TABLE claim; --", "zeta"};
+/* The first two are one tenant. */
+static const size_t tenant_identity[] = {0, 0, 2, 3};
+
+static const LedgerHost small_host = {
+    .boot_id = "first",
+    .totals
+        .of = {[POOL_ASID_SEV] = 6, [POOL_RMP] = 400, [POOL_GPA] = ADDRESSES, [POOL_VMSA] = AMOUNT_UNKNOWN},
+};
+
+typedef struct Claim {
+    bool held;
+    size_t tenant;
+    Guest guest;
+    Amounts cost;
+    RangeSet ranges;
+} Claim;
+
+typedef struct Fixture {
+    char directory[64];
+    char path[96];
+    Ledger *ledger;
+    Error error;
+    Claim model[GUESTS];
+} Fixture;
+
+static int reopen(Fixture *f, const LedgerHost *host) {
+    ledger_free(TAKE_PTR(f->ledger));
+    return ledger_open(f->path, host, &f->ledger, &f->error);
+}
+
+static int set_up(void **state) {
+    Fixture *f = *state = calloc(1, sizeof(Fixture));
+
+    /* In memory, since these tests sync thousands of times. */
+    require(f && TEXT_COPY(f->directory, "/dev/shm/nsev-ledger-XXXXXX") && mkdtemp(f->directory));
+    snprintf(f->path, sizeof(f->path), "%s/ledger.db", f->directory);
+    return reopen(f, &small_host);
+}
+
+static int tear_down(void **state) {
+    _cleanup_free_ Fixture *f = *state;
+
+    ledger_free(f->ledger);
+    error_done(&f->error);
+    return unlink(f->path) < 0 || rmdir(f->directory) < 0;
+}
+
+static Uuid uuid_of(size_t index) {
+    Uuid uuid;
+
+    snprintf(uuid.text, sizeof(uuid.text), "00000000-0000-0000-0000-%012zu", index % 1000);
+    return uuid;
+}
+
+/* Made with no regard to what is free, so that only the ledger's own constraints stand in the way. */
+static Claim random_claim(Dice *dice, size_t index) {
+    Claim claim = {.held = true, .tenant = roll(dice, ELEMENTSOF(tenants))};
+
+    claim.guest = (Guest){.uuid = uuid_of(index), .managed = true, .memory_mib = 1 + roll(dice, 60)};
+    claim.guest.protection.choice = all_choices[roll(dice, ELEMENTSOF(all_choices))];
+    TEXT_COPY(claim.guest.tenant, tenants[claim.tenant]);
+    claim.cost.of[POOL_ASID_SEV] = roll(dice, 2);
+    claim.cost.of[POOL_RMP] = claim.guest.memory_mib;
+    claim.cost.of[POOL_VMSA] = roll(dice, 30) == 0;
+    for (uint64_t n = roll(dice, 4); n > 0; n--)
+        claim.ranges.items[claim.ranges.count++] = (Range){roll(dice, ADDRESSES - 20), 1 + roll(dice, 20)};
+    claim.cost.of[POOL_GPA] = range_set_size(&claim.ranges);
+    range_set_sort(&claim.ranges);
+    return claim;
+}
+
+static bool model_accepts(const Fixture *f, size_t index, const Claim *claim) {
+    unsigned owners[ADDRESSES] = {0};
+    Amounts used = {0};
+
+    for (size_t i = 0; i < GUESTS; i++) {
+        const Claim *c = i == index ? claim : &f->model[i];
+
+        for (Pool pool = 0; c->held && pool < _POOL_MAX; pool++)
+            used.of[pool] += c->cost.of[pool];
+        for (size_t k = 0; c->held && k < c->ranges.count; k++)
+            for (uint64_t at = c->ranges.items[k].base_mib; at < range_end(c->ranges.items[k]); at++)
+                if (owners[at]++ > 0)
+                    return false;
+    }
+    for (Pool pool = 0; pool < _POOL_MAX; pool++)
+        if (used.of[pool] > (small_host.totals.of[pool] == AMOUNT_UNKNOWN ? 0 : small_host.totals.of[pool]))
+            return false;
+    return true;
+}
+
+/* Compares all that the ledger says, as guest `viewer` of `tenant` would be told it. */
+static void assert_matches_model(Fixture *f, size_t viewer, size_t tenant) {
+    _cleanup_(usage_done) Usage usage = {0};
+    Usage expected = {0};
+    Uuid uuid = uuid_of(viewer);
+
+    for (size_t i = 0; i < GUESTS; i++) {
+        const Claim *c = &f->model[i];
+        Mechanism mechanism = c->guest.protection.choice.mechanism;
+        Uuid other = uuid_of(i);
+        RangeSet ranges;
+
+        assert_int_equal(ledger_read_ranges(f->ledger, &other, &ranges, &f->error), 0);
+        assert_int_equal(ranges.count, c->ranges.count);
+        assert_memory_equal(ranges.items, c->ranges.items, ranges.count * sizeof(Range));
+        if (!c->held || i == viewer)
+            continue;
+
+        for (Pool pool = 0; pool < _POOL_MAX; pool++)
+            expected.used.of[pool] += c->cost.of[pool];
+        expected.n_ranges += c->ranges.count;
+        if (tenant_identity[c->tenant] != tenant_identity[tenant]) {
+            expected.passthrough_by_other_tenant |= mechanism == MECHANISM_PASSTHROUGH;
+            continue;
+        }
+        expected.by_tenant[QUOTA_GUESTS]++;
+        expected.by_tenant[QUOTA_ASIDS] += mechanism == MECHANISM_VIRTUALIZATION;
+        expected.by_tenant[QUOTA_MEMORY_MIB] += c->guest.memory_mib;
+    }
+
+    assert_int_equal(ledger_read_usage(f->ledger, &uuid, tenants[tenant], &usage, &f->error), 0);
+    assert_memory_equal(&usage.used, &expected.used, sizeof(Amounts));
+    assert_memory_equal(usage.by_tenant, expected.by_tenant, sizeof(usage.by_tenant));
+    assert_int_equal(usage.passthrough_by_other_tenant, expected.passthrough_by_other_tenant);
+    assert_int_equal(usage.n_ranges, expected.n_ranges);
+    for (size_t i = 1; i < usage.n_ranges; i++)
+        assert_true(range_end(usage.ranges[i - 1]) <= usage.ranges[i].base_mib);
+}
+
+static void release(Fixture *f, size_t index) {
+    Uuid uuid = uuid_of(index);
+
+    assert_int_equal(ledger_release(f->ledger, &uuid, &f->error), 0);
+    f->model[index] = (Claim){0};
+}
+
+static void test_no_overlap_leak_or_overdraft(void **state) {
+    Fixture *f = *state;
+    size_t accepted = 0, refused = 0;
+
+    for (unsigned short seed = 1; seed <= 8; seed++) {
+        Dice dice = {{seed}};
+
+        for (int step = 0; step < 1000; step++) {
+            size_t index = roll(&dice, GUESTS);
+            uint64_t action = roll(&dice, 100);
+
+            if (action < 65) {
+                Claim claim = random_claim(&dice, index);
+                bool fits = model_accepts(f, index, &claim);
+
+                assert_int_equal(ledger_claim(f->ledger, &claim.guest, &claim.cost, &claim.ranges,
+                                              CLAIM_IF_FREE, &f->error),
+                                 fits ? 0 : REFUSAL_CAPACITY);
+                if (fits)
+                    f->model[index] = claim;
+                accepted += fits;
+                refused += !fits;
+            } else if (action < 99) {
+                release(f, index);
+            } else {
+                assert_int_equal(reopen(f, &small_host), 0);
+            }
+            assert_matches_model(f, roll(&dice, GUESTS + 1), roll(&dice, ELEMENTSOF(tenants)));
+        }
+
+        for (size_t i = 0; i < GUESTS; i++)
+            release(f, i);
+        assert_matches_model(f, GUESTS, 0);
+    }
+    assert_true(accepted > 1000 && refused > 1000);
+}
+
+static int claim(Fixture *f, size_t index, uint64_t asids, Range range, ClaimMode mode) {
+    Guest guest = {.uuid = uuid_of(index)};
+
+    return ledger_claim(f->ledger, &guest, &(Amounts){{[POOL_ASID_SEV] = asids}}, &(RangeSet){{range}, 1},
+                        mode, &f->error);
+}
+
+static void test_a_forced_claim_overdraws_but_never_overlaps(void **state) {
+    Fixture *f = *state;
+
+    assert_int_equal(claim(f, 0, 7, (Range){10, 10}, CLAIM_REGARDLESS), 0);
+    assert_int_equal(claim(f, 1, 1, (Range){30, 10}, CLAIM_IF_FREE), REFUSAL_CAPACITY);
+    assert_int_equal(claim(f, 1, 1, (Range){19, 10}, CLAIM_REGARDLESS), REFUSAL_CAPACITY);
+    assert_int_equal(claim(f, 1, 1, (Range){20, 10}, CLAIM_REGARDLESS), 0);
+}
+
+static void test_a_reboot_frees_every_claim(void **state) {
+    LedgerHost rebooted = small_host;
+    Fixture *f = *state;
+
+    rebooted.boot_id = "second";
+    assert_int_equal(claim(f, 0, 6, (Range){10, 10}, CLAIM_IF_FREE), 0);
+    assert_int_equal(reopen(f, &rebooted), 0);
+    assert_matches_model(f, GUESTS, 0);
+}
+
+static int run_sql(const Fixture *f, const char *sql) {
+    sqlite3 *db;
+
+    require(sqlite3_open(f->path, &db) == SQLITE_OK);
+    int code = sqlite3_exec(db, sql, NULL, NULL, NULL);
+    sqlite3_close(db);
+    return code;
+}
+
+static void test_the_schema_itself_forbids_overlap(void **state) {
+    Fixture *f = *state;
+
+    assert_int_equal(claim(f, 0, 1, (Range){10, 10}, CLAIM_IF_FREE), 0);
+    assert_int_equal(run_sql(f, "INSERT INTO address_range SELECT 0, 100, uuid FROM claim"),
+                     SQLITE_CONSTRAINT);
+    assert_int_equal(run_sql(f, "INSERT INTO address_range SELECT 0, 10, uuid FROM claim"), SQLITE_OK);
+    assert_int_equal(run_sql(f, "UPDATE address_range SET size_mib = 11 WHERE base_mib = 0"),
+                     SQLITE_CONSTRAINT);
+}
+
+static void test_a_ledger_that_is_not_ours_is_refused(void **state) {
+    LedgerHost rehearsal = small_host;
+    Fixture *f = *state;
+
+    rehearsal.rehearse = true;
+    assert_int_equal(reopen(f, &rehearsal), REFUSAL_CONFLICT);
+    assert_int_equal(run_sql(f, "PRAGMA user_version = 999"), SQLITE_OK);
+    assert_int_equal(reopen(f, &small_host), REFUSAL_CONFLICT);
+
+    assert_int_equal(unlink(f->path), 0);
+    assert_int_equal(reopen(f, &rehearsal), 0);
+    assert_int_equal(reopen(f, &small_host), REFUSAL_CONFLICT);
+}
+
+#define ledger_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ledger_test(test_no_overlap_leak_or_overdraft),
+        ledger_test(test_a_forced_claim_overdraws_but_never_overlaps),
+        ledger_test(test_a_reboot_frees_every_claim),
+        ledger_test(test_the_schema_itself_forbids_overlap),
+        ledger_test(test_a_ledger_that_is_not_ours_is_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
