@@ -8,7 +8,8 @@
 typedef struct Target {
     HostFacts host;
     Settings settings;
-    bool rehearse; /* decide as for the host, but leave encryption out */
+    bool withdrawn[_VARIANT_MAX]; /* offered under virtualization, but the firmware has refused it since */
+    bool rehearse;                /* decide as for the host, but leave encryption out */
 } Target;
 
 #define REHEARSAL_STACK "rehearsal"

@@ -98,9 +98,9 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
 }
 
 int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error) {
-    static const char *const keys[] = {"format",      "description", "stack",   "nested",
-                                       "emulated",    "l1",          "cbitpos", "virtualization",
-                                       "passthrough", "rmp_mib",     NULL};
+    static const char *const keys[] = {"format",      "description", "stack",           "nested",
+                                       "emulated",    "l1",          "cbitpos",         "virtualization",
+                                       "passthrough", "rmp_mib",     "libvirt_version", NULL};
     static const char *const l1_keys[] = {"variant", "vcpus", NULL};
     _cleanup_(json_file_done) JsonFile file = {0};
     HostFacts host = {.cbitpos = AMOUNT_UNKNOWN};
@@ -116,6 +116,7 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
     json_file_get_bool(&file, file.root, "emulated", &host.emulated);
     json_file_get_number(&file, file.root, "cbitpos", 1, 63, &host.cbitpos);
     host.rmp_mib = read_amount(&file, file.root, "rmp_mib");
+    json_file_get_number(&file, file.root, "libvirt_version", 0, UINT32_MAX, &host.libvirt_version);
 
     json_t *section = json_file_get_object(&file, file.root, "l1");
     json_file_check_keys(&file, section, l1_keys);

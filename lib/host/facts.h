@@ -9,6 +9,8 @@
 /* All of a 52-bit address space. Keeping figures below it keeps sums of them from overflowing. */
 #define AMOUNT_MAX (UINT64_C(1) << 32)
 
+#define FACTS_REASON_SIZE 320
+
 typedef enum Stack {
     STACK_UPSTREAM,
     STACK_NSEV,
@@ -25,6 +27,12 @@ typedef struct HostFacts {
     Variant l1_variant;
     uint64_t cbitpos;
     uint64_t rmp_mib;
+    uint64_t libvirt_version; /* as virGetVersion() counts; 0 if not known, which is taken for a recent one */
+
+    /* From a probe: why a mechanism, or a variant under virtualization, is not offered. Empty if not known.
+     */
+    char why_no_mechanism[_MECHANISM_MAX][FACTS_REASON_SIZE];
+    char why_no_variant[_VARIANT_MAX][FACTS_REASON_SIZE];
 
     struct {
         bool present;

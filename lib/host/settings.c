@@ -16,6 +16,12 @@ const Settings default_settings = {
     .firmware = "/usr/share/ovmf/OVMF.fd",
     .measured_firmware = "/usr/share/nsev/OVMF.amdsev.fd",
     .passthrough_firmware = "/usr/share/nsev/passthrough.bin",
+    .tenant_images = "/var/lib/libvirt/images/nsev",
+    .limits = {.reservations = 16384,
+               .reservation_sec = 86400,
+               .guests_per_user = 256,
+               .events = 10000,
+               .relaunches = 5},
 };
 
 static void copy_path(JsonFile *file, json_t *value, const char *key, SettingsPath path) {
@@ -56,10 +62,25 @@ static void read_firmware(JsonFile *file, Settings *settings) {
     settings->snp_firmware_in_flash = json_file_get_word(file, section, "snp_loader", loaders, 0) == 1;
 }
 
+static void read_limits(JsonFile *file, Settings *settings) {
+    static const char *const keys[] = {"reservations", "reservation_sec", "guests_per_user",
+                                       "events",       "relaunches",      NULL};
+    json_t *section = json_file_get_object(file, file->root, "limits");
+
+    json_file_check_keys(file, section, keys);
+    json_file_get_number(file, section, "reservations", 0, 65536, &settings->limits.reservations);
+    json_file_get_number(file, section, "reservation_sec", 1, UINT32_MAX, &settings->limits.reservation_sec);
+    json_file_get_number(file, section, "guests_per_user", 0, 65536, &settings->limits.guests_per_user);
+    json_file_get_number(file, section, "events", 16, 1000000, &settings->limits.events);
+    json_file_get_number(file, section, "relaunches", 0, 1000, &settings->limits.relaunches);
+}
+
 int settings_parse(const char *source, const char *text, Settings *ret, Error *error) {
-    static const char *const keys[] = {
-        "format",    "memory_overhead_mib", "vmsa_overcommit", "hook_timeout_ms",
-        "emulators", "nested_emulator",     "firmware",        NULL};
+    static const char *const keys[] = {"format",          "memory_overhead_mib",
+                                       "vmsa_overcommit", "hook_timeout_ms",
+                                       "emulators",       "nested_emulator",
+                                       "firmware",        "tenant_images",
+                                       "limits",          NULL};
     _cleanup_(json_file_done) JsonFile file = {0};
     Settings settings = default_settings;
 
@@ -79,6 +100,8 @@ int settings_parse(const char *source, const char *text, Settings *ret, Error *e
     read_emulators(&file, &settings);
     read_path(&file, file.root, "nested_emulator", settings.nested_emulator);
     read_firmware(&file, &settings);
+    read_path(&file, file.root, "tenant_images", settings.tenant_images);
+    read_limits(&file, &settings);
 
     if (file.result == 0)
         *ret = settings;

@@ -23,6 +23,17 @@ typedef struct Settings {
     SettingsPath measured_firmware; /* has room for kernel hashes */
     SettingsPath passthrough_firmware;
     bool snp_firmware_in_flash;
+
+    /* A caller other than root may use only the files in its own tenant's directory under this one. */
+    SettingsPath tenant_images;
+
+    struct {
+        uint64_t reservations;
+        uint64_t reservation_sec;
+        uint64_t guests_per_user; /* definitions and reservations, for a caller other than root */
+        uint64_t events;          /* the length of the audit trail */
+        uint64_t relaunches;      /* of one guest in ten minutes */
+    } limits;
 } Settings;
 
 extern const Settings default_settings;
