@@ -5,6 +5,7 @@ nsevctl_SOURCES += \
 	cli/client.c cli/client.h \
 	cli/command-capacity.c \
 	cli/command-guest.c \
+	cli/command-host.c \
 	cli/command-plan.c \
 	cli/command-policy.c \
 	cli/command-status.c \

@@ -5,12 +5,17 @@
 
 #include "lib/domain/request.h"
 
+/* NOLINTNEXTLINE(cert-int09-c): the gap is where the RequestFields go */
 typedef enum Option {
     _OPTION_FIRST_REQUEST_FIELD, /* and the other RequestFields after it */
     OPTION_HOST_FACTS = _REQUEST_FIELD_MAX,
     OPTION_POLICY,
     OPTION_SETTINGS,
     OPTION_REHEARSE,
+    OPTION_SYSROOT,
+    OPTION_CPUID,
+    OPTION_DOMCAPS,
+    OPTION_LIBVIRT_VERSION,
     OPTION_FORCE,
     OPTION_TIMEOUT,
     OPTION_JSON,

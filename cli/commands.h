@@ -26,3 +26,4 @@ extern const Command guest_commands[];
 extern const Command status_commands[];
 extern const Command capacity_commands[];
 extern const Command policy_commands[];
+extern const Command host_commands[];

@@ -6,8 +6,8 @@
 #include "cli/output.h"
 #include "lib/base/text.h"
 
-static const Command *const groups[] = {plan_commands,     guest_commands,  status_commands,
-                                        capacity_commands, policy_commands, NULL};
+static const Command *const groups[] = {
+    plan_commands, guest_commands, status_commands, capacity_commands, policy_commands, host_commands, NULL};
 
 #define COMMANDS_MAX 64
 

@@ -5,11 +5,11 @@
 #include "lib/base/file.h"
 #include "lib/base/hook-protocol.h"
 #include "lib/base/input.h"
-#include "lib/base/json-file.h"
 #include "lib/base/text.h"
 
 const Settings default_settings = {
     .memory_overhead_mib = {[VARIANT_SEV] = 256, [VARIANT_ES] = 256, [VARIANT_SNP] = 256},
+    .host_reserve_mib = 1024,
     .vmsa_overcommit = 4,
     .hook_timeout_ms = HOOK_TIMEOUT_DEFAULT_MS,
     .nested_emulator = "/usr/bin/nsev-qemu-system-x86_64",
@@ -24,17 +24,56 @@ const Settings default_settings = {
                .relaunches = 5},
 };
 
+typedef enum SettingKind {
+    SETTING_NUMBER,
+    SETTING_PATH,
+    SETTING_EMULATORS,
+    SETTING_LOADER,
+} SettingKind;
+
+typedef struct Setting {
+    const char *section; /* NULL at the top of the file */
+    const char *key;
+    SettingKind kind;
+    size_t offset;
+    uint64_t min, max;
+} Setting;
+
+#define NUMBER(field, min, max) SETTING_NUMBER, offsetof(Settings, field), (min), (max)
+#define OF_KIND(kind, field) (kind), offsetof(Settings, field), 0, 0
+
+/* A section's settings stand together. */
+static const Setting all_settings[] = {
+    {"memory_overhead_mib", "sev", NUMBER(memory_overhead_mib[VARIANT_SEV], 0, MIB)},
+    {"memory_overhead_mib", "sev-es", NUMBER(memory_overhead_mib[VARIANT_ES], 0, MIB)},
+    {"memory_overhead_mib", "sev-snp", NUMBER(memory_overhead_mib[VARIANT_SNP], 0, MIB)},
+    {NULL, "host_reserve_mib", NUMBER(host_reserve_mib, 0, UINT32_MAX)},
+    {NULL, "vmsa_overcommit", NUMBER(vmsa_overcommit, 1, 1024)},
+    {NULL, "hook_timeout_ms", NUMBER(hook_timeout_ms, 100, 60000)},
+    {NULL, "emulators", OF_KIND(SETTING_EMULATORS, emulators)},
+    {NULL, "nested_emulator", OF_KIND(SETTING_PATH, nested_emulator)},
+    {"firmware", "default", OF_KIND(SETTING_PATH, firmware)},
+    {"firmware", "measured", OF_KIND(SETTING_PATH, measured_firmware)},
+    {"firmware", "passthrough", OF_KIND(SETTING_PATH, passthrough_firmware)},
+    {"firmware", "snp_loader", OF_KIND(SETTING_LOADER, snp_firmware_in_flash)},
+    {NULL, "tenant_images", OF_KIND(SETTING_PATH, tenant_images)},
+    {"limits", "reservations", NUMBER(limits.reservations, 0, 65536)},
+    {"limits", "reservation_sec", NUMBER(limits.reservation_sec, 1, UINT32_MAX)},
+    {"limits", "guests_per_user", NUMBER(limits.guests_per_user, 0, 65536)},
+    {"limits", "events", NUMBER(limits.events, 16, 1000000)},
+    {"limits", "relaunches", NUMBER(limits.relaunches, 0, 1000)},
+};
+
+static const Setting *const settings_end = all_settings + ELEMENTSOF(all_settings);
+
+static const char *const loader_names[] = {"rom", "pflash", NULL};
+
 static void copy_path(JsonFile *file, json_t *value, const char *key, SettingsPath path) {
     const char *text = json_string_value(value);
 
     if (!text_copy(path, SETTINGS_PATH_SIZE, text) || text_trim(path)[0] != '/' || !text_is_printable(path))
         json_file_complain(file, value, NULL, "\"%s\" takes an absolute path of fewer than %d bytes", key,
                            SETTINGS_PATH_SIZE);
-}
-
-static void read_path(JsonFile *file, json_t *object, const char *key, SettingsPath path) {
-    if (json_file_get_string(file, object, key))
-        copy_path(file, json_object_get(object, key), key, path);
 }
 
 static void read_emulators(JsonFile *file, Settings *settings) {
@@ -50,65 +89,72 @@ static void read_emulators(JsonFile *file, Settings *settings) {
         copy_path(file, item, "emulators", settings->emulators[settings->n_emulators++]);
 }
 
-static void read_firmware(JsonFile *file, Settings *settings) {
-    static const char *const keys[] = {"default", "measured", "passthrough", "snp_loader", NULL};
-    static const char *const loaders[] = {"rom", "pflash", NULL};
-    json_t *section = json_file_get_object(file, file->root, "firmware");
-
-    json_file_check_keys(file, section, keys);
-    read_path(file, section, "default", settings->firmware);
-    read_path(file, section, "measured", settings->measured_firmware);
-    read_path(file, section, "passthrough", settings->passthrough_firmware);
-    settings->snp_firmware_in_flash = json_file_get_word(file, section, "snp_loader", loaders, 0) == 1;
+static json_t *holder_of(json_t *root, const Setting *setting) {
+    return setting->section ? json_object_get(root, setting->section) : root;
 }
 
-static void read_limits(JsonFile *file, Settings *settings) {
-    static const char *const keys[] = {"reservations", "reservation_sec", "guests_per_user",
-                                       "events",       "relaunches",      NULL};
-    json_t *section = json_file_get_object(file, file->root, "limits");
+static void read_setting(JsonFile *file, const Setting *setting, Settings *settings) {
+    json_t *holder = holder_of(file->root, setting);
+    void *field = (char *)settings + setting->offset;
 
-    json_file_check_keys(file, section, keys);
-    json_file_get_number(file, section, "reservations", 0, 65536, &settings->limits.reservations);
-    json_file_get_number(file, section, "reservation_sec", 1, UINT32_MAX, &settings->limits.reservation_sec);
-    json_file_get_number(file, section, "guests_per_user", 0, 65536, &settings->limits.guests_per_user);
-    json_file_get_number(file, section, "events", 16, 1000000, &settings->limits.events);
-    json_file_get_number(file, section, "relaunches", 0, 1000, &settings->limits.relaunches);
+    switch (setting->kind) {
+    case SETTING_NUMBER:
+        json_file_get_number(file, holder, setting->key, setting->min, setting->max, field);
+        break;
+    case SETTING_PATH:
+        if (json_file_get_string(file, holder, setting->key))
+            copy_path(file, json_object_get(holder, setting->key), setting->key, field);
+        break;
+    case SETTING_EMULATORS:
+        read_emulators(file, settings);
+        break;
+    case SETTING_LOADER:
+        *(bool *)field = json_file_get_word(file, holder, setting->key, loader_names, 0) == 1;
+        break;
+    }
 }
 
-int settings_parse(const char *source, const char *text, Settings *ret, Error *error) {
-    static const char *const keys[] = {"format",          "memory_overhead_mib",
-                                       "vmsa_overcommit", "hook_timeout_ms",
-                                       "emulators",       "nested_emulator",
-                                       "firmware",        "tenant_images",
-                                       "limits",          NULL};
-    _cleanup_(json_file_done) JsonFile file = {0};
+static void check_section_keys(JsonFile *file, const char *section) {
+    const char *keys[ELEMENTSOF(all_settings) + 1] = {0};
+    size_t n_keys = 0;
+
+    for (const Setting *setting = all_settings; setting < settings_end; setting++)
+        if (streq_ptr(setting->section, section))
+            keys[n_keys++] = setting->key;
+    json_file_check_keys(file, json_file_get_object(file, file->root, section), keys);
+}
+
+static void check_keys(JsonFile *file) {
+    const char *keys[ELEMENTSOF(all_settings) + 2] = {"format"};
+    size_t n_keys = 1;
+
+    for (const Setting *setting = all_settings; setting < settings_end; setting++)
+        if (!setting->section)
+            keys[n_keys++] = setting->key;
+        else if (!streq(setting->section, keys[n_keys - 1])) {
+            keys[n_keys++] = setting->section;
+            check_section_keys(file, setting->section);
+        }
+    json_file_check_keys(file, file->root, keys);
+}
+
+static int parse_file(JsonFile *file, const char *source, const char *text, Settings *ret, Error *error) {
     Settings settings = default_settings;
 
-    int r = json_file_parse(&file, source, text, error);
+    int r = json_file_parse(file, source, text, error);
     if (r != 0)
         return r;
-    json_file_check_keys(&file, file.root, keys);
 
-    json_t *overhead = json_file_get_object(&file, file.root, "memory_overhead_mib");
-    json_file_check_keys(&file, overhead, variant_names + 1);
-    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
-        json_file_get_number(&file, overhead, variant_names[variant], 0, MIB,
-                             &settings.memory_overhead_mib[variant]);
-
-    json_file_get_number(&file, file.root, "vmsa_overcommit", 1, 1024, &settings.vmsa_overcommit);
-    json_file_get_number(&file, file.root, "hook_timeout_ms", 100, 60000, &settings.hook_timeout_ms);
-    read_emulators(&file, &settings);
-    read_path(&file, file.root, "nested_emulator", settings.nested_emulator);
-    read_firmware(&file, &settings);
-    read_path(&file, file.root, "tenant_images", settings.tenant_images);
-    read_limits(&file, &settings);
-
-    if (file.result == 0)
+    check_keys(file);
+    for (const Setting *setting = all_settings; setting < settings_end; setting++)
+        read_setting(file, setting, &settings);
+    if (file->result == 0)
         *ret = settings;
-    return file.result;
+    return file->result;
 }
 
-int settings_load(const char *path, Settings *ret, Error *error) {
+/* Leaves `file` empty if there is none to read. */
+static int load_file(JsonFile *file, const char *path, Settings *ret, Error *error) {
     _cleanup_free_ char *text = NULL;
 
     if (!path && file_is_absent(NSEV_SETTINGS_PATH)) {
@@ -118,7 +164,70 @@ int settings_load(const char *path, Settings *ret, Error *error) {
     path = path ? path : NSEV_SETTINGS_PATH;
 
     int r = input_read(path, &text, error);
-    return r != 0 ? r : settings_parse(input_name(path), text, ret, error);
+    return r != 0 ? r : parse_file(file, input_name(path), text, ret, error);
+}
+
+int settings_parse(const char *source, const char *text, Settings *ret, Error *error) {
+    _cleanup_(json_file_done) JsonFile file = {0};
+
+    return parse_file(&file, source, text, ret, error);
+}
+
+int settings_load(const char *path, Settings *ret, Error *error) {
+    _cleanup_(json_file_done) JsonFile file = {0};
+
+    return load_file(&file, path, ret, error);
+}
+
+static json_t *emulators_to_json(const Settings *settings) {
+    _cleanup_json_ json_t *list = json_array();
+
+    for (size_t i = 0; i < settings->n_emulators; i++)
+        if (json_array_append_new(list, json_string(settings->emulators[i])) < 0)
+            return NULL;
+    return TAKE_PTR(list);
+}
+
+static json_t *value_to_json(const Setting *setting, const Settings *settings) {
+    const void *field = (const char *)settings + setting->offset;
+
+    switch (setting->kind) {
+    case SETTING_NUMBER:
+        return json_integer((json_int_t)(*(const uint64_t *)field));
+    case SETTING_PATH:
+        return json_string(field);
+    case SETTING_LOADER:
+        return json_string(loader_names[*(const bool *)field]);
+    default:
+        return emulators_to_json(settings);
+    }
+}
+
+static json_t *setting_to_json(const Setting *setting, const Settings *settings, json_t *root) {
+    json_t *written = json_object_get(holder_of(root, setting), setting->key);
+    json_t *name =
+        setting->section ? json_sprintf("%s.%s", setting->section, setting->key) : json_string(setting->key);
+
+    return json_pack("{s:o, s:o, s:s, s:o}", "name", name, "value", value_to_json(setting, settings),
+                     "source", written && !json_is_null(written) ? "file" : "default", "default",
+                     value_to_json(setting, &default_settings));
+}
+
+int settings_describe(const char *path, json_t **ret, Error *error) {
+    _cleanup_(json_file_done) JsonFile file = {0};
+    _cleanup_json_ json_t *list = json_array();
+    Settings settings;
+
+    int r = load_file(&file, path, &settings, error);
+    if (r != 0)
+        return r;
+    for (const Setting *setting = all_settings; setting < settings_end; setting++)
+        if (json_array_append_new(list, setting_to_json(setting, &settings, file.root)) < 0)
+            return -ENOMEM;
+
+    _cleanup_free_ char *source = file.source ? text_escape(file.source) : NULL;
+    *ret = json_pack("{s:s?, s:O}", "file", source, "settings", list);
+    return *ret ? 0 : -ENOMEM;
 }
 
 bool emulator_is_distributions(const char *path) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/choice.h"
-#include "lib/base/error.h"
+#include "lib/base/json-file.h"
 
 #define SETTINGS_PATH_SIZE 512
 #define SETTINGS_EMULATORS_MAX 8
@@ -12,6 +12,7 @@ typedef char SettingsPath[SETTINGS_PATH_SIZE];
 /* The contents of nsevd.json. */
 typedef struct Settings {
     uint64_t memory_overhead_mib[_VARIANT_MAX];
+    uint64_t host_reserve_mib; /* what a probe keeps back from guests */
     uint64_t vmsa_overcommit;
     uint64_t hook_timeout_ms;
 
@@ -41,6 +42,8 @@ extern const Settings default_settings;
 int settings_parse(const char *source, const char *text, Settings *ret, Error *error);
 /* With no path, reads the system's file if there is one. */
 int settings_load(const char *path, Settings *ret, Error *error);
+/* Loads in the same way. Gives the "file" that was read, or null, and each setting's value and source. */
+int settings_describe(const char *path, json_t **ret, Error *error);
 
 bool emulator_is_distributions(const char *path);
 bool settings_trust_emulator(const Settings *settings, const char *path);
