@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "cli/commands.h"
+#include "cli/command-host.h"
 #include "cli/table.h"
 #include "lib/base/paths.h"
-#include "lib/host/settings.h"
 
 static int command_config(const Arguments *arguments, json_t **ret, Error *error) {
     const char *operand = arguments->operands[0], *option = arguments->options[OPTION_SETTINGS];
@@ -49,6 +48,8 @@ static void print_config(json_t *result) {
 }
 
 const Command host_commands[] = {
+    {"probe", NULL, "Say what this host offers, and how that is known",
+     OPTIONS_PROBE | OPTION_BIT(OPTION_HOST_FACTS), command_probe, print_probe},
     {"config check", "[FILE]", "Check the settings file", OPTION_BIT(OPTION_SETTINGS), command_config,
      print_config_check},
     {"config show", NULL, "Show each setting and where its value came from", OPTION_BIT(OPTION_SETTINGS),

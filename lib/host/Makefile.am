@@ -1,7 +1,17 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 libnsev_a_SOURCES += \
+	lib/host/domcaps.c \
 	lib/host/facts.c lib/host/facts.h \
 	lib/host/pools.c lib/host/pools.h \
+	lib/host/probe.c lib/host/probe.h \
 	lib/host/range.c lib/host/range.h \
-	lib/host/settings.c lib/host/settings.h
+	lib/host/readings.c lib/host/readings.h \
+	lib/host/requirements.c lib/host/requirements.h \
+	lib/host/settings.c lib/host/settings.h \
+	lib/host/sysroot.c lib/host/sysroot.h
+
+nsevctl_SOURCES += \
+	cli/command-host.h \
+	cli/command-probe.c \
+	cli/libvirt-query.c cli/libvirt-query.h

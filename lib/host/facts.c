@@ -97,10 +97,24 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
     range_set_sort(&host->passthrough.windows);
 }
 
+static void read_reasons(JsonFile *file, json_t *section, HostFacts *host) {
+    static const char *const keys[] = {"virtualization", "passthrough", "sev", "sev-es", "sev-snp", NULL};
+
+    json_file_check_keys(file, section, keys);
+    for (Mechanism mechanism = MECHANISM_VIRTUALIZATION; mechanism < _MECHANISM_MAX; mechanism++)
+        json_file_get_text(file, section, mechanism_names[mechanism], host->why_no_mechanism[mechanism],
+                           FACTS_REASON_SIZE);
+    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
+        json_file_get_text(file, section, variant_names[variant], host->why_no_variant[variant],
+                           FACTS_REASON_SIZE);
+}
+
 int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error) {
-    static const char *const keys[] = {"format",      "description", "stack",           "nested",
-                                       "emulated",    "l1",          "cbitpos",         "virtualization",
-                                       "passthrough", "rmp_mib",     "libvirt_version", NULL};
+    static const char *const keys[] = {"format", "description", "stack", "nested", "emulated", "l1",
+                                       "cbitpos", "virtualization", "passthrough", "rmp_mib",
+                                       "libvirt_version", "unavailable",
+                                       /* A probe prints these beside the facts. */
+                                       "pools", "sources", "readings", "warnings", NULL};
     static const char *const l1_keys[] = {"variant", "vcpus", NULL};
     _cleanup_(json_file_done) JsonFile file = {0};
     HostFacts host = {.cbitpos = AMOUNT_UNKNOWN};
@@ -126,6 +140,7 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
         read_virtualization(&file, section, &host);
     if ((section = json_file_get_object(&file, file.root, "passthrough")))
         read_passthrough(&file, section, &host);
+    read_reasons(&file, json_file_get_object(&file, file.root, "unavailable"), &host);
 
     if (file.result == 0)
         *ret = host;
@@ -137,6 +152,79 @@ int host_facts_load(const char *path, HostFacts *ret, Error *error) {
 
     int r = input_read(path, &text, error);
     return r != 0 ? r : host_facts_parse(input_name(path), text, ret, error);
+}
+
+json_t *amount_to_json(uint64_t amount) {
+    return amount == AMOUNT_UNKNOWN ? json_null() : json_integer((json_int_t)amount);
+}
+
+json_t *variants_to_json(const bool variants[_VARIANT_MAX]) {
+    _cleanup_json_ json_t *list = json_array();
+
+    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
+        if (variants[variant] && json_array_append_new(list, json_string(variant_names[variant])) < 0)
+            return NULL;
+    return TAKE_PTR(list);
+}
+
+static bool add_reason(json_t *reasons, const char *key, const char *reason) {
+    return !*reason || json_object_set_new(reasons, key, json_string(reason)) == 0;
+}
+
+static json_t *reasons_to_json(const HostFacts *host) {
+    _cleanup_json_ json_t *reasons = json_object();
+
+    for (Mechanism mechanism = MECHANISM_VIRTUALIZATION; mechanism < _MECHANISM_MAX; mechanism++)
+        if (!add_reason(reasons, mechanism_names[mechanism], host->why_no_mechanism[mechanism]))
+            return NULL;
+    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
+        if (!add_reason(reasons, variant_names[variant], host->why_no_variant[variant]))
+            return NULL;
+    return TAKE_PTR(reasons);
+}
+
+/* clang-format off */
+static json_t *virtualization_to_json(const HostFacts *host) {
+    return json_pack("{s:o, s:o, s:o, s:o, s:o}",
+                     "variants", variants_to_json(host->virtualization.variants),
+                     "asid_max", amount_to_json(host->virtualization.asid_max),
+                     "asid_min_sev", amount_to_json(host->virtualization.asid_min_sev),
+                     "ciphertext_hiding_asids", amount_to_json(host->virtualization.ciphertext_hiding_asids),
+                     "memory_mib", amount_to_json(host->virtualization.memory_mib));
+}
+
+static json_t *passthrough_to_json(const HostFacts *host) {
+    return json_pack("{s:o, s:o, s:o, s:o}",
+                     "memory_mib", amount_to_json(host->passthrough.memory_mib),
+                     "vmsa_pool", amount_to_json(host->passthrough.vmsa_pool),
+                     "gpa_windows", range_set_to_json(&host->passthrough.windows),
+                     "gpa_granule_mib", amount_to_json(host->passthrough.granule_mib));
+}
+
+static json_t *machine_to_json(const HostFacts *host) {
+    return json_pack("{s:i, s:s, s:b, s:b, s:{s:s}, s:o, s:o, s:o, s:o}",
+                     "format", 1,
+                     "stack", stack_names[host->stack],
+                     "nested", host->nested,
+                     "emulated", host->emulated,
+                     "l1", "variant", variant_names[host->l1_variant],
+                     "cbitpos", amount_to_json(host->cbitpos),
+                     "rmp_mib", amount_to_json(host->rmp_mib),
+                     "libvirt_version", host->libvirt_version ? amount_to_json(host->libvirt_version) : json_null(),
+                     "unavailable", reasons_to_json(host));
+}
+/* clang-format on */
+
+json_t *host_facts_to_json(const HostFacts *host) {
+    _cleanup_json_ json_t *object = machine_to_json(host);
+
+    if (host->virtualization.present &&
+        json_object_set_new(object, "virtualization", virtualization_to_json(host)) < 0)
+        return NULL;
+    if (host->passthrough.present &&
+        json_object_set_new(object, "passthrough", passthrough_to_json(host)) < 0)
+        return NULL;
+    return TAKE_PTR(object);
 }
 
 bool host_offers(const HostFacts *host, Choice choice) {

@@ -54,6 +54,11 @@ typedef struct HostFacts {
 
 int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error);
 int host_facts_load(const char *path, HostFacts *ret, Error *error);
+/* What host_facts_parse() reads back as the same facts. */
+json_t *host_facts_to_json(const HostFacts *host);
+/* null for AMOUNT_UNKNOWN. */
+json_t *amount_to_json(uint64_t amount);
+json_t *variants_to_json(const bool variants[_VARIANT_MAX]);
 
 bool host_offers(const HostFacts *host, Choice choice);
 /* VARIANT_NONE if the host lacks the mechanism. */

@@ -1,0 +1,287 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+/* Weighs a host's readings against each other, to give its facts. */
+
+#include "lib/host/probe.h"
+
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "lib/host/requirements.h"
+
+#define SOURCE_CPUID "CPUID 0x8000001F"
+#define SOURCE_LIBVIRT "libvirt's domain capabilities"
+
+#define SEV_STATUS_SEV 1U
+#define SEV_STATUS_ES 2U
+#define SEV_STATUS_SNP 4U
+
+typedef struct Figure {
+    uint64_t value;
+    const char *source;
+} Figure;
+
+/* A failure drops the whole object, which host_probe() then notices. */
+static void note_source(Probe *probe, const char *name, const char *source) {
+    if (json_object_set_new(probe->sources, name, source ? json_string(source) : json_null()) < 0) {
+        json_decref(probe->sources);
+        probe->sources = NULL;
+    }
+}
+
+static Figure find_l1_variant(Probe *probe) {
+    const HostReadings *readings = &probe->readings;
+    uint64_t status = readings->sev_status;
+
+    if (status != AMOUNT_UNKNOWN)
+        return (Figure){!(status & SEV_STATUS_SEV) ? VARIANT_NONE
+                        : status & SEV_STATUS_SNP  ? VARIANT_SNP
+                        : status & SEV_STATUS_ES   ? VARIANT_ES
+                                                   : VARIANT_SEV,
+                        "the SEV_STATUS register"};
+    if (readings->snp_guest_driver)
+        return (Figure){VARIANT_SNP, "the kernel's SNP guest support"};
+    if (!readings->hypervisor)
+        return (Figure){VARIANT_NONE, "/proc/cpuinfo"};
+    if (readings->cpu.known && !readings->cpu.variants[VARIANT_SEV])
+        return (Figure){VARIANT_NONE, SOURCE_CPUID};
+
+    /* A hypervisor shows SEV without any ASID only to a guest that it encrypts. */
+    if (readings->cpu.known && readings->cpu.leaf.ecx == 0) {
+        string_list_say(&probe->warnings,
+                        "only the hypervisor's word says that this machine is encrypted; run "
+                        "as root with the msr module loaded to ask the CPU");
+        return (Figure){readings->cpu.variants[VARIANT_ES] ? VARIANT_ES : VARIANT_SEV, SOURCE_CPUID};
+    }
+    string_list_say(&probe->warnings, "nothing shows that this virtual machine is encrypted, so it counts as "
+                                      "unprotected; run as root with the msr module loaded to ask the CPU");
+    return (Figure){VARIANT_NONE, NULL};
+}
+
+static void settle_machine(Probe *probe) {
+    const HostReadings *readings = &probe->readings;
+    Figure l1 = find_l1_variant(probe);
+    HostFacts *host = &probe->facts;
+
+    host->l1_variant = (Variant)l1.value;
+    note_source(probe, "l1", l1.source);
+    host->nested = readings->hypervisor || host->l1_variant != VARIANT_NONE;
+    note_source(probe, "nested", host->nested && !readings->hypervisor ? l1.source : "/proc/cpuinfo");
+
+    host->stack = readings->kyutech_module || readings->kyutech_device ? STACK_KYUTECH : STACK_UPSTREAM;
+    note_source(probe, "stack",
+                readings->kyutech_module   ? "the sev-shared module"
+                : readings->kyutech_device ? "/dev/sev-shared"
+                                           : "the absence of a nested SEV module");
+}
+
+/* The smaller of two positions is no safer. QEMU holds a guest to the CPU's. */
+static void settle_cbitpos(Probe *probe) {
+    uint64_t cpu = probe->readings.cpu.cbitpos, libvirt = probe->readings.libvirt.cbitpos;
+
+    probe->facts.cbitpos = cpu != AMOUNT_UNKNOWN ? cpu : libvirt;
+    note_source(probe, "cbitpos",
+                cpu != AMOUNT_UNKNOWN       ? SOURCE_CPUID
+                : libvirt != AMOUNT_UNKNOWN ? SOURCE_LIBVIRT
+                                            : NULL);
+    if (cpu != AMOUNT_UNKNOWN && libvirt != AMOUNT_UNKNOWN && cpu != libvirt)
+        string_list_say(&probe->warnings,
+                        "the C-bit is %" PRIu64 " by " SOURCE_CPUID " but %" PRIu64 " by " SOURCE_LIBVIRT
+                        ", which may be cached from another machine; taking the CPU's",
+                        cpu, libvirt);
+}
+
+static uint64_t settle_asid_count(Probe *probe, Variant variant) {
+    const HostReadings *readings = &probe->readings;
+    const KvmReading *kvm = &readings->kvm;
+    bool plain = variant == VARIANT_SEV;
+    /* The cgroup counts none for a variant that is switched off, which says nothing of the hardware. */
+    bool counted =
+        plain ? kvm->variants[VARIANT_SEV] : kvm->variants[VARIANT_ES] || kvm->variants[VARIANT_SNP];
+    const struct {
+        AsidCounts counts;
+        const char *name;
+    } sources[] = {
+        {readings->cpu.asids, SOURCE_CPUID},
+        {counted ? kvm->cgroup_capacity : ASID_COUNTS_UNKNOWN, "the misc cgroup's capacity"},
+        {counted ? kvm->cgroup_limit : ASID_COUNTS_UNKNOWN, "machine.slice's misc.max"},
+        {readings->libvirt.asids, SOURCE_LIBVIRT},
+    };
+    _cleanup_(string_list_done) StringList answers = {0};
+    Figure smallest = {AMOUNT_UNKNOWN, NULL};
+    bool differ = false;
+
+    for (size_t i = 0; i < ELEMENTSOF(sources); i++) {
+        uint64_t count = plain ? sources[i].counts.sev : sources[i].counts.es_snp;
+
+        if (count > INT32_MAX)
+            continue;
+        string_list_addf(&answers, "%" PRIu64 " by %s", count, sources[i].name);
+        differ |= smallest.source && count != smallest.value;
+        if (count < smallest.value)
+            smallest = (Figure){count, sources[i].name};
+    }
+
+    _cleanup_free_ char *list = string_list_join(&answers, ", ");
+    const char *what = plain ? "plain SEV" : "SEV-ES and SEV-SNP";
+    if (differ)
+        string_list_say(&probe->warnings, "the ASIDs for %s number %s; taking the smallest", what,
+                        list ? list : "differently by each source");
+    else if (!smallest.source && counted)
+        string_list_say(&probe->warnings,
+                        "no source gives the number of ASIDs for %s, so no guest is admitted", what);
+    note_source(probe, plain ? "asids_sev" : "asids_es_snp", smallest.source);
+    return smallest.value;
+}
+
+static void settle_variants(Probe *probe) {
+    HostFacts *host = &probe->facts;
+
+    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++) {
+        Obstacle obstacle = first_obstacle(probe, variant);
+        Obstacle disagreement = requirement_obstacle(probe, REQUIREMENT_LIBVIRT, variant);
+
+        host->virtualization.variants[variant] = !obstacle.problem;
+        host->virtualization.present |= !obstacle.problem;
+        if (obstacle.problem)
+            snprintf(host->why_no_variant[variant], FACTS_REASON_SIZE, "%s; %s", obstacle.problem,
+                     obstacle.remedy);
+        if (disagreement.problem)
+            string_list_say(&probe->warnings, "%s; %s", disagreement.problem, disagreement.remedy);
+    }
+}
+
+/* The variant that came nearest to working says best what to mend. */
+static Variant nearest_variant(const Probe *probe) {
+    Variant nearest = VARIANT_SEV;
+    Requirement furthest = 0;
+
+    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++) {
+        Requirement reached = 0;
+
+        while (reached < _REQUIREMENT_MAX && !requirement_obstacle(probe, reached, variant).problem)
+            reached++;
+        if (reached > furthest) {
+            furthest = reached;
+            nearest = variant;
+        }
+    }
+    return nearest;
+}
+
+static void explain_mechanisms(Probe *probe) {
+    HostFacts *host = &probe->facts;
+
+    if (!host->virtualization.present)
+        memcpy(host->why_no_mechanism[MECHANISM_VIRTUALIZATION], host->why_no_variant[nearest_variant(probe)],
+               FACTS_REASON_SIZE);
+    TEXT_COPY(host->why_no_mechanism[MECHANISM_PASSTHROUGH],
+              !host->nested ? "passthrough shares an encrypted L1's key, and this machine is bare metal"
+              : host->l1_variant == VARIANT_NONE
+                  ? "passthrough shares an encrypted L1's key, and this L1 is unprotected"
+              : host->stack == STACK_KYUTECH
+                  ? "the kyutech stack has no passthrough"
+                  : "no nested SEV support was found in this L1's kernel, and passthrough needs it");
+}
+
+/* The facts hold a range, as CPUID does. It is made up here so that each pool gets its count. */
+static void settle_asid_range(Probe *probe) {
+    const KvmReading *kvm = &probe->readings.kvm;
+    AsidCounts asids = probe->asids;
+    HostFacts *host = &probe->facts;
+
+    if (asids.es_snp == AMOUNT_UNKNOWN && !kvm->variants[VARIANT_ES] && !kvm->variants[VARIANT_SNP])
+        asids.es_snp = 0;
+
+    bool known = asids.sev != AMOUNT_UNKNOWN && asids.es_snp != AMOUNT_UNKNOWN;
+    host->virtualization.asid_max = known ? asids.sev + asids.es_snp : AMOUNT_UNKNOWN;
+    host->virtualization.asid_min_sev = known ? asids.es_snp + 1 : AMOUNT_UNKNOWN;
+    if (kvm->variants[VARIANT_SNP])
+        host->virtualization.ciphertext_hiding_asids = kvm->ciphertext_hiding_asids;
+}
+
+static uint64_t less_reserve(uint64_t mib, const Settings *settings) {
+    return mib == AMOUNT_UNKNOWN ? mib : mib - MIN_OF(mib, settings->host_reserve_mib);
+}
+
+static void settle_memory(Probe *probe, const Settings *settings) {
+    uint64_t total = probe->readings.memory_mib, left = less_reserve(total, settings);
+
+    probe->facts.virtualization.memory_mib = left;
+    note_source(probe, "memory_mib", total == AMOUNT_UNKNOWN ? NULL : "/proc/meminfo, less host_reserve_mib");
+    if (total == AMOUNT_UNKNOWN)
+        string_list_say(&probe->warnings, "/proc/meminfo gives no MemTotal, so no guest is admitted");
+    else if (left == 0)
+        string_list_say(
+            &probe->warnings,
+            "host_reserve_mib leaves guests none of the %" PRIu64 " MiB; lower it in the settings", total);
+}
+
+static void settle_rmp(Probe *probe, const Settings *settings) {
+    uint64_t total = probe->readings.memory_mib, covered = probe->readings.rmp_covers_mib;
+
+    probe->facts.rmp_mib = less_reserve(MIN_OF(total, covered), settings);
+    note_source(probe, "rmp_mib",
+                covered < total ? "the RMP_BASE and RMP_END registers, less host_reserve_mib"
+                : total == AMOUNT_UNKNOWN
+                    ? NULL
+                    : "the memory figure, as Linux runs SNP only if the RMP covers all RAM");
+    if (covered < total && total != AMOUNT_UNKNOWN)
+        string_list_say(&probe->warnings,
+                        "the RMP covers %" PRIu64 " MiB of %" PRIu64 " MiB of memory; taking the smallest",
+                        covered, total);
+}
+
+static void warn_of_silent_sources(Probe *probe) {
+    const HostReadings *readings = &probe->readings;
+
+    if (readings->firmware.open_result < 0)
+        string_list_say(&probe->warnings, "cannot open /dev/sev (%s), so the firmware's state is not known",
+                        strerror(-readings->firmware.open_result));
+    if (!readings->libvirt.known)
+        string_list_say(&probe->warnings,
+                        "libvirt's capabilities are not known, so only the kernel was asked");
+}
+
+int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, Error *error) {
+    *ret = (Probe){
+        .facts = {.libvirt_version = inputs->libvirt_version, .rmp_mib = AMOUNT_UNKNOWN},
+        .sources = json_object(),
+    };
+
+    readings_take(inputs->sysroot, inputs->cpuid, &ret->readings);
+    int r = readings_parse_domcaps(inputs->domcaps, &ret->readings.libvirt, error);
+    if (r != 0)
+        return r;
+
+    settle_machine(ret);
+    settle_cbitpos(ret);
+    ret->asids.sev = settle_asid_count(ret, VARIANT_SEV);
+    ret->asids.es_snp = settle_asid_count(ret, VARIANT_ES);
+    settle_variants(ret);
+    explain_mechanisms(ret);
+
+    if (ret->facts.virtualization.present) {
+        settle_asid_range(ret);
+        settle_memory(ret, settings);
+        warn_of_silent_sources(ret);
+    }
+    if (ret->facts.virtualization.variants[VARIANT_SNP])
+        settle_rmp(ret, settings);
+    return ret->sources && !ret->warnings.failed ? 0 : -ENOMEM;
+}
+
+void probe_done(Probe *probe) {
+    string_list_done(&probe->warnings);
+    json_decref(probe->sources);
+    *probe = (Probe){0};
+}
+
+json_t *probe_to_json(const Probe *probe) {
+    _cleanup_json_ json_t *object = host_facts_to_json(&probe->facts);
+    json_t *more =
+        json_pack("{s:O, s:o, s:o}", "sources", probe->sources, "readings",
+                  readings_to_json(&probe->readings), "warnings", json_from_string_list(&probe->warnings));
+
+    return json_object_update_new(object, more) < 0 ? NULL : TAKE_PTR(object);
+}

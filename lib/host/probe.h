@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/host/readings.h"
+#include "lib/host/settings.h"
+
+/* Zeroed, these ask this machine and leave libvirt out. */
+typedef struct ProbeInputs {
+    const char *domcaps;      /* from virConnectGetDomainCapabilities(); NULL if libvirt was not reached */
+    uint64_t libvirt_version; /* from virConnectGetLibVersion(); 0 likewise */
+
+    /* To replay another host. With a sysroot, this machine's CPU and devices are not asked. */
+    const char *sysroot;
+    const CpuidLeaf *cpuid;
+} ProbeInputs;
+
+typedef struct Probe {
+    HostFacts facts;
+    StringList warnings;
+
+    HostReadings readings;
+    AsidCounts asids; /* the smallest that any source gives */
+    json_t *sources;  /* where each figure came from, by name */
+} Probe;
+
+/*
+ * Finds what a host offers. It never calls libvirt, and changes nothing. A host without SEV is no failure:
+ * its facts offer nothing and say why. Only malformed `domcaps` is refused. Call probe_done() in either case.
+ */
+int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, Error *error);
+void probe_done(Probe *probe);
+
+/* Host facts that host_facts_parse() takes, with the sources, readings and warnings beside them. */
+json_t *probe_to_json(const Probe *probe);

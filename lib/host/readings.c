@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/host/readings.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/psp-sev.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include "lib/base/text.h"
+#include "lib/host/sysroot.h"
+
+#define CPUID_ENCRYPTION 0x8000001fU
+
+#define MSR_SEV_STATUS 0xc0010131U
+#define MSR_RMP_BASE 0xc0010132U
+#define MSR_RMP_END 0xc0010133U
+#define MSR_RMP_CONFIG 0xc0010136U
+#define RMP_CONFIG_SEGMENTED 1U
+
+/* After a header, the RMP has an entry of 16 bytes for each page of 4 KiB. */
+#define RMP_HEADER_SIZE 16384
+#define RMP_BYTES_PER_MIB 4096
+
+#define KVM_PARAMETERS "/sys/module/kvm_amd/parameters/"
+
+static CpuidLeaf ask_cpu(void) {
+    CpuidLeaf leaf = {0};
+
+#ifdef __x86_64__
+    /* This leaves the registers alone on a CPU that lacks the leaf. */
+    __get_cpuid(CPUID_ENCRYPTION, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
+#endif
+    return leaf;
+}
+
+static CpuReading decode_cpuid(CpuidLeaf leaf) {
+    bool sev = leaf.eax & 1U << 1;
+    /* A lowest SEV ASID above the highest is how a host gives them all to ES and SNP. */
+    uint64_t es_snp = leaf.edx > 0 ? MIN_OF(leaf.edx - 1, leaf.ecx) : 0;
+
+    return (CpuReading){
+        .known = true,
+        .leaf = leaf,
+        .variants = {[VARIANT_SEV] = sev,
+                     [VARIANT_ES] = sev && (leaf.eax & 1U << 3),
+                     [VARIANT_SNP] = sev && (leaf.eax & 1U << 4)},
+        .cbitpos = sev && (leaf.ebx & 0x3f) ? leaf.ebx & 0x3f : AMOUNT_UNKNOWN,
+        .address_reduction = sev ? leaf.ebx >> 6 & 0x3f : AMOUNT_UNKNOWN,
+        .asids = sev ? (AsidCounts){leaf.ecx - es_snp, es_snp} : (AsidCounts){0, 0},
+    };
+}
+
+static CpuReading read_cpu(const char *root, const CpuidLeaf *cpuid) {
+    if (cpuid || !root)
+        return decode_cpuid(cpuid ? *cpuid : ask_cpu());
+    return (CpuReading){
+        .cbitpos = AMOUNT_UNKNOWN, .address_reduction = AMOUNT_UNKNOWN, .asids = ASID_COUNTS_UNKNOWN};
+}
+
+static uint64_t read_number(const char *root, const char *path, int base) {
+    _cleanup_free_ char *text = sysroot_read(root, path);
+    uint64_t number;
+
+    return text && text_to_uint64(text, base, &number) ? number : AMOUNT_UNKNOWN;
+}
+
+static bool parameter_is_on(const char *root, const char *path) {
+    _cleanup_free_ char *text = sysroot_read(root, path);
+
+    return text && (streq(text, "1") || strcasecmp(text, "y") == 0);
+}
+
+static AsidCounts read_cgroup_counts(const char *root, const char *path) {
+    _cleanup_free_ char *text = sysroot_read(root, path);
+    AsidCounts counts = {lines_number(text, "sev", 10), lines_number(text, "sev_es", 10)};
+
+    /* The kernel leaves out a resource of which it has none. */
+    if (lines_find(text, "sev_es") && !lines_find(text, "sev"))
+        counts.sev = 0;
+    if (lines_find(text, "sev") && !lines_find(text, "sev_es"))
+        counts.es_snp = 0;
+    return counts;
+}
+
+/* sysfs still shows a device to a service that has a /dev of its own. */
+static bool has_device(const char *root, const char *node, const char *class) {
+    return sysroot_has(root, node) || sysroot_has(root, class);
+}
+
+static KvmReading read_kvm(const char *root) {
+    uint64_t hiding = read_number(root, KVM_PARAMETERS "ciphertext_hiding_asids", 10);
+    bool sev = parameter_is_on(root, KVM_PARAMETERS "sev");
+
+    return (KvmReading){
+        .has_device = has_device(root, "/dev/kvm", "/sys/class/misc/kvm"),
+        .loaded = sysroot_has(root, KVM_PARAMETERS),
+        .variants = {[VARIANT_SEV] = sev,
+                     [VARIANT_ES] = sev && parameter_is_on(root, KVM_PARAMETERS "sev_es"),
+                     [VARIANT_SNP] = sev && parameter_is_on(root, KVM_PARAMETERS "sev_snp")},
+        .ciphertext_hiding_asids = hiding == AMOUNT_UNKNOWN ? 0 : MIN_OF(hiding, UINT32_MAX),
+        .cgroup_capacity = read_cgroup_counts(root, "/sys/fs/cgroup/misc.capacity"),
+        .cgroup_limit = read_cgroup_counts(root, "/sys/fs/cgroup/machine.slice/misc.max"),
+    };
+}
+
+/* Under a sysroot, a text file stands in for a device and holds its answers. */
+static char *read_recording(const char *root, const char *path) {
+    struct stat status;
+
+    if (stat(sysroot_path(root, path).text, &status) < 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    return sysroot_read(root, path);
+}
+
+static void replay_firmware(const char *root, FirmwareReading *firmware) {
+    _cleanup_free_ char *text = read_recording(root, "/dev/sev");
+    uint64_t major = lines_number(text, "api_major", 10), minor = lines_number(text, "api_minor", 10);
+    uint64_t build = lines_number(text, "build", 10), flags = lines_number(text, "flags", 16);
+
+    if (!text) {
+        firmware->open_result = -ENOENT;
+    } else if (major > UINT8_MAX || minor > UINT8_MAX || build > UINT8_MAX || flags > UINT32_MAX) {
+        firmware->status_result = -EIO;
+    } else {
+        firmware->api_major = (unsigned)major;
+        firmware->api_minor = (unsigned)minor;
+        firmware->build = (unsigned)build;
+        firmware->es_configured = flags & SEV_STATUS_FLAGS_CONFIG_ES;
+    }
+}
+
+static void ask_firmware(FirmwareReading *firmware) {
+    struct sev_user_data_status status = {0};
+    struct sev_issue_cmd command = {.cmd = SEV_PLATFORM_STATUS, .data = (uintptr_t)&status};
+    /* The driver refuses every command that changes anything on a read-only descriptor. */
+    _cleanup_close_ int fd = open("/dev/sev", O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0) {
+        firmware->open_result = -errno;
+    } else if (ioctl(fd, SEV_ISSUE_CMD, &command) < 0) {
+        firmware->status_result = -errno;
+    } else {
+        firmware->api_major = status.api_major;
+        firmware->api_minor = status.api_minor;
+        firmware->build = status.build;
+        firmware->es_configured = status.flags & SEV_STATUS_FLAGS_CONFIG_ES;
+    }
+}
+
+static FirmwareReading read_firmware(const char *root) {
+    FirmwareReading firmware = {.has_device = has_device(root, "/dev/sev", "/sys/class/misc/sev")};
+
+    if (root)
+        replay_firmware(root, &firmware);
+    else
+        ask_firmware(&firmware);
+    firmware.known = firmware.open_result == 0 && firmware.status_result == 0;
+    return firmware;
+}
+
+/* Needs root and the msr module. */
+static uint64_t read_msr(const char *root, uint32_t msr) {
+    static const char path[] = "/dev/cpu/0/msr";
+    uint64_t value;
+
+    if (root) {
+        _cleanup_free_ char *text = read_recording(root, path);
+        char key[16];
+
+        snprintf(key, sizeof(key), "0x%" PRIx32, msr);
+        return lines_number(text, key, 16);
+    }
+
+    _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && pread(fd, &value, sizeof(value), msr) == sizeof(value) ? value : AMOUNT_UNKNOWN;
+}
+
+static uint64_t read_rmp_coverage(const char *root) {
+    uint64_t base = read_msr(root, MSR_RMP_BASE), end = read_msr(root, MSR_RMP_END);
+    uint64_t config = read_msr(root, MSR_RMP_CONFIG);
+
+    /* A segmented RMP lies elsewhere, and a hypervisor may leave the registers at zero. */
+    if (config != AMOUNT_UNKNOWN && (config & RMP_CONFIG_SEGMENTED))
+        return AMOUNT_UNKNOWN;
+    if (end == AMOUNT_UNKNOWN || base == 0 || end <= base || end - base < RMP_HEADER_SIZE)
+        return AMOUNT_UNKNOWN;
+    return MIN_OF((end - base + 1 - RMP_HEADER_SIZE) / RMP_BYTES_PER_MIB, AMOUNT_MAX);
+}
+
+static bool cpu_has_flag(const char *root, const char *wanted) {
+    _cleanup_free_ char *text = sysroot_read(root, "/proc/cpuinfo");
+
+    for (const char *flag = lines_find(text, "flags"); flag && *flag && *flag != '\n';) {
+        size_t length = strcspn(flag, " \n");
+
+        if (startswith(flag, wanted) == flag + length)
+            return true;
+        flag += length + strspn(flag + length, " ");
+    }
+    return false;
+}
+
+static uint64_t read_memory(const char *root) {
+    _cleanup_free_ char *text = sysroot_read(root, "/proc/meminfo");
+    uint64_t kib = lines_number(text, "MemTotal", 10);
+
+    return kib == AMOUNT_UNKNOWN ? kib : MIN_OF(kib / 1024, AMOUNT_MAX);
+}
+
+static uint64_t read_sev_status(const char *root) {
+    uint64_t status = read_number(root, "/sys/devices/system/cpu/sev/sev_status", 16);
+
+    return status != AMOUNT_UNKNOWN ? status : read_msr(root, MSR_SEV_STATUS);
+}
+
+void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *ret) {
+    *ret = (HostReadings){
+        .cpu = read_cpu(sysroot, cpuid),
+        .kvm = read_kvm(sysroot),
+        .firmware = read_firmware(sysroot),
+        .hypervisor = cpu_has_flag(sysroot, "hypervisor"),
+        .sev_status = AMOUNT_UNKNOWN,
+        .snp_guest_driver = has_device(sysroot, "/dev/sev-guest", "/sys/class/misc/sev-guest") ||
+                            sysroot_has(sysroot, "/sys/devices/system/cpu/sev/vmpl"),
+        .kyutech_module = sysroot_has(sysroot, "/sys/module/sev_shared"),
+        .kyutech_device = sysroot_has(sysroot, "/dev/sev-shared"),
+        .memory_mib = read_memory(sysroot),
+        .rmp_covers_mib = AMOUNT_UNKNOWN,
+    };
+
+    /* No register is read on a CPU that does not have it. */
+    if (ret->cpu.variants[VARIANT_SEV] || !ret->cpu.known)
+        ret->sev_status = read_sev_status(sysroot);
+    if (ret->kvm.variants[VARIANT_SNP])
+        ret->rmp_covers_mib = read_rmp_coverage(sysroot);
+}
+
+static json_t *counts_to_json(AsidCounts counts) {
+    return json_pack("{s:o, s:o}", "sev", amount_to_json(counts.sev), "es_snp",
+                     amount_to_json(counts.es_snp));
+}
+
+/* clang-format off */
+static json_t *cpu_to_json(const CpuReading *cpu) {
+    if (!cpu->known)
+        return json_null();
+    return json_pack("{s:o, s:o, s:o, s:o, s:o}",
+                     "registers", json_sprintf("%" PRIx32 ",%" PRIx32 ",%" PRIx32 ",%" PRIx32,
+                                               cpu->leaf.eax, cpu->leaf.ebx, cpu->leaf.ecx, cpu->leaf.edx),
+                     "variants", variants_to_json(cpu->variants),
+                     "cbitpos", amount_to_json(cpu->cbitpos),
+                     "address_reduction", amount_to_json(cpu->address_reduction),
+                     "asids", counts_to_json(cpu->asids));
+}
+
+static json_t *kvm_to_json(const KvmReading *kvm) {
+    if (!kvm->loaded)
+        return json_null();
+    return json_pack("{s:o, s:o, s:o, s:o}",
+                     "variants", variants_to_json(kvm->variants),
+                     "ciphertext_hiding_asids", amount_to_json(kvm->ciphertext_hiding_asids),
+                     "cgroup_capacity", counts_to_json(kvm->cgroup_capacity),
+                     "cgroup_limit", counts_to_json(kvm->cgroup_limit));
+}
+
+static json_t *firmware_to_json(const FirmwareReading *firmware) {
+    if (!firmware->known)
+        return json_null();
+    return json_pack("{s:o, s:i, s:b}",
+                     "api", json_sprintf("%u.%u", firmware->api_major, firmware->api_minor),
+                     "build", (int)firmware->build,
+                     "es_configured", firmware->es_configured);
+}
+
+static json_t *libvirt_to_json(const LibvirtReading *libvirt) {
+    if (!libvirt->known)
+        return json_null();
+    return json_pack("{s:b, s:o, s:o, s:o}",
+                     "sev", libvirt->sev,
+                     "snp", libvirt->lists_types ? json_boolean(libvirt->snp) : json_null(),
+                     "cbitpos", amount_to_json(libvirt->cbitpos),
+                     "asids", counts_to_json(libvirt->asids));
+}
+
+json_t *readings_to_json(const HostReadings *readings) {
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}",
+                     "cpuid", cpu_to_json(&readings->cpu),
+                     "kvm_amd", kvm_to_json(&readings->kvm),
+                     "firmware", firmware_to_json(&readings->firmware),
+                     "libvirt", libvirt_to_json(&readings->libvirt),
+                     "memory_mib", amount_to_json(readings->memory_mib),
+                     "rmp_covers_mib", amount_to_json(readings->rmp_covers_mib));
+}
+/* clang-format on */

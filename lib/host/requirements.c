@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/host/requirements.h"
+
+#include "lib/host/pools.h"
+
+static const Obstacle none;
+
+static Obstacle stack_obstacle(const Probe *probe, Variant variant) {
+    const HostFacts *host = &probe->facts;
+
+    if (host->stack == STACK_KYUTECH && variant != VARIANT_SNP)
+        return (Obstacle){"the kyutech stack runs only SEV-SNP guests", "ask for sev-snp"};
+    if (host->stack == STACK_UPSTREAM && host->l1_variant != VARIANT_NONE)
+        return (Obstacle){
+            "this machine is an encrypted guest, and no nested SEV support was found in its kernel",
+            "boot a kernel with nested SEV, on an L0 that provides it"};
+    return none;
+}
+
+static Obstacle cpu_obstacle(const Probe *probe, Variant variant) {
+    const CpuReading *cpu = &probe->readings.cpu;
+
+    if (!cpu->known || cpu->variants[variant])
+        return none;
+    if (!cpu->variants[VARIANT_SEV])
+        return (Obstacle){"the CPU does not offer SEV",
+                          probe->facts.nested ? "use a machine whose hypervisor passes SEV on, or bare metal"
+                                              : "use an AMD EPYC host, with SMEE and SEV on in its BIOS"};
+    if (variant == VARIANT_ES)
+        return (Obstacle){"the CPU does not offer SEV-ES", "use an EPYC 7002 or later"};
+    return (Obstacle){"the CPU does not offer SEV-SNP", "use an EPYC 7003 or later, with SNP on in its BIOS"};
+}
+
+static Obstacle asid_obstacle(const Probe *probe, Variant variant) {
+    const KvmReading *kvm = &probe->readings.kvm;
+
+    if (variant == VARIANT_SEV && probe->asids.sev == 0)
+        return (Obstacle){"no ASIDs are left for plain SEV", pool_remedy(&probe->facts, POOL_ASID_SEV)};
+    if (variant != VARIANT_SEV && probe->asids.es_snp == 0)
+        return (Obstacle){"no ASIDs are set aside for SEV-ES and SEV-SNP",
+                          pool_remedy(&probe->facts, POOL_ASID_ES_SNP)};
+    if (variant == VARIANT_ES && kvm->variants[VARIANT_SNP] &&
+        kvm->ciphertext_hiding_asids >= probe->asids.es_snp)
+        return (Obstacle){"no ASIDs are left for SEV-ES, as ciphertext hiding gives them all to SEV-SNP",
+                          pool_remedy(&probe->facts, POOL_ASID_ES)};
+    return none;
+}
+
+static Obstacle kvm_obstacle(const Probe *probe, Variant variant) {
+    const KvmReading *kvm = &probe->readings.kvm;
+
+    if (!kvm->loaded)
+        return (Obstacle){"kvm_amd is not loaded", "turn SVM on in the BIOS, and run 'modprobe kvm_amd'"};
+    if (!kvm->has_device)
+        return (Obstacle){"there is no /dev/kvm", "see what 'dmesg' says of kvm"};
+    if (kvm->variants[variant])
+        return none;
+    if (!kvm->variants[VARIANT_SEV])
+        return (Obstacle){"kvm_amd has sev off", "turn SMEE on in the BIOS, and load kvm_amd with sev=1"};
+    if (variant == VARIANT_ES)
+        return (Obstacle){"kvm_amd has sev_es off", "load kvm_amd with sev_es=1"};
+    return (Obstacle){"kvm_amd has sev_snp off",
+                      "use Linux 6.11 or later with the IOMMU on and not in passthrough mode, have the BIOS "
+                      "reserve the RMP, and load kvm_amd with sev_snp=1"};
+}
+
+static Obstacle firmware_obstacle(const Probe *probe, Variant variant) {
+    const FirmwareReading *firmware = &probe->readings.firmware;
+
+    if (!firmware->has_device)
+        return (Obstacle){"there is no /dev/sev", "run 'modprobe ccp', and see what 'dmesg' says of ccp"};
+    /* QEMU asks for both of these before a launch. */
+    if (firmware->status_result < 0)
+        return (Obstacle){"the SEV firmware does not report its status",
+                          "see what 'dmesg' says of ccp, and update the BIOS or the SEV firmware"};
+    if (variant == VARIANT_ES && firmware->known && !firmware->es_configured)
+        return (Obstacle){"the SEV firmware was initialised without SEV-ES",
+                          "use sev-snp, or see what 'dmesg' says of ccp"};
+    return none;
+}
+
+static Obstacle libvirt_obstacle(const Probe *probe, Variant variant) {
+    const LibvirtReading *libvirt = &probe->readings.libvirt;
+
+    /* libvirt describes the distribution's QEMU, which a nested stack does not run. */
+    if (!libvirt->known || probe->facts.stack != STACK_UPSTREAM || !probe->readings.kvm.variants[variant])
+        return none;
+    if (!libvirt->sev)
+        return (Obstacle){
+            "the kernel has SEV on, but libvirt says that it is not supported",
+            "libvirt's cache may be stale: remove /var/cache/libvirt/qemu/capabilities/*.xml and "
+            "restart libvirt"};
+    if (variant == VARIANT_SNP && libvirt->lists_types && !libvirt->snp)
+        return (Obstacle){"the kernel has SEV-SNP on, but libvirt finds none in QEMU",
+                          "install QEMU 9.1 or later"};
+    return none;
+}
+
+Obstacle requirement_obstacle(const Probe *probe, Requirement requirement, Variant variant) {
+    static Obstacle (*const checks[_REQUIREMENT_MAX])(const Probe *, Variant) = {
+        [REQUIREMENT_STACK] = stack_obstacle,       [REQUIREMENT_CPU] = cpu_obstacle,
+        [REQUIREMENT_ASIDS] = asid_obstacle,        [REQUIREMENT_KVM_AMD] = kvm_obstacle,
+        [REQUIREMENT_FIRMWARE] = firmware_obstacle, [REQUIREMENT_LIBVIRT] = libvirt_obstacle,
+    };
+
+    return checks[requirement](probe, variant);
+}
+
+Obstacle first_obstacle(const Probe *probe, Variant variant) {
+    Obstacle obstacle = none;
+
+    for (Requirement requirement = 0; requirement < _REQUIREMENT_MAX && !obstacle.problem; requirement++)
+        obstacle = requirement_obstacle(probe, requirement, variant);
+    return obstacle;
+}

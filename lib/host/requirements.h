@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/host/probe.h"
+
+/* What virtualization needs. A cause comes before its effects: kvm_amd turns ES off if ES has no ASIDs. */
+typedef enum Requirement {
+    REQUIREMENT_STACK,
+    REQUIREMENT_CPU,
+    REQUIREMENT_ASIDS,
+    REQUIREMENT_KVM_AMD,
+    REQUIREMENT_FIRMWARE,
+    REQUIREMENT_LIBVIRT,
+    _REQUIREMENT_MAX,
+} Requirement;
+
+/* Zeroed, there is none. */
+typedef struct Obstacle {
+    const char *problem;
+    const char *remedy;
+} Obstacle;
+
+/* A source that did not answer is no obstacle. */
+Obstacle requirement_obstacle(const Probe *probe, Requirement requirement, Variant variant);
+Obstacle first_obstacle(const Probe *probe, Variant variant);

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/host/sysroot.h"
+
+#include <stdio.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/host/facts.h"
+
+/* /proc/cpuinfo, the largest, takes some 2 KiB for each CPU. */
+#define KERNEL_FILE_MAX (32 * MIB)
+
+RootedPath sysroot_path(const char *root, const char *path) {
+    RootedPath joined;
+
+    if (snprintf(joined.text, sizeof(joined.text), "%s%s", root ? root : "", path) >=
+        (int)sizeof(joined.text))
+        joined.text[0] = '\0';
+    return joined;
+}
+
+bool sysroot_has(const char *root, const char *path) {
+    return access(sysroot_path(root, path).text, F_OK) == 0;
+}
+
+char *sysroot_read(const char *root, const char *path) {
+    char *text = NULL;
+
+    return file_read_all(sysroot_path(root, path).text, KERNEL_FILE_MAX, &text) < 0 ? NULL : text_trim(text);
+}
+
+const char *lines_find(const char *text, const char *key) {
+    for (const char *line = text; line; line = strchr(line, '\n')) {
+        line += *line == '\n';
+
+        const char *rest = startswith(line, key);
+        size_t gap = rest ? strspn(rest, " \t:") : 0;
+        if (gap > 0)
+            return rest + gap;
+    }
+    return NULL;
+}
+
+uint64_t lines_number(const char *text, const char *key, int base) {
+    const char *rest = lines_find(text, key);
+    _cleanup_free_ char *word = rest ? strndup(rest, strcspn(rest, WHITESPACE)) : NULL;
+    uint64_t number;
+
+    return word && text_to_uint64(word, base, &number) ? number : AMOUNT_UNKNOWN;
+}

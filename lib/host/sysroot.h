@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include <limits.h>
+
+#include "lib/base/macro.h"
+
+/* A host's files, read under the directory `root`, or from this machine if that is NULL. */
+
+typedef struct RootedPath {
+    char text[PATH_MAX];
+} RootedPath;
+
+/* A path that does not fit comes back empty, and so names no file. */
+RootedPath sysroot_path(const char *root, const char *path);
+bool sysroot_has(const char *root, const char *path);
+/* The file's text, trimmed, or NULL if it cannot be read. */
+char *sysroot_read(const char *root, const char *path);
+
+/* The rest of the first line that begins with `key` and then a blank or a colon; NULL if there is none. */
+const char *lines_find(const char *text, const char *key);
+/* The number that follows that key, or AMOUNT_UNKNOWN. */
+uint64_t lines_number(const char *text, const char *key, int base);
