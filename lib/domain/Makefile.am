@@ -10,5 +10,6 @@ libnsev_a_SOURCES += \
 	lib/domain/render.c lib/domain/render.h \
 	lib/domain/request.c lib/domain/request.h \
 	lib/domain/size.c lib/domain/size.h \
+	lib/domain/snp-properties.c lib/domain/snp-properties.h \
 	lib/domain/target.h \
 	lib/domain/xml.c lib/domain/xml.h

@@ -40,16 +40,14 @@ static int read_basics(Domain *domain, Error *error) {
     keep_first(&result, domain_size_read(domain->root, &domain->size, error));
     keep_first(&result,
                launch_security_read(xml_find(domain->root, "launchSecurity"), &domain->security, error));
+    if (!domain->security.node)
+        domain->security = qemu_arguments_security(domain->root);
     domain->managed = metadata_is_managed(domain->root);
     return result;
 }
 
 static int read_owner_security(Domain *domain, Error *error) {
-    const char *recorded = record_value(domain->guest_element, "launch-security");
-    bool rendered = !domain->security.has_other_fields &&
-                    streq_ptr(recorded, launch_security_summary(&domain->security).text);
-
-    if (domain->security.node && !rendered) {
+    if (domain->security.node && !domain_rendered_security(domain)) {
         domain->owner_security = domain->security;
         return 0;
     }
@@ -134,4 +132,10 @@ bool domain_measures_kernel(const Domain *domain) {
 
 bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node) {
     return xml_text(node) && streq_ptr(xml_text(node), record_value(domain->guest_element, what));
+}
+
+bool domain_rendered_security(const Domain *domain) {
+    return domain->security.node && !domain->security.has_other_fields &&
+           streq_ptr(record_value(domain->guest_element, "launch-security"),
+                     launch_security_summary(&domain->security).text);
 }

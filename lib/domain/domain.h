@@ -16,7 +16,7 @@ typedef struct Domain {
     char name[DOMAIN_NAME_SIZE];
     Uuid uuid;
     DomainSize size;
-    LaunchSecurity security; /* the element that libvirt would act on, whoever wrote it */
+    LaunchSecurity security; /* what would be in effect, whoever wrote it; with no node, by QEMU arguments */
     bool managed;            /* it came with an nsev element */
 
     /* Only with domain_parse_request(). */
@@ -45,3 +45,5 @@ bool domain_measures_kernel(const Domain *domain);
 
 /* Whether an element's text is what rendering recorded for `what`, so that rendering may replace it. */
 bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node);
+/* The same for its <launchSecurity>. */
+bool domain_rendered_security(const Domain *domain);

@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
+#include "lib/domain/snp-properties.h"
 
 #define OWN_KEY_ES_AND_SNP (CHOICES_VIRTUALIZATION & CHOICES_ES_AND_SNP)
 #define OWN_KEY_SNP (CHOICES_VIRTUALIZATION & CHOICES_SNP)
@@ -16,7 +17,14 @@ typedef struct Check {
     xmlNode *root;
     const Target *target;
     Findings *findings;
+    const xmlNode *live_device; /* named in place of a line, as hot-plug moves lines */
 } Check;
+
+static char *device_location(const xmlNode *device) {
+    const char *alias = xml_attribute(xml_find(device, "alias"), "name");
+
+    return text_format("device %.80s", alias ? alias : "without an alias");
+}
 
 static _printf_(5, 6) void report(Check *check, bool fatal, ChoiceSet choices, const xmlNode *node,
                                   const char *format, ...) {
@@ -26,7 +34,8 @@ static _printf_(5, 6) void report(Check *check, bool fatal, ChoiceSet choices, c
     _cleanup_free_ char *message = text_formatv(format, arguments);
     va_end(arguments);
 
-    _cleanup_free_ char *location = xml_location(node);
+    _cleanup_free_ char *location =
+        check->live_device ? device_location(check->live_device) : xml_location(node);
     _cleanup_free_ char *text = message && location ? text_format("%s: %s", location, message) : NULL;
     if (text)
         findings_add(check->findings, choices, fatal, text);
@@ -69,17 +78,8 @@ static void check_platform(Check *check) {
               "original XML instead");
 }
 
-static bool has_word(const char *words, const char *word) {
-    size_t length = strlen(word);
-
-    for (const char *at = words; at; at = strchr(at, ' '), at += at != NULL)
-        if (strncmp(at, word, length) == 0 && (at[length] == ' ' || at[length] == '\0'))
-            return true;
-    return false;
-}
-
 /* Recorded arguments are not trusted either: rendering replaces them with those that it would write now. */
-static void check_qemu_element(Check *check, xmlNode *node, const char *recorded) {
+static void check_qemu_element(Check *check, xmlNode *node) {
     const char *value = xml_attribute(node, "value");
 
     if (qemu_element_is(node, "commandline") && node->parent == check->root)
@@ -87,7 +87,7 @@ static void check_qemu_element(Check *check, xmlNode *node, const char *recorded
     if (!qemu_element_is(node, "arg") || !value)
         unfit(check, CHOICES_ALL, node,
               "<qemu:%.40s> could switch encryption off without libvirt knowing; remove it", xml_name(node));
-    else if (!has_word(recorded, value))
+    else if (!record_has_arguments(check->domain->guest_element, value))
         unfit(
             check, CHOICES_ALL, node,
             "<qemu:arg value='%.80s'> is not nsev's, and one extra argument can switch encryption off; remove it",
@@ -95,20 +95,16 @@ static void check_qemu_element(Check *check, xmlNode *node, const char *recorded
 }
 
 static void check_qemu(Check *check) {
-    const char *recorded = record_value(check->domain->guest_element, "qemu-arguments");
-
-    if (recorded && strlen(recorded) > 4096)
-        recorded = NULL;
     FOREACH_CHILD (top, check->root) {
         if (!startswith(xml_namespace(top), QEMU_NAMESPACE_FAMILY))
             continue;
-        check_qemu_element(check, top, recorded);
+        check_qemu_element(check, top);
         FOREACH_CHILD (child, qemu_element_is(top, "commandline") ? top : NULL)
-            check_qemu_element(check, child, recorded);
+            check_qemu_element(check, child);
     }
 
     xmlNode *emulator = xml_find(check->root, "devices/emulator");
-    if (xml_text(emulator) && !settings_trust_emulator(&check->target->settings, xml_text(emulator)) &&
+    if (xml_text(emulator) && !target_trusts_emulator(check->target, xml_text(emulator)) &&
         !domain_rendered(check->domain, "emulator", emulator))
         unfit(
             check, CHOICES_ALL, emulator,
@@ -158,6 +154,42 @@ static void check_launch_security(Check *check) {
                "<reducedPhysBits> is %" PRIu64
                ", but a guest loses 1 address bit whatever its host loses; remove it",
                security->reduced_bits);
+}
+
+/* What a host adds to the rules when QEMU arguments have to set up SNP. */
+static void check_snp_arguments(Check *check) {
+    static const char *const own_backends[] = {"cpu/numa", "memoryBacking/hugepages",
+                                               "memoryBacking/allocation"};
+    const LaunchSecurity *security = &check->domain->owner_security;
+    const HostFacts *host = &check->target->host;
+    xmlNode *owner = security->variant == VARIANT_SNP ? security->node : NULL;
+
+    if (host->cbitpos == AMOUNT_UNKNOWN && !security->cbitpos_node)
+        unfit(check, OWN_KEY_SNP, check->root,
+              "QEMU must be told the host's C-bit, which is not known; add \"cbitpos\" to the host facts");
+    for (const xmlAttr *attribute = owner ? owner->properties : NULL; attribute; attribute = attribute->next)
+        if (!snp_properties_carry_attribute(owner, attribute))
+            unfit(
+                check, OWN_KEY_SNP, owner,
+                "<launchSecurity %.40s=...> cannot be passed to QEMU; keep only kernelHashes, authorKey and "
+                "vcek, each 'yes' or 'no'",
+                (const char *)attribute->name);
+    FOREACH_CHILD (field, owner)
+        if (!snp_properties_carry_field(security, field))
+            unfit(
+                check, OWN_KEY_SNP, field,
+                "<%.40s> cannot be passed to QEMU; give each of SNP's fields once, in base64 and within its "
+                "size, or remove it",
+                xml_name(field));
+
+    for (size_t i = 0; host->stack == STACK_KYUTECH && i < ELEMENTSOF(own_backends); i++) {
+        xmlNode *node = xml_find(check->root, own_backends[i]);
+
+        if (node)
+            unfit(check, OWN_KEY_SNP, node,
+                  "<%s> cannot apply, as this host gives a guest all its RAM from /dev/sev-shared; remove it",
+                  xml_name(node));
+    }
 }
 
 static void check_secure_boot(Check *check, xmlNode *loader) {
@@ -310,6 +342,26 @@ int domain_check_fitness(const Domain *domain, const Target *target, Findings *r
     check_memory(&check);
     check_devices(&check);
     check_launch_security(&check);
+    if (host_needs_snp_arguments(&target->host))
+        check_snp_arguments(&check);
     check_qemu(&check);
     return findings_failed(ret) ? -ENOMEM : 0;
+}
+
+int domain_check_live_devices(const Domain *domain, const Target *target, Choice choice,
+                              StringList *ret_problems) {
+    _cleanup_(findings_done) Findings findings = {0};
+    Check check = {.domain = domain, .root = domain->root, .target = target, .findings = &findings};
+
+    if (choice_to_set(choice) == 0)
+        return 0;
+    FOREACH_CHILD (device, xml_find(domain->root, "devices")) {
+        check.live_device = device;
+        check_device(&check, device);
+        if (xml_is(device, "memory"))
+            unfit(&check, CHOICES_ES_AND_SNP, device,
+                  "<memory> is a hot-plugged module, which ES and SNP guests cannot use; remove it");
+    }
+    string_list_extend(ret_problems, findings_problems(&findings, choice));
+    return findings_failed(&findings) || ret_problems->failed ? -ENOMEM : 0;
 }

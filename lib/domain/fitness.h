@@ -11,5 +11,12 @@
 /* Finds what rendering cannot mend, for every choice at once. */
 int domain_check_fitness(const Domain *domain, const Target *target, Findings *ret);
 
+/*
+ * Adds what is wrong with the devices of a running guest, whose XML needs no request. A problem names its
+ * device's alias, and reads the same whatever else is plugged or unplugged.
+ */
+int domain_check_live_devices(const Domain *domain, const Target *target, Choice choice,
+                              StringList *ret_problems);
+
 /* Whether the owner's <cbitpos> is not the host's. */
 bool domain_has_foreign_cbitpos(const Domain *domain, const Target *target);

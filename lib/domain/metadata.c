@@ -7,6 +7,9 @@
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
 
+/* More than rendering ever writes. It bounds the search of a forged record. */
+#define RECORDED_ARGUMENTS_MAX 8192
+
 static bool is_nsev_element(const xmlNode *node) {
     return strncasecmp(xml_namespace(node), NSEV_NAMESPACE_FAMILY, strlen(NSEV_NAMESPACE_FAMILY)) == 0;
 }
@@ -25,6 +28,13 @@ bool metadata_is_managed(xmlNode *root) {
         if (is_nsev_element(node))
             return true;
     return false;
+}
+
+xmlNode *metadata_find_own(xmlNode *root) {
+    FOREACH_CHILD (child, xml_find(root, "metadata"))
+        if (is_nsev_element(child))
+            return child;
+    return NULL;
 }
 
 /* An element that was meant as a request, but that would not make the domain nsev's. */
@@ -151,13 +161,29 @@ xmlNode *record_ensure(xmlNode *guest) {
 
 static xmlNode *find_change(xmlNode *guest, const char *what) {
     FOREACH_CHILD (entry, record_find(guest))
-        if (xml_attribute_is(entry, "what", what))
+        if (streq(xml_name(entry), "change") && xml_attribute_is(entry, "what", what))
             return entry;
     return NULL;
 }
 
 const char *record_value(xmlNode *guest, const char *what) {
     return xml_attribute(find_change(guest, what), "value");
+}
+
+const char *record_original(xmlNode *guest, const char *what) {
+    return xml_attribute(find_change(guest, what), "was");
+}
+
+bool record_has_arguments(xmlNode *guest, const char *words) {
+    const char *recorded = record_value(guest, "qemu-arguments");
+    size_t length = strlen(words);
+
+    if (recorded && strnlen(recorded, RECORDED_ARGUMENTS_MAX) == RECORDED_ARGUMENTS_MAX)
+        return false;
+    for (const char *at = recorded; at; at = strchr(at, ' '), at += at != NULL)
+        if (strncmp(at, words, length) == 0 && (at[length] == ' ' || at[length] == '\0'))
+            return true;
+    return false;
 }
 
 void record_change(xmlNode *guest, const char *what, const char *value, const char *was) {

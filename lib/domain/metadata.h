@@ -6,6 +6,8 @@
 
 /* Whether the domain is nsev's. The hook's scanner must agree with this. */
 bool metadata_is_managed(xmlNode *root);
+/* The first child of <metadata> that makes it so, whether or not it is a valid request. */
+xmlNode *metadata_find_own(xmlNode *root);
 
 /*
  * Reads the one <nsev:guest>, refusing any form of it that libvirt would drop. Adds the element if there is
@@ -22,6 +24,10 @@ xmlNode *record_find(xmlNode *guest);
 xmlNode *record_ensure(xmlNode *guest);
 /* What rendering last wrote for `what`, or NULL. */
 const char *record_value(xmlNode *guest, const char *what);
+/* What the owner had there before, or NULL. */
+const char *record_original(xmlNode *guest, const char *what);
+/* Whether `words` are, in a row, among the QEMU arguments that rendering last wrote. */
+bool record_has_arguments(xmlNode *guest, const char *words);
 /* `was` is what the owner had there, if anything. The first one given is kept. */
 void record_change(xmlNode *guest, const char *what, const char *value, const char *was);
 void record_forget(xmlNode *guest, const char *what);

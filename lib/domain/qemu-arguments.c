@@ -7,9 +7,11 @@
 
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
-#include "lib/domain/launch-security.h"
+#include "lib/domain/snp-properties.h"
 
 #define OBJECT_ID "nsev0"
+#define MEMORY_ID "nsev-ram"
+#define KYUTECH_DEVICE "/dev/sev-shared"
 #define PASSTHROUGH_OBJECT "sev-passthrough-guest,id=" OBJECT_ID ",variant="
 /* A rehearsal names its choice in an object that stock QEMU accepts and never uses. */
 #define STAND_IN_OBJECT "authz-simple,id=" OBJECT_ID ",identity="
@@ -39,9 +41,33 @@ char *qemu_ranges_path(const Uuid *uuid) {
     return text_format(NSEV_GUEST_RUNTIME_DIR "/%s.cfg", uuid->text);
 }
 
+static void add_snp_object(const Target *target, const Domain *domain, StringList *arguments) {
+    _cleanup_(string_list_done) StringList parts = {0};
+
+    string_list_add(&parts, "sev-snp-guest,id=" OBJECT_ID);
+    snp_properties_build(domain, &target->host, &parts);
+    if (target->host.stack == STACK_KYUTECH)
+        string_list_add(&parts, "mem-path=" KYUTECH_DEVICE);
+
+    _cleanup_free_ char *object = string_list_join(&parts, ",");
+    arguments->failed |= parts.failed || !object;
+    string_list_add(arguments, object ? object : "");
+}
+
+/* The later -machine wins, and libvirt's own backend is never touched. */
+static void add_kyutech_memory(const Domain *domain, StringList *arguments) {
+    string_list_add(arguments, "-object");
+    string_list_addf(arguments,
+                     "memory-backend-file,id=" MEMORY_ID ",size=%" PRIu64 "M,mem-path=" KYUTECH_DEVICE
+                     ",share=on,prealloc=off",
+                     domain->size.memory_mib);
+    string_list_add(arguments, "-machine");
+    string_list_add(arguments, "memory-backend=" MEMORY_ID);
+}
+
 /* The encryption object is named here and not in the file, so that an empty file cannot mean a plain guest.
  */
-void qemu_arguments_build(const Target *target, Choice choice, const Uuid *uuid, StringList *ret) {
+void qemu_arguments_build(const Target *target, Choice choice, const Domain *domain, StringList *ret) {
     if (target_uses_launch_security(target, choice))
         return;
 
@@ -49,12 +75,17 @@ void qemu_arguments_build(const Target *target, Choice choice, const Uuid *uuid,
     if (target->rehearse) {
         string_list_addf(ret, STAND_IN_OBJECT "%s", stand_in_identity(choice).text);
     } else {
-        string_list_addf(ret, PASSTHROUGH_OBJECT "%s", variant_names[choice.variant]);
+        if (choice.mechanism == MECHANISM_PASSTHROUGH)
+            string_list_addf(ret, PASSTHROUGH_OBJECT "%s", variant_names[choice.variant]);
+        else
+            add_snp_object(target, domain, ret);
         string_list_add(ret, "-machine");
         string_list_add(ret, "confidential-guest-support=" OBJECT_ID);
+        if (target->host.stack == STACK_KYUTECH)
+            add_kyutech_memory(domain, ret);
     }
     if (choice_has_ranges(choice)) {
-        _cleanup_free_ char *path = qemu_ranges_path(uuid);
+        _cleanup_free_ char *path = qemu_ranges_path(&domain->uuid);
 
         ret->failed |= !path;
         string_list_add(ret, "-readconfig");
@@ -69,22 +100,55 @@ void qemu_arguments_read(xmlNode *root, StringList *ret) {
                 string_list_add(ret, xml_attribute(argument, "value"));
 }
 
+/* The value in "type,name=value,...", up to the end of the argument. As in QEMU, the last one counts. */
+static const char *find_property(const char *argument, const char *name) {
+    const char *value = NULL;
+
+    for (const char *at = argument; (at = strchr(at, ','));) {
+        const char *rest = startswith(++at, name);
+
+        if (*at == ',') /* two stand for a comma within a value */
+            at++;
+        else if (rest && *rest == '=')
+            value = rest + 1;
+    }
+    return value;
+}
+
+static LaunchSecurity argument_security(const char *argument) {
+    bool snp = startswith(argument, "sev-snp-guest,") != NULL;
+
+    if (!snp && !startswith(argument, "sev-guest,"))
+        return (LaunchSecurity){0};
+
+    const char *policy = find_property(argument, "policy"),
+               *hashes = find_property(argument, "kernel-hashes");
+    uint64_t qemu_default = snp ? SNP_POLICY_SMT | SNP_POLICY_RESERVED_ONE : SEV_POLICY_NO_DEBUG;
+    LaunchSecurity security = {
+        .policy = policy ? strtoull(policy, NULL, 0) : qemu_default,
+        .kernel_hashes = hashes && (startswith(hashes, "on") || *hashes == 'y' || *hashes == 't'),
+    };
+
+    security.variant = sev_policy_variant(snp, security.policy);
+    return security;
+}
+
+LaunchSecurity qemu_arguments_security(xmlNode *root) {
+    LaunchSecurity security = {0};
+
+    FOREACH_CHILD (commandline, root)
+        FOREACH_CHILD (argument, qemu_element_is(commandline, "commandline") ? commandline : NULL)
+            if (security.variant == VARIANT_NONE && xml_attribute(argument, "value"))
+                security = argument_security(xml_attribute(argument, "value"));
+    return security;
+}
+
 static Choice argument_choice(const char *argument) {
     FOREACH_CHOICE (choice)
         if (streq_ptr(startswith(argument, STAND_IN_OBJECT), stand_in_identity(*choice).text) ||
             (choice->mechanism == MECHANISM_PASSTHROUGH &&
              streq_ptr(startswith(argument, PASSTHROUGH_OBJECT), variant_names[choice->variant])))
             return *choice;
-
-    /* Other people's guests may ask QEMU for SEV directly, and take an ASID all the same. */
-    if (startswith(argument, "sev-snp-guest,"))
-        return (Choice){MECHANISM_VIRTUALIZATION, VARIANT_SNP};
-    if (startswith(argument, "sev-guest,")) {
-        const char *policy = strstr(argument, ",policy=");
-
-        return (Choice){MECHANISM_VIRTUALIZATION,
-                        sev_policy_variant(false, policy ? strtoull(strchr(policy, '=') + 1, NULL, 0) : 0)};
-    }
     return (Choice){0};
 }
 

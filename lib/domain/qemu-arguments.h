@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/uuid.h"
+#include "lib/domain/domain.h"
 #include "lib/domain/target.h"
-#include "lib/domain/xml.h"
 
 /* All that nsev says to QEMU directly, and hears from it, where libvirt has no words. */
 
@@ -15,9 +14,11 @@ bool qemu_element_is(const xmlNode *node, const char *name);
 /* Whether the guest has address ranges, which are decided at launch and reach QEMU through a file. */
 bool choice_has_ranges(Choice choice);
 
-void qemu_arguments_build(const Target *target, Choice choice, const Uuid *uuid, StringList *ret);
+void qemu_arguments_build(const Target *target, Choice choice, const Domain *domain, StringList *ret);
 void qemu_arguments_read(xmlNode *root, StringList *ret);
-/* The protection that a domain's arguments set up, or stand in for. */
+/* The SEV object that a domain's arguments declare, be they nsev's or not. */
+LaunchSecurity qemu_arguments_security(xmlNode *root);
+/* The passthrough that they set up, or the protection that they stand in for. */
 Choice qemu_arguments_choice(xmlNode *root);
 
 char *qemu_ranges_path(const Uuid *uuid);

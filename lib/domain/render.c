@@ -62,7 +62,7 @@ static void render_type(Render *render) {
 
 static void render_emulator(Render *render) {
     xmlNode *emulator = xml_find(render->root, "devices/emulator");
-    const char *current = xml_text(emulator), *wanted = render->target->settings.nested_emulator;
+    const char *current = xml_text(emulator), *wanted = target_nested_emulator(render->target);
     bool ours = domain_rendered(render->domain, "emulator", emulator);
 
     if (render->target->rehearse || render->target->host.stack == STACK_UPSTREAM) {
@@ -113,6 +113,7 @@ static void render_firmware(Render *render) {
     if (streq_ptr(xml_text(loader), wanted) && xml_attribute_is(loader, "type", "pflash") == flash)
         return;
 
+    render->out->firmware_changed = true;
     if (xml_attribute(os, "firmware")) {
         string_list_say(
             &render->out->warnings,
@@ -185,8 +186,7 @@ static void render_owner_security(Render *render) {
     bool in_place = owner->node == render->domain->security.node;
 
     if (domain_has_foreign_cbitpos(render->domain, render->target)) {
-        changed(render,
-                "removed <cbitpos> %" PRIu64 ", another host's; libvirt fills in this host's %" PRIu64,
+        changed(render, "removed <cbitpos> %" PRIu64 ", another host's; this host's is %" PRIu64,
                 owner->cbitpos, render->target->host.cbitpos);
         record_change(render->guest, "cbitpos", "none", xml_text(owner->cbitpos_node));
         xml_remove(owner->cbitpos_node);
@@ -227,7 +227,7 @@ static void render_own_security(Render *render) {
             changed(render, "removed the <launchSecurity> that nsev had added");
         record_forget(render->guest, "launch-security");
         xml_remove(current->node);
-    } else if (!streq(launch_security_summary(current).text, summary.text)) {
+    } else if (!current->node || !streq(launch_security_summary(current).text, summary.text)) {
         changed(render, "set <launchSecurity> to %s", summary.text);
         record_change(render->guest, "launch-security", summary.text, NULL);
         xml_remove(current->node);
@@ -235,19 +235,14 @@ static void render_own_security(Render *render) {
     }
 }
 
-static int render_qemu_arguments(Render *render) {
-    _cleanup_(string_list_done) StringList current = {0}, wanted = {0};
+static int render_qemu_arguments(Render *render, const StringList *wanted) {
+    _cleanup_(string_list_done) StringList current = {0};
+    _cleanup_free_ char *joined = string_list_join(wanted, " ");
 
-    int r = choice_has_ranges(render->choice) ? domain_ensure_uuid(render->domain) : 0;
-    if (r < 0)
-        return r;
     qemu_arguments_read(render->root, &current);
-    qemu_arguments_build(render->target, render->choice, &render->domain->uuid, &wanted);
-
-    _cleanup_free_ char *joined = string_list_join(&wanted, " ");
-    if (current.failed || wanted.failed || !joined)
+    if (current.failed || wanted->failed || !joined)
         return -ENOMEM;
-    if (string_list_equal(&current, &wanted))
+    if (string_list_equal(&current, wanted))
         return 0;
 
     for (xmlNode *node = xmlFirstElementChild(render->root), *next; node; node = next) {
@@ -255,7 +250,7 @@ static int render_qemu_arguments(Render *render) {
         if (qemu_element_is(node, "commandline"))
             xml_remove(node);
     }
-    if (wanted.count == 0) {
+    if (wanted->count == 0) {
         changed(render, "removed the QEMU arguments that nsev had added");
         record_forget(render->guest, "qemu-arguments");
         return 0;
@@ -265,11 +260,17 @@ static int render_qemu_arguments(Render *render) {
             render->target->rehearse ? "stand in for" : "set up", variant_names[render->choice.variant],
             mechanism_names[render->choice.mechanism]);
     record_change(render->guest, "qemu-arguments", joined, NULL);
+    if (!render->target->rehearse && render->choice.mechanism == MECHANISM_VIRTUALIZATION)
+        string_list_say(
+            &render->out->warnings,
+            "libvirt will not know that this guest uses SEV, so cgroup_device_acl in qemu.conf must "
+            "list /dev/sev%s, and QEMU's user needs access",
+            render->target->host.stack == STACK_KYUTECH ? " and /dev/sev-shared" : "");
 
     xmlNode *commandline = xml_add_foreign(render->root, QEMU_NAMESPACE, "qemu", "commandline");
     if (!commandline)
         return -ENOMEM;
-    FOREACH_STRING (argument, &wanted)
+    FOREACH_STRING (argument, wanted)
         xml_set_attribute(xml_add(commandline, commandline->ns, "arg", NULL), "value", *argument);
     return 0;
 }
@@ -284,6 +285,13 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
         .measured = choice.mechanism == MECHANISM_VIRTUALIZATION && domain_measures_kernel(domain),
         .out = ret,
     };
+    _cleanup_(string_list_done) StringList arguments = {0};
+
+    int r = choice_has_ranges(choice) ? domain_ensure_uuid(domain) : 0;
+    if (r < 0)
+        return r;
+    /* Built first, as they quote the owner's <launchSecurity>, which is about to move. */
+    qemu_arguments_build(target, choice, domain, &arguments);
 
     render_record(&render);
     render_type(&render);
@@ -296,7 +304,7 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     else
         render_own_security(&render);
 
-    int r = render_qemu_arguments(&render);
+    r = render_qemu_arguments(&render, &arguments);
     if (r < 0)
         return r;
     return ret->changes.failed ? -ENOMEM : xml_format(domain->doc, &ret->xml);

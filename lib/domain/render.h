@@ -10,12 +10,18 @@ typedef struct Rendering {
     StringList changes;
     StringList warnings;
     bool record_changed;
+    bool firmware_changed;
 } Rendering;
 
 void rendering_done(Rendering *rendering);
 
 static inline bool rendering_differs(const Rendering *rendering) {
     return rendering->changes.count > 0 || rendering->record_changed;
+}
+
+/* Whether the guest would boot other firmware than it did, which its disk may not be ready for. */
+static inline bool domain_rendering_changes_firmware(const Rendering *rendering) {
+    return rendering->firmware_changed;
 }
 
 /*

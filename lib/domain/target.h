@@ -18,7 +18,30 @@ static inline const char *target_stack_name(const Target *target) {
     return target->rehearse ? REHEARSAL_STACK : stack_names[target->host.stack];
 }
 
+#define LIBVIRT_VERSION_WITH_SNP 10005000
+#define KYUTECH_EMULATOR "/usr/local/nsev/bin/qemu-system-x86_64"
+
+/* An old libvirt does not know SNP, and none can add the property that the kyutech stack needs. */
+static inline bool host_needs_snp_arguments(const HostFacts *host) {
+    return host->stack == STACK_KYUTECH ||
+           (host->libvirt_version != 0 && host->libvirt_version < LIBVIRT_VERSION_WITH_SNP);
+}
+
 /* Whether libvirt's <launchSecurity> sets up the protection. Otherwise QEMU arguments do. */
 static inline bool target_uses_launch_security(const Target *target, Choice choice) {
-    return !target->rehearse && choice.mechanism == MECHANISM_VIRTUALIZATION;
+    return !target->rehearse && choice.mechanism == MECHANISM_VIRTUALIZATION &&
+           !(choice.variant == VARIANT_SNP && host_needs_snp_arguments(&target->host));
+}
+
+/* The default is this project's QEMU, which does not work with the kyutech stack's kernel. */
+static inline const char *target_nested_emulator(const Target *target) {
+    const char *emulator = target->settings.nested_emulator;
+
+    if (target->host.stack == STACK_KYUTECH && streq(emulator, default_settings.nested_emulator))
+        return KYUTECH_EMULATOR;
+    return emulator;
+}
+
+static inline bool target_trusts_emulator(const Target *target, const char *path) {
+    return settings_trust_emulator(&target->settings, path) || streq(path, target_nested_emulator(target));
 }

@@ -168,6 +168,8 @@ RENDERINGS = {
     "nsev-virtualization": ("nested-snp", "--variant=sev-snp"),
     "nsev-passthrough-es": ("nested-es", "--variant=sev-es", "--l1=trusted"),
     "nsev-passthrough-snp": ("nested-snp", "--variant=sev-snp", "--l1=trusted"),
+    "kyutech": ("kyutech-snp", "--variant=sev-snp"),
+    "old-libvirt-snp-measured": ("old-libvirt", "--variant=sev-snp", "--attestation=hardware"),
     "rehearsal-virtualization": ("nested-snp", "--variant=sev-snp", "--rehearse"),
     "rehearsal-passthrough": ("nested-snp", "--variant=sev-snp", "--l1=trusted", "--rehearse"),
 }
@@ -175,7 +177,9 @@ RENDERINGS = {
 
 def render_as(name, xml):
     on, *options = RENDERINGS[name]
-    return render(xml, "--l1=untrusted", "--attestation=none", *options, on=on)
+    facts = GOLDEN / f"{on}.json" if on == "old-libvirt" else host(on)
+    return nsevctl("render", "-", "--host-facts", facts, "--l1=untrusted", "--attestation=none", *options,
+                   stdin=xml).stdout
 
 
 @pytest.mark.parametrize("name", RENDERINGS)
@@ -211,6 +215,67 @@ def test_an_owners_edit_of_rendered_xml_is_kept():
     assert (again.findtext("os/loader"), again.findtext("launchSecurity/hostData")) == ("/mine.fd", "AAAA")
 
 
+def qemu_arguments(xml):
+    return [node.get("value") for node in ET.fromstring(xml).iterfind("{*}commandline/{*}arg")]
+
+
+OWNER_SNP = launch_security("sev-snp", "0x30001", f"""<cbitpos>51</cbitpos><hostData>{"A" * 43}=</hostData>
+                            <idAuth>{"AAAA " * 1365}AA==</idAuth>""", "vcek='no' authorKey='yes'")
+
+
+@pytest.mark.parametrize("name, more", [("kyutech", "mem-path"), ("old-libvirt-snp-measured", "kernel-hashes")])
+def test_the_owners_fields_become_properties_and_come_back(name, more):
+    rendered = render_as(name, domain(kernel="/k", extra=OWNER_SNP))
+    assert render_as(name, rendered) == rendered
+    assert ET.fromstring(rendered).find("launchSecurity") is None
+
+    properties = dict(item.split("=", 1) for item in qemu_arguments(rendered)[1].split(",")[1:])
+    assert properties.pop(more)
+    assert properties == {"id": "nsev0", "policy": "0x30001", "cbitpos": "51", "reduced-phys-bits": "1",
+                          "vcek-disabled": "on", "author-key-enabled": "on", "host-data": "A" * 43 + "=",
+                          "id-auth": "A" * 5462 + "=="}
+
+    back = render_as("upstream-snp", rendered)
+    assert (qemu_arguments(back), ET.fromstring(back).findtext("launchSecurity/policy")) == ([], "0x30001")
+
+
+@pytest.mark.parametrize("extra, element", [
+    (launch_security("sev-snp", "0x30000", "<hostData>AAAA,policy=0xb0000</hostData>"), "<hostData>"),
+    (launch_security("sev-snp", "0x30000", f"<hostData>{'A' * 48}</hostData>"), "<hostData>"),
+    (launch_security("sev-snp", "0x30000", "<idBlock>AAAA</idBlock>" * 2), "<idBlock>"),
+    (launch_security("sev-snp", "0x30000", "<session>AAAA</session>"), "<session>"),
+    (launch_security("sev-snp", "0x30000", "", "vcek='off'"), "<launchSecurity vcek="),
+    (CELLS, "<numa>"),
+    ("<memoryBacking><hugepages/></memoryBacking>", "<hugepages>"),
+])
+def test_what_qemu_arguments_cannot_carry_is_refused(extra, element):
+    reason, = plan(domain(extra=extra), on="kyutech-snp", expect=3)["reasons"]
+    assert element in reason
+
+
+def test_qemu_arguments_need_the_hosts_c_bit(tmp_path):
+    facts = json.loads(host("kyutech-snp").read_text())
+    del facts["cbitpos"]
+    assert "C-bit" in plan(domain(), on=write_json(tmp_path / "host.json", **facts), expect=3)["reasons"][0]
+
+
+@pytest.mark.parametrize("old, new", [("policy=0x30000", "policy=0xb0000"), ("size=128M", "size=4096M"),
+                                      ("confidential-guest-support=nsev0", "confidential-guest-support=")])
+def test_forged_snp_arguments_never_pass_as_rendered(old, new):
+    """The record is forged along with them. At `prepare`, any change is a veto."""
+    rendered = render(domain(), on="kyutech-snp")
+    assert plan(rendered, on="kyutech-snp")["changes"] == []
+    assert plan(rendered.replace(old, new), on="kyutech-snp")["changes"]
+    assert render(rendered.replace(old, new), on="kyutech-snp") == rendered
+
+
+def test_debugging_needs_the_policy_when_launch_security_is_set_aside(tmp_path):
+    lax = write_json(tmp_path / "policy.json", rules=[{"allow_debug": True}])
+    rendered = render(domain(extra=launch_security("sev-snp", "b0000")), "--policy", lax, on="kyutech-snp")
+    assert not plan(rendered, "--policy", lax, on="kyutech-snp")["protection"]["memory"]["l1"]
+    assert plan(rendered, on="kyutech-snp", expect=3)["error"] == "org.nsev.Error.Policy"
+
+
 def test_settings_name_emulators_and_firmware(tmp_path):
     settings = write_json(tmp_path / "nsevd.json", emulators=["/opt/qemu"], memory_overhead_mib={"sev-snp": 0},
                           firmware={"default": "/fw.fd", "snp_loader": "pflash"})
@@ -227,6 +292,12 @@ def libvirt_with_sev(tmp_path_factory):
         yield sandbox
 
 
+def native_arguments(sandbox, xml):
+    xml = xml.replace('type="kvm"', 'type="qemu"').replace("/usr/local/nsev/bin/", "/usr/bin/")
+    words = shlex.split(sandbox.virsh("domxml-to-native", "qemu-argv", "--xml", "/dev/stdin", stdin=xml).stdout)
+    return words[words.index("/usr/bin/qemu-system-x86_64"):]
+
+
 @pytest.mark.parametrize("name, expected, locked, firmware", [
     ("upstream-sev", {"qom-type": "sev-guest", "policy": 0x0b}, "on", "/usr/share/ovmf/OVMF.fd"),
     ("upstream-es", {"qom-type": "sev-guest", "policy": 0x0f}, "on", "/usr/share/ovmf/OVMF.fd"),
@@ -235,9 +306,7 @@ def libvirt_with_sev(tmp_path_factory):
      "/usr/share/nsev/OVMF.amdsev.fd"),
 ])
 def test_libvirt_turns_the_rendering_into_qemu_arguments(libvirt_with_sev, name, expected, locked, firmware):
-    xml = render_as(name, (GOLDEN / "input.xml").read_text()).replace('type="kvm"', 'type="qemu"')
-    words = shlex.split(libvirt_with_sev.virsh("domxml-to-native", "qemu-argv", "--xml", "/dev/stdin",
-                                               stdin=xml).stdout)
+    words = native_arguments(libvirt_with_sev, render_as(name, (GOLDEN / "input.xml").read_text()))
 
     def values(option):
         return [value for word, value in zip(words, words[1:]) if word == option]
@@ -246,6 +315,37 @@ def test_libvirt_turns_the_rendering_into_qemu_arguments(libvirt_with_sev, name,
     assert "confidential-guest-support=lsec0" in values("-machine")[0].split(",")
     assert (values("-bios"), values("-overcommit")) == ([firmware], [f"mem-lock={locked}"])
     assert not any("balloon" in device for device in values("-device"))
+
+
+def test_stock_qemu_knows_each_snp_property():
+    """Without KVM, QEMU makes the object and then stops."""
+    arguments = qemu_arguments(render_as("old-libvirt-snp-measured", domain(kernel="/k", extra=OWNER_SNP)))
+    result = run("qemu-system-x86_64", "-accel", "tcg", "-nodefaults", "-display", "none", "-S", "-machine", "q35",
+                 *arguments, expect=1)
+    assert "KVM" in result.stderr or "does not support confidential" in result.stderr
+
+
+def test_the_kyutech_memory_takes_the_place_of_libvirts(libvirt_with_sev, tmp_path):
+    words = native_arguments(libvirt_with_sev, render_as("kyutech", domain()))
+    kept = [word.replace("/dev/sev-shared", str(tmp_path / "ram")) for pair in zip(words, words[1:]) for word in pair
+            if pair[0] in ("-m", "-machine", "-object") and "nsev0" not in pair[1] and "secret" not in pair[1]]
+    result = run(words[0], "-accel", "tcg", "-nodefaults", "-display", "none", "-S", "-monitor", "stdio", *kept,
+                 stdin="qom-get /machine memory-backend\nquit\n")
+    assert "/objects/nsev-ram" in result.stdout
+    assert (tmp_path / "ram").stat().st_size == 128 << 20
+
+
+@pytest.mark.parametrize("on", ["bare-metal", "kyutech-snp"])
+def test_what_libvirt_stores_is_still_rendered(libvirt_with_sev, tmp_path, on):
+    """The confinement's unit test reads the same files, to see that it allows all that libvirt adds."""
+    settings = write_json(tmp_path / "nsevd.json", nested_emulator="/usr/bin/qemu-system-x86_64")
+    rendered = render((GOLDEN / "tenant-input.xml").read_text(), "--settings", settings, on=on)
+    libvirt_with_sev.terminate_nsevd()  # it would render the definition for its own rehearsal
+    libvirt_with_sev.virsh("define", "/dev/stdin", stdin=rendered)
+    stored = libvirt_with_sev.virsh("dumpxml", "--security-info", "tenant").stdout
+    if os.environ.get("NSEV_REGENERATE"):
+        (GOLDEN / f"tenant-stored-{on}.xml").write_text(stored.rstrip() + "\n")
+    assert plan(stored, "--settings", settings, on=on)["changes"] == []
 
 
 # Why each of the public domains is refused on a bare-metal host. All the others are admitted.

@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/snp-properties.h"
+
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+
+#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+#define BASE64_LENGTH(bytes) (((size_t)(bytes) + 2) / 3 * 4)
+#define BLOB_LENGTH_MAX BASE64_LENGTH(4096)
+
+static const struct {
+    const char *element;
+    const char *property;
+    size_t length_max;
+} blobs[] = {
+    {"guestVisibleWorkarounds", "guest-visible-workarounds", BASE64_LENGTH(16)},
+    {"idBlock", "id-block", BASE64_LENGTH(96)},
+    {"idAuth", "id-auth", BLOB_LENGTH_MAX},
+    {"hostData", "host-data", BASE64_LENGTH(32)},
+};
+
+/* The element may be the copy in the record, whose fields share its namespace. */
+static xmlNode *find_field(xmlNode *owner, const char *name) {
+    FOREACH_CHILD (field, owner)
+        if (streq(xml_name(field), name) && streq(xml_namespace(field), xml_namespace(owner)))
+            return field;
+    return NULL;
+}
+
+/* Copies base64 without the white space that wraps it. */
+static bool read_blob(xmlNode *field, size_t length_max, char ret[static BLOB_LENGTH_MAX + 1]) {
+    size_t length = 0;
+
+    for (const char *at = xml_text(field); at && *at; at++) {
+        if (strchr(WHITESPACE, *at))
+            continue;
+        if (!strchr(BASE64_DIGITS, *at) || length == length_max)
+            return false;
+        ret[length++] = *at;
+    }
+    ret[length] = '\0';
+    return length > 0 && !xmlFirstElementChild(field);
+}
+
+bool snp_properties_carry_attribute(const xmlNode *owner, const xmlAttr *attribute) {
+    const char *name = (const char *)attribute->name;
+
+    if (attribute->ns)
+        return false;
+    if (streq(name, "kernelHashes") || streq(name, "authorKey") || streq(name, "vcek"))
+        return xml_attribute_is(owner, name, "yes") || xml_attribute_is(owner, name, "no");
+    return streq(name, "type");
+}
+
+bool snp_properties_carry_field(const LaunchSecurity *owner, xmlNode *field) {
+    char blob[BLOB_LENGTH_MAX + 1];
+
+    for (size_t i = 0; i < ELEMENTSOF(blobs); i++)
+        if (streq(xml_name(field), blobs[i].element))
+            return field == find_field(owner->node, blobs[i].element) &&
+                   read_blob(field, blobs[i].length_max, blob);
+    return field == owner->policy_node || field == owner->cbitpos_node || field == owner->reduced_bits_node;
+}
+
+void snp_properties_build(const Domain *domain, const HostFacts *host, StringList *ret) {
+    LaunchSecurity security = domain->owner_security;
+    char blob[BLOB_LENGTH_MAX + 1];
+
+    if (security.variant != VARIANT_SNP)
+        security = launch_security_default(VARIANT_SNP, false);
+
+    string_list_addf(ret, "policy=0x%" PRIx64, security.policy);
+    string_list_addf(ret, "cbitpos=%" PRIu64,
+                     host->cbitpos == AMOUNT_UNKNOWN ? security.cbitpos : host->cbitpos);
+    string_list_addf(ret, "reduced-phys-bits=%" PRIu64,
+                     security.reduced_bits_node ? security.reduced_bits : 1);
+    if (domain_measures_kernel(domain) || security.kernel_hashes)
+        string_list_add(ret, "kernel-hashes=on");
+    if (xml_attribute_is(security.node, "authorKey", "yes"))
+        string_list_add(ret, "author-key-enabled=on");
+    if (xml_attribute_is(security.node, "vcek", "no"))
+        string_list_add(ret, "vcek-disabled=on");
+    for (size_t i = 0; i < ELEMENTSOF(blobs); i++)
+        if (read_blob(find_field(security.node, blobs[i].element), blobs[i].length_max, blob))
+            string_list_addf(ret, "%s=%s", blobs[i].property, blob);
+}
