@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 libnsev_a_SOURCES += \
+	lib/domain/allow-list.c lib/domain/allow-list.h \
+	lib/domain/confinement.c lib/domain/confinement.h \
 	lib/domain/domain.c lib/domain/domain.h \
 	lib/domain/findings.c lib/domain/findings.h \
 	lib/domain/fitness.c lib/domain/fitness.h \
@@ -12,4 +14,14 @@ libnsev_a_SOURCES += \
 	lib/domain/size.c lib/domain/size.h \
 	lib/domain/snp-properties.c lib/domain/snp-properties.h \
 	lib/domain/target.h \
+	lib/domain/unrender.c lib/domain/unrender.h \
 	lib/domain/xml.c lib/domain/xml.h
+
+# The first fragment with tests; later ones add to the list.
+check_PROGRAMS =
+if HAVE_CMOCKA
+check_PROGRAMS += \
+	tests/unit/test-domain-confinement \
+	tests/unit/test-domain-live \
+	tests/unit/test-domain-unrender
+endif

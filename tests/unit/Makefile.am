@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 if HAVE_CMOCKA
-check_PROGRAMS = \
+check_PROGRAMS += \
 	tests/unit/test-classify \
 	tests/unit/test-ledger \
 	tests/unit/test-placement \
@@ -17,4 +17,4 @@ AM_TESTS_ENVIRONMENT = export NSEV_SOURCE='$(abs_top_srcdir)';
 LDADD = $(libnsevd) $(CMOCKA_LIBS)
 tests_unit_test_classify_SOURCES = tests/unit/test-classify.c libvirt-hooks/classify.c
 
-EXTRA_DIST += setup.cfg tests/system tests/unit/testing.h
+EXTRA_DIST += setup.cfg tests/system tests/unit/test-domain.h tests/unit/testing.h

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/unrender.h"
+
+#include "lib/base/text.h"
+#include "lib/domain/metadata.h"
+#include "lib/domain/qemu-arguments.h"
+
+/* Leaves no empty parent behind, since rendering may have added that too. */
+static void remove_and_prune(xmlNode *node) {
+    xml_remove(xmlChildElementCount(node->parent) == 1 ? node->parent : node);
+}
+
+static bool attribute_rendered(const Domain *domain, const char *what, const xmlNode *node,
+                               const char *name) {
+    const char *value = record_value(domain->guest_element, what);
+
+    return value && xml_attribute_is(node, name, value);
+}
+
+static void restore_attribute(Domain *domain, const char *what, xmlNode *node, const char *name,
+                              StringList *changes) {
+    const char *original = record_original(domain->guest_element, what);
+
+    if (original && attribute_rendered(domain, what, node, name)) {
+        string_list_say(changes, "put back <%s %s='%.40s'>", xml_name(node), name, original);
+        xml_set_attribute(node, name, original);
+    }
+}
+
+/* Rendering replaces only the distribution's QEMU, so a record that names another program is forged. */
+static void restore_emulator(Domain *domain, StringList *changes) {
+    xmlNode *emulator = xml_find(domain->root, "devices/emulator");
+    const char *original = record_original(domain->guest_element, "emulator");
+
+    if (!domain_rendered(domain, "emulator", emulator))
+        return;
+    if (original && emulator_is_distributions(original)) {
+        string_list_say(changes, "put back <emulator> %s", original);
+        xml_set_text(emulator, original);
+    } else {
+        string_list_say(changes, "removed the <emulator> that nsev had chosen");
+        xml_remove(emulator);
+    }
+}
+
+static void restore_firmware(Domain *domain, StringList *changes) {
+    xmlNode *os = xml_find(domain->root, "os"), *loader = xml_find(os, "loader");
+
+    if (!domain_rendered(domain, "loader", loader))
+        return;
+    /* Rendering leaves neither beside its loader, but libvirt adds them for an image that it knows. */
+    xml_unset_attribute(os, "firmware");
+    xml_remove(xml_find(os, "firmware"));
+    xml_remove(loader);
+
+    if (streq_ptr(record_original(domain->guest_element, "firmware-selection"), "efi")) {
+        string_list_say(changes, "put back firmware='efi' in place of the <loader> that nsev had chosen");
+        xml_set_attribute(os, "firmware", "efi");
+    } else {
+        string_list_say(changes, "removed the <loader> that nsev had chosen, so the guest boots a BIOS");
+    }
+}
+
+static void restore_memory(Domain *domain, StringList *changes) {
+    xmlNode *balloon = xml_find(domain->root, "devices/memballoon");
+    xmlNode *locked = xml_find(domain->root, "memoryBacking/locked");
+
+    if (record_original(domain->guest_element, "memballoon")) {
+        restore_attribute(domain, "memballoon", balloon, "model", changes);
+    } else if (attribute_rendered(domain, "memballoon", balloon, "model")) {
+        string_list_say(changes, "removed the <memballoon model='none'> that nsev had added");
+        xml_remove(balloon);
+    }
+    if (locked && record_value(domain->guest_element, "locked")) {
+        string_list_say(changes, "removed the <locked/> that nsev had added");
+        remove_and_prune(locked);
+    }
+}
+
+static void restore_security(Domain *domain, StringList *changes) {
+    xmlNode *guest = domain->guest_element, *owner = domain->security.node;
+    const char *cbitpos = record_original(guest, "cbitpos");
+
+    if (domain_rendered_security(domain)) {
+        string_list_say(changes, "removed the <launchSecurity> that nsev had added");
+        xml_remove(TAKE_PTR(owner));
+    }
+    if (!owner && record_set_aside(guest)) {
+        string_list_say(changes, "put back the <launchSecurity> that nsev had set aside");
+        owner = xml_copy_into(domain->root, NULL, "launchSecurity", record_set_aside(guest));
+    }
+    if (attribute_rendered(domain, "kernel-hashes", owner, "kernelHashes")) {
+        string_list_say(changes, "removed the kernelHashes='yes' that nsev had added");
+        xml_unset_attribute(owner, "kernelHashes");
+    }
+    if (owner && cbitpos && !xml_find(owner, "cbitpos")) {
+        string_list_say(changes, "put back <cbitpos> %.40s, which is another host's", cbitpos);
+        xml_add(owner, NULL, "cbitpos", cbitpos);
+    }
+}
+
+/* Takes an option only with its value, so that an "-object" of the owner's stays. */
+static int remove_arguments(xmlNode *guest, xmlNode *commandline, StringList *changes) {
+    for (xmlNode *option = xmlFirstElementChild(commandline), *next; option; option = next) {
+        xmlNode *value = next = xmlNextElementSibling(option);
+
+        if (!xml_attribute(option, "value") || !xml_attribute(value, "value"))
+            continue;
+
+        _cleanup_free_ char *pair =
+            text_format("%s %s", xml_attribute(option, "value"), xml_attribute(value, "value"));
+        if (!pair)
+            return -ENOMEM;
+        if (*pair != '-' || !record_has_arguments(guest, pair))
+            continue;
+        string_list_say(changes, "removed the QEMU arguments that nsev had added");
+        next = xmlNextElementSibling(value);
+        xml_remove(option);
+        xml_remove(value);
+    }
+    if (!xmlFirstElementChild(commandline))
+        xml_remove(commandline);
+    return 0;
+}
+
+int domain_unrender(Domain *domain, char **ret_xml, StringList *changes) {
+    xmlNode *root = domain->root;
+
+    domain->guest_element = metadata_find_own(root);
+    restore_attribute(domain, "type", root, "type", changes);
+    restore_attribute(domain, "cpu-mode", xml_find(root, "cpu"), "mode", changes);
+    restore_emulator(domain, changes);
+    restore_firmware(domain, changes);
+    restore_memory(domain, changes);
+    restore_security(domain, changes);
+    for (xmlNode *node = xmlFirstElementChild(root), *next; node; node = next) {
+        next = xmlNextElementSibling(node);
+
+        int r =
+            qemu_element_is(node, "commandline") ? remove_arguments(domain->guest_element, node, changes) : 0;
+        if (r < 0)
+            return r;
+    }
+
+    if (domain->managed && domain->guest_element)
+        string_list_say(changes, "removed <nsev:guest>, so nsev no longer sees to the guest's protection");
+    while ((domain->guest_element = metadata_find_own(root)))
+        remove_and_prune(domain->guest_element);
+    return changes->failed ? -ENOMEM : xml_format(domain->doc, ret_xml);
+}
