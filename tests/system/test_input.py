@@ -110,7 +110,7 @@ def with_metadata(inner):
     (domain(vcpu="<vcpu>0</vcpu>"), 5, "at least 1"),
     (domain(extra="\n" * 70000 + "<launchSecurity type='sev'/>"), 70013, "no <policy>"),
     (domain(extra="<a>" * 256 + "</a>" * 256), 13, "256 levels"),
-    (domain(extra="<a " + " ".join(f"a{i}=''" for i in range(200000)) + "/>"), 13, "256 attributes"),
+    (domain(extra="<a " + " ".join(f"a{i}=''" for i in range(5000)) + "/>"), 13, "256 attributes"),
 ], ids=lambda value: str(value)[:24] if len(str(value)) < 60 else "xml")
 def test_malformed_xml(tmp_path, xml, line, cause):
     path = tmp_path / "guest.xml"
