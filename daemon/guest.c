@@ -2,6 +2,7 @@
 
 #include "daemon/guest.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "policy/admission.h"
 
@@ -57,16 +58,19 @@ static json_t *problems_to_json(const Guest *guest) {
     if (guest->confirmation == CONFIRMATION_DENIED)
         string_list_add(&problems,
                         "QEMU does not confirm this guest's protection; take it to be unencrypted");
-    for (const char *line = guest->problem, *end; *line; line = end + (*end != '\0')) {
-        end = strchrnul(line, '\n');
-        string_list_addf(&problems, "%.*s", (int)(end - line), line);
-    }
+    string_list_say_lines(&problems, guest->problem);
     return json_from_string_list(&problems);
+}
+
+static json_t *lifetime_to_json(const Guest *guest) {
+    if (guest->expires_usec == 0)
+        return NULL;
+    return json_integer((json_int_t)(clock_seconds_until(CLOCK_BOOTTIME, guest->expires_usec) + 0.999));
 }
 
 json_t *guest_to_json(const Guest *guest, const Target *target, const RangeSet *ranges) {
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:b, s:b, s:b, s:I, s:I, s:o, s:o, s:o, s:o}",
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:b, s:b, s:b, s:I, s:I, s:o, s:o, s:o, s:o, s:I, s:o*}",
                      "name", guest->name,
                      "uuid", guest->uuid.text,
                      "tenant", guest->tenant,
@@ -83,6 +87,8 @@ json_t *guest_to_json(const Guest *guest, const Target *target, const RangeSet *
                      "protection", protection_to_json(guest_protection(guest, target)),
                      "planned_protection", protection_to_json(guest->protection),
                      "gpa", range_set_to_json(ranges),
-                     "problems", problems_to_json(guest));
+                     "problems", problems_to_json(guest),
+                     "launches", (json_int_t)guest->launches,
+                     "expires_in_sec", lifetime_to_json(guest));
     /* clang-format on */
 }

@@ -35,6 +35,8 @@ typedef struct Guest {
     GuestState state;
     Protection protection;
     Confirmation confirmation;
+    uint64_t expires_usec; /* on CLOCK_BOOTTIME; 0 unless it is a reservation that a caller made */
+    uint64_t launches;
     uint64_t memory_kib;
     uint64_t memory_mib;
     uint64_t vcpus;

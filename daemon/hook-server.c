@@ -153,7 +153,7 @@ static void on_connection(struct ev_loop *loop, ev_io *watcher, _unused_ int eve
         TAILQ_INSERT_TAIL(&server->connections, connection, link);
         server->n_connections++;
         ev_io_init(&connection->watcher, on_readable, fd, EV_READ);
-        ev_set_priority(&connection->watcher, EV_MAXPRI);
+        ev_set_priority(&connection->watcher, 1);
         connection->watcher.data = connection;
 
         if (!receive(connection)) {
@@ -182,7 +182,7 @@ int hook_server_new(Manager *manager, HookServer **ret, Error *error) {
     ev_io_init(&server->watcher, on_connection, fd, EV_READ);
     fd = -1;
     /* Ahead of the bus, so that a caller who has seen virsh return sees its effect too. */
-    ev_set_priority(&server->watcher, EV_MAXPRI);
+    ev_set_priority(&server->watcher, 1);
     server->watcher.data = server;
     ev_io_start(manager->loop, &server->watcher);
     *ret = server;

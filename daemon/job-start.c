@@ -5,6 +5,8 @@
  * protection is not confirmed is ended before it has run one instruction.
  */
 
+#include "daemon/audit.h"
+#include "daemon/host.h"
 #include "daemon/job.h"
 #include "daemon/launch.h"
 #include "daemon/sync.h"
@@ -73,6 +75,8 @@ static int on_launched(Operation *job, VirtCall *call) {
 
     int r = operation_check(job, call);
     job->launched_it = r == 0;
+    if (r != 0)
+        host_note_launch_failure(job->manager, job->choice, &call->error);
     return r != 0 ? r : confirm(job);
 }
 
@@ -100,20 +104,56 @@ static int admit(Operation *job, Domain *domain, Admission *admission) {
         manager_admit(job->manager, domain, launching ? ADMIT_NOW : ADMIT_DEFINITION, admission, &job->error);
     if (r == 0)
         r = admission_result(admission, &job->error);
+    if (r != 0)
+        audit_refusal(job->manager, domain, r, &job->error);
+    job->choice = admission->verdict.protection.choice;
     /* Claimed at once, so that the mechanism just chosen still has room when libvirt gets there. */
     if (r == 0 && launching)
-        r = launch_claim(job->manager, domain, &admission->verdict, GUEST_RESERVED, &job->error);
+        r = launch_claim(job->manager, domain, job->request_xml, &admission->verdict, GUEST_RESERVED,
+                         &job->error);
     string_list_extend(&job->changes, &admission->rendering.changes);
     string_list_extend(&job->warnings, &admission->verdict.warnings);
     return r;
+}
+
+/* libvirt has the last word on whose a UUID is: it may be that of a domain that nsev has never heard of. */
+static int check_owner(Operation *job, const char *xml) {
+    _cleanup_(domain_freep) Domain *domain = NULL;
+    _cleanup_(error_done) Error ignored = {0};
+
+    if (!xml || job->caller.privileged)
+        return 0;
+    domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, &ignored);
+    return caller_check_tenant(&job->caller, domain && domain->managed ? domain->request.tenant : "",
+                               &job->error);
+}
+
+static int start_active(Operation *job, VirtState state) {
+    /* Paused is also how a start that nsevd did not live to finish leaves its guest. */
+    if (state == VIRT_PAUSED)
+        return confirm(job);
+    if (state == VIRT_RUNNING)
+        return sync_settle(job, NULL);
+    return refuse(&job->error, REFUSAL_BUSY,
+                  "the guest is starting or stopping; try again when that has ended");
+}
+
+static int create_again(Operation *job, VirtState state) {
+    _cleanup_free_ char *earlier = NULL;
+
+    int r = ledger_read_request(job->manager->ledger, &job->uuid, &earlier, &job->error);
+    if (r == 0 && !streq_ptr(earlier, job->request_xml))
+        r = refuse(&job->error, REFUSAL_CONFLICT,
+                   "a guest with UUID %s is running already, under a different request; stop it first",
+                   job->uuid.text);
+    return r != 0 ? r : start_active(job, state);
 }
 
 static int define_new(Operation *job, const VirtInfo *info) {
     _cleanup_(admission_done) Admission admission = {0};
 
     if (job->kind == OPERATION_CREATE && info->live_xml)
-        return refuse(&job->error, REFUSAL_CONFLICT, "a guest with UUID %s is running already; stop it first",
-                      job->uuid.text);
+        return create_again(job, info->state);
 
     int r = admit(job, job->domain, &admission);
     if (r != 0)
@@ -126,14 +166,8 @@ static int start_defined(Operation *job, const VirtInfo *info) {
     _cleanup_(admission_done) Admission admission = {0};
     _cleanup_(domain_freep) Domain *domain = NULL;
 
-    /* Paused is also how a start that nsevd did not live to finish leaves its guest. */
-    if (info->state == VIRT_PAUSED)
-        return confirm(job);
-    if (info->state == VIRT_RUNNING)
-        return sync_settle(job, NULL);
     if (info->live_xml)
-        return refuse(&job->error, REFUSAL_BUSY,
-                      "the guest is starting or stopping; try again when that has ended");
+        return start_active(job, info->state);
 
     int r = info->stored_xml
                 ? domain_parse_request(LIBVIRT_XML_SOURCE, info->stored_xml, NULL, &domain, &job->error)
@@ -150,14 +184,28 @@ static int start_defined(Operation *job, const VirtInfo *info) {
     return launch(job);
 }
 
+/* A reservation that libvirt has not heard of is created from the XML that it was made with. */
+static int recall_reservation(Operation *job) {
+    _cleanup_free_ char *xml = NULL;
+
+    int r = ledger_read_request(job->manager->ledger, &job->uuid, &xml, &job->error);
+    return r != 0 || !xml ? r : domain_parse_request("reservation", xml, NULL, &job->domain, &job->error);
+}
+
 static int on_inspected(Operation *job, VirtCall *call) {
     if (job->overtaken && call->result == 0)
         return job_begin_launch(job, NULL);
 
     int r = operation_check(job, call);
+    if (r == 0)
+        r = check_owner(job, call->info.stored_xml);
+    if (r == 0)
+        r = check_owner(job, call->info.live_xml);
+    if (r == 0 && job->kind == OPERATION_START && call->info.state == VIRT_ABSENT)
+        r = recall_reservation(job);
     if (r != 0)
         return r;
-    return job->kind == OPERATION_START ? start_defined(job, &call->info) : define_new(job, &call->info);
+    return job->domain ? define_new(job, &call->info) : start_defined(job, &call->info);
 }
 
 int job_begin_launch(Operation *job, _unused_ VirtCall *call) {

@@ -3,18 +3,33 @@
 
 #include "daemon/operation.h"
 
-/* What a caller asked for. The request is answered when the job ends. */
+/* What a caller asked for. */
 typedef struct JobOrder {
     OperationKind kind;
-    sd_bus_message *request;
+    Caller caller;
+    sd_bus_message *request; /* if set, it is answered when the job ends */
     Uuid uuid;
+    const char *name;
+    const char *tenant;
     Domain *domain; /* to define or create; the job takes it over if it is accepted */
-    bool force;
+    const RequestOptions *options;
+    bool by_nsevd;
+    bool force; /* for an adoption: it may change the firmware */
+    bool dry_run;
     unsigned timeout_sec;
+
+    uint64_t id; /* filled in: the job's number in the audit trail */
 } JobOrder;
 
+JobOrder job_order_for(const Guest *guest, OperationKind kind, const Caller *caller);
 int job_submit(Manager *manager, JobOrder *order, Error *error);
+void job_record_end(Operation *job);
 
-/* The first steps, in job-start.c and job-stop.c. */
+/* QEMU is exiting because its guest rebooted, which encrypted registers do not survive. */
+void job_note_reboot(Manager *manager, const Uuid *uuid);
+
+/* The first steps, each in its own file. */
 int job_begin_launch(Operation *job, VirtCall *call);
+int job_begin_relaunch(Operation *job, VirtCall *call);
 int job_begin_stop(Operation *job, VirtCall *call);
+int job_begin_adoption(Operation *job, VirtCall *call);

@@ -2,6 +2,7 @@
 
 #include "daemon/launch.h"
 
+#include "daemon/audit.h"
 #include "daemon/log.h"
 #include "daemon/operation.h"
 #include "daemon/sync.h"
@@ -24,17 +25,27 @@ static bool read_published_ranges(const Uuid *uuid, RangeSet *ret) {
 
 int launch_release(Manager *manager, const Uuid *uuid, Error *error) {
     _cleanup_free_ char *path = qemu_ranges_path(uuid);
+    const Operation *job = operation_find_job(manager, uuid);
+    Guest guest;
 
     /* The file goes first: it must never name addresses that are free. */
     if (!path)
         return -ENOMEM;
     if (unlink(path) < 0 && errno != ENOENT)
         return fault(error, -errno, "cannot remove %s", path);
-    return ledger_release(manager->ledger, uuid, error);
+    int r = ledger_find_claim(manager->ledger, uuid, &guest, error);
+    if (r != 0 || guest.expires_usec > 0)
+        return MIN_OF(r, 0);
+    if (!job || job->kind != OPERATION_RELAUNCH || job->settling)
+        return ledger_release(manager->ledger, uuid, "stopped", error);
+
+    guest.state = GUEST_RESERVED;
+    guest.confirmation = CONFIRMATION_PENDING;
+    return ledger_update_claim(manager->ledger, &guest, error);
 }
 
-int launch_claim(Manager *manager, const Domain *domain, const Verdict *verdict, GuestState state,
-                 Error *error) {
+int launch_claim(Manager *manager, const Domain *domain, const char *request, const Verdict *verdict,
+                 GuestState state, Error *error) {
     RangeSet ranges;
     Guest guest;
 
@@ -46,7 +57,7 @@ int launch_claim(Manager *manager, const Domain *domain, const Verdict *verdict,
         ranges = verdict->ranges;
 
     guest_init(&guest, domain, verdict, state);
-    r = ledger_claim(manager->ledger, &guest, &verdict->cost, &ranges, CLAIM_IF_FREE, error);
+    r = ledger_claim(manager->ledger, &guest, request, &verdict->cost, &ranges, CLAIM_IF_FREE, error);
     if (r == 0 && state == GUEST_STARTING && ranges.count > 0)
         r = publish_ranges(manager, &domain->uuid, &ranges, error);
     return r;
@@ -86,7 +97,7 @@ int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestS
         describe_unadmitted(xml, &guest);
     if (choice_has_ranges(choice))
         read_published_ranges(&domain->uuid, &ranges);
-    return ledger_claim(manager->ledger, &guest, &cost, &ranges, CLAIM_REGARDLESS, error);
+    return ledger_claim(manager->ledger, &guest, NULL, &cost, &ranges, CLAIM_REGARDLESS, error);
 }
 
 static int prepare_unmanaged(Manager *manager, const Domain *domain, const char *xml, Error *error) {
@@ -118,13 +129,16 @@ static int refuse_unrendered(const char *cause, Error *error) {
 }
 
 /* The XML may run only if rendering it would change nothing, so no marker in it needs to be believed. */
-static int prepare_managed(Manager *manager, const Uuid *uuid, const char *xml, Error *error) {
+static int prepare_managed(Manager *manager, const Uuid *uuid, const char *xml, Request *ret_request,
+                           Error *error) {
     _cleanup_(admission_done) Admission admission = {0};
     _cleanup_(domain_freep) Domain *domain = NULL;
 
     int r = domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, error);
-    if (r == 0)
-        r = manager_admit(manager, domain, ADMIT_AS_WRITTEN, &admission, error);
+    if (r != 0)
+        return r;
+    *ret_request = domain->request;
+    r = manager_admit(manager, domain, ADMIT_AS_WRITTEN, &admission, error);
     if (r != 0)
         return r;
 
@@ -139,7 +153,7 @@ static int prepare_managed(Manager *manager, const Uuid *uuid, const char *xml, 
             "was edited since",
             error);
     }
-    return r != 0 ? r : launch_claim(manager, domain, &admission.verdict, GUEST_STARTING, error);
+    return r != 0 ? r : launch_claim(manager, domain, NULL, &admission.verdict, GUEST_STARTING, error);
 }
 
 int launch_prepare(Manager *manager, const Uuid *uuid, const char *xml, Error *error) {
@@ -152,10 +166,10 @@ int launch_prepare(Manager *manager, const Uuid *uuid, const char *xml, Error *e
     if (r != 0 || !uuid_equal(&domain->uuid, uuid))
         return r < 0 ? r : -EBADMSG;
 
-    r = domain->managed ? prepare_managed(manager, uuid, xml, error)
+    r = domain->managed ? prepare_managed(manager, uuid, xml, &domain->request, error)
                         : prepare_unmanaged(manager, domain, xml, error);
     if (r != 0) {
-        log_result(r < 0 ? LOG_ERR : LOG_NOTICE, error, r, "guest %s: not admitted", domain->name);
+        audit_refusal(manager, domain, r, error);
         operation_note_veto(manager, uuid, r, error);
     } else if (domain->managed) {
         Choice choice = domain_choice_in_effect(domain);

@@ -14,8 +14,9 @@ void launch_started(Manager *manager, const Uuid *uuid);
 void launch_ended(Manager *manager, const Uuid *uuid);
 
 /* Claims what an admitted domain needs. */
-int launch_claim(Manager *manager, const Domain *domain, const Verdict *verdict, GuestState state,
-                 Error *error);
+int launch_claim(Manager *manager, const Domain *domain, const char *request, const Verdict *verdict,
+                 GuestState state, Error *error);
 /* Counts a domain that runs without having been admitted. */
 int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestState state, Error *error);
+/* The launch is over. A reservation stays, and a guest that is being relaunched keeps what it had. */
 int launch_release(Manager *manager, const Uuid *uuid, Error *error);

@@ -9,15 +9,18 @@
 #include <systemd/sd-daemon.h>
 #include <systemd/sd-id128.h>
 
+#include "daemon/audit.h"
 #include "daemon/bus/link.h"
+#include "daemon/bus/methods.h"
 #include "daemon/hook-server.h"
+#include "daemon/host.h"
 #include "daemon/log.h"
 #include "daemon/operation.h"
 #include "daemon/reconcile.h"
+#include "daemon/reservation.h"
 #include "lib/base/file.h"
 #include "lib/base/hook-protocol.h"
 #include "lib/base/text.h"
-#include "policy/load.h"
 
 /* libvirtd may be ordered after nsevd, so readiness cannot wait for it for long. */
 #define READY_PATIENCE_SEC 10
@@ -28,23 +31,6 @@ void manager_start_timer(Manager *manager, ev_timer *timer,
     ev_timer_init(timer, callback, seconds, 0);
     timer->data = data;
     ev_timer_start(manager->loop, timer);
-}
-
-static int load_configuration(Manager *manager, const ManagerOptions *options, Error *error) {
-    int result = settings_load(options->settings, &manager->target.settings, error);
-
-    manager->target.rehearse = options->rehearse;
-    keep_first(&result, policy_load(options->policy, &manager->policy, error));
-    if (options->host_facts)
-        keep_first(&result, host_facts_load(options->host_facts, &manager->target.host, error));
-    else
-        log_warning("no --host-facts were given, so this host offers no mechanism and admits nothing");
-
-    FOREACH_STRING (warning, &manager->policy.warnings)
-        log_warning("policy: %s", *warning);
-    if (options->rehearse)
-        log_warning("rehearsing: no guest is encrypted");
-    return result;
 }
 
 static int lock_directory(const char *path, int *ret_fd, Error *error) {
@@ -77,6 +63,33 @@ static int prepare_runtime_directory(Manager *manager, Error *error) {
     return r < 0 ? fault(error, r, "cannot write to " NSEV_RUNTIME_DIR) : 0;
 }
 
+/* The first comparison with libvirt rebuilds the claims. Until then, nothing is admitted. */
+static int replace_damaged_ledger(Manager *manager, const char *path, const LedgerHost *host, Error *error) {
+    _cleanup_free_ char *aside = NULL;
+
+    log_result(LOG_ERR, error, -EUCLEAN, "%s", path);
+    error_done(error);
+
+    int r = ledger_set_aside(path, &aside, error);
+    if (r == 0)
+        r = ledger_open(path, host, &manager->ledger, error);
+    if (r == 0)
+        audit_host(manager, "ledger-replaced", "the damaged one is %s; reservations and any cordon are lost",
+                   aside);
+    return r;
+}
+
+static int read_notes(Manager *manager, Error *error) {
+    _cleanup_free_ char *complete = NULL;
+    uint64_t first;
+
+    int r = ledger_get_note(manager->ledger, "cordon", &manager->cordon, error);
+    if (r == 0)
+        r = ledger_get_note(manager->ledger, "complete", &complete, error);
+    manager->ledger_complete = complete != NULL;
+    return r != 0 ? r : trail_bounds(manager->ledger, &first, &manager->announced_sequence, error);
+}
+
 static int open_ledger(Manager *manager, const char *state_dir, Error *error) {
     _cleanup_free_ char *path = text_format("%s/ledger.db", state_dir);
     char boot_id[SD_ID128_STRING_MAX];
@@ -92,8 +105,12 @@ static int open_ledger(Manager *manager, const char *state_dir, Error *error) {
         .rehearse = manager->target.rehearse,
         .boot_id = sd_id128_to_string(boot, boot_id),
         .totals = host_pool_totals(&manager->target.host, &manager->target.settings),
+        .events_kept = manager->target.settings.limits.events,
     };
-    return ledger_open(path, &host, &manager->ledger, error);
+    r = ledger_open(path, &host, &manager->ledger, error);
+    if (r == -EUCLEAN)
+        r = replace_damaged_ledger(manager, path, &host, error);
+    return r != 0 ? r : read_notes(manager, error);
 }
 
 int manager_new(const ManagerOptions *options, Manager **ret, Error *error) {
@@ -107,7 +124,9 @@ int manager_new(const ManagerOptions *options, Manager **ret, Error *error) {
     if (!(manager->loop = ev_loop_new(EVFLAG_NOENV)))
         return fault(error, -errno, "cannot make an event loop");
 
-    int r = load_configuration(manager, options, error);
+    manager->options = *options;
+
+    int r = host_load(manager, error);
     if (r == 0)
         r = open_ledger(manager, options->state_dir, error);
     if (r == 0)
@@ -130,6 +149,8 @@ void manager_free(Manager *manager) {
     hook_server_free(manager->hook_server);
     bool worker_stopped = virt_worker_stop(manager->worker);
     reconcile_drop_waiters(manager);
+    bus_drop_reservations(manager);
+    bus_drop_drain(manager);
     operation_drop_all(manager);
     bus_link_free(manager->bus_link);
     ledger_free(manager->ledger);
@@ -140,6 +161,7 @@ void manager_free(Manager *manager) {
     }
 
     policy_done(&manager->policy);
+    free(manager->cordon);
     string_list_done(&manager->unrenderable);
     closep(&manager->state_lock_fd);
     closep(&manager->runtime_lock_fd);
@@ -167,18 +189,33 @@ static void on_watchdog_timer(_unused_ struct ev_loop *loop, _unused_ ev_timer *
     sd_notify(false, "WATCHDOG=1");
 }
 
-static void on_exit_signal(struct ev_loop *loop, _unused_ ev_signal *watcher, _unused_ int events) {
-    ev_break(loop, EVBREAK_ALL);
+static void on_signal(struct ev_loop *loop, ev_signal *watcher, _unused_ int events) {
+    _cleanup_(error_done) Error logged = {0};
+
+    if (watcher->signum != SIGHUP)
+        ev_break(loop, EVBREAK_ALL);
+    else
+        host_reload_policy(watcher->data, &logged);
 }
 
-void manager_run(Manager *manager) {
-    static const int signals[] = {SIGTERM, SIGINT};
+static void check_ledger(struct ev_loop *loop, ev_prepare *watcher, _unused_ int events) {
+    if (ledger_is_damaged(((Manager *)watcher->data)->ledger))
+        ev_break(loop, EVBREAK_ALL);
+}
+
+int manager_run(Manager *manager, Error *error) {
+    static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
     uint64_t watchdog_usec;
 
     for (size_t i = 0; i < ELEMENTSOF(signals); i++) {
-        ev_signal_init(&manager->exit_signals[i], on_exit_signal, signals[i]);
-        ev_signal_start(manager->loop, &manager->exit_signals[i]);
+        ev_signal_init(&manager->signals[i], on_signal, signals[i]);
+        manager->signals[i].data = manager;
+        ev_signal_start(manager->loop, &manager->signals[i]);
     }
+    ev_prepare_init(&manager->ledger_watcher, check_ledger);
+    manager->ledger_watcher.data = manager;
+    ev_prepare_start(manager->loop, &manager->ledger_watcher);
+    reservation_expire(manager);
     if (sd_watchdog_enabled(false, &watchdog_usec) > 0) {
         ev_timer_init(&manager->watchdog_timer, on_watchdog_timer, 0, (double)watchdog_usec / 3e6);
         ev_timer_start(manager->loop, &manager->watchdog_timer);
@@ -189,11 +226,18 @@ void manager_run(Manager *manager) {
 
     sd_notify(false, "STOPPING=1");
     for (size_t i = 0; i < ELEMENTSOF(signals); i++)
-        ev_signal_stop(manager->loop, &manager->exit_signals[i]);
+        ev_signal_stop(manager->loop, &manager->signals[i]);
+    if (ledger_is_damaged(manager->ledger))
+        return fault(error, -EUCLEAN, "the ledger is damaged, and the next start will set it aside");
+    return 0;
 }
 
 int manager_admit(Manager *manager, Domain *domain, AdmissionMode mode, Admission *ret, Error *error) {
-    _cleanup_(usage_done) Usage usage = {0};
+    _cleanup_(usage_done) Usage usage = {.cordon = manager->cordon};
+
+    if (!manager->ledger_complete && (mode == ADMIT_NOW || mode == ADMIT_AS_WRITTEN))
+        return refuse(error, REFUSAL_BUSY,
+                      "nsevd has a new ledger, and must learn from libvirt what is running first; try again");
 
     int r = ledger_read_usage(manager->ledger, &domain->uuid, domain->request.tenant, &usage, error);
     return r != 0 ? r : admission_run(&manager->policy, &manager->target, &usage, domain, mode, ret);

@@ -18,35 +18,6 @@ typedef enum LinkState {
     LINK_UP,
 } LinkState;
 
-/* All of nsevd's state. Only the loop's thread touches it. */
-typedef struct Manager {
-    struct ev_loop *loop;
-    Target target;
-    Policy policy;
-    Ledger *ledger;
-
-    VirtWorker *worker;
-    LinkState link;
-    bool link_failure_logged;
-    uint64_t comparison_serial; /* that of the last sync of the comparison */
-    ev_timer reconnect_timer;
-
-    TAILQ_HEAD(, Operation) operations; /* oldest first */
-    uint64_t last_serial;
-    StringList unrenderable; /* definitions that libvirt gives back as they were, however they are rendered */
-    TAILQ_HEAD(, Waiter) waiters;
-
-    struct HookServer *hook_server;
-    struct BusLink *bus_link;
-
-    bool ready;
-    ev_timer ready_timer;
-    ev_timer watchdog_timer;
-    ev_signal exit_signals[2];
-    int state_lock_fd;
-    int runtime_lock_fd;
-} Manager;
-
 typedef struct ManagerOptions {
     const char *host_facts;
     const char *policy;
@@ -56,12 +27,67 @@ typedef struct ManagerOptions {
     bool rehearse;
 } ManagerOptions;
 
+/* Since nsevd started. */
+typedef struct Counters {
+    uint64_t refusals[_REFUSAL_MAX]; /* the first counts faults */
+    uint64_t launches;
+    uint64_t launch_usec;
+} Counters;
+
+#define RESERVE_BATCH_MAX 64
+
+/* All of nsevd's state. Only the loop's thread touches it. */
+typedef struct Manager {
+    struct ev_loop *loop;
+    ManagerOptions options;
+    Target target;
+    Policy policy;
+    char *cordon;
+    Counters counters;
+
+    Ledger *ledger;
+    bool ledger_complete; /* a new ledger knows nothing of running guests until it has met libvirt */
+    ev_timer expiry_timer;
+    ev_prepare ledger_watcher;
+
+    VirtWorker *worker;
+    LinkState link;
+    bool link_failure_logged;
+    uint64_t comparison_serial; /* that of the last sync of the comparison */
+    bool comparison_failed;
+    uint64_t compared_usec; /* on CLOCK_BOOTTIME */
+    ev_timer reconnect_timer;
+
+    TAILQ_HEAD(, Operation) operations; /* oldest first */
+    uint64_t last_serial;
+    StringList unrenderable; /* definitions that libvirt gives back as they were, however they are rendered */
+    TAILQ_HEAD(, Waiter) waiters;
+
+    struct HookServer *hook_server;
+    struct BusLink *bus_link;
+    struct Authority *authority;
+    struct Drain *drain;
+    uint64_t announced_sequence;
+    struct {
+        sd_bus_message *requests[RESERVE_BATCH_MAX];
+        size_t count;
+        ev_prepare watcher;
+    } reserve_batch;
+
+    bool ready;
+    ev_timer ready_timer;
+    ev_timer watchdog_timer;
+    ev_signal signals[3];
+    int state_lock_fd;
+    int runtime_lock_fd;
+} Manager;
+
 int manager_new(const ManagerOptions *options, Manager **ret, Error *error);
 void manager_free(Manager *manager);
 DEFINE_CLEANUP(Manager *, manager_free)
 
-/* Returns on SIGTERM or SIGINT. Guests go on running. */
-void manager_run(Manager *manager);
+/* Returns on SIGTERM or SIGINT, or fails if the ledger turns out damaged. Guests go on running. */
+int manager_run(Manager *manager, Error *error);
 void manager_notify_ready(Manager *manager);
 
 /* Judges a domain against what every other guest holds now. */

@@ -14,7 +14,7 @@ static const char usage[] =
     "\n"
     "Admits, places and launches encrypted guests through libvirt.\n"
     "\n"
-    "  --host-facts FILE  What this host offers\n"
+    "  --host-facts FILE  What this host offers, instead of probing it\n"
     "  --policy FILE      Instead of " NSEV_POLICY_PATH "\n"
     "  --settings FILE    Instead of " NSEV_SETTINGS_PATH "\n"
     "  --state-dir DIR    Where the ledger is kept, instead of " NSEV_STATE_DIR "\n"
@@ -88,9 +88,7 @@ static int run(int argc, char *argv[], Error *error) {
     xmlInitParser();
 
     r = manager_new(&options, &manager, error);
-    if (r == 0)
-        manager_run(manager);
-    return r;
+    return r != 0 ? r : manager_run(manager, error);
 }
 
 int main(int argc, char *argv[]) {
@@ -98,6 +96,6 @@ int main(int argc, char *argv[]) {
 
     int r = run(argc, argv, &error);
     if (r != 0)
-        log_result(LOG_ERR, &error, r, "cannot start");
+        log_result(LOG_ERR, &error, r, "giving up");
     return result_to_exit_code(r);
 }

@@ -3,7 +3,7 @@
 #include "daemon/operation.h"
 
 #include "daemon/bus/reply.h"
-#include "daemon/log.h"
+#include "daemon/job.h"
 #include "daemon/reconcile.h"
 #include "daemon/sync.h"
 
@@ -22,8 +22,10 @@ Operation *operation_new(Manager *manager, OperationKind kind, const Uuid *uuid,
     return operation;
 }
 
-static void operation_free(Operation *operation) {
-    TAILQ_REMOVE(&operation->manager->operations, operation, link);
+void operation_free(Operation *operation) {
+    for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++)
+        free(operation->options[field]);
+    free(operation->request_xml);
     ev_timer_stop(operation->manager->loop, &operation->timer);
     sd_bus_message_unref(operation->request);
     domain_free(operation->domain);
@@ -40,6 +42,7 @@ void operation_drop_all(Manager *manager) {
         next = TAILQ_NEXT(operation, link);
         operation_free(operation);
     }
+    TAILQ_INIT(&manager->operations);
 }
 
 static void run_step(Operation *operation, Step step, VirtCall *call) {
@@ -138,6 +141,9 @@ int operation_finish(Operation *operation) {
     Manager *manager = operation->manager;
     Uuid uuid = operation->uuid;
 
+    TAILQ_REMOVE(&manager->operations, operation, link);
+    if (operation->kind != OPERATION_SYNC)
+        job_record_end(operation);
     if (operation->request)
         bus_reply_job(operation);
     operation_free(operation);
@@ -155,12 +161,12 @@ Operation *operation_find_job(Manager *manager, const Uuid *uuid) {
     return newest;
 }
 
-size_t operation_count_jobs(const Manager *manager) {
+size_t operation_count_jobs(const Manager *manager, const Caller *caller) {
     const Operation *operation;
     size_t count = 0;
 
     TAILQ_FOREACH (operation, &manager->operations, link)
-        count += operation->kind != OPERATION_SYNC;
+        count += operation->kind != OPERATION_SYNC && (!caller || operation->caller.uid == caller->uid);
     return count;
 }
 

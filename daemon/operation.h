@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include "daemon/caller.h"
 #include "daemon/manager.h"
 
 /*
@@ -13,6 +14,9 @@ typedef enum OperationKind {
     OPERATION_DEFINE,
     OPERATION_CREATE,
     OPERATION_START,
+    OPERATION_RELAUNCH,
+    OPERATION_ADOPT,
+    OPERATION_DISOWN,
     OPERATION_SHUTDOWN,
     OPERATION_DESTROY,
     OPERATION_DELETE,
@@ -46,9 +50,18 @@ struct Operation {
     unsigned fruitless;
 
     /* For jobs. */
+    uint64_t id;
+    uint64_t begun_usec;
+    Caller caller;
     sd_bus_message *request;
+    char name[DOMAIN_NAME_SIZE];
+    char tenant[TENANT_SIZE];
     Domain *domain;
+    char *request_xml; /* that domain as it was asked for, to know a repeated request by */
+    char *options[_REQUEST_FIELD_MAX];
+    Choice choice;
     bool force;
+    bool dry_run;
     unsigned timeout_sec;
     bool defined_it;
     bool launching;
@@ -64,6 +77,10 @@ struct Operation {
 };
 
 Operation *operation_new(Manager *manager, OperationKind kind, const Uuid *uuid, Step first);
+/* For one that was never enqueued. */
+void operation_free(Operation *operation);
+DEFINE_CLEANUP(Operation *, operation_free)
+
 /* Takes the operation over. It may have finished by the time that this returns. */
 void operation_enqueue(Operation *operation);
 void operation_drop_all(Manager *manager);
@@ -77,7 +94,8 @@ void operation_wake(Manager *manager, const Uuid *uuid);
 int operation_finish(Operation *operation);
 
 Operation *operation_find_job(Manager *manager, const Uuid *uuid);
-size_t operation_count_jobs(const Manager *manager);
+/* With a caller, counts only that user's. */
+size_t operation_count_jobs(const Manager *manager, const Caller *caller);
 bool operation_syncs_running(const Manager *manager, uint64_t up_to_serial);
 
 void operation_note_hook(Manager *manager, const Uuid *uuid);

@@ -2,6 +2,8 @@
 
 #include "daemon/reconcile.h"
 
+#include "daemon/host.h"
+#include "daemon/job.h"
 #include "daemon/log.h"
 #include "daemon/sync.h"
 
@@ -60,6 +62,7 @@ static void on_listed(VirtCall *call) {
         return;
     }
 
+    manager->comparison_failed = false;
     FOREACH_STRING (text, &call->uuids) {
         Uuid uuid;
 
@@ -69,6 +72,18 @@ static void on_listed(VirtCall *call) {
     manager->link = LINK_COMPARING;
     manager->comparison_serial = manager->last_serial;
     reconcile_note_progress(manager);
+}
+
+/* libvirt has no capabilities to give where it lacks KVM, which the probe finds out for itself. */
+static void on_described(VirtCall *call) {
+    _cleanup_(error_done) Error error = {0};
+    Manager *manager = call->userdata;
+
+    int r = host_refresh(manager, call->reply, call->version, &error);
+    if (r != 0)
+        link_failed(manager, &error, r);
+    else
+        submit(manager, VIRT_LIST, on_listed);
 }
 
 static void on_connected(VirtCall *call) {
@@ -81,7 +96,10 @@ static void on_connected(VirtCall *call) {
     log_info("connected to libvirt");
     manager->link_failure_logged = false;
     string_list_done(&manager->unrenderable);
-    submit(manager, VIRT_LIST, on_listed);
+    if (manager->options.host_facts)
+        submit(manager, VIRT_LIST, on_listed);
+    else
+        submit(manager, VIRT_DESCRIBE, on_described);
 }
 
 static void compare_everything(Manager *manager) {
@@ -98,6 +116,10 @@ static void on_domain_changed(void *manager, const Uuid *uuid) {
     sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
 }
 
+static void on_guest_rebooted(void *manager, const Uuid *uuid) {
+    job_note_reboot(manager, uuid);
+}
+
 static void on_connection_lost(void *userdata) {
     Manager *manager = userdata;
 
@@ -111,7 +133,7 @@ static void on_connection_lost(void *userdata) {
 }
 
 int reconcile_start(Manager *manager, const char *uri, Error *error) {
-    VirtListener listener = {on_domain_changed, on_connection_lost, manager};
+    VirtListener listener = {on_domain_changed, on_guest_rebooted, on_connection_lost, manager};
 
     int r = virt_worker_new(manager->loop, uri, listener, &manager->worker, error);
     if (r == 0)
@@ -145,6 +167,8 @@ void reconcile_note_progress(Manager *manager) {
 
     if (manager->link == LINK_COMPARING && !operation_syncs_running(manager, manager->comparison_serial)) {
         manager->link = LINK_UP;
+        if (!manager->comparison_failed)
+            host_note_compared(manager);
         manager_notify_ready(manager);
     }
     /* Through the timer, since a handler may start operations of its own. */
@@ -153,7 +177,7 @@ void reconcile_note_progress(Manager *manager) {
             manager_start_timer(manager, &waiter->timer, on_waiter_timer, waiter, 0);
 }
 
-int reconcile_wait(Manager *manager, sd_bus_message *request, double patience_sec, SettledHandler handler) {
+void reconcile_wait(Manager *manager, sd_bus_message *request, double patience_sec, SettledHandler handler) {
     size_t n_waiters = 0;
     Waiter *waiter;
 
@@ -163,20 +187,17 @@ int reconcile_wait(Manager *manager, sd_bus_message *request, double patience_se
 
     TAILQ_FOREACH (waiter, &manager->waiters, link)
         n_waiters++;
-    if (is_settled(manager, manager->last_serial) || n_waiters == WAITERS_MAX) {
-        handler(manager, request, manager->link != LINK_UP || n_waiters == WAITERS_MAX);
-        return 0;
+    bool settled = is_settled(manager, manager->last_serial);
+    if (settled || n_waiters == WAITERS_MAX || !(waiter = calloc(1, sizeof(Waiter)))) {
+        handler(manager, request, manager->link != LINK_UP || !settled);
+        return;
     }
-
-    if (!(waiter = calloc(1, sizeof(Waiter))))
-        return -ENOMEM;
     waiter->manager = manager;
     waiter->request = sd_bus_message_ref(request);
     waiter->handler = handler;
     waiter->serial = manager->last_serial;
     TAILQ_INSERT_TAIL(&manager->waiters, waiter, link);
     manager_start_timer(manager, &waiter->timer, on_waiter_timer, waiter, patience_sec);
-    return 0;
 }
 
 void reconcile_drop_waiters(Manager *manager) {

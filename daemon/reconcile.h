@@ -16,5 +16,5 @@ typedef void (*SettledHandler)(Manager *manager, sd_bus_message *request, bool s
  * Runs the handler once all that libvirt has announced so far is in the ledger, or when patience runs out. So
  * "virsh define; nsevctl show" finds its guest, and a hung libvirt delays a caller only briefly.
  */
-int reconcile_wait(Manager *manager, sd_bus_message *request, double patience_sec, SettledHandler handler);
+void reconcile_wait(Manager *manager, sd_bus_message *request, double patience_sec, SettledHandler handler);
 void reconcile_drop_waiters(Manager *manager);

@@ -2,7 +2,10 @@
 
 #include "daemon/status.h"
 
+#include "daemon/ledger/trail.h"
 #include "daemon/operation.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 
 int status_find_guest(Manager *manager, const char *uuid_or_name, Guest *ret, Error *error) {
     int r = ledger_find_guest(manager->ledger, uuid_or_name, ret, error);
@@ -16,14 +19,14 @@ int status_find_guest(Manager *manager, const char *uuid_or_name, Guest *ret, Er
 static GuestState shown_state(Manager *manager, const Guest *guest) {
     const Operation *job = operation_find_job(manager, &guest->uuid);
 
-    if (!job || job->settling || job->kind == OPERATION_DEFINE || guest->state == GUEST_DEFINED)
+    if (!job || job->settling || guest->state == GUEST_DEFINED || guest->expires_usec > 0)
         return guest->state;
-    if (job->kind == OPERATION_CREATE || job->kind == OPERATION_START)
-        return guest->state == GUEST_RESERVED ? GUEST_STARTING : guest->state;
-    return GUEST_STOPPING;
+    if (job->kind == OPERATION_SHUTDOWN || job->kind == OPERATION_DESTROY || job->kind == OPERATION_DELETE)
+        return GUEST_STOPPING;
+    return guest->state == GUEST_RESERVED ? GUEST_STARTING : guest->state;
 }
 
-int status_of_guest(Manager *manager, const Guest *guest, json_t **ret, Error *error) {
+int status_of_guest(Manager *manager, const Caller *caller, const Guest *guest, json_t **ret, Error *error) {
     RangeSet ranges = {0};
     Guest shown = *guest;
 
@@ -32,12 +35,15 @@ int status_of_guest(Manager *manager, const Guest *guest, json_t **ret, Error *e
     if (r != 0)
         return r;
     shown.state = shown_state(manager, guest);
+    if (*shown.problem && !caller_acts_for(caller, guest->tenant))
+        TEXT_COPY(shown.problem, "it has a problem, which only its tenant and root may read");
     *ret = guest_to_json(&shown, &manager->target, &ranges);
     return *ret ? 0 : -ENOMEM;
 }
 
 typedef struct Listing {
     Manager *manager;
+    const Caller *caller;
     json_t *guests;
 } Listing;
 
@@ -45,17 +51,20 @@ static int add_guest(const Guest *guest, void *userdata, Error *error) {
     Listing *listing = userdata;
     json_t *object = NULL;
 
-    int r = status_of_guest(listing->manager, guest, &object, error);
+    int r = status_of_guest(listing->manager, listing->caller, guest, &object, error);
     return r != 0 ? r : json_array_append_new(listing->guests, object) < 0 ? -ENOMEM : 0;
 }
 
-int status_of_guests(Manager *manager, json_t **ret, Error *error) {
+int status_of_guests(Manager *manager, const Caller *caller, json_t **ret, Error *error) {
     _cleanup_json_ json_t *guests = json_array();
+    uint64_t first, last;
 
-    int r = ledger_list_guests(manager->ledger, add_guest, &(Listing){manager, guests}, error);
+    int r = ledger_list_guests(manager->ledger, add_guest, &(Listing){manager, caller, guests}, error);
+    if (r == 0)
+        r = trail_bounds(manager->ledger, &first, &last, error);
     if (r != 0)
         return r;
-    *ret = json_pack("{s:O}", "guests", guests);
+    *ret = json_pack("{s:O, s:I}", "guests", guests, "sequence", (json_int_t)last);
     return *ret ? 0 : -ENOMEM;
 }
 
@@ -72,12 +81,54 @@ static json_t *pool_to_json(Pool pool, uint64_t total, uint64_t used, uint64_t u
 }
 
 static int add_range(Range range, const char *guest_name, void *ranges) {
+    _cleanup_free_ char *name = text_escape(guest_name); /* it need not be one of nsev's */
     json_t *object = range_to_json(range);
 
     if (json_array_append_new(ranges, object) < 0 ||
-        json_object_set_new(object, "guest", json_string(guest_name)) < 0)
+        json_object_set_new(object, "guest", json_string(name)) < 0)
         return -ENOMEM;
     return 0;
+}
+
+/* Each as "virtualization/sev-snp". */
+static json_t *offers_to_json(const Target *target) {
+    _cleanup_(string_list_done) StringList offers = {0};
+
+    FOREACH_CHOICE (choice)
+        if (host_offers(&target->host, *choice) &&
+            !(choice->mechanism == MECHANISM_VIRTUALIZATION && target->withdrawn[choice->variant]))
+            string_list_addf(&offers, "%s/%s", mechanism_names[choice->mechanism],
+                             variant_names[choice->variant]);
+    return json_from_string_list(&offers);
+}
+
+static json_t *unavailable_to_json(const HostFacts *host) {
+    _cleanup_(string_list_done) StringList reasons = {0};
+
+    for (Mechanism mechanism = MECHANISM_VIRTUALIZATION; mechanism < _MECHANISM_MAX; mechanism++)
+        if (*host->why_no_mechanism[mechanism])
+            string_list_say(&reasons, "%s: %s", mechanism_names[mechanism],
+                            host->why_no_mechanism[mechanism]);
+    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
+        if (*host->why_no_variant[variant] && !*host->why_no_mechanism[MECHANISM_VIRTUALIZATION])
+            string_list_say(&reasons, "%s: %s", variant_names[variant], host->why_no_variant[variant]);
+    return json_from_string_list(&reasons);
+}
+
+static json_t *counters_to_json(const Manager *manager) {
+    const Counters *counters = &manager->counters;
+    _cleanup_json_ json_t *refusals = json_object();
+    uint64_t age_usec = clock_usec(CLOCK_BOOTTIME) - manager->compared_usec;
+
+    for (int r = 0; r < _REFUSAL_MAX; r++)
+        if (counters->refusals[r] > 0 &&
+            json_object_set_new(refusals, result_to_error_name(r),
+                                json_integer((json_int_t)counters->refusals[r])) < 0)
+            return NULL;
+    return json_pack("{s:O, s:I, s:I, s:o*}", "refusals", refusals, "launches",
+                     (json_int_t)counters->launches, "launch_usec", (json_int_t)counters->launch_usec,
+                     "comparison_age_usec",
+                     manager->compared_usec > 0 ? json_integer((json_int_t)age_usec) : NULL);
 }
 
 int status_of_pools(Manager *manager, json_t **ret, Error *error) {
@@ -102,14 +153,19 @@ int status_of_pools(Manager *manager, json_t **ret, Error *error) {
             return -ENOMEM;
 
     /* clang-format off */
-    *ret = json_pack("{s:s, s:s, s:b, s:b, s:O, s:o, s:O}",
+    *ret = json_pack("{s:s, s:s, s:b, s:b, s:O, s:o, s:O, s:o, s:o, s:b, s:s*, s:o}",
                      "stack", stack_names[host->stack],
                      "l1_variant", variant_names[host->l1_variant],
                      "rehearsal", target->rehearse,
                      "emulated", host->emulated,
                      "pools", pools,
                      "windows", range_set_to_json(&host->passthrough.windows),
-                     "ranges", ranges);
+                     "ranges", ranges,
+                     "offers", offers_to_json(target),
+                     "unavailable", unavailable_to_json(host),
+                     "cordoned", manager->cordon != NULL,
+                     "cordon_reason", manager->cordon,
+                     "counters", counters_to_json(manager));
     /* clang-format on */
     return *ret ? 0 : -ENOMEM;
 }

@@ -2,10 +2,12 @@
 
 #include "daemon/sync.h"
 
+#include "daemon/audit.h"
 #include "daemon/launch.h"
 #include "daemon/log.h"
 #include "daemon/reconcile.h"
 #include "lib/base/text.h"
+#include "lib/domain/fitness.h"
 #include "lib/domain/qemu-arguments.h"
 
 /* Somebody who keeps changing a definition also keeps causing events, and so further syncs. */
@@ -52,10 +54,11 @@ int sync_give_up(Operation *operation, _unused_ VirtCall *call) {
                    "guest %s: cannot compare it with libvirt yet", operation->uuid.text);
     if (operation->kind != OPERATION_SYNC &&
         ledger_find_claim(manager->ledger, &operation->uuid, &guest, &ignored) == 0 &&
-        (guest.state == GUEST_RESERVED || guest.state == GUEST_STARTING)) {
+        guest.expires_usec == 0 && (guest.state == GUEST_RESERVED || guest.state == GUEST_STARTING)) {
         guest.state = GUEST_UNKNOWN;
         ledger_update_claim(manager->ledger, &guest, &ignored);
     }
+    manager->comparison_failed = true;
     reconcile_later(manager);
     return operation_finish(operation);
 }
@@ -76,8 +79,8 @@ int sync_store_answer(Operation *operation, const char *reply, Guest *ret) {
     bool confirmed =
         qemu_reply_confirms(&manager->target, ret->protection.choice, ret->protection.debug, reply);
     if (!confirmed)
-        log_at(LOG_CRIT, "guest %s: QEMU does not confirm its protection; it answered %.300s", ret->name,
-               reply);
+        audit_guest(manager, ret, "unconfirmed", "QEMU does not confirm its protection; it answered %.300s",
+                    reply);
     ret->confirmation = confirmed ? CONFIRMATION_CONFIRMED : CONFIRMATION_DENIED;
     return ledger_update_claim(manager->ledger, ret, &operation->error);
 }
@@ -123,6 +126,20 @@ static GuestState guest_state_of(VirtState state) {
     return states[state];
 }
 
+/* Hot-plug calls no hook, so an unfit device can only be reported. */
+static int check_devices(Manager *manager, const Domain *domain, Guest *guest) {
+    _cleanup_(string_list_done) StringList problems = {0};
+
+    int r = domain_check_live_devices(domain, &manager->target, guest->protection.choice, &problems);
+    if (r != 0)
+        return r;
+    FOREACH_STRING (problem, &problems)
+        if (!strstr(guest->problem, *problem) && strlen(guest->problem) < sizeof(guest->problem) / 2)
+            audit_guest(manager, guest, "unfit-device", "%s", *problem);
+    guest_set_problem(guest, &problems);
+    return 0;
+}
+
 static int sync_claim(Operation *operation, const VirtInfo *info) {
     Manager *manager = operation->manager;
     _cleanup_(domain_freep) Domain *domain = NULL;
@@ -147,7 +164,9 @@ static int sync_claim(Operation *operation, const VirtInfo *info) {
     if (found == 0 && choice_equal(guest.protection.choice, choice) &&
         guest.memory_mib == domain->size.memory_mib) {
         guest.state = guest_state_of(info->state);
-        return ledger_update_claim(manager->ledger, &guest, &operation->error);
+        guest.expires_usec = 0;
+        r = guest.managed && choice.mechanism != MECHANISM_NONE ? check_devices(manager, domain, &guest) : 0;
+        return r != 0 ? r : ledger_update_claim(manager->ledger, &guest, &operation->error);
     }
     if (!domain->managed && choice.mechanism == MECHANISM_NONE)
         return launch_release(manager, &operation->uuid, &operation->error);

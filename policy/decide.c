@@ -131,7 +131,15 @@ static void object_unoffered(const Decision *d, Choice choice, Verdict *verdict)
     bool passthrough = choice.mechanism == MECHANISM_PASSTHROUGH;
     Variant offered = host_strongest_variant(d->host, choice.mechanism);
 
-    if (offered == VARIANT_NONE && !passthrough)
+    const char *cause = offered == VARIANT_NONE ? d->host->why_no_mechanism[choice.mechanism]
+                        : passthrough           ? ""
+                                                : d->host->why_no_variant[choice.variant];
+
+    if (*cause)
+        object(verdict, REFUSAL_UNSUPPORTED, false, "this host offers no %s: %s",
+               offered == VARIANT_NONE ? mechanism_names[choice.mechanism] : variant_names[choice.variant],
+               cause);
+    else if (offered == VARIANT_NONE && !passthrough)
         object(
             verdict, REFUSAL_UNSUPPORTED, false,
             "this host offers no SEV virtualization, so it cannot give a guest its own key; use another host");
@@ -203,6 +211,10 @@ static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
 
     verdict->cost =
         host_guest_cost(d->host, &d->target->settings, choice, d->demand->memory_mib, d->demand->vcpus);
+    if (d->usage->cordon && !d->usage->holds_claim)
+        object(verdict, REFUSAL_CORDONED, true,
+               "this host is cordoned%s%s; use another, or run 'nsevctl uncordon'",
+               *d->usage->cordon ? ": " : "", d->usage->cordon);
     if (choice.mechanism == MECHANISM_PASSTHROUGH && d->usage->passthrough_by_other_tenant &&
         !d->policy->many_passthrough_tenants)
         object(verdict, REFUSAL_POLICY, true,
@@ -237,6 +249,12 @@ static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
         object_unoffered(d, choice, verdict);
         return;
     }
+    if (own_key && d->target->withdrawn[choice.variant])
+        object(
+            verdict, REFUSAL_UNSUPPORTED, false,
+            "this host's firmware has refused %s, as it does where an update switched it off; once that is mended, "
+            "run 'nsevctl policy reload'",
+            variant_names[choice.variant]);
     FOREACH_STRING (problem, findings_problems(d->demand->findings, choice))
         object(verdict, REFUSAL_UNFIT, false, "%s", *problem);
     check_rule(d, choice, verdict);

@@ -27,7 +27,9 @@ typedef struct Usage {
     Amounts used;
     uint64_t by_tenant[_QUOTA_MAX]; /* by the guest's own tenant */
     bool passthrough_by_other_tenant;
-    Range *ranges; /* sorted by base */
+    bool holds_claim;   /* the guest itself has one, which this would replace */
+    const char *cordon; /* if set, why the host makes no new claim */
+    Range *ranges;      /* sorted by base */
     size_t n_ranges;
 } Usage;
 

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 
+#include "daemon/bus/methods.h"
 #include "daemon/bus/objects.h"
 #include "daemon/status.h"
 #include "lib/base/bus-json.h"
@@ -89,15 +90,13 @@ static int get_property(_unused_ sd_bus *bus, const char *path, _unused_ const c
 
     int r = find_by_path(manager, path, &guest, &error);
     if (r == 0)
-        r = status_of_guest(manager, &guest, &status, &error);
+        r = status_of_guest(manager, &(Caller){0}, &guest, &status, &error);
     if (r != 0)
         return r < 0 ? r : -ENOENT;
 
     const char *key = member_of(property, buffer);
     return bus_append_json_member(reply, key, json_object_get(status, key));
 }
-
-#define RESULT SD_BUS_RESULT("a{sv}", result)
 
 static const sd_bus_vtable guest_vtable[] = {
     SD_BUS_VTABLE_START(0),
@@ -112,11 +111,9 @@ static const sd_bus_vtable guest_vtable[] = {
     SD_BUS_PROPERTY("MemoryKiB", "x", get_property, 0, 0),
     SD_BUS_PROPERTY("VCPUs", "x", get_property, 0, 0),
     SD_BUS_PROPERTY("GPA", "aa{sv}", get_property, 0, 0),
-    SD_BUS_PROPERTY("Problems", "as", get_property, 0, 0),
-    SD_BUS_METHOD_WITH_ARGS("Start", SD_BUS_NO_ARGS, RESULT, bus_method_guest_job, 0),
-    SD_BUS_METHOD_WITH_ARGS("Stop", SD_BUS_ARGS("b", force, "u", timeout_sec), RESULT, bus_method_guest_job,
-                            0),
-    SD_BUS_METHOD_WITH_ARGS("Delete", SD_BUS_ARGS("b", force), RESULT, bus_method_guest_job, 0),
+    METHOD("Start", SD_BUS_NO_ARGS, bus_method_guest_job),
+    METHOD("Stop", SD_BUS_ARGS("b", force, "u", timeout_sec), bus_method_guest_job),
+    METHOD("Delete", SD_BUS_ARGS("b", force), bus_method_guest_job),
     SD_BUS_VTABLE_END,
 };
 

@@ -4,11 +4,15 @@
 
 #include <poll.h>
 
+#include "daemon/bus/authorize.h"
 #include "daemon/bus/objects.h"
 #include "daemon/log.h"
+#include "lib/base/clock.h"
 #include "lib/base/paths.h"
 
 #define RECONNECT_SEC 1.0
+/* The few calls to the bus daemon itself are made from the loop. */
+#define BUS_PATIENCE_USEC (5 * USEC_PER_SEC)
 /* A short turn, so that a flood of calls cannot keep a hook waiting. */
 #define TURN_SEC 0.01
 
@@ -23,12 +27,17 @@ struct BusLink {
 static void disconnect(BusLink *link) {
     ev_io_stop(link->manager->loop, &link->watcher);
     ev_timer_stop(link->manager->loop, &link->timer);
+    authority_free(TAKE_PTR(link->manager->authority));
     link->bus = sd_bus_close_unref(link->bus);
 }
 
 static int connect_bus(BusLink *link, Error *error) {
     int r = sd_bus_open_system(&link->bus);
 
+    if (r >= 0)
+        r = sd_bus_set_method_call_timeout(link->bus, BUS_PATIENCE_USEC);
+    if (r >= 0)
+        r = authority_new(&link->manager->authority);
     if (r >= 0)
         r = bus_add_manager_object(link->bus, link->manager);
     if (r >= 0)
@@ -67,13 +76,6 @@ static void on_timer(_unused_ struct ev_loop *loop, ev_timer *timer, _unused_ in
         log_info("back on the system bus");
 }
 
-static double seconds_until(uint64_t monotonic_usec) {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return MAX_OF((double)monotonic_usec / 1e6 - (double)now.tv_sec - (double)now.tv_nsec / 1e9, 0);
-}
-
 /* Before the loop sleeps, asks sd-bus what it is waiting for. */
 static void on_prepare(struct ev_loop *loop, ev_prepare *prepare, _unused_ int events) {
     BusLink *link = prepare->data;
@@ -85,6 +87,7 @@ static void on_prepare(struct ev_loop *loop, ev_prepare *prepare, _unused_ int e
         return;
     }
 
+    bool more_events = bus_announce_events(link->bus, link->manager);
     int fd = sd_bus_get_fd(link->bus), wanted = sd_bus_get_events(link->bus);
     if (fd < 0 || wanted < 0 || sd_bus_get_timeout(link->bus, &deadline) < 0) {
         manager_start_timer(link->manager, &link->timer, on_timer, link, 0);
@@ -98,8 +101,9 @@ static void on_prepare(struct ev_loop *loop, ev_prepare *prepare, _unused_ int e
         ev_io_start(loop, &link->watcher);
     }
     ev_timer_stop(loop, &link->timer);
-    if (deadline != UINT64_MAX)
-        manager_start_timer(link->manager, &link->timer, on_timer, link, seconds_until(deadline));
+    if (more_events || deadline != UINT64_MAX)
+        manager_start_timer(link->manager, &link->timer, on_timer, link,
+                            more_events ? 0 : clock_seconds_until(CLOCK_MONOTONIC, deadline));
 }
 
 int bus_link_new(Manager *manager, BusLink **ret, Error *error) {

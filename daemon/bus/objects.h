@@ -3,11 +3,16 @@
 
 #include "daemon/manager.h"
 
+/* sd-bus lets anybody call these; each handler that changes something asks bus_authorize(). */
+#define METHOD(name, arguments, handler)                                                           \
+    SD_BUS_METHOD_WITH_ARGS(name, SD_BUS_ARGS(arguments), SD_BUS_RESULT("a{sv}", result), handler, \
+                            SD_BUS_VTABLE_UNPRIVILEGED)
+
 int bus_add_manager_object(sd_bus *bus, Manager *manager);
 int bus_add_guest_objects(sd_bus *bus, Manager *manager);
 
-/* Start, Stop and Delete. The manager's take the guest as their first argument; a guest's own do not. */
-int bus_method_guest_job(sd_bus_message *request, void *manager, sd_bus_error *error);
+/* Signals the events that are new in the trail. Returns whether more are waiting. */
+bool bus_announce_events(sd_bus *bus, Manager *manager);
 
 /* The guest that an object path names. Returns false for any other path. */
 bool bus_guest_from_path(const char *path, Uuid *ret);

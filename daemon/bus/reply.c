@@ -34,7 +34,7 @@ static int describe_outcome(Operation *job, json_t **ret) {
 
     int r = ledger_find_guest(job->manager->ledger, job->uuid.text, &guest, &job->error);
     if (r == 0)
-        r = status_of_guest(job->manager, &guest, &result, &job->error);
+        r = status_of_guest(job->manager, &job->caller, &guest, &result, &job->error);
     else if (r == REFUSAL_NOT_FOUND)
         result = json_pack("{s:s}", "uuid", job->uuid.text);
     if (!result)

@@ -17,6 +17,7 @@ static int database_failure(Database *database, int code, Error *error) {
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
         error_add(error, "the ledger is damaged: %s", message);
+        database->damaged = true;
         return -EUCLEAN;
     default:
         error_add(error, "cannot use the ledger: %s", message);
@@ -137,15 +138,48 @@ int query_finish(Query query) {
     return query.result;
 }
 
+int query_scalar(Query query, uint64_t *ret) {
+    *ret = query_next(&query) ? query_number(&query) : 0;
+    query_done(&query);
+    return query.result;
+}
+
+int query_string(Query query, char **ret) {
+    if (query_next(&query) && !(*ret = strdup(query_text(&query))))
+        query.result = -ENOMEM;
+    query_done(&query);
+    return query.result;
+}
+
+bool database_changed(const Database *database) {
+    return sqlite3_changes(database->handle) > 0;
+}
+
+/* After some failures, such as a full disk, SQLite rolls the outermost transaction back by itself. */
+static int check_still_open(Database *database, Error *error) {
+    if (database->depth > 0 && sqlite3_get_autocommit(database->handle))
+        return fault(error, -EIO, "the ledger has given up this group of changes");
+    return 0;
+}
+
 int database_begin(Database *database, Error *error) {
-    return database_run(database, error, "BEGIN IMMEDIATE", "");
+    int r = check_still_open(database, error);
+
+    if (r == 0)
+        r = database_run(database, error, database->depth == 0 ? "BEGIN IMMEDIATE" : "SAVEPOINT part", "");
+    database->depth += r == 0;
+    return r;
 }
 
 int database_end(Database *database, int r, Error *error) {
     if (r == 0)
-        r = database_run(database, error, "COMMIT", "");
-    /* Some failures roll back by themselves. */
-    if (r != 0 && !sqlite3_get_autocommit(database->handle))
+        r = check_still_open(database, error);
+    database->depth--;
+    if (r == 0)
+        r = database_run(database, error, database->depth == 0 ? "COMMIT" : "RELEASE part", "");
+    if (r != 0 && !sqlite3_get_autocommit(database->handle) &&
+        (database->depth == 0 ||
+         sqlite3_exec(database->handle, "ROLLBACK TO part; RELEASE part", NULL, NULL, NULL) != SQLITE_OK))
         sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
     return r;
 }

@@ -8,10 +8,12 @@
 /* A thin layer over SQLite for the ledger alone: cached statements, bound values, and our error convention.
  */
 
-#define DATABASE_STATEMENTS_MAX 64
+#define DATABASE_STATEMENTS_MAX 96
 
 typedef struct Database {
     sqlite3 *handle;
+    unsigned depth; /* of transactions */
+    bool damaged;
     struct {
         const char *sql;
         sqlite3_stmt *statement;
@@ -51,6 +53,14 @@ int query_word(Query *query, const char *const *vocabulary);
 int query_finish(Query query);
 #define database_run(...) query_finish(database_query(__VA_ARGS__))
 
+/* Each finishes a query for one value. With no row, the first gives 0, and the second leaves `ret` alone. */
+int query_scalar(Query query, uint64_t *ret);
+int query_string(Query query, char **ret);
+
+/* Whether the last statement changed a row. */
+bool database_changed(const Database *database);
+
+/* Transactions nest. Only one that has begun is ended. */
 int database_begin(Database *database, Error *error);
 /* Commits if `r` is 0, and otherwise rolls back. Returns the outcome. */
 int database_end(Database *database, int r, Error *error);

@@ -1,13 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "daemon/ledger/ledger.h"
-
-#include "daemon/ledger/schema.h"
+#include "daemon/ledger/ledger-private.h"
 #include "lib/base/text.h"
-
-struct Ledger {
-    Database database;
-};
 
 /* The columns that definitions and claims share, and their values. */
 #define GUEST_COLUMNS \
@@ -18,61 +12,45 @@ struct Ledger {
         variant_names[(g)->protection.choice.variant], (g)->protection.debug, (g)->protection.attested,   \
         (g)->memory_kib, (g)->memory_mib, (g)->vcpus, (g)->problem
 
-#define SELECT_CLAIMS "SELECT " GUEST_COLUMNS ", managed, state, confirmation FROM claim"
-#define SELECT_GUESTS                                                    \
-    "SELECT * FROM (" SELECT_CLAIMS " WHERE managed UNION ALL"           \
-    " SELECT " GUEST_COLUMNS ", 1, 'defined', 'pending' FROM definition" \
-    " WHERE NOT EXISTS (SELECT 1 FROM claim WHERE claim.uuid = definition.uuid AND managed))"
+#define LAUNCHES(table) "(SELECT count FROM launch_count WHERE uuid = " table ".uuid)"
+#define SELECT_CLAIMS \
+    "SELECT " GUEST_COLUMNS ", managed, state, confirmation, expires_usec, " LAUNCHES("claim") " FROM claim"
+#define SELECT_GUESTS                                                      \
+    "SELECT * FROM (" SELECT_CLAIMS " WHERE managed UNION ALL"             \
+    " SELECT " GUEST_COLUMNS ", 1, 'defined', 'pending', NULL, " LAUNCHES( \
+        "definition") " FROM definition"                                   \
+                      " WHERE NOT EXISTS (SELECT 1 FROM claim WHERE claim.uuid = definition.uuid AND managed))"
 
-void ledger_free(Ledger *ledger) {
-    if (ledger) {
-        database_close(&ledger->database);
-        free(ledger);
-    }
-}
+static int insert_claim(Ledger *ledger, const Guest *guest, const char *request, Error *error) {
+    _cleanup_free_ char *earlier = NULL;
+    Database *db = &ledger->database;
 
-static int store_host(Database *db, const LedgerHost *host, Error *error) {
-    int r = database_begin(db, error);
-
+    int r = request ? 0 : ledger_read_request(ledger, &guest->uuid, &earlier, error);
     if (r == 0)
-        r = database_run(db, error,
-                         "DELETE FROM claim WHERE ?1 <> (SELECT value FROM host WHERE key = 'boot_id')", "s",
-                         host->boot_id);
+        r = database_run(db, error, "DELETE FROM claim WHERE uuid = ?", "s", guest->uuid.text);
     if (r == 0)
-        r = database_run(db, error, "INSERT OR REPLACE INTO host VALUES ('boot_id', ?1)", "s", host->boot_id);
-    for (Pool pool = 0; r == 0 && pool < _POOL_MAX; pool++)
         r = database_run(
-            db, error, "INSERT INTO pool (name, total) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET total = ?2",
-            "si", pool_names[pool], host->totals.of[pool]);
-    return database_end(db, r, error);
-}
-
-int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *error) {
-    _cleanup_(ledger_freep) Ledger *ledger = calloc(1, sizeof(Ledger));
-
-    int r = ledger ? database_open(&ledger->database, path, error) : -ENOMEM;
-    if (r == 0)
-        r = schema_prepare(&ledger->database, path, host->rehearse, error);
-    if (r == 0)
-        r = store_host(&ledger->database, host, error);
-    if (r == 0)
-        *ret = TAKE_PTR(ledger);
+            db, error,
+            "INSERT INTO claim (" GUEST_COLUMNS ", managed, state, confirmation, expires_usec, request)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?)",
+            GUEST_TYPES "bssis", GUEST_VALUES(guest), guest->managed, guest_state_names[guest->state],
+            confirmation_names[guest->confirmation], guest->expires_usec, request ? request : earlier);
+    if (r == 0 && guest->managed && guest->state == GUEST_STARTING)
+        r = database_run(db, error,
+                         "INSERT INTO launch_count VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1",
+                         "s", guest->uuid.text);
     return r;
 }
 
-int ledger_claim(Ledger *ledger, const Guest *guest, const Amounts *cost, const RangeSet *ranges,
-                 ClaimMode mode, Error *error) {
+int ledger_claim(Ledger *ledger, const Guest *guest, const char *request, const Amounts *cost,
+                 const RangeSet *ranges, ClaimMode mode, Error *error) {
     Database *db = &ledger->database;
 
     int r = database_begin(db, error);
-    if (r == 0)
-        r = ledger_release(ledger, &guest->uuid, error);
-    if (r == 0)
-        r = database_run(db, error,
-                         "INSERT INTO claim (" GUEST_COLUMNS ", managed, state, confirmation)"
-                         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                         GUEST_TYPES "bss", GUEST_VALUES(guest), guest->managed,
-                         guest_state_names[guest->state], confirmation_names[guest->confirmation]);
+    if (r != 0)
+        return r;
+
+    r = insert_claim(ledger, guest, request, error);
     for (Pool pool = 0; r == 0 && pool < _POOL_MAX; pool++)
         if (cost->of[pool] > 0)
             r = database_run(db, error, "INSERT INTO charge VALUES (?, ?, ?, ?)", "ssib", guest->uuid.text,
@@ -80,32 +58,131 @@ int ledger_claim(Ledger *ledger, const Guest *guest, const Amounts *cost, const 
     for (size_t i = 0; r == 0 && i < ranges->count; i++)
         r = database_run(db, error, "INSERT INTO address_range VALUES (?, ?, ?)", "iis",
                          ranges->items[i].base_mib, ranges->items[i].size_mib, guest->uuid.text);
+    if (r == 0)
+        r = ledger_record_claim(ledger, &guest->uuid, guest_state_names[guest->state], NULL, error);
     return database_end(db, r, error);
 }
 
-/* Here and below, a statement that would change nothing writes nothing, and so waits for no disk. */
+/* Here and below, a transaction that changes nothing writes nothing, and so waits for no disk. */
 int ledger_update_claim(Ledger *ledger, const Guest *guest, Error *error) {
-    return database_run(&ledger->database, error,
-                        "UPDATE claim SET state = ?2, confirmation = ?3"
-                        " WHERE uuid = ?1 AND (state, confirmation) <> (?2, ?3)",
-                        "sss", guest->uuid.text, guest_state_names[guest->state],
-                        confirmation_names[guest->confirmation]);
+    Database *db = &ledger->database;
+
+    int r = database_begin(db, error);
+    if (r != 0)
+        return r;
+
+    r = database_run(db, error, "UPDATE claim SET state = ?2 WHERE uuid = ?1 AND state <> ?2", "ss",
+                     guest->uuid.text, guest_state_names[guest->state]);
+    if (r == 0 && database_changed(db))
+        r = ledger_record_claim(ledger, &guest->uuid, guest_state_names[guest->state], NULL, error);
+    if (r == 0)
+        r = database_run(
+            db, error,
+            "UPDATE claim SET confirmation = ?2, expires_usec = nullif(?3, 0), problem = ?4 WHERE uuid = ?1"
+            " AND (confirmation, coalesce(expires_usec, 0), problem) <> (?2, ?3, ?4)",
+            "ssis", guest->uuid.text, confirmation_names[guest->confirmation], guest->expires_usec,
+            guest->problem);
+    return database_end(db, r, error);
 }
 
-int ledger_release(Ledger *ledger, const Uuid *uuid, Error *error) {
-    return database_run(&ledger->database, error, "DELETE FROM claim WHERE uuid = ?", "s", uuid->text);
+/* A guest's count of launches lasts as long as anything else is known of it. */
+static int forget_launches(Ledger *ledger, const Uuid *uuid, Error *error) {
+    return database_run(
+        &ledger->database, error,
+        "DELETE FROM launch_count WHERE uuid = ?1 AND NOT EXISTS (SELECT 1 FROM claim WHERE uuid = ?1)"
+        " AND NOT EXISTS (SELECT 1 FROM definition WHERE uuid = ?1)",
+        "s", uuid->text);
+}
+
+int ledger_release(Ledger *ledger, const Uuid *uuid, const char *why, Error *error) {
+    int r = ledger_begin(ledger, error);
+    if (r != 0)
+        return r;
+
+    r = ledger_record_claim(ledger, uuid, "released", why, error);
+    if (r == 0)
+        r = database_run(&ledger->database, error, "DELETE FROM claim WHERE uuid = ?", "s", uuid->text);
+    if (r == 0)
+        r = forget_launches(ledger, uuid, error);
+    return ledger_end(ledger, r, error);
+}
+
+static int find_soonest_expiry(Ledger *ledger, Uuid *ret_uuid, uint64_t *ret_usec, Error *error) {
+    _cleanup_query_ Query query = database_query(
+        &ledger->database, error,
+        "SELECT uuid, expires_usec FROM claim WHERE expires_usec IS NOT NULL ORDER BY expires_usec LIMIT 1",
+        "");
+
+    *ret_usec = 0;
+    if (query_next(&query)) {
+        TEXT_COPY(ret_uuid->text, query_text(&query));
+        *ret_usec = query_number(&query);
+    }
+    return query.result;
+}
+
+int ledger_expire(Ledger *ledger, uint64_t now_usec, uint64_t *ret_next_usec, Error *error) {
+    Uuid uuid = {0};
+
+    int r = ledger_begin(ledger, error);
+    if (r != 0)
+        return r;
+
+    /* So many at most, so that the loop gets a turn in between. */
+    r = find_soonest_expiry(ledger, &uuid, ret_next_usec, error);
+    for (int i = 0; i < 256 && r == 0 && *ret_next_usec > 0 && *ret_next_usec <= now_usec; i++) {
+        r = ledger_release(ledger, &uuid, "expired", error);
+        if (r == 0)
+            r = find_soonest_expiry(ledger, &uuid, ret_next_usec, error);
+    }
+    return ledger_end(ledger, r, error);
 }
 
 int ledger_define(Ledger *ledger, const Guest *guest, Error *error) {
-    return database_run(&ledger->database, error,
-                        "INSERT OR REPLACE INTO definition (" GUEST_COLUMNS ")"
-                        " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12"
-                        " EXCEPT SELECT " GUEST_COLUMNS " FROM definition WHERE uuid = ?1",
-                        GUEST_TYPES, GUEST_VALUES(guest));
+    int r = ledger_begin(ledger, error);
+    if (r != 0)
+        return r;
+
+    r = database_run(&ledger->database, error,
+                     "INSERT OR REPLACE INTO definition (" GUEST_COLUMNS ")"
+                     " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12"
+                     " EXCEPT SELECT " GUEST_COLUMNS " FROM definition WHERE uuid = ?1",
+                     GUEST_TYPES, GUEST_VALUES(guest));
+    if (r == 0 && database_changed(&ledger->database))
+        r = ledger_record_definition(ledger, &guest->uuid, "defined", error);
+    return ledger_end(ledger, r, error);
 }
 
 int ledger_undefine(Ledger *ledger, const Uuid *uuid, Error *error) {
-    return database_run(&ledger->database, error, "DELETE FROM definition WHERE uuid = ?", "s", uuid->text);
+    int r = ledger_begin(ledger, error);
+    if (r != 0)
+        return r;
+
+    r = ledger_record_definition(ledger, uuid, "undefined", error);
+    if (r == 0)
+        r = database_run(&ledger->database, error, "DELETE FROM definition WHERE uuid = ?", "s", uuid->text);
+    if (r == 0)
+        r = forget_launches(ledger, uuid, error);
+    return ledger_end(ledger, r, error);
+}
+
+int ledger_read_request(Ledger *ledger, const Uuid *uuid, char **ret, Error *error) {
+    return query_string(database_query(&ledger->database, error,
+                                       "SELECT request FROM claim WHERE uuid = ? AND request IS NOT NULL",
+                                       "s", uuid->text),
+                        ret);
+}
+
+int ledger_count_guests(Ledger *ledger, const char *tenant, uint64_t *ret, Error *error) {
+    return query_scalar(database_query(&ledger->database, error,
+                                       "SELECT count(*) FROM (" SELECT_GUESTS
+                                       ") WHERE tenant = ? COLLATE NOCASE",
+                                       "s", tenant),
+                        ret);
+}
+
+int ledger_count_reservations(Ledger *ledger, uint64_t *ret, Error *error) {
+    return query_scalar(database_query(&ledger->database, error, "SELECT reservations FROM tally", ""), ret);
 }
 
 static bool next_guest(Query *query, Guest *guest) {
@@ -126,6 +203,8 @@ static bool next_guest(Query *query, Guest *guest) {
     guest->managed = query_number(query);
     guest->state = (GuestState)query_word(query, guest_state_names);
     guest->confirmation = (Confirmation)query_word(query, confirmation_names);
+    guest->expires_usec = query_number(query);
+    guest->launches = query_number(query);
     return query->result == 0;
 }
 
@@ -164,108 +243,10 @@ int ledger_list_guests(Ledger *ledger, GuestVisitor visit, void *userdata, Error
 
 int ledger_list_uuids(Ledger *ledger, StringList *ret, Error *error) {
     _cleanup_query_ Query query = database_query(
-        &ledger->database, error, "SELECT uuid FROM claim UNION SELECT uuid FROM definition", "");
+        &ledger->database, error,
+        "SELECT uuid FROM claim WHERE expires_usec IS NULL UNION SELECT uuid FROM definition", "");
 
     while (query_next(&query))
         string_list_add(ret, query_text(&query));
     return ret->failed ? -ENOMEM : query.result;
-}
-
-static int read_amounts(Query query, Amounts *ret) {
-    *ret = (Amounts){0};
-    while (query_next(&query)) {
-        int pool = query_word(&query, pool_names);
-
-        ret->of[pool] = query_number(&query);
-    }
-    query_done(&query);
-    return query.result;
-}
-
-static int read_tenants(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *usage, Error *error) {
-    _cleanup_query_ Query query = database_query(
-        &ledger->database, error,
-        "WITH own (tenant, asids, passthrough, memory_mib) AS ("
-        "  SELECT tenant, mechanism = 'virtualization', mechanism = 'passthrough', memory_mib"
-        "  FROM claim WHERE uuid = ?1)"
-        "SELECT t.guests - (own.tenant IS NOT NULL), t.asids - coalesce(own.asids, 0),"
-        "  t.memory_mib - coalesce(own.memory_mib, 0),"
-        "  EXISTS (SELECT 1 FROM tenant o WHERE o.passthrough > 0 AND o.name <> ?2"
-        "          AND o.passthrough > coalesce((SELECT passthrough FROM own WHERE o.name = own.tenant), 0))"
-        "FROM (SELECT 1) LEFT JOIN tenant t ON t.name = ?2 LEFT JOIN own ON t.name = own.tenant",
-        "ss", uuid->text, tenant);
-
-    if (query_next(&query)) {
-        for (Quota quota = 0; quota < _QUOTA_MAX; quota++)
-            usage->by_tenant[quota] = query_number(&query);
-        usage->passthrough_by_other_tenant = query_number(&query);
-    }
-    return query.result;
-}
-
-static Range query_range(Query *query) {
-    uint64_t base_mib = query_number(query);
-
-    return (Range){base_mib, query_number(query)};
-}
-
-static int read_other_ranges(Ledger *ledger, const Uuid *uuid, Usage *usage, Error *error) {
-    _cleanup_query_ Query query = database_query(
-        &ledger->database, error,
-        "SELECT base_mib, size_mib FROM address_range WHERE uuid <> ? ORDER BY base_mib", "s", uuid->text);
-
-    for (size_t capacity = 0; query_next(&query);) {
-        if (usage->n_ranges == capacity) {
-            capacity = MAX_OF(capacity * 2, 64);
-
-            Range *grown = reallocarray(usage->ranges, capacity, sizeof(Range));
-            if (!grown)
-                return -ENOMEM;
-            usage->ranges = grown;
-        }
-        usage->ranges[usage->n_ranges++] = query_range(&query);
-    }
-    return query.result;
-}
-
-int ledger_read_usage(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *ret, Error *error) {
-    int r = read_amounts(database_query(&ledger->database, error,
-                                        "SELECT name, used - coalesce(amount, 0) FROM pool"
-                                        " LEFT JOIN charge ON uuid = ? AND pool = name",
-                                        "s", uuid->text),
-                         &ret->used);
-    if (r == 0)
-        r = read_tenants(ledger, uuid, tenant, ret, error);
-    return r != 0 ? r : read_other_ranges(ledger, uuid, ret, error);
-}
-
-int ledger_read_unmanaged(Ledger *ledger, Amounts *ret, Error *error) {
-    return read_amounts(database_query(&ledger->database, error,
-                                       "SELECT pool, sum(amount) FROM claim JOIN charge USING (uuid)"
-                                       " WHERE NOT managed GROUP BY pool",
-                                       ""),
-                        ret);
-}
-
-int ledger_read_ranges(Ledger *ledger, const Uuid *uuid, RangeSet *ret, Error *error) {
-    _cleanup_query_ Query query = database_query(
-        &ledger->database, error,
-        "SELECT base_mib, size_mib FROM address_range WHERE uuid = ? ORDER BY base_mib", "s", uuid->text);
-
-    for (ret->count = 0; ret->count < RANGES_MAX && query_next(&query);)
-        ret->items[ret->count++] = query_range(&query);
-    return query.result;
-}
-
-int ledger_list_ranges(Ledger *ledger, RangeVisitor visit, void *userdata, Error *error) {
-    _cleanup_query_ Query query = database_query(
-        &ledger->database, error,
-        "SELECT base_mib, size_mib, name FROM address_range JOIN claim USING (uuid) ORDER BY base_mib", "");
-
-    while (query_next(&query)) {
-        Range range = query_range(&query);
-
-        query.result = visit(range, query_text(&query), userdata);
-    }
-    return query.result;
 }

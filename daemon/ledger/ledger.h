@@ -10,23 +10,43 @@ typedef struct LedgerHost {
     bool rehearse;
     const char *boot_id; /* no guest outlives a boot, so claims from another are dropped */
     Amounts totals;
+    uint64_t events_kept;
 } LedgerHost;
 
+/* Fails with -EUCLEAN if the file is damaged. It can then be set aside, to make way for a new one. */
 int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *error);
+int ledger_set_aside(const char *path, char **ret_new_path, Error *error);
+bool ledger_is_damaged(const Ledger *ledger);
 void ledger_free(Ledger *ledger);
 DEFINE_CLEANUP(Ledger *, ledger_free)
+
+/* Makes the changes in between one transaction, which reaches the disk at the end, if `r` is 0. */
+int ledger_begin(Ledger *ledger, Error *error);
+int ledger_end(Ledger *ledger, int r, Error *error);
+
+int ledger_set_totals(Ledger *ledger, const Amounts *totals, Error *error);
+/* Notes about the host. NULL is a note that is not there. */
+int ledger_set_note(Ledger *ledger, const char *key, const char *value, Error *error);
+int ledger_get_note(Ledger *ledger, const char *key, char **ret, Error *error);
 
 typedef enum ClaimMode {
     CLAIM_IF_FREE,
     CLAIM_REGARDLESS, /* the guest runs anyway, so a pool may be overdrawn; ranges still never overlap */
 } ClaimMode;
 
-/* Takes everything or nothing, in place of any claim that the guest had. */
-int ledger_claim(Ledger *ledger, const Guest *guest, const Amounts *cost, const RangeSet *ranges,
-                 ClaimMode mode, Error *error);
-/* Stores the guest's state and confirmation. */
+/* Takes everything or nothing, in place of any claim that the guest had. With no `request`, that claim's
+ * stays. */
+int ledger_claim(Ledger *ledger, const Guest *guest, const char *request, const Amounts *cost,
+                 const RangeSet *ranges, ClaimMode mode, Error *error);
+/* Stores the guest's state, confirmation, expiry and problem. */
 int ledger_update_claim(Ledger *ledger, const Guest *guest, Error *error);
-int ledger_release(Ledger *ledger, const Uuid *uuid, Error *error);
+int ledger_release(Ledger *ledger, const Uuid *uuid, const char *why, Error *error);
+/* Frees reservations that have run out, and tells when the next does, or 0. */
+int ledger_expire(Ledger *ledger, uint64_t now_usec, uint64_t *ret_next_usec, Error *error);
+/* Leaves `ret` alone if the claim has no request. */
+int ledger_read_request(Ledger *ledger, const Uuid *uuid, char **ret, Error *error);
+int ledger_count_guests(Ledger *ledger, const char *tenant, uint64_t *ret, Error *error);
+int ledger_count_reservations(Ledger *ledger, uint64_t *ret, Error *error);
 
 int ledger_define(Ledger *ledger, const Guest *guest, Error *error);
 int ledger_undefine(Ledger *ledger, const Uuid *uuid, Error *error);
@@ -39,7 +59,7 @@ int ledger_find_guest(Ledger *ledger, const char *uuid_or_name, Guest *ret, Erro
 typedef int (*GuestVisitor)(const Guest *guest, void *userdata, Error *error);
 /* Visits nsev's own guests, in order of name. */
 int ledger_list_guests(Ledger *ledger, GuestVisitor visit, void *userdata, Error *error);
-/* Every UUID with a claim or a definition. */
+/* Every UUID that libvirt may know something about: all but those that are only reserved. */
 int ledger_list_uuids(Ledger *ledger, StringList *ret, Error *error);
 
 /* What all guests but `uuid` hold. */

@@ -31,9 +31,19 @@ static const char *const migrations[] = {
     "  uuid TEXT PRIMARY KEY, name TEXT NOT NULL, tenant TEXT NOT NULL, rule TEXT NOT NULL,"
     "  mechanism TEXT NOT NULL, variant TEXT NOT NULL, debug INTEGER NOT NULL, attested INTEGER NOT NULL,"
     "  memory_kib INTEGER NOT NULL, memory_mib INTEGER NOT NULL, vcpus INTEGER NOT NULL, problem TEXT NOT NULL,"
-    "  managed INTEGER NOT NULL, state TEXT NOT NULL, confirmation TEXT NOT NULL"
-    ") STRICT, WITHOUT ROWID;"
+    "  managed INTEGER NOT NULL, state TEXT NOT NULL, confirmation TEXT NOT NULL,"
+    "  expires_usec INTEGER, request TEXT" /* the XML that a caller asked for it with */
+    ") STRICT;"
     "CREATE INDEX claim_by_name ON claim (name);"
+    "CREATE INDEX claim_by_expiry ON claim (expires_usec) WHERE expires_usec IS NOT NULL;"
+    "CREATE TABLE launch_count (uuid TEXT PRIMARY KEY, count INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+
+    /* The newest event is never trimmed, so numbers are never reused. */
+    "CREATE TABLE event ("
+    "  sequence INTEGER PRIMARY KEY, time_usec INTEGER NOT NULL, kind TEXT NOT NULL, uuid TEXT NOT NULL,"
+    "  name TEXT NOT NULL, tenant TEXT NOT NULL, detail TEXT NOT NULL, job INTEGER, error TEXT NOT NULL"
+    ") STRICT;"
+    "CREATE INDEX event_by_job ON event (job) WHERE job IS NOT NULL;"
 
     /* A forced charge counts a guest that runs whether or not it fits. */
     "CREATE TABLE charge ("
@@ -69,13 +79,20 @@ static const char *const migrations[] = {
     "  passthrough INTEGER NOT NULL, memory_mib INTEGER NOT NULL"
     ") STRICT, WITHOUT ROWID;"
     "CREATE INDEX tenant_with_passthrough ON tenant (name) WHERE passthrough > 0;"
+    "CREATE TABLE tally (reservations INTEGER NOT NULL) STRICT;"
+    "INSERT INTO tally VALUES (0);"
+    "CREATE TRIGGER claim_changed AFTER UPDATE OF expires_usec ON claim BEGIN"
+    "  UPDATE tally SET reservations = reservations + (NEW.expires_usec IS NOT NULL) - (OLD.expires_usec IS NOT NULL);"
+    "END;"
     "CREATE TRIGGER claim_added AFTER INSERT ON claim BEGIN"
+    "  UPDATE tally SET reservations = reservations + 1 WHERE NEW.expires_usec IS NOT NULL;"
     "  INSERT INTO tenant VALUES (NEW.tenant, 1, NEW.mechanism = 'virtualization', NEW.mechanism = 'passthrough',"
     "                             NEW.memory_mib)"
     "  ON CONFLICT DO UPDATE SET guests = guests + 1, asids = asids + excluded.asids,"
     "    passthrough = passthrough + excluded.passthrough, memory_mib = memory_mib + excluded.memory_mib;"
     "END;"
     "CREATE TRIGGER claim_removed AFTER DELETE ON claim BEGIN"
+    "  UPDATE tally SET reservations = reservations - 1 WHERE OLD.expires_usec IS NOT NULL;"
     "  UPDATE tenant SET guests = guests - 1, asids = asids - (OLD.mechanism = 'virtualization'),"
     "    passthrough = passthrough - (OLD.mechanism = 'passthrough'), memory_mib = memory_mib - OLD.memory_mib"
     "  WHERE name = OLD.tenant;"
@@ -125,6 +142,16 @@ static int check_header(const Header *header, const char *path, uint64_t applica
     return 0;
 }
 
+static int check_integrity(Database *database, Error *error) {
+    _cleanup_free_ char *verdict = NULL;
+
+    int r = query_string(database_query(database, error, "PRAGMA integrity_check(1)", ""), &verdict);
+    if (r != 0 || streq_ptr(verdict, "ok"))
+        return r;
+    error_add(error, "the ledger is damaged: %.200s", verdict ? verdict : "");
+    return -EUCLEAN;
+}
+
 static int migrate(Database *database, uint64_t version, uint64_t application_id, Error *error) {
     char stamp[128];
 
@@ -132,6 +159,8 @@ static int migrate(Database *database, uint64_t version, uint64_t application_id
              application_id, ELEMENTSOF(migrations));
 
     int r = database_begin(database, error);
+    if (r != 0)
+        return r;
     for (; r == 0 && version < ELEMENTSOF(migrations); version++)
         r = database_script(database, migrations[version], error);
     if (r == 0)
@@ -146,6 +175,8 @@ int schema_prepare(Database *database, const char *path, bool rehearse, Error *e
     int r = read_header(database, &header, error);
     if (r == 0)
         r = check_header(&header, path, application_id, error);
+    if (r == 0)
+        r = check_integrity(database, error);
     if (r == 0)
         r = database_script(database,
                             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"

@@ -34,6 +34,9 @@ void virt_call_free(VirtCall *call) {
     free(call->info.live_xml);
     free(call->reply);
     string_list_done(&call->uuids);
+    string_list_done(&call->names);
+    if (call->free_userdata)
+        call->free_userdata(call->userdata);
     error_done(&call->error);
     free(call);
 }
@@ -93,11 +96,20 @@ static int list(VirtCall *call, virConnectPtr connection) {
     for (int i = 0; i < count; i++) {
         char uuid[VIR_UUID_STRING_BUFLEN];
 
-        if (virDomainGetUUIDString(domains[i], uuid) == 0)
+        if (virDomainGetUUIDString(domains[i], uuid) == 0) {
             string_list_add(&call->uuids, uuid);
+            string_list_add(&call->names, virDomainGetName(domains[i]));
+        }
         virDomainFree(domains[i]);
     }
-    return call->uuids.failed ? -ENOMEM : 0;
+    return call->uuids.failed || call->names.failed ? -ENOMEM : 0;
+}
+
+static int describe(VirtCall *call, virConnectPtr connection) {
+    if (virConnectGetLibVersion(connection, &call->version) < 0 ||
+        !(call->reply = virConnectGetDomainCapabilities(connection, NULL, "x86_64", "q35", "kvm", 0)))
+        return virt_failure(connection, &call->error);
+    return 0;
 }
 
 static VirtState state_of(int state, int reason) {
@@ -175,6 +187,8 @@ static int run_on_domain(VirtCall *call, virDomainPtr domain) {
 }
 
 static int run(VirtCall *call, virConnectPtr connection) {
+    if (call->verb == VIRT_DESCRIBE)
+        return describe(call, connection);
     if (call->verb == VIRT_LIST)
         return list(call, connection);
     if (call->verb == VIRT_DEFINE)

@@ -8,7 +8,8 @@
 
 typedef enum VirtVerb {
     VIRT_CONNECT,
-    VIRT_LIST,     /* -> uuids */
+    VIRT_DESCRIBE, /* -> version, and the domain capabilities in reply */
+    VIRT_LIST,     /* -> uuids, names */
     VIRT_INSPECT,  /* -> info */
     VIRT_DEFINE,   /* text is the XML */
     VIRT_REDEFINE, /* the same, but REFUSAL_BUSY unless the definition is still `expected` */
@@ -43,11 +44,14 @@ typedef struct VirtCall {
     char *expected;
     void (*done)(struct VirtCall *call); /* runs on the loop */
     void *userdata;
+    void (*free_userdata)(void *userdata); /* optional; runs on the loop too */
 
     int result; /* -ENOTCONN if libvirt went away, and the outcome is not known */
     Error error;
     VirtInfo info;
     StringList uuids;
+    StringList names;
+    unsigned long version;
     char *reply;
 
     TAILQ_ENTRY(VirtCall) link;

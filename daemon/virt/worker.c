@@ -2,6 +2,7 @@
 
 #include "daemon/virt/worker.h"
 
+#include <libvirt/libvirt-qemu.h>
 #include <libvirt/libvirt.h>
 #include <libvirt/virterror.h>
 #include <pthread.h>
@@ -36,23 +37,44 @@ struct VirtWorker {
     CallQueue waiting;
     CallQueue finished;
     unsigned slow_calls;
-    StringList changed; /* UUIDs */
+    StringList changed;  /* UUIDs */
+    StringList rebooted; /* UUIDs */
     bool lost;
     bool stopping;
     virConnectPtr connection;
-    int callback_ids[2];
+    int callback_ids[4];
+    int monitor_callback_id;
 };
 
-static void note_change(VirtWorker *worker, virDomainPtr domain) {
+static void note(VirtWorker *worker, StringList *uuids, virDomainPtr domain) {
     char uuid[VIR_UUID_STRING_BUFLEN];
 
     if (virDomainGetUUIDString(domain, uuid) < 0)
         return;
     pthread_mutex_lock(&worker->lock);
-    if (!string_list_contains(&worker->changed, uuid))
-        string_list_add(&worker->changed, uuid);
+    if (!string_list_contains(uuids, uuid))
+        string_list_add(uuids, uuid);
     pthread_mutex_unlock(&worker->lock);
     ev_async_send(worker->loop, &worker->wakeup);
+}
+
+static void note_change(VirtWorker *worker, virDomainPtr domain) {
+    note(worker, &worker->changed, domain);
+}
+
+static void on_device(_unused_ virConnectPtr connection, virDomainPtr domain, _unused_ const char *alias,
+                      void *worker) {
+    note_change(worker, domain);
+}
+
+/* libvirt's own events do not tell a reboot that ends QEMU from a power-off. */
+static void on_qemu_shutdown(_unused_ virConnectPtr connection, virDomainPtr domain,
+                             _unused_ const char *event, _unused_ long long seconds, _unused_ unsigned micros,
+                             const char *details, void *userdata) {
+    VirtWorker *worker = userdata;
+
+    if (details && (strstr(details, "\"guest-reset\"") || strstr(details, "\"host-qmp-system-reset\"")))
+        note(worker, &worker->rebooted, domain);
 }
 
 static int on_lifecycle(_unused_ virConnectPtr connection, virDomainPtr domain, _unused_ int event,
@@ -86,8 +108,35 @@ static void disconnect(VirtWorker *worker) {
     for (size_t i = 0; i < ELEMENTSOF(worker->callback_ids); i++)
         if (worker->callback_ids[i] >= 0)
             virConnectDomainEventDeregisterAny(connection, worker->callback_ids[i]);
+    if (worker->monitor_callback_id >= 0)
+        virConnectDomainQemuMonitorEventDeregister(connection, worker->monitor_callback_id);
     virConnectUnregisterCloseCallback(connection, on_close);
     virConnectClose(connection);
+}
+
+static bool register_events(VirtWorker *worker, virConnectPtr connection) {
+    const struct {
+        int id;
+        virConnectDomainEventGenericCallback callback;
+    } events[ELEMENTSOF(worker->callback_ids)] = {
+        {VIR_DOMAIN_EVENT_ID_LIFECYCLE, VIR_DOMAIN_EVENT_CALLBACK(on_lifecycle)},
+        {VIR_DOMAIN_EVENT_ID_METADATA_CHANGE, VIR_DOMAIN_EVENT_CALLBACK(on_metadata)},
+        {VIR_DOMAIN_EVENT_ID_DEVICE_ADDED, VIR_DOMAIN_EVENT_CALLBACK(on_device)},
+        {VIR_DOMAIN_EVENT_ID_DEVICE_REMOVED, VIR_DOMAIN_EVENT_CALLBACK(on_device)},
+    };
+
+    worker->monitor_callback_id = virConnectDomainQemuMonitorEventRegister(connection, NULL, "SHUTDOWN",
+                                                                           on_qemu_shutdown, worker, NULL, 0);
+
+    bool registered = worker->monitor_callback_id >= 0;
+    for (size_t i = 0; i < ELEMENTSOF(events); i++) {
+        worker->callback_ids[i] = registered
+                                      ? virConnectDomainEventRegisterAny(connection, NULL, events[i].id,
+                                                                         events[i].callback, worker, NULL)
+                                      : -1;
+        registered = worker->callback_ids[i] >= 0;
+    }
+    return registered;
 }
 
 static int reconnect(VirtWorker *worker, Error *error) {
@@ -100,13 +149,7 @@ static int reconnect(VirtWorker *worker, Error *error) {
     worker->connection = connection;
     pthread_mutex_unlock(&worker->lock);
 
-    worker->callback_ids[0] =
-        virConnectDomainEventRegisterAny(connection, NULL, VIR_DOMAIN_EVENT_ID_LIFECYCLE,
-                                         VIR_DOMAIN_EVENT_CALLBACK(on_lifecycle), worker, NULL);
-    worker->callback_ids[1] =
-        virConnectDomainEventRegisterAny(connection, NULL, VIR_DOMAIN_EVENT_ID_METADATA_CHANGE,
-                                         VIR_DOMAIN_EVENT_CALLBACK(on_metadata), worker, NULL);
-    if (worker->callback_ids[0] < 0 || worker->callback_ids[1] < 0 ||
+    if (!register_events(worker, connection) ||
         virConnectRegisterCloseCallback(connection, on_close, worker, NULL) < 0 ||
         virConnectSetKeepAlive(connection, KEEPALIVE_INTERVAL_SEC, KEEPALIVE_MISSES) < 0) {
         int r = virt_failure(NULL, error);
@@ -182,25 +225,31 @@ static void *event_thread(void *userdata) {
     return NULL;
 }
 
+static void tell_each(VirtWorker *worker, const StringList *uuids, void (*tell)(void *, const Uuid *)) {
+    FOREACH_STRING (text, uuids) {
+        Uuid uuid;
+
+        if (uuid_parse(*text, &uuid))
+            tell(worker->listener.userdata, &uuid);
+    }
+}
+
 static void on_wakeup(_unused_ struct ev_loop *loop, ev_async *watcher, _unused_ int events) {
     VirtWorker *worker = watcher->data;
     CallQueue finished = TAILQ_HEAD_INITIALIZER(finished);
 
     pthread_mutex_lock(&worker->lock);
     _cleanup_(string_list_done) StringList changed = worker->changed;
+    _cleanup_(string_list_done) StringList rebooted = worker->rebooted;
     bool lost = worker->lost || changed.failed;
     TAILQ_CONCAT(&finished, &worker->finished, link);
-    worker->changed = (StringList){0};
+    worker->changed = worker->rebooted = (StringList){0};
     worker->lost = false;
     pthread_mutex_unlock(&worker->lock);
 
-    /* Changes first, so that a result which they have overtaken is known to be old. */
-    FOREACH_STRING (text, &changed) {
-        Uuid uuid;
-
-        if (uuid_parse(*text, &uuid))
-            worker->listener.domain_changed(worker->listener.userdata, &uuid);
-    }
+    /* Reboots first, or the end of the launch would free what the next one needs. */
+    tell_each(worker, &rebooted, worker->listener.guest_rebooted);
+    tell_each(worker, &changed, worker->listener.domain_changed);
     for (VirtCall *call = TAILQ_FIRST(&finished), *next; call; call = next) {
         next = TAILQ_NEXT(call, link);
         call->done(call);
@@ -256,7 +305,7 @@ int virt_worker_new(struct ev_loop *loop, const char *uri, VirtListener listener
         .finished = TAILQ_HEAD_INITIALIZER(worker->finished),
     };
     ev_async_init(&worker->wakeup, on_wakeup);
-    ev_set_priority(&worker->wakeup, 1);
+    ev_set_priority(&worker->wakeup, EV_MAXPRI);
     worker->wakeup.data = worker;
     ev_async_start(loop, &worker->wakeup);
     *ret = worker;
@@ -307,6 +356,7 @@ bool virt_worker_stop(VirtWorker *worker) {
     }
     ev_async_stop(worker->loop, &worker->wakeup);
     string_list_done(&worker->changed);
+    string_list_done(&worker->rebooted);
     free(worker);
     return true;
 }

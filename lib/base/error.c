@@ -20,6 +20,7 @@ static const struct {
     [REFUSAL_CONFLICT] = {"org.nsev.Error.Conflict", 8},
     [REFUSAL_BUSY] = {"org.nsev.Error.Busy", 8},
     [REFUSAL_NOT_AUTHORIZED] = {"org.nsev.Error.NotAuthorized", 9},
+    [REFUSAL_CORDONED] = {"org.nsev.Error.Cordoned", 4},
 };
 
 void error_done(Error *error) {

@@ -27,6 +27,7 @@ typedef enum Refusal {
     REFUSAL_CONFLICT,
     REFUSAL_BUSY,
     REFUSAL_NOT_AUTHORIZED,
+    REFUSAL_CORDONED,
     _REFUSAL_MAX,
 } Refusal;
 

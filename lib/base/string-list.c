@@ -84,6 +84,13 @@ void string_list_sayv(StringList *list, const char *format, va_list arguments) {
         string_list_consume(list, line);
 }
 
+void string_list_say_lines(StringList *list, const char *lines) {
+    for (const char *end; *lines; lines = end + (*end != '\0')) {
+        end = strchrnul(lines, '\n');
+        string_list_say(list, "%.*s", (int)(end - lines), lines);
+    }
+}
+
 void string_list_say(StringList *list, const char *format, ...) {
     va_list arguments;
 

@@ -144,7 +144,7 @@ static void assert_matches_model(Fixture *f, size_t viewer, size_t tenant) {
 static void release(Fixture *f, size_t index) {
     Uuid uuid = uuid_of(index);
 
-    assert_int_equal(ledger_release(f->ledger, &uuid, &f->error), 0);
+    assert_int_equal(ledger_release(f->ledger, &uuid, "test", &f->error), 0);
     f->model[index] = (Claim){0};
 }
 
@@ -163,7 +163,7 @@ static void test_no_overlap_leak_or_overdraft(void **state) {
                 Claim claim = random_claim(&dice, index);
                 bool fits = model_accepts(f, index, &claim);
 
-                assert_int_equal(ledger_claim(f->ledger, &claim.guest, &claim.cost, &claim.ranges,
+                assert_int_equal(ledger_claim(f->ledger, &claim.guest, NULL, &claim.cost, &claim.ranges,
                                               CLAIM_IF_FREE, &f->error),
                                  fits ? 0 : REFUSAL_CAPACITY);
                 if (fits)
@@ -188,8 +188,8 @@ static void test_no_overlap_leak_or_overdraft(void **state) {
 static int claim(Fixture *f, size_t index, uint64_t asids, Range range, ClaimMode mode) {
     Guest guest = {.uuid = uuid_of(index)};
 
-    return ledger_claim(f->ledger, &guest, &(Amounts){{[POOL_ASID_SEV] = asids}}, &(RangeSet){{range}, 1},
-                        mode, &f->error);
+    return ledger_claim(f->ledger, &guest, NULL, &(Amounts){{[POOL_ASID_SEV] = asids}},
+                        &(RangeSet){{range}, 1}, mode, &f->error);
 }
 
 static void test_a_forced_claim_overdraws_but_never_overlaps(void **state) {

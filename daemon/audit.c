@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/audit.h"
+
+#include "daemon/log.h"
+#include "lib/base/text.h"
+
+void audit_event(Manager *manager, Event *event) {
+    _cleanup_(error_done) Error error = {0};
+
+    int r = trail_record(manager->ledger, event, &error);
+    if (r != 0) {
+        log_result(LOG_ERR, &error, r, "cannot record the event \"%s\"", event->kind);
+        event->sequence = 0;
+    }
+}
+
+static _printf_(3, 0) void audit_formatted(Manager *manager, Event event, const char *format,
+                                           va_list arguments) {
+    _cleanup_free_ char *raw = text_formatv(format, arguments), *detail = raw ? text_escape(raw) : NULL;
+
+    event.detail = detail;
+    log_at(LOG_NOTICE, "%s%s%s%s: %s", event.name ? "guest " : "", event.name ? event.name : "",
+           event.name ? ": " : "", event.kind, detail ? detail : "");
+    audit_event(manager, &event);
+}
+
+void audit_host(Manager *manager, const char *kind, const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    audit_formatted(manager, (Event){.kind = kind}, format, arguments);
+    va_end(arguments);
+}
+
+void audit_guest(Manager *manager, const Guest *guest, const char *kind, const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    audit_formatted(
+        manager,
+        (Event){.kind = kind, .uuid = guest->uuid.text, .name = guest->name, .tenant = guest->tenant}, format,
+        arguments);
+    va_end(arguments);
+}
+
+void audit_refusal(Manager *manager, const Domain *domain, int r, const Error *error) {
+    _cleanup_free_ char *reasons = error_text(error, r, "\n");
+
+    log_result(r < 0 ? LOG_ERR : LOG_NOTICE, error, r, "guest %s: not admitted", domain->name);
+    manager->counters.refusals[r > 0 && r < _REFUSAL_MAX ? r : 0]++;
+    audit_event(manager, &(Event){
+                             .kind = "refused",
+                             .uuid = domain->uuid.text,
+                             .name = domain->name,
+                             .tenant = domain->request.tenant,
+                             .detail = reasons,
+                             .error = result_to_error_name(r),
+                         });
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/bus/authorize.h"
+#include "daemon/bus/reply.h"
+
+/* Every method answers through bus_reply(), now or later, and so its handler returns 1. */
+#define DECLARE_METHOD(name) int name(sd_bus_message *request, void *manager, sd_bus_error *bus_error)
+#define DEFINE_METHOD(name) int name(sd_bus_message *request, void *manager, _unused_ sd_bus_error *bus_error)
+
+/* How long a call waits for the ledger to catch up with libvirt. A status call must answer within a second.
+ */
+#define STATUS_PATIENCE_SEC 0.7
+#define JOB_PATIENCE_SEC 10.0
+
+static inline bool method_is(sd_bus_message *request, const char *name) {
+    return streq(sd_bus_message_get_member(request), name);
+}
+
+/* methods-domain.c: Plan and Render; Define and Create; Reserve. */
+DECLARE_METHOD(bus_method_plan);
+DECLARE_METHOD(bus_method_define);
+DECLARE_METHOD(bus_method_reserve);
+void bus_drop_reservations(Manager *manager);
+int bus_read_options(sd_bus_message *request, RequestOptions *options, const char **source, Error *error);
+
+/* methods-guest.c: Start, Stop, Delete, their Queue forms and Renew; Adopt and Disown. */
+DECLARE_METHOD(bus_method_guest_job);
+DECLARE_METHOD(bus_method_adopt);
+
+/* methods-status.c: List, Show, Capacity, Events and GetJob; GetGuest; ListDomains. */
+DECLARE_METHOD(bus_method_status);
+DECLARE_METHOD(bus_method_get_guest);
+DECLARE_METHOD(bus_method_list_domains);
+
+/* methods-host.c: Cordon, Uncordon, Drain and Reload. */
+DECLARE_METHOD(bus_method_host);
+void bus_drop_drain(Manager *manager);

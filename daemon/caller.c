@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/caller.h"
+
+#include <strings.h>
+
+#include "lib/base/text.h"
+#include "lib/domain/confinement.h"
+
+const Caller own_caller = {.privileged = true};
+
+bool caller_acts_for(const Caller *caller, const char *tenant) {
+    return caller->privileged || (*caller->tenant && strcasecmp(caller->tenant, tenant) == 0);
+}
+
+int caller_check_tenant(const Caller *caller, const char *tenant, Error *error) {
+    if (caller_acts_for(caller, tenant))
+        return 0;
+    return refuse(
+        error, REFUSAL_NOT_AUTHORIZED,
+        "you may act only for tenant \"%s\", and this guest or its UUID is somebody else's; ask root",
+        caller->tenant);
+}
+
+int caller_bind_domain(const Caller *caller, Domain *domain, const Target *target, Error *error) {
+    if (caller->privileged)
+        return 0;
+
+    int r = caller_check_tenant(
+        caller, xml_attribute(domain->guest_element, "tenant") ? domain->request.tenant : caller->tenant,
+        error);
+    if (r != 0)
+        return r;
+    TEXT_COPY(domain->request.tenant, caller->tenant);
+    xml_set_attribute(domain->guest_element, "tenant", caller->tenant);
+    return domain_check_confined(domain, target, error);
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include <sys/types.h>
+
+#include "daemon/guest.h"
+
+/* Who is asking. Root and nsevd's own user act for any tenant; anybody else only for the one of their user
+ * name. */
+typedef struct Caller {
+    uid_t uid;
+    bool privileged;
+    char tenant[TENANT_SIZE];
+} Caller;
+
+/* nsevd itself. */
+extern const Caller own_caller;
+
+bool caller_acts_for(const Caller *caller, const char *tenant);
+int caller_check_tenant(const Caller *caller, const char *tenant, Error *error);
+
+/* Makes a new request the caller's own, and refuses it if it could reach anything of the host's. */
+int caller_bind_domain(const Caller *caller, Domain *domain, const Target *target, Error *error);

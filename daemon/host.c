@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/host.h"
+
+#include <inttypes.h>
+
+#include "daemon/audit.h"
+#include "daemon/log.h"
+#include "daemon/reconcile.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/host/probe.h"
+#include "policy/load.h"
+
+/* The Secure Processor's answer to a command that it has switched off. */
+#define FIRMWARE_UNSUPPORTED "fw_error=21 "
+
+static int load_policy(Manager *manager, Error *error) {
+    Policy policy = {0};
+
+    int r = policy_load(manager->options.policy, &policy, error);
+    if (r != 0)
+        return r;
+    policy_done(&manager->policy);
+    manager->policy = policy;
+    FOREACH_STRING (warning, &policy.warnings)
+        log_warning("policy: %s", *warning);
+    return 0;
+}
+
+static int probe(Manager *manager, const char *domain_capabilities, uint64_t libvirt_version, Error *error) {
+    ProbeInputs inputs = {.domcaps = domain_capabilities, .libvirt_version = libvirt_version};
+    _cleanup_(probe_done) Probe found = {0};
+
+    int r = host_probe(&inputs, &manager->target.settings, &found, error);
+    if (r != 0)
+        return r;
+    FOREACH_STRING (warning, &found.warnings)
+        log_warning("probe: %s", *warning);
+
+    const char *cause = found.facts.why_no_mechanism[MECHANISM_VIRTUALIZATION];
+    if (*cause && !streq(cause, manager->target.host.why_no_mechanism[MECHANISM_VIRTUALIZATION]))
+        log_warning("this host offers no SEV virtualization: %s", cause);
+    manager->target.host = found.facts;
+    return 0;
+}
+
+int host_load(Manager *manager, Error *error) {
+    const ManagerOptions *options = &manager->options;
+    int result = settings_load(options->settings, &manager->target.settings, error);
+
+    manager->target.rehearse = options->rehearse;
+    keep_first(&result, load_policy(manager, error));
+    if (options->host_facts)
+        keep_first(&result, host_facts_load(options->host_facts, &manager->target.host, error));
+    else if (result == 0)
+        result = probe(manager, NULL, 0, error);
+    if (options->rehearse)
+        log_warning("rehearsing: no guest is encrypted");
+    return result;
+}
+
+int host_refresh(Manager *manager, const char *domain_capabilities, uint64_t libvirt_version, Error *error) {
+    int r = manager->options.host_facts ? 0 : probe(manager, domain_capabilities, libvirt_version, error);
+    Amounts totals = host_pool_totals(&manager->target.host, &manager->target.settings);
+
+    return r != 0 ? r : ledger_set_totals(manager->ledger, &totals, error);
+}
+
+int host_reload_policy(Manager *manager, Error *error) {
+    int r = load_policy(manager, error);
+
+    if (r != 0) {
+        _cleanup_free_ char *reasons = error_text(error, r, "; ");
+
+        audit_host(manager, "policy-kept", "%s", reasons ? reasons : "");
+        error_add(error, "nsevd keeps the policy that it had");
+        return r;
+    }
+    memset(manager->target.withdrawn, 0, sizeof(manager->target.withdrawn));
+    audit_host(manager, "policy-loaded", "%zu rules", manager->policy.n_rules);
+    /* Each definition is judged again, so that one which is now refused says so. */
+    reconcile_later(manager);
+    return 0;
+}
+
+int host_set_cordon(Manager *manager, const char *reason, Error *error) {
+    _cleanup_free_ char *copy = reason ? strdup(reason) : NULL;
+
+    if (reason && !copy)
+        return -ENOMEM;
+    if (reason && (strlen(reason) > 200 || !text_is_printable(reason)))
+        return refuse(error, REFUSAL_INVALID, "a reason is one line of 200 bytes at most; shorten it");
+    if (streq_ptr(reason, manager->cordon))
+        return 0;
+
+    int r = ledger_begin(manager->ledger, error);
+    if (r != 0)
+        return r;
+    r = ledger_set_note(manager->ledger, "cordon", reason, error);
+    if (r == 0)
+        r = trail_record(manager->ledger,
+                         &(Event){.kind = reason ? "cordoned" : "uncordoned", .detail = reason}, error);
+    r = ledger_end(manager->ledger, r, error);
+    if (r == 0) {
+        free(manager->cordon);
+        manager->cordon = TAKE_PTR(copy);
+    }
+    return r;
+}
+
+void host_note_compared(Manager *manager) {
+    _cleanup_(error_done) Error error = {0};
+
+    manager->compared_usec = clock_usec(CLOCK_BOOTTIME);
+    if (manager->ledger_complete)
+        return;
+    manager->ledger_complete = true;
+
+    int r = ledger_set_note(manager->ledger, "complete", "yes", &error);
+    if (r != 0)
+        log_result(LOG_WARNING, &error, r, "cannot note that the ledger is complete");
+}
+
+void host_note_launch_failure(Manager *manager, Choice choice, const Error *error) {
+    if (!choice_equal(choice, (Choice){MECHANISM_VIRTUALIZATION, VARIANT_ES}))
+        return;
+    FOREACH_STRING (reason, &error->reasons)
+        if (strstr(*reason, FIRMWARE_UNSUPPORTED) && !manager->target.withdrawn[VARIANT_ES]) {
+            manager->target.withdrawn[VARIANT_ES] = true;
+            audit_host(manager, "variant-withdrawn", "sev-es: %s", *reason);
+        }
+}
