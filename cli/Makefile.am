@@ -3,11 +3,15 @@
 nsevctl_SOURCES += \
 	cli/arguments.c cli/arguments.h \
 	cli/client.c cli/client.h \
+	cli/command-adopt.c \
 	cli/command-capacity.c \
+	cli/command-cordon.c \
+	cli/command-events.c \
 	cli/command-guest.c \
 	cli/command-host.c \
 	cli/command-plan.c \
 	cli/command-policy.c \
+	cli/command-reserve.c \
 	cli/command-status.c \
 	cli/commands.h \
 	cli/describe.c cli/describe.h \

@@ -25,15 +25,12 @@ static int explain_failure(const sd_bus_error *failure, int r, Error *error) {
     const char *text = failure->message ? failure->message : strerror(-r);
 
     if (failure->name && startswith(failure->name, "org.nsev.Error.")) {
-        for (const char *end; *text; text = end + (*end != '\0')) {
-            end = strchrnul(text, '\n');
-            error_add(error, "%.*s", (int)(end - text), text);
-        }
+        string_list_say_lines(&error->reasons, text);
         return result_from_error_name(failure->name);
     }
     if (sd_bus_error_has_names(failure, SD_BUS_ERROR_ACCESS_DENIED,
                                SD_BUS_ERROR_INTERACTIVE_AUTHORIZATION_REQUIRED))
-        return refuse(error, REFUSAL_NOT_AUTHORIZED, "not authorised to change guests; run this as root");
+        return refuse(error, REFUSAL_NOT_AUTHORIZED, "the bus does not let you call nsevd; run this as root");
     if (sd_bus_error_has_names(failure, SD_BUS_ERROR_UNKNOWN_METHOD, SD_BUS_ERROR_INVALID_ARGS,
                                SD_BUS_ERROR_NO_MEMORY, SD_BUS_ERROR_LIMITS_EXCEEDED)) {
         error_add(error, "nsevd could not take the call: %s", text);
@@ -54,6 +51,8 @@ static int client_begin(Client *client, const char *method, Error *error) {
 
     r = sd_bus_message_new_method_call(client->bus, &client->request, NSEV_BUS_NAME, NSEV_BUS_PATH,
                                        NSEV_BUS_INTERFACE, method);
+    if (r >= 0)
+        r = sd_bus_message_set_allow_interactive_authorization(client->request, isatty(STDERR_FILENO));
     return r < 0 ? fault(error, r, "cannot make the call") : 0;
 }
 
@@ -75,52 +74,112 @@ static int client_finish(Client *client, CallKind kind, json_t **ret, Error *err
     return r < 0 ? fault(error, r, "cannot read nsevd's answer") : 0;
 }
 
-int client_call(CallKind kind, const char *method, json_t **ret, Error *error, const char *types, ...) {
+static int append_options(sd_bus_message *request, const char *source, const Arguments *arguments) {
+    int r = sd_bus_message_open_container(request, 'a', "{ss}");
+
+    if (r >= 0 && source)
+        r = sd_bus_message_append(request, "{ss}", "source", source);
+    for (RequestField field = 0; r >= 0 && field < _REQUEST_FIELD_MAX; field++)
+        if (arguments->options[field])
+            r = sd_bus_message_append(request, "{ss}", request_field_names[field], arguments->options[field]);
+    return r < 0 ? r : sd_bus_message_close_container(request);
+}
+
+/* What goes before a call's own values, for the methods that take a request. */
+typedef struct Subject {
+    const char *text;
+    const char *source;
+    const Arguments *arguments;
+} Subject;
+
+static int call(CallKind kind, const char *method, const Subject *subject, json_t **ret, Error *error,
+                const char *types, va_list values) {
     _cleanup_(client_done) Client client = {0};
-    va_list values;
 
     int r = client_begin(&client, method, error);
     if (r != 0)
         return r;
 
-    va_start(values, types);
-    r = sd_bus_message_appendv(client.request, types, values);
-    va_end(values);
+    if (subject && (r = sd_bus_message_append(client.request, "s", subject->text)) >= 0)
+        r = append_options(client.request, subject->source, subject->arguments);
+    if (r >= 0)
+        r = sd_bus_message_appendv(client.request, types, values);
     if (r < 0)
         return refuse(error, REFUSAL_INVALID, "an argument is not UTF-8 text; check the terminal's encoding");
     return client_finish(&client, kind, ret, error);
 }
 
-static int append_domain(sd_bus_message *request, const char *xml, const char *source,
-                         const RequestOptions *options) {
-    int r = sd_bus_message_append(request, "s", xml);
+int client_call(CallKind kind, const char *method, json_t **ret, Error *error, const char *types, ...) {
+    va_list values;
 
-    if (r >= 0)
-        r = sd_bus_message_open_container(request, 'a', "{ss}");
-    if (r >= 0)
-        r = sd_bus_message_append(request, "{ss}", "source", source);
-    for (RequestField field = 0; r >= 0 && field < _REQUEST_FIELD_MAX; field++)
-        if (options->values[field])
-            r = sd_bus_message_append(request, "{ss}", request_field_names[field], options->values[field]);
-    return r < 0 ? r : sd_bus_message_close_container(request);
+    va_start(values, types);
+    int r = call(kind, method, NULL, ret, error, types, values);
+    va_end(values);
+    return r;
+}
+
+int client_call_with_options(CallKind kind, const char *method, const char *subject,
+                             const Arguments *arguments, json_t **ret, Error *error, const char *types, ...) {
+    va_list values;
+
+    va_start(values, types);
+    int r = call(kind, method, &(Subject){subject, NULL, arguments}, ret, error, types, values);
+    va_end(values);
+    return r;
 }
 
 int client_call_with_domain(CallKind kind, const char *method, const Arguments *arguments, json_t **ret,
-                            Error *error) {
+                            Error *error, const char *types, ...) {
     _cleanup_free_ char *xml = NULL, *source = text_escape(input_name(arguments->operands[0]));
     RequestOptions options = arguments_request(arguments);
     _cleanup_(domain_freep) Domain *domain = NULL;
-    _cleanup_(client_done) Client client = {0};
+    va_list values;
 
     /* Read here too, so that a malformed file is called that whether or not nsevd is up. */
     int r = source ? input_read(arguments->operands[0], &xml, error) : -ENOMEM;
     if (r == 0)
         r = domain_parse_request(source, xml, &options, &domain, error);
-    if (r == 0)
-        r = client_begin(&client, method, error);
     if (r != 0)
         return r;
 
-    r = append_domain(client.request, xml, source, &options);
-    return r < 0 ? fault(error, r, "cannot make the call") : client_finish(&client, kind, ret, error);
+    va_start(values, types);
+    r = call(kind, method, &(Subject){xml, source, arguments}, ret, error, types, values);
+    va_end(values);
+    return r;
+}
+
+struct ClientWatch {
+    Client client;
+    bool heard;
+};
+
+void client_watch_free(ClientWatch *watch) {
+    client_done(&watch->client);
+    free(watch);
+}
+
+static int on_event(_unused_ sd_bus_message *signal, void *watch, _unused_ sd_bus_error *error) {
+    ((ClientWatch *)watch)->heard = true;
+    return 0;
+}
+
+int client_watch_events(ClientWatch **ret, Error *error) {
+    ClientWatch *watch = *ret = calloc(1, sizeof(ClientWatch));
+
+    int r = watch ? client_begin(&watch->client, "Events", error) : -ENOMEM;
+    if (r != 0)
+        return r;
+    r = sd_bus_match_signal(watch->client.bus, NULL, NSEV_BUS_NAME, NSEV_BUS_PATH, NSEV_BUS_INTERFACE,
+                            "Event", on_event, watch);
+    return r < 0 ? fault(error, r, "cannot listen for events") : 0;
+}
+
+int client_watch_wait(ClientWatch *watch, Error *error) {
+    int r;
+
+    watch->heard = false;
+    while ((r = sd_bus_process(watch->client.bus, NULL)) > 0 || (r == 0 && !watch->heard))
+        if (r == 0 && (r = sd_bus_wait(watch->client.bus, UINT64_MAX)) < 0)
+            break;
+    return r < 0 ? refuse(error, REFUSAL_UNREACHABLE, "lost the system bus: %s", strerror(-r)) : 0;
 }

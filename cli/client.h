@@ -15,6 +15,17 @@ typedef enum CallKind {
 
 int client_call(CallKind kind, const char *method, json_t **ret, Error *error, const char *types, ...);
 
-/* For the methods that take domain XML: sends the file named by the operand, and the request's options. */
+/* These send a subject and the request's options before their own values. The second's is the operand's XML.
+ */
+int client_call_with_options(CallKind kind, const char *method, const char *subject,
+                             const Arguments *arguments, json_t **ret, Error *error, const char *types, ...);
 int client_call_with_domain(CallKind kind, const char *method, const Arguments *arguments, json_t **ret,
-                            Error *error);
+                            Error *error, const char *types, ...);
+
+typedef struct ClientWatch ClientWatch;
+
+int client_watch_events(ClientWatch **ret, Error *error);
+/* Returns once nsevd has signalled an event since the last return. */
+int client_watch_wait(ClientWatch *watch, Error *error);
+void client_watch_free(ClientWatch *watch);
+DEFINE_CLEANUP(ClientWatch *, client_watch_free)

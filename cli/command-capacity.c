@@ -147,6 +147,11 @@ static void print_capacity(json_t *result) {
     else
         puts("This host offers no SEV, so it has no pools and admits nothing.");
 
+    print_lines(stdout, STYLE_WARNING, "not offered: ", json_object_get(result, "unavailable"));
+    if (member_is_true(result, "cordoned"))
+        printf("\n%sThe host is cordoned.%s %s\n", style(stdout, STYLE_WARNING), style(stdout, STYLE_PLAIN),
+               member_text(result, "cordon_reason"));
+
     if (json_array_size(windows) > 0)
         print_windows(windows, json_object_get(result, "ranges"));
     print_remarks(result);

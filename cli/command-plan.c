@@ -46,7 +46,7 @@ static int judge(const Arguments *arguments, bool render, json_t **ret, Error *e
             error, REFUSAL_INVALID,
             "--policy, --settings and --rehearse need --host-facts, as nsevd has its own; add it, or leave them out");
     else
-        r = client_call_with_domain(CALL_QUERY, render ? "Render" : "Plan", arguments, ret, error);
+        r = client_call_with_domain(CALL_QUERY, render ? "Render" : "Plan", arguments, ret, error, "");
     if (r != 0 || member_is_true(*ret, "admitted"))
         return r;
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
+#include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "policy/load.h"
@@ -61,7 +62,18 @@ static void print_policy(json_t *result) {
     print_remarks(result);
 }
 
+static int command_policy_reload(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
+    return client_call(CALL_JOB, "Reload", ret, error, "");
+}
+
+static void print_reload(json_t *result) {
+    puts("nsevd has loaded the policy.");
+    print_remarks(result);
+}
+
 const Command policy_commands[] = {
     {"policy check", "FILE", "Check a policy file and show its rules", 0, command_policy_check, print_policy},
+    {"policy reload", NULL, "Have nsevd read its policy again; a bad one changes nothing", 0,
+     command_policy_reload, print_reload},
     {0},
 };

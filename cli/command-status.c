@@ -51,6 +51,9 @@ static void print_guest(json_t *result) {
     table_add_field(&table, "Guest", "%s", member_text(result, "name"));
     table_add_field(&table, "UUID", "%s", member_text(result, "uuid"));
     table_add_field(&table, "State", "%s", member_text(result, "state"));
+    if (json_object_get(result, "expires_in_sec"))
+        table_add_field(&table, "Expires", "in %" PRIu64 " s", member_number(result, "expires_in_sec"));
+    table_add_field(&table, "Launches", "%" PRIu64, member_number(result, "launches"));
     add_placement_fields(&table, result);
     if (member_is_true(result, "debug"))
         table_add_field(&table, "Debugging", "on, so the host can read and change the guest");

@@ -27,3 +27,7 @@ extern const Command status_commands[];
 extern const Command capacity_commands[];
 extern const Command policy_commands[];
 extern const Command host_commands[];
+extern const Command reserve_commands[];
+extern const Command adopt_commands[];
+extern const Command events_commands[];
+extern const Command cordon_commands[];

@@ -99,3 +99,18 @@ void print_remarks(json_t *result) {
         fprintf(stderr, "%swarning: %slibvirt is not answering nsevd, so this may be out of date\n",
                 style(stderr, STYLE_WARNING), style(stderr, STYLE_PLAIN));
 }
+
+void print_outcome(json_t *result) {
+    _cleanup_table_ Table line = {.alignment = "l"};
+
+    print_remarks(result);
+    if (json_object_get(result, "job"))
+        table_add_plain(&line, "Job %" PRIu64 " has begun; see 'nsevctl job'.", member_number(result, "job"));
+    else if (!json_object_get(result, "state"))
+        table_add_plain(&line, "Guest %s is gone.", member_text(result, "uuid"));
+    else
+        table_add_plain(&line, "Guest %s is %s: %s %s (%s).", member_text(result, "name"),
+                        member_text(result, "state"), member_text(result, "variant"),
+                        member_text(result, "mechanism"), evidence_sentence(result));
+    table_print(&line);
+}

@@ -14,5 +14,8 @@ Style evidence_style(json_t *guest);
 void add_placement_fields(Table *table, json_t *guest);
 void print_protection(json_t *guest);
 
+/* What became of a guest, in a line. */
+void print_outcome(json_t *result);
+
 /* Changes, warnings and problems, on standard error. */
 void print_remarks(json_t *result);
