@@ -161,8 +161,9 @@ def test_a_failed_launch_leaves_nothing(sandbox):
 def test_a_clash_of_names_changes_nothing(sandbox):
     sandbox.nsevctl("create", "-", stdin=domain(uuid=UUID))
     before = sandbox.virsh("dumpxml", "guest").stdout
-    for xml in domain(), domain(uuid=UUID), domain("other", uuid=UUID):
+    for xml in domain(), domain(uuid=UUID, vcpu="<vcpu>2</vcpu>"), domain("other", uuid=UUID):
         sandbox.nsevctl("create", "-", stdin=xml, expect=8)
+    assert sandbox.json("create", "-", stdin=domain(uuid=UUID))["launches"] == 1  # a repeat is no clash
     assert sandbox.virsh("dumpxml", "guest").stdout == before
     assert sandbox.used() == OWN_KEY
 
