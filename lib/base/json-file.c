@@ -48,6 +48,7 @@ static void scan_skip_scalar(Scan *scan) {
 
 static int prescan(JsonFile *file, char *text) {
     Scan scan = {.at = text, .line = 1};
+    unsigned comma_line = 0; /* if a comma came last */
     int depth = 0;
 
     file->lines = calloc(strlen(text) + 1, sizeof(unsigned));
@@ -55,6 +56,12 @@ static int prescan(JsonFile *file, char *text) {
         return -ENOMEM;
 
     for (scan_skip_space(&scan); *scan.at; scan_skip_space(&scan)) {
+        if (comma_line > 0 && strchr("]}", *scan.at))
+            return refuse(file->error, REFUSAL_INVALID,
+                          "%s:%u: malformed JSON: a comma follows the last item; remove it", file->source,
+                          comma_line);
+        comma_line = *scan.at == ',' ? scan.line : 0;
+
         if (strchr("[{", *scan.at)) {
             if (++depth > INPUT_DEPTH_MAX)
                 return refuse(
@@ -91,6 +98,9 @@ int json_file_parse(JsonFile *file, const char *source, const char *text, Error 
     file->root = json_loads(copy, JSON_REJECT_DUPLICATES, &cause);
     if (!file->root && json_error_code(&cause) == json_error_out_of_memory)
         return -ENOMEM;
+    if (!file->root && !copy[strspn(copy, WHITESPACE)])
+        return refuse(error, REFUSAL_INVALID,
+                      "%s:1: the file is empty; expected an object that begins with \"format\": 1", source);
     if (!file->root)
         return refuse(error, REFUSAL_INVALID, "%s:%d: malformed JSON: %s", source, MAX_OF(cause.line, 1),
                       cause.text);
@@ -98,6 +108,8 @@ int json_file_parse(JsonFile *file, const char *source, const char *text, Error 
     json_t *format = json_object_get(file->root, "format");
     if (!format)
         json_file_complain(file, file->root, NULL, "expected an object that begins with \"format\": 1");
+    else if (!json_is_number(format))
+        json_file_complain(file, file->root, "format", "\"format\" must be the number 1, without quotes");
     else if (json_number_value(format) != 1)
         json_file_complain(file, file->root, "format",
                            "this release reads only \"format\": 1; correct it, or upgrade nsev");
