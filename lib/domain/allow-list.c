@@ -129,7 +129,7 @@ const ElementRule allowed_domain = {"domain", .attributes = "type=kvm|qemu id", 
     {"seclabel", .attributes = "type=dynamic model=selinux|apparmor|dac relabel=yes", .repeats = true},
     {"launchSecurity", .attributes = "type kernelHashes authorKey vcek",
      RULES({"policy|cbitpos|reducedPhysBits|dhCert|session|guestVisibleWorkarounds|idBlock|idAuth|hostData",
-            .content = CONTENT_TEXT})})};
+            .content = CONTENT_TEXT, .repeats = true})})};
 /* clang-format on */
 
 const char *allow_list_remedy(const char *element) {

@@ -78,13 +78,29 @@ static void check_platform(Check *check) {
               "original XML instead");
 }
 
+static void check_second(Check *check, const xmlNode *second) {
+    if (second)
+        unfit(check, CHOICES_ALL, second, "libvirt would ignore this second <%s>; remove one",
+              xml_name(second));
+}
+
+/* Rendering edits or removes the first of each, which would bring an unchecked second into effect. */
+static void check_repeats(Check *check) {
+    static const char *const paths[] = {
+        "launchSecurity", "os", "os/loader", "os/firmware", "devices/emulator", "memoryBacking/locked"};
+
+    for (size_t i = 0; i < ELEMENTSOF(paths); i++)
+        check_second(check, xml_find_second(check->root, paths[i]));
+    check_second(check, check->domain->owner_security.repeated_node);
+}
+
 /* Recorded arguments are not trusted either: rendering replaces them with those that it would write now. */
 static void check_qemu_element(Check *check, xmlNode *node) {
     const char *value = xml_attribute(node, "value");
 
     if (qemu_element_is(node, "commandline") && node->parent == check->root)
         return;
-    if (!qemu_element_is(node, "arg") || !value)
+    if (!qemu_element_is(node, "arg") || !value || node->parent == check->root)
         unfit(check, CHOICES_ALL, node,
               "<qemu:%.40s> could switch encryption off without libvirt knowing; remove it", xml_name(node));
     else if (!record_has_arguments(check->domain->guest_element, value))
@@ -128,9 +144,6 @@ static void check_launch_security(Check *check) {
         unfit(check, CHOICES_ALL, security->node, "<launchSecurity type='%.40s'> is not SEV; remove it",
               type ? type : "");
     }
-    FOREACH_CHILD (other, check->root)
-        if (xml_is(other, "launchSecurity") && other != check->domain->security.node)
-            unfit(check, CHOICES_ALL, other, "libvirt would ignore this second <launchSecurity>; remove one");
 
     if (security->variant == VARIANT_SNP && (security->policy & required) != required)
         unfit(check, CHOICES_SNP, security->policy_node,
@@ -337,6 +350,7 @@ int domain_check_fitness(const Domain *domain, const Target *target, Findings *r
     Check check = {.domain = domain, .root = domain->root, .target = target, .findings = ret};
 
     check_platform(&check);
+    check_repeats(&check);
     check_boot(&check);
     check_firmware(&check);
     check_memory(&check);

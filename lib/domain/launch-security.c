@@ -21,16 +21,16 @@ static void find_fields(LaunchSecurity *security) {
     FOREACH_CHILD (child, security->node) {
         bool same_namespace = streq(xml_namespace(child), xml_namespace(security->node));
         const char *name = same_namespace ? xml_name(child) : "";
+        xmlNode **field = streq(name, "policy")            ? &security->policy_node
+                          : streq(name, "cbitpos")         ? &security->cbitpos_node
+                          : streq(name, "reducedPhysBits") ? &security->reduced_bits_node
+                                                           : NULL;
 
-        if (streq(name, "policy") && !security->policy_node) {
-            security->policy_node = child;
-            continue;
-        }
-        security->has_other_fields = true;
-        if (streq(name, "cbitpos") && !security->cbitpos_node)
-            security->cbitpos_node = child;
-        if (streq(name, "reducedPhysBits") && !security->reduced_bits_node)
-            security->reduced_bits_node = child;
+        if (field && *field)
+            security->repeated_node = child;
+        else if (field)
+            *field = child;
+        security->has_other_fields |= child != security->policy_node;
     }
     for (const xmlAttr *attribute = security->node->properties; attribute; attribute = attribute->next)
         if (!streq((const char *)attribute->name, "type") &&

@@ -27,6 +27,7 @@ typedef struct LaunchSecurity {
     uint64_t cbitpos;
     xmlNode *reduced_bits_node;
     uint64_t reduced_bits;
+    xmlNode *repeated_node; /* a second one of those three */
 } LaunchSecurity;
 
 /* Also reads the copy in the record, whose namespace differs. */

@@ -105,7 +105,7 @@ static int read_attribute(xmlNode *element, const xmlAttr *attribute, Request *r
 }
 
 static int read_element(xmlNode *element, Request *request, Error *error) {
-    const xmlNode *record = record_find(element);
+    const xmlNode *record = record_find(element), *set_aside = record_set_aside(element);
     const char *text = xml_text(element);
     int result = 0;
 
@@ -117,6 +117,11 @@ static int read_element(xmlNode *element, Request *request, Error *error) {
                                              "<%.80s> does not belong in <nsev:guest>; make the request with "
                                              "attributes, such as l1=\"trusted\"",
                                              xml_name(child)));
+    /* Rendering removes the first, and the second would then speak for the owner. */
+    FOREACH_CHILD (entry, record_find(element))
+        if (streq(xml_name(entry), RECORD_SET_ASIDE) && entry != set_aside)
+            keep_first(&result, xml_complain(entry, error,
+                                             "nsev did not write this <" RECORD_SET_ASIDE ">; remove it"));
     if (text && text[strspn(text, WHITESPACE)])
         keep_first(&result,
                    xml_complain(element, error,
@@ -159,9 +164,13 @@ xmlNode *record_ensure(xmlNode *guest) {
     return record ? record : xml_add(guest, guest->ns, "rendered", NULL);
 }
 
+static bool is_change(const xmlNode *entry, const char *what) {
+    return streq(xml_name(entry), "change") && xml_attribute_is(entry, "what", what);
+}
+
 static xmlNode *find_change(xmlNode *guest, const char *what) {
     FOREACH_CHILD (entry, record_find(guest))
-        if (streq(xml_name(entry), "change") && xml_attribute_is(entry, "what", what))
+        if (is_change(entry, what))
             return entry;
     return NULL;
 }
@@ -180,7 +189,7 @@ bool record_has_arguments(xmlNode *guest, const char *words) {
 
     if (recorded && strnlen(recorded, RECORDED_ARGUMENTS_MAX) == RECORDED_ARGUMENTS_MAX)
         return false;
-    for (const char *at = recorded; at; at = strchr(at, ' '), at += at != NULL)
+    for (const char *at = recorded; at; at = next_word(at))
         if (strncmp(at, words, length) == 0 && (at[length] == ' ' || at[length] == '\0'))
             return true;
     return false;
@@ -199,7 +208,11 @@ void record_change(xmlNode *guest, const char *what, const char *value, const ch
 }
 
 void record_forget(xmlNode *guest, const char *what) {
-    xml_remove(find_change(guest, what));
+    for (xmlNode *entry = xmlFirstElementChild(record_find(guest)), *next; entry; entry = next) {
+        next = xmlNextElementSibling(entry);
+        if (is_change(entry, what))
+            xml_remove(entry);
+    }
 }
 
 xmlNode *record_set_aside(xmlNode *guest) {

@@ -179,18 +179,26 @@ bool xml_is(const xmlNode *node, const char *name) {
     return node && !node->ns && streq(xml_name(node), name);
 }
 
-xmlNode *xml_find(const xmlNode *node, const char *path) {
+static xmlNode *find_other(const xmlNode *node, const char *path, const xmlNode *except) {
     size_t length = strcspn(path, "/");
 
     FOREACH_CHILD (child, (xmlNode *)node) {
         if (child->ns || strncmp(xml_name(child), path, length) != 0 || child->name[length] != '\0')
             continue;
 
-        xmlNode *found = path[length] ? xml_find(child, path + length + 1) : child;
-        if (found)
+        xmlNode *found = path[length] ? find_other(child, path + length + 1, except) : child;
+        if (found && found != except)
             return found;
     }
     return NULL;
+}
+
+xmlNode *xml_find(const xmlNode *node, const char *path) {
+    return find_other(node, path, NULL);
+}
+
+xmlNode *xml_find_second(const xmlNode *node, const char *path) {
+    return find_other(node, path, xml_find(node, path));
 }
 
 xmlNode *xml_walk(const xmlNode *top, const xmlNode *node) {
@@ -288,7 +296,8 @@ xmlNode *xml_copy_into(xmlNode *parent, xmlNs *ns, const char *name, xmlNode *or
             xml_set_attribute(copy, (const char *)attribute->name,
                               xml_attribute(original, (const char *)attribute->name));
     FOREACH_CHILD (child, original)
-        xml_add(copy, ns, xml_name(child), xml_text(child));
+        if (streq(xml_namespace(child), xml_namespace(original)))
+            xml_add(copy, ns, xml_name(child), xml_text(child));
     return copy;
 }
 

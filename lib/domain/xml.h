@@ -28,12 +28,20 @@ const char *xml_namespace(const xmlNode *node);
 bool xml_is(const xmlNode *node, const char *name);
 /* The first element at a path of child names, such as "os/loader". */
 xmlNode *xml_find(const xmlNode *node, const char *path);
+/* The next one at that path, which libvirt would ignore. */
+xmlNode *xml_find_second(const xmlNode *node, const char *path);
 /* The element after `node` in document order, within `top`. */
 xmlNode *xml_walk(const xmlNode *top, const xmlNode *node);
 const char *xml_attribute(const xmlNode *node, const char *name);
 bool xml_attribute_is(const xmlNode *node, const char *name, const char *value);
 /* NULL if the element holds no text. */
 const char *xml_text(const xmlNode *node);
+
+/* In an attribute that lists words: the one after the next space, or NULL. */
+static inline const char *next_word(const char *at) {
+    at = strchr(at, ' ');
+    return at ? at + 1 : NULL;
+}
 
 #define FOREACH_CHILD(child, parent) \
     for (xmlNode *child = xmlFirstElementChild(parent); (child); (child) = xmlNextElementSibling(child))
@@ -52,7 +60,8 @@ xmlNode *xml_ensure(xmlNode *parent, const char *name, const char *const *neighb
 void xml_set_attribute(xmlNode *node, const char *name, const char *value);
 void xml_unset_attribute(xmlNode *node, const char *name);
 void xml_set_text(xmlNode *node, const char *text);
-/* Copies an element, with its attributes and its children's text, into another namespace. */
+/* Copies an element, with its attributes and the text of its children in the same namespace, into another
+ * namespace. */
 xmlNode *xml_copy_into(xmlNode *parent, xmlNs *ns, const char *name, xmlNode *original);
 void xml_clear(xmlNode *node);
 void xml_remove(xmlNode *node);

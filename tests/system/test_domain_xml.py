@@ -100,6 +100,17 @@ def test_fitness_names_element_line_and_what_would_work(part, text, element, unf
             assert [reason for reason in verdict["reasons"] if "would work" in reason] == alternatives
 
 
+@pytest.mark.parametrize("part, text, element", [
+    ("os", "<loader/><loader secure='yes'/>", "<loader>"),
+    ("devices", "<emulator/></devices><devices><emulator>/opt/qemu</emulator>", "<emulator>"),
+    ("extra", launch_security("sev", "1") * 2, "<launchSecurity>"),
+    ("extra", launch_security("sev", "1", "<policy>0</policy>"), "<policy>"),
+])
+def test_a_second_element_cannot_hide_behind_the_first(part, text, element):
+    reason, = plan(domain(**{part: text}), expect=3)["reasons"]
+    assert f"second {element}" in reason
+
+
 def test_all_problems_are_reported_at_once():
     xml = domain(vcpu="<vcpu current='1'>2</vcpu>", os=FLASH, devices="<emulator>/opt/qemu</emulator>",
                  extra="<features><vmcoreinfo/></features>")
@@ -394,3 +405,13 @@ def test_render_prints_xml_alone_and_says_what_it_changed():
     result = nsevctl("render", GOLDEN / "input.xml", "--host-facts", host("bare-metal"))
     assert ET.fromstring(result.stdout).tag == "domain"
     assert "changed: set <memballoon model='none'>" in result.stderr
+
+
+@pytest.mark.parametrize("text, cause", [
+    ("// nothing else\n", ":1: the file is empty"),
+    ('{\n"format": "1"}', ':2: "format" must be the number 1'),
+    ('{"format": 1,\n"stack": "upstream", // a comment\n}', ":2: malformed JSON: a comma follows the last item"),
+])
+def test_common_slips_in_host_facts_are_named(tmp_path, text, cause):
+    (tmp_path / "host.json").write_text(text)
+    assert cause in nsevctl("plan", "-", "--host-facts", tmp_path / "host.json", stdin=domain(), expect=2).stderr
