@@ -8,9 +8,11 @@ check_PROGRAMS += \
 	tests/unit/test-policy \
 	tests/unit/test-pools \
 	tests/unit/test-qemu-arguments
-TESTS = $(check_PROGRAMS)
 endif
 
+include tests/fuzz/Makefile.am
+
+TESTS = $(check_PROGRAMS)
 AM_TESTS_ENVIRONMENT = export NSEV_SOURCE='$(abs_top_srcdir)';
 
 # Each test is built from the file of its own name.

@@ -1,0 +1,13 @@
+<domain type='qemu'>
+  <name>a</name>
+  <memory unit='MB'>9</memory>
+  <os firmware='efi'>
+    <type machine='q35'>hvm</type>
+  </os>
+  <cpu mode='host-passthrough'/>
+  <launchSecurity type='sev-snp' vcek='no'>
+    <x:policy xmlns:x='urn:x'>b0000</x:policy>
+    <policy>0x30000</policy>
+    <cbitpos>47</cbitpos>
+  </launchSecurity>
+</domain>
