@@ -37,10 +37,31 @@ dbuspolicydir = $(datadir)/dbus-1/system.d
 dbusservicedir = $(datadir)/dbus-1/system-services
 dist_dbuspolicy_DATA = units/org.nsev.Manager1.conf
 dist_dbusservice_DATA = units/org.nsev.Manager1.service
-systemdsystemunit_DATA = units/nsevd.service
+systemdsystemunit_DATA = units/nsevd.service units/nsev-guests.service
+dist_pkglibexec_SCRIPTS = units/shut-down-guests
+dist_udevrules_DATA = units/70-nsev.rules
+
+polkitactiondir = $(datadir)/polkit-1/actions
+dist_polkitaction_DATA = units/org.nsev.policy
+
+apparmordir = $(sysconfdir)/apparmor.d/abstractions/libvirt-qemu.d
+dist_apparmor_DATA = units/apparmor/nsev
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = completion/nsevctl
 
 units/%: units/%.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) units && $(SED) -e 's|@sbindir[@]|$(sbindir)|g' $< >$@
+	$(AM_V_GEN)$(MKDIR_P) units && \
+		$(SED) -e 's|@sbindir[@]|$(sbindir)|g' -e 's|@pkglibexecdir[@]|$(pkglibexecdir)|g' $< >$@
+
+generated_mans = man/nsevctl.1 man/nsevd.8
+man_MANS = $(generated_mans)
+dist_man_MANS = man/nsev-hook.8
+
+man/nsevctl.1: nsevctl$(EXEEXT)
+man/nsevd.8: nsevd$(EXEEXT)
+$(generated_mans): man/%: man/%.in man/fill-in
+	$(AM_V_GEN)$(MKDIR_P) man && $(srcdir)/man/fill-in ./$(basename $*)$(EXEEXT) <$< >$@.new && mv $@.new $@
 
 hookdir = $(sysconfdir)/libvirt/hooks/qemu.d
 
@@ -51,8 +72,13 @@ install-exec-hook:
 uninstall-hook:
 	rm -f "$(DESTDIR)$(hookdir)/nsev"
 
-CLEANFILES = $(systemdsystemunit_DATA)
-EXTRA_DIST = COPYING README.md dev docs examples tools units/nsevd.service.in
+CLEANFILES = $(systemdsystemunit_DATA) $(generated_mans)
+EXTRA_DIST = COPYING README.md dev docs examples tools man/fill-in $(generated_mans:=.in) \
+	$(systemdsystemunit_DATA:=.in) debian/changelog debian/control debian/copyright debian/nsev.nsevd.default \
+	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/rules debian/source/format
+
+dist-hook:
+	find "$(distdir)" -name __pycache__ -prune -exec rm -rf {} +
 
 # Each directory lists its own sources.
 include lib/base/Makefile.am

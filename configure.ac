@@ -35,6 +35,11 @@ AC_ARG_WITH([systemdsystemunitdir],
             [], [with_systemdsystemunitdir='${prefix}/lib/systemd/system'])
 AC_SUBST([systemdsystemunitdir], [$with_systemdsystemunitdir])
 
+AC_ARG_WITH([udevrulesdir],
+            [AS_HELP_STRING([--with-udevrulesdir=DIR], [@<:@PREFIX/lib/udev/rules.d@:>@])],
+            [], [with_udevrulesdir='${prefix}/lib/udev/rules.d'])
+AC_SUBST([udevrulesdir], [$with_udevrulesdir])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 
