@@ -1,0 +1,375 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""The Debian package, built from the tarball and installed on a throwaway machine that runs real systemd."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+from harness import BIN, TOP, children, domain, eventually, guest_image, host, nsevctl, run
+
+HOOK = "/etc/libvirt/hooks/qemu.d/nsev"
+FILES = "/var/lib/libvirt/boot"
+FULL = {"first", "second"}
+
+# The disk is an overlay of / whose changes stay in memory, in a mount namespace that ends with this script.
+# Nothing that the real machine has enabled or defined is left on it.
+MAKE_DISK = r"""
+mount -t tmpfs tmpfs "$1"
+cd "$1"
+mkdir upper work root
+mount -t overlay -o lowerdir=/,upperdir=upper,workdir=work overlay root
+cd root
+rm -rf etc/systemd/system etc/systemd/system-generators etc/fstab etc/nsev etc/default/nsevd usr/sbin/policy-rc.d \
+    etc/libvirt/hooks/* etc/libvirt/qemu/* var/lib/libvirt/qemu/* var/lib/nsev var/log/libvirt/qemu/* var/log/journal \
+    etc/dpkg/dpkg.cfg.d/*
+mkdir -p etc/systemd/system etc/systemd/system-generators var/log/journal var/lib/libvirt/boot
+for generator in lib/systemd/system-generators/*; do
+    ln -s /dev/null "etc/systemd/system-generators/${generator##*/}"
+done
+systemd-id128 new >etc/machine-id
+systemctl --quiet --root=. mask getty.target timers.target systemd-binfmt.service systemd-logind.service
+systemctl --quiet --root=. enable libvirtd.service libvirt-guests.service
+echo ready
+exec cat
+"""
+
+# Runs as the first process of new namespaces. The kernel's own settings are read-only or out of reach.
+BOOT = r"""
+cd "$1"
+mount --bind . .
+cd "$1"
+mount -t proc proc proc
+mount -t sysfs -o ro sysfs sys
+mount -t cgroup2 cgroup2 sys/fs/cgroup
+mount -t tmpfs -o mode=755 tmpfs run
+mount -t tmpfs -o mode=755 tmpfs dev
+cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty dev/
+mkdir dev/pts dev/shm
+mount -t devpts -o newinstance,ptmxmode=666,gid=5,mode=620 devpts dev/pts
+ln -s pts/ptmx dev/ptmx
+mount -o bind,ro proc/sys proc/sys
+[ ! -e proc/sysrq-trigger ] || mount -o bind,ro proc/sysrq-trigger proc/sysrq-trigger
+echo "$2" >run/boot-id
+mount --bind run/boot-id proc/sys/kernel/random/boot_id
+pivot_root . mnt
+cd /
+umount --lazy /mnt
+exec setpriv --bounding-set=-sys_boot,-sys_module,-sys_rawio,-sys_time,-syslog,-mac_admin,-audit_control \
+    env -i container=nsev-test /lib/systemd/systemd --unit=multi-user.target
+"""
+
+
+def own_cgroup():
+    mount = run("findmnt", "--types", "cgroup2", "--noheadings", "--first-only", "--output", "TARGET").stdout.strip()
+    return Path(mount + re.search("^0::(.*)", Path("/proc/self/cgroup").read_text(), re.M)[1])
+
+
+class Machine:
+    """This machine's programs, booted by systemd from a disk that outlives each boot."""
+
+    def __init__(self, directory):
+        self.root = directory / "root"
+        self.cgroup = own_cgroup() / f"nsev-test-{os.getpid()}"
+        self.power = None
+        self.disk = subprocess.Popen(["unshare", "--mount", "sh", "-ec", MAKE_DISK, "sh", directory],
+                                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self.disk.stdout.readline() == b"ready\n"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        try:
+            if self.power:
+                self.cut_power()
+        finally:
+            self.disk.communicate(timeout=60)
+
+    def file(self, path):
+        return Path(f"/proc/{self.disk.pid}/root{self.root}{path}")
+
+    def boot(self):
+        self.cgroup.mkdir()
+        # If the tests are killed outright, so is the machine.
+        self.power = subprocess.Popen(
+            ["sh", "-ec", 'echo $$ >"$0/cgroup.procs"; exec "$@"', self.cgroup,
+             "nsenter", "--target", str(self.disk.pid), "--mount", "setpriv", "--pdeathsig", "KILL",
+             "unshare", "--mount", "--pid", "--net", "--uts", "--ipc", "--cgroup", "--fork", "--kill-child",
+             "sh", "-ec", BOOT, "sh", self.root, str(uuid.uuid4())], stdin=subprocess.DEVNULL)
+        self.init, = eventually(lambda: children(self.power.pid))
+        # Until then, a command would land on the real machine.
+        eventually(lambda: Path(f"/proc/{self.init}/comm").read_text() == "systemd\n")
+        eventually(lambda: self.run("systemctl", "is-system-running", expect=None).stdout.strip()
+                   in ("running", "degraded"), seconds=120)
+
+    def await_power_off(self):
+        self.power.wait(timeout=180)
+        self.power = None
+        for directory, _, _ in os.walk(self.cgroup, topdown=False):
+            os.rmdir(directory)
+
+    def shut_down(self):
+        self.run("systemctl", "start", "--no-block", "--job-mode=replace-irreversibly", "poweroff.target", expect=None)
+        self.await_power_off()
+
+    def cut_power(self):
+        """The kernel sends SIGKILL to everything in a PID namespace whose first process is gone."""
+        if self.power.poll() is None:
+            os.kill(self.init, signal.SIGKILL)
+        self.await_power_off()
+
+    def run(self, *command, **options):
+        environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LIBVIRT_DEFAULT_URI": "qemu:///system"}
+        return run("nsenter", "--target", self.init, "--all", *command, env=environment, timeout=120, **options)
+
+    def lines(self, *command):
+        return self.run(*command).stdout.split()
+
+    def unit(self, name, member):
+        return self.run("systemctl", "show", "--value", "--property", member, name).stdout.strip()
+
+    def journal(self, *matches):
+        return [json.loads(line) for line in self.run("journalctl", "--output=json", *matches).stdout.splitlines()]
+
+    def settled(self, command):
+        return eventually(lambda: not (answer := json.loads(self.run("nsevctl", command, "--json").stdout))["stale"]
+                          and answer)
+
+    def asids_used(self):
+        return next(pool["used"] for pool in self.settled("capacity")["pools"] if pool["name"] == "asid-es-snp")
+
+    def protected_guests(self):
+        return {guest["name"] for guest in self.settled("list")["guests"] if guest["state"] == "running"}
+
+    def qemu_processes(self):
+        return self.lines("pgrep", "--full", "[-]name guest=")
+
+    def why_stopped(self, name):
+        return re.findall(r"shutting down, reason=(\w+)", self.file(f"/var/log/libvirt/qemu/{name}.log").read_text())
+
+
+def linux(name, request=""):
+    return domain(name, request, memory="<memory unit='MiB'>256</memory>", kernel=f"{FILES}/vmlinuz",
+                  os=f"<initrd>{FILES}/initrd</initrd><cmdline>console=ttyS0 quiet guest={name}</cmdline>",
+                  devices=f"<serial type='pty'><log file='/var/log/libvirt/qemu/{name}-console.log'/></serial>",
+                  extra="<features><acpi/></features>")
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("package")
+    source = directory / "nsev"
+    run("make", "-C", BIN, "distdir", f"distdir={source}")
+    run("dpkg-buildpackage", "--no-sign", cwd=source, timeout=400,
+        env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEB_BUILD_OPTIONS": "nocheck noautodbgsym"})
+    path, = directory.glob("*.deb")
+    return path
+
+
+@pytest.fixture(scope="module")
+def installed(package, tmp_path_factory):
+    """A rehearsed host with two ASIDs, whose libvirtd was running before the package came."""
+    if os.getuid() != 0:
+        pytest.skip("only root can boot systemd")
+    facts = json.loads(host("nested-snp").read_text())
+    facts["virtualization"].update(asid_max=2, asid_min_sev=3)
+
+    with Machine(tmp_path_factory.mktemp("machine")) as machine:
+        for source in package, *guest_image().iterdir():
+            shutil.copyfile(source, machine.file(FILES) / source.name)
+        machine.file("/etc/rehearsed.json").write_text(json.dumps(facts))
+        machine.file("/etc/default/nsevd").write_text('NSEVD_ARGS="--rehearse --host-facts /etc/rehearsed.json"\n')
+        machine.file("/etc/default/libvirt-guests").write_text("ON_SHUTDOWN=suspend\nON_BOOT=ignore\n")
+        # As libvirt ships it, libvirt-guests may find libvirtd gone, and save nothing whatever we do.
+        machine.file("/etc/systemd/system/libvirt-guests.service.d").mkdir()
+        machine.file("/etc/systemd/system/libvirt-guests.service.d/order.conf").write_text(
+            "[Unit]\nAfter=libvirtd.service virtlogd.service\n")
+        machine.file("/etc/libvirt/qemu.conf").write_text('security_driver = "none"\n')
+        machine.boot()
+        machine.run("virsh", "capabilities")
+        libvirtd = machine.unit("libvirtd", "MainPID")
+        install(machine, package)
+        assert machine.unit("libvirtd", "MainPID") == libvirtd
+        yield machine
+
+
+def install(machine, package):
+    machine.run("dpkg", "--force-confold", "--install", f"{FILES}/{package.name}")
+
+
+@pytest.fixture
+def machine(installed):
+    yield installed
+    if not installed.power:
+        installed.boot()
+    for name in installed.lines("virsh", "list", "--name"):
+        installed.run("virsh", "destroy", name)
+    for name in installed.lines("virsh", "list", "--all", "--name"):
+        installed.run("virsh", "undefine", "--managed-save", name)
+    for log in installed.file("/var/log/libvirt/qemu").iterdir():
+        log.unlink()
+
+
+def fill_with_autostart_guests(machine):
+    for name in FULL:
+        machine.run("nsevctl", "create", "-", stdin=linux(name))
+        machine.run("virsh", "autostart", name)
+    machine.run("nsevctl", "define", "-", stdin=domain("third"))
+    assert_full(machine)
+
+
+def assert_full(machine):
+    eventually(lambda: machine.protected_guests() == FULL)
+    assert machine.asids_used() == 2
+    assert set(machine.lines("virsh", "list", "--all", "--autostart", "--name")) == FULL
+    assert "asid-es-snp" in machine.run("virsh", "start", "third", expect=1).stderr
+
+
+def test_lintian_has_nothing_to_say(package):
+    changes, = package.parent.glob("*.changes")
+    assert run("lintian", "--allow-root", "--fail-on", "error,warning", changes).stdout == ""
+
+
+def test_the_package_has_what_the_system_looks_for(package):
+    contents = run("dpkg-deb", "--contents", package).stdout
+    for path in ("man1/nsevctl.1.gz", "man8/nsevd.8.gz", "man8/nsev-hook.8.gz", "bash-completion/completions/nsevctl",
+                 "lib/udev/rules.d/70-nsev.rules", "etc/apparmor.d/abstractions/libvirt-qemu.d/nsev",
+                 "etc/default/nsevd", "polkit-1/actions/org.nsev.policy"):
+        assert f"/{path}\n" in contents
+
+
+def test_the_man_page_has_every_command_and_option():
+    page = (BIN / "man/nsevctl.1").read_text().replace("\\-", "-")
+    sections = dict(re.findall(r'^\.SS "(.*?) \[OPTION.*?\n(.*?)(?=^\.S[SH])', page, re.M | re.S))
+    assert len(sections) == len(re.findall("^  [a-z]", nsevctl("--help").stdout, re.M))
+    for command, text in sections.items():
+        options = set(re.findall(r"^  (--\S+)", nsevctl(*command.split(), "--help").stdout, re.M))
+        assert set(re.findall(r"^\\fB(--[^\\]+)", text, re.M)) == options - {"--json", "--help"}
+
+
+def complete(runner, program, line):
+    words = [program, *line.split(" ")]
+    script = 'COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _nsevctl "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}"'
+    return runner("bash", "-c", (TOP / "completion/nsevctl").read_text() + script, "bash", *words).stdout.split()
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("cap", ["capacity"]),
+    ("policy ch", ["check"]),
+    ("--json create x.xml --min", ["--min-variant"]),
+    ("create --mechanism ", ["auto", "virtualization", "passthrough"]),
+    ("create --variant = sev-", ["sev-es", "sev-snp"]),
+    ("create --introspection ", ["yes", "no"]),
+    ("create --tenant ", []),
+    (f"create --json {TOP}/examples/ba", [f"{TOP}/examples/bank.xml"]),
+])
+def test_completion(line, expected):
+    assert complete(run, BIN / "nsevctl", line) == expected
+
+
+def test_the_unit_is_confined():
+    run("systemd-analyze", "security", "--offline=true", "--threshold=25", BIN / "units/nsevd.service")
+
+
+def test_installing_has_the_running_libvirtd_ask_nsevd(machine):
+    assert [machine.unit(name, "ActiveState") for name in ("nsevd", "nsev-guests")] == ["active", "active"]
+    assert "nsev" in machine.run("virsh", "create", "/dev/stdin", stdin=domain(), expect=1).stderr
+
+    # QEMU is not root here, and has to read this guest's address ranges.
+    machine.run("nsevctl", "create", "-", stdin=linux("tenant", "l1='trusted'"))
+    assert machine.lines("ps", "-o", "user:32=", *machine.qemu_processes()) == ["libvirt-qemu"]
+    assert machine.lines("ls", "/run/nsev/guests") != []
+    eventually(lambda: b"Hello from the shell of tenant"
+               in machine.file("/var/log/libvirt/qemu/tenant-console.log").read_bytes(), seconds=120)
+    assert complete(machine.run, "nsevctl", "stop t") == ["tenant"]
+
+
+def test_the_confined_nsevd_sees_what_a_probe_reads(machine):
+    look = ["ls", "/dev", "/sys/module", "/sys/fs/cgroup/cgroup.controllers", "/proc/cpuinfo", "/proc/meminfo"]
+    confined = ["nsenter", "--mount", "--target", machine.unit("nsevd", "MainPID")]
+    assert machine.lines(*confined, *look) == machine.lines(*look)
+
+
+def test_polkit_knows_the_actions(machine):
+    for action in "org.nsev.manage-guests", "org.nsev.manage-host":
+        assert machine.run("pkaction", "--verbose", "--action-id", action).stdout.count("auth_admin_keep") == 3
+
+
+def test_restarts_and_upgrades_stop_no_guest(machine, package):
+    machine.run("nsevctl", "create", "-", stdin=domain())
+    before = machine.qemu_processes()
+    for unit in "nsevd", "nsev-guests", "libvirtd":
+        machine.run("systemctl", "restart", unit)
+    install(machine, package)
+    eventually(lambda: machine.protected_guests() == {"guest"})
+    assert machine.asids_used() == 1 and machine.qemu_processes() == before
+
+
+def test_a_full_host_restarts_cleanly(machine):
+    fill_with_autostart_guests(machine)
+    machine.run("virsh", "define", "/dev/stdin", stdin=domain("plain", None))
+    machine.run("virsh", "start", "plain")
+
+    machine.shut_down()
+    assert [machine.why_stopped(name) for name in (*FULL, "plain")] == [["shutdown"], ["shutdown"], ["saved"]]
+
+    machine.boot()
+    assert_full(machine)
+    assert machine.lines("virsh", "list", "--all", "--with-managed-save", "--name") == ["plain"]
+
+    # Each unit has one line as it begins to stop, and one when it has.
+    units = [f"UNIT={name}.service" for name in ("nsev-guests", "libvirt-guests", "libvirtd", "nsevd")]
+    last = machine.journal("--boot=-1", "JOB_TYPE=stop", *units)[-2 * len(units):]
+    assert [entry["UNIT"] for entry in last[:2]] == ["nsev-guests.service"] * 2
+
+    # libvirtd waited for nsevd to answer hooks, but not for nsevd to give up waiting for libvirtd.
+    ready, = (entry for entry in machine.journal("--boot", "--unit=nsevd") if entry["MESSAGE"].endswith("ready"))
+    assert int(machine.unit("nsevd", "ActiveEnterTimestampMonotonic")) \
+        <= int(machine.unit("libvirtd", "ExecMainStartTimestampMonotonic")) < int(ready["__MONOTONIC_TIMESTAMP"])
+
+
+def test_a_full_host_survives_a_power_cut(machine):
+    fill_with_autostart_guests(machine)
+    machine.cut_power()
+    assert [machine.why_stopped(name) for name in FULL] == [[], []]
+    machine.boot()
+    assert_full(machine)
+
+
+def test_a_guest_that_ignores_the_button_is_not_saved_even_with_nsevd_down(machine):
+    defaults = machine.file("/etc/default/nsevd")
+    before = defaults.read_text()
+    defaults.write_text(before + "NSEV_SHUTDOWN_TIMEOUT=1\n")
+    machine.run("nsevctl", "create", "-", stdin=domain("deaf"))
+    machine.run("systemctl", "stop", "nsevd")
+    machine.shut_down()
+    defaults.write_text(before)
+    assert machine.why_stopped("deaf") == ["destroyed"]
+
+    machine.boot()
+    assert machine.asids_used() == 0
+
+
+def test_removal_leaves_no_hook_and_stops_no_guest(machine, package):
+    machine.run("nsevctl", "create", "-", stdin=domain())
+    before = machine.qemu_processes()
+    defaults = machine.file("/etc/default/nsevd").read_text()
+
+    machine.run("dpkg", "--remove", "nsev")
+    assert not os.path.lexists(machine.file(HOOK))
+    assert machine.unit("nsevd", "ActiveState") == "inactive" and machine.qemu_processes() == before
+    machine.run("virsh", "create", "/dev/stdin", stdin=domain("plain", None))
+    assert machine.file("/var/lib/nsev/ledger.db").exists()
+    machine.run("dpkg", "--purge", "nsev")
+    assert not machine.file("/var/lib/nsev").exists()
+
+    machine.file("/etc/default/nsevd").write_text(defaults)
+    install(machine, package)
+    assert machine.asids_used() == 1
