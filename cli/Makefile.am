@@ -7,6 +7,7 @@ nsevctl_SOURCES += \
 	cli/command-capacity.c \
 	cli/command-cordon.c \
 	cli/command-events.c \
+	cli/command-export.c \
 	cli/command-guest.c \
 	cli/command-host.c \
 	cli/command-plan.c \

@@ -31,3 +31,4 @@ extern const Command reserve_commands[];
 extern const Command adopt_commands[];
 extern const Command events_commands[];
 extern const Command cordon_commands[];
+extern const Command export_commands[];

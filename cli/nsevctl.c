@@ -6,17 +6,9 @@
 #include "cli/output.h"
 #include "lib/base/text.h"
 
-static const Command *const groups[] = {plan_commands,
-                                        guest_commands,
-                                        reserve_commands,
-                                        adopt_commands,
-                                        status_commands,
-                                        capacity_commands,
-                                        events_commands,
-                                        cordon_commands,
-                                        policy_commands,
-                                        host_commands,
-                                        NULL};
+static const Command *const groups[] = {plan_commands,   guest_commands,    reserve_commands, adopt_commands,
+                                        status_commands, capacity_commands, events_commands,  cordon_commands,
+                                        export_commands, policy_commands,   host_commands,    NULL};
 
 #define COMMANDS_MAX 64
 
