@@ -8,11 +8,12 @@ import shutil
 import signal
 import subprocess
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from harness import BIN, TOP, children, domain, eventually, guest_image, host, nsevctl, run
+from harness import BIN, TOP, children, domain, eventually, guest_image, host, nsevctl, run, write_json
 
 HOOK = "/etc/libvirt/hooks/qemu.d/nsev"
 FILES = "/var/lib/libvirt/boot"
@@ -209,12 +210,25 @@ def machine(installed):
     yield installed
     if not installed.power:
         installed.boot()
+    # The tests restart units more often than systemd allows.
+    installed.run("systemctl", "reset-failed")
     for name in installed.lines("virsh", "list", "--name"):
         installed.run("virsh", "destroy", name)
     for name in installed.lines("virsh", "list", "--all", "--name"):
         installed.run("virsh", "undefine", "--managed-save", name)
     for log in installed.file("/var/log/libvirt/qemu").iterdir():
         log.unlink()
+
+
+@contextmanager
+def defaults(machine, line):
+    path = machine.file("/etc/default/nsevd")
+    before = path.read_text()
+    path.write_text(f"{before}{line}\n")
+    try:
+        yield
+    finally:
+        path.write_text(before)
 
 
 def fill_with_autostart_guests(machine):
@@ -297,6 +311,31 @@ def test_the_confined_nsevd_sees_what_a_probe_reads(machine):
     assert machine.lines(*confined, *look) == machine.lines(*look)
 
 
+def test_the_confined_nsevd_probes_the_host(machine):
+    machine.run("systemctl", "stop", "nsevd")
+    with defaults(machine, 'NSEVD_ARGS="--state-dir /var/lib/nsev/real"'):
+        machine.run("systemctl", "start", "nsevd")
+        capacity = machine.settled("capacity")
+    machine.run("systemctl", "restart", "nsevd")
+
+    facts = json.loads(machine.run("nsevctl", "probe", "--json").stdout)
+    assert not capacity["rehearsal"] and capacity["stack"] == facts["stack"]
+
+
+def test_a_reload_brings_in_a_new_policy(machine):
+    nsevd, policy = machine.unit("nsevd", "MainPID"), machine.file("/etc/nsev/policy.json")
+
+    def reload_and_await(code):
+        machine.run("systemctl", "reload", "nsevd")
+        eventually(lambda: machine.run("nsevctl", "plan", "-", stdin=domain(), expect=None).returncode == code)
+
+    write_json(policy, rules=[{"name": "banks", "match": {"tenant": "bank"}, "mechanisms": ["virtualization"]}])
+    reload_and_await(3)
+    policy.unlink()
+    reload_and_await(0)
+    assert machine.unit("nsevd", "MainPID") == nsevd
+
+
 def test_polkit_knows_the_actions(machine):
     for action in "org.nsev.manage-guests", "org.nsev.manage-host":
         assert machine.run("pkaction", "--verbose", "--action-id", action).stdout.count("auth_admin_keep") == 3
@@ -344,13 +383,10 @@ def test_a_full_host_survives_a_power_cut(machine):
 
 
 def test_a_guest_that_ignores_the_button_is_not_saved_even_with_nsevd_down(machine):
-    defaults = machine.file("/etc/default/nsevd")
-    before = defaults.read_text()
-    defaults.write_text(before + "NSEV_SHUTDOWN_TIMEOUT=1\n")
     machine.run("nsevctl", "create", "-", stdin=domain("deaf"))
     machine.run("systemctl", "stop", "nsevd")
-    machine.shut_down()
-    defaults.write_text(before)
+    with defaults(machine, "NSEV_SHUTDOWN_TIMEOUT=1"):
+        machine.shut_down()
     assert machine.why_stopped("deaf") == ["destroyed"]
 
     machine.boot()
@@ -360,7 +396,7 @@ def test_a_guest_that_ignores_the_button_is_not_saved_even_with_nsevd_down(machi
 def test_removal_leaves_no_hook_and_stops_no_guest(machine, package):
     machine.run("nsevctl", "create", "-", stdin=domain())
     before = machine.qemu_processes()
-    defaults = machine.file("/etc/default/nsevd").read_text()
+    rehearsal = machine.file("/etc/default/nsevd").read_text()
 
     machine.run("dpkg", "--remove", "nsev")
     assert not os.path.lexists(machine.file(HOOK))
@@ -370,6 +406,6 @@ def test_removal_leaves_no_hook_and_stops_no_guest(machine, package):
     machine.run("dpkg", "--purge", "nsev")
     assert not machine.file("/var/lib/nsev").exists()
 
-    machine.file("/etc/default/nsevd").write_text(defaults)
+    machine.file("/etc/default/nsevd").write_text(rehearsal)
     install(machine, package)
     assert machine.asids_used() == 1
