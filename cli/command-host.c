@@ -50,6 +50,8 @@ static void print_config(json_t *result) {
 const Command host_commands[] = {
     {"probe", NULL, "Say what this host offers, and how that is known",
      OPTIONS_PROBE | OPTION_BIT(OPTION_HOST_FACTS), command_probe, print_probe},
+    {"doctor", NULL, "Check this host, and say how to mend what is wrong",
+     OPTIONS_PROBE | OPTION_BIT(OPTION_POLICY), command_doctor, print_doctor},
     {"config check", "[FILE]", "Check the settings file", OPTION_BIT(OPTION_SETTINGS), command_config,
      print_config_check},
     {"config show", NULL, "Show each setting and where its value came from", OPTION_BIT(OPTION_SETTINGS),

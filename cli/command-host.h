@@ -15,3 +15,6 @@ int probe_from_arguments(const Arguments *arguments, const Settings *settings, P
 
 int command_probe(const Arguments *arguments, json_t **ret, Error *error);
 void print_probe(json_t *result);
+
+int command_doctor(const Arguments *arguments, json_t **ret, Error *error);
+void print_doctor(json_t *result);

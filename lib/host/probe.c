@@ -85,7 +85,7 @@ static void settle_cbitpos(Probe *probe) {
                 : libvirt != AMOUNT_UNKNOWN ? SOURCE_LIBVIRT
                                             : NULL);
     if (cpu != AMOUNT_UNKNOWN && libvirt != AMOUNT_UNKNOWN && cpu != libvirt)
-        string_list_say(&probe->warnings,
+        string_list_say(&probe->disagreements,
                         "the C-bit is %" PRIu64 " by " SOURCE_CPUID " but %" PRIu64 " by " SOURCE_LIBVIRT
                         ", which may be cached from another machine; taking the CPU's",
                         cpu, libvirt);
@@ -125,7 +125,7 @@ static uint64_t settle_asid_count(Probe *probe, Variant variant) {
     _cleanup_free_ char *list = string_list_join(&answers, ", ");
     const char *what = plain ? "plain SEV" : "SEV-ES and SEV-SNP";
     if (differ)
-        string_list_say(&probe->warnings, "the ASIDs for %s number %s; taking the smallest", what,
+        string_list_say(&probe->disagreements, "the ASIDs for %s number %s; taking the smallest", what,
                         list ? list : "differently by each source");
     else if (!smallest.source && counted)
         string_list_say(&probe->warnings,
@@ -227,7 +227,7 @@ static void settle_rmp(Probe *probe, const Settings *settings) {
                     ? NULL
                     : "the memory figure, as Linux runs SNP only if the RMP covers all RAM");
     if (covered < total && total != AMOUNT_UNKNOWN)
-        string_list_say(&probe->warnings,
+        string_list_say(&probe->disagreements,
                         "the RMP covers %" PRIu64 " MiB of %" PRIu64 " MiB of memory; taking the smallest",
                         covered, total);
 }
@@ -268,11 +268,13 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
     }
     if (ret->facts.virtualization.variants[VARIANT_SNP])
         settle_rmp(ret, settings);
+    string_list_extend(&ret->warnings, &ret->disagreements);
     return ret->sources && !ret->warnings.failed ? 0 : -ENOMEM;
 }
 
 void probe_done(Probe *probe) {
     string_list_done(&probe->warnings);
+    string_list_done(&probe->disagreements);
     json_decref(probe->sources);
     *probe = (Probe){0};
 }

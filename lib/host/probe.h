@@ -17,6 +17,7 @@ typedef struct ProbeInputs {
 typedef struct Probe {
     HostFacts facts;
     StringList warnings;
+    StringList disagreements; /* those warnings that are about sources with different figures */
 
     HostReadings readings;
     AsidCounts asids; /* the smallest that any source gives */

@@ -230,9 +230,14 @@ int settings_describe(const char *path, json_t **ret, Error *error) {
     return *ret ? 0 : -ENOMEM;
 }
 
+const char *const distribution_emulators[] = {"/usr/bin/qemu-system-x86_64", "/usr/bin/kvm",
+                                              "/usr/bin/qemu-kvm", "/usr/libexec/qemu-kvm", NULL};
+
 bool emulator_is_distributions(const char *path) {
-    return streq(path, "/usr/bin/qemu-system-x86_64") || streq(path, "/usr/bin/kvm") ||
-           streq(path, "/usr/bin/qemu-kvm") || streq(path, "/usr/libexec/qemu-kvm");
+    for (const char *const *known = distribution_emulators; *known; known++)
+        if (streq(path, *known))
+            return true;
+    return false;
 }
 
 bool settings_trust_emulator(const Settings *settings, const char *path) {

@@ -45,5 +45,8 @@ int settings_load(const char *path, Settings *ret, Error *error);
 /* Loads in the same way. Gives the "file" that was read, or null, and each setting's value and source. */
 int settings_describe(const char *path, json_t **ret, Error *error);
 
+/* Where distributions put their QEMU. */
+extern const char *const distribution_emulators[];
+
 bool emulator_is_distributions(const char *path);
 bool settings_trust_emulator(const Settings *settings, const char *path);

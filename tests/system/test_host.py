@@ -1,0 +1,471 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""probe, doctor and config, on recorded CPUs and libvirts, made-up hosts, and the sandbox."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import TOP, Sandbox, domain, host, nsevctl, plan, shared_data, write_json
+
+PARAMETERS = "sys/module/kvm_amd/parameters"
+CAPACITY = "sys/fs/cgroup/misc.capacity"
+HOOK = "etc/libvirt/hooks/qemu.d/nsev"
+MSR = "dev/cpu/0/msr"
+SEV, ES, SNP = ALL = ["sev", "sev-es", "sev-snp"]
+
+
+class Machine:
+    """A made-up host. At first it is sound: Milan, 64 GiB, 99 ASIDs for ES and SNP, and 410 for SEV."""
+
+    def __init__(self, root):
+        self.root, self.options = root, {}
+        self.cpuid()
+        self.parameters(sev="Y\n", sev_es="Y\n", sev_snp="Y\n")
+        self.firmware()
+        self.write("dev/kvm", mode=0o660)
+        self.write("proc/meminfo", "MemTotal:       67108864 kB\nMemFree:         1000 kB\n")
+        self.write("proc/cpuinfo", "processor\t: 0\nflags\t\t: fpu svm sev sev_es\nbugs\t\t: hypervisor\n")
+        for path in ("usr/share/ovmf/OVMF.fd", "usr/share/nsev/OVMF.amdsev.fd", "usr/bin/qemu-system-x86_64",
+                     HOOK):
+            self.write(path, "content", mode=0o755)
+
+    def write(self, path, text="", mode=0o644):
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        file.chmod(mode)
+        return file
+
+    def remove(self, path):
+        (shutil.rmtree if (self.root / path).is_dir() else os.unlink)(self.root / path)
+
+    def cpuid(self, eax=0x1b, ebx=0x4173, highest=509, lowest_sev=100):
+        self.options["--cpuid"] = f"{eax:x},{ebx:#x},{highest:x},{lowest_sev:x}"
+
+    def parameters(self, **values):
+        for name, value in values.items():
+            self.write(f"{PARAMETERS}/{name}", value)
+
+    def firmware(self, major=1, minor=55, es=True):
+        self.write("dev/sev", f"api_major {major}\napi_minor {minor}\nbuild 21\nflags {0x100 * es:#x}\n")
+
+    def libvirt(self, sev=410, es=99, cbitpos=51, supported="yes", types=("sev", "sev-snp")):
+        figures = f"<cbitpos>{cbitpos}</cbitpos><maxGuests>{sev}</maxGuests><maxESGuests>{es}</maxESGuests>"
+        values = "".join(f"<value>{name}</value>" for name in types)
+        self.options["--domcaps"] = self.write("domcaps.xml", f"""<domainCapabilities><features>
+            <sev supported='{supported}'>{figures if supported == "yes" else ""}</sev>
+            <launchSecurity supported='{supported}'><enum name='sectype'>{values}</enum></launchSecurity>
+            </features></domainCapabilities>""")
+
+    def make_virtual(self, sev_status=None):
+        self.write("proc/cpuinfo", "processor\t: 0\nflags\t\t: fpu hypervisor svm\n")
+        if sev_status is not None:
+            self.write(MSR, f"0xc0010131 {sev_status:#x}\n")
+
+    def start_libvirt(self, name, seconds_ago):
+        self.write("proc/uptime", "100000.00 1.00\n")
+        ticks = (100000 - seconds_ago) * os.sysconf("SC_CLK_TCK")
+        self.write("proc/700/stat", f"700 ({name}) S {'1 ' * 18}{ticks} 5 5\n")
+
+    def run(self, *arguments, **options):
+        inputs = [word for pair in self.options.items() for word in pair]
+        return nsevctl(*arguments, "--sysroot", self.root, *inputs, **options)
+
+    def probe(self, *arguments):
+        """Every probe is also held to replaying as the same facts."""
+        text = self.run("probe", "--json", *arguments).stdout
+        self.facts = self.write("facts.json", text)
+        probed = json.loads(text)
+        replayed = json.loads(nsevctl("probe", "--json", "--host-facts", self.facts, *arguments).stdout)
+        assert replayed == {key: probed[key] for key in probed.keys() - {"sources", "readings", "warnings"}}
+        return probed
+
+    def plan(self, request="", expect=0, **parts):
+        self.probe()
+        return plan(domain(request=request, **parts), on=self.facts, expect=expect)
+
+    def doctor(self, *arguments, expect=0):
+        return checks(json.loads(self.run("doctor", "--json", *arguments, expect=expect).stdout))
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)
+
+
+def pools(facts):
+    return {pool["name"]: pool["total"] for pool in facts["pools"]}
+
+
+def asids(facts):
+    return {name: total for name, total in pools(facts).items() if name.startswith("asid")}
+
+
+def variants(facts):
+    return facts.get("virtualization", {}).get("variants", [])
+
+
+def checks(report):
+    assert report["healthy"] == all(check["status"] != "fail" for check in report["checks"])
+    for check in report["checks"]:
+        assert bool(check["remedy"]) == (check["status"] in ("warn", "fail")), check
+    return {check["name"]: check for check in report["checks"]}
+
+
+def troubles(report):
+    return {name: check["status"] for name, check in report.items() if check["remedy"]}
+
+
+def test_a_sound_host_offers_every_variant_and_names_its_sources(machine):
+    machine.libvirt()
+    machine.write(CAPACITY, "sev 410\nsev_es 99\n")
+    machine.options["--libvirt-version"] = "11.3.0"
+    facts = machine.probe()
+    assert (variants(facts), facts["stack"], facts["nested"]) == (ALL, "upstream", False)
+    assert pools(facts) == {"asid-sev": 410, "asid-es-snp": 99, "memory-virtualization": 64512, "rmp": 64512}
+    assert (facts["libvirt_version"], facts["warnings"]) == (11003000, [])
+    assert re.search(r"asid-es-snp: +99 slots +from CPUID 0x8000001F", machine.run("probe").stdout)
+    assert machine.plan()["variant"] == SNP
+
+
+def test_recorded_cpus_decode(machine):
+    recordings = json.loads(shared_data("cpuid/epyc-8000001f.json").read_text())
+    assert recordings
+    for recording in recordings:
+        machine.options["--cpuid"] = ",".join(recording["leaf_8000001f"][f"e{x}x"] for x in "abcd")
+        facts, known = machine.probe(), recording["decoded"]
+        cpu = facts["readings"]["cpuid"]
+        assert cpu["variants"] == [name for name in ALL if known[name.replace("-", "_")]]
+        assert (facts["cbitpos"], cpu["address_reduction"]) == (known["cbitpos"], known["phys_addr_reduction"])
+        assert asids(facts) == {"asid-sev": known["sev_asids"], "asid-es-snp": known["es_asids"]}
+        assert variants(facts) == [SEV]
+
+
+def test_recorded_domain_capabilities_decode(machine):
+    recordings = json.loads(shared_data("domcaps/expected.json").read_text())
+    assert recordings
+    del machine.options["--cpuid"]
+    for name, known in recordings.items():
+        machine.options["--domcaps"] = shared_data("domcaps") / name
+        facts = machine.probe()
+        assert facts["cbitpos"] == known.get("cbitpos")
+        if known["sev_supported"]:
+            assert asids(facts) == {"asid-sev": known["maxGuests"], "asid-es-snp": known["maxESGuests"]}
+            assert variants(facts) == ([SEV, ES] if known["sectypes"] == ["sev"] else ALL)
+        else:
+            assert variants(facts) == []
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(host("any").parent.glob("*.json"))])
+def test_example_facts_are_printed_as_they_were_read(name):
+    written = json.loads(host(name).read_text())
+    printed = nsevctl("probe", "--json", "--host-facts", host(name)).stdout
+    assert nsevctl("probe", "--json", "--host-facts", "-", stdin=printed).stdout == printed
+    for section in "virtualization", "passthrough":
+        assert written.get(section, {}).items() <= json.loads(printed).get(section, {}).items()
+
+
+def test_a_cpu_without_sev_offers_nothing_and_says_why(machine):
+    machine.cpuid(0, 0, 0, 0)
+    facts = machine.probe()
+    assert (variants(facts), facts["cbitpos"], facts["pools"]) == ([], None, [])
+    assert "the CPU does not offer SEV" in facts["unavailable"]["virtualization"]
+    assert machine.plan(expect=3)["admitted"] is False
+
+
+@pytest.mark.parametrize("sev_status, variant", [(1, SEV), (3, ES), (7, SNP)])
+def test_an_encrypted_l1_without_kvm_names_the_missing_nested_support(machine, sev_status, variant):
+    machine.make_virtual(sev_status)
+    machine.cpuid(highest=0, lowest_sev=0)
+    machine.remove("dev/kvm")
+    machine.remove("sys/module/kvm_amd")
+    facts = machine.probe()
+    assert facts["l1"]["variant"] == variant and not facts.keys() & {"virtualization", "passthrough"}
+    for mechanism in "virtualization", "passthrough":
+        assert "no nested SEV support" in facts["unavailable"][mechanism]
+    assert machine.doctor(expect=3)["stack"]["status"] == "fail"
+
+
+def test_an_l1_that_cannot_read_its_register_says_whose_word_it_takes(machine):
+    machine.make_virtual()
+    assert machine.probe()["l1"]["variant"] == "none"
+    machine.cpuid(eax=0xa, highest=0, lowest_sev=0)
+    facts = machine.probe()
+    assert facts["l1"]["variant"] == ES and "hypervisor's word" in facts["warnings"][0]
+    machine.write("sys/devices/system/cpu/sev/vmpl", "0\n")
+    assert machine.probe()["l1"]["variant"] == SNP
+
+
+def test_an_unencrypted_l1_offers_own_keys_but_no_passthrough(machine):
+    machine.make_virtual(sev_status=0)
+    facts = machine.probe()
+    assert facts["nested"] and "this L1 is unprotected" in facts["unavailable"]["passthrough"]
+    assert machine.plan()["mechanism"] == "virtualization"
+    assert not machine.plan("l1='trusted' mechanism='passthrough'", kernel="/k", expect=3)["admitted"]
+
+
+def test_an_empty_sev_range_does_not_wrap_and_old_firmware_only_warns(machine):
+    machine.make_virtual(sev_status=0)
+    machine.cpuid(highest=16, lowest_sev=17)
+    machine.firmware(1, 42, es=False)
+    machine.write(CAPACITY, "sev_es 16\n")
+    machine.libvirt(sev=2**32 - 1, es=16)
+    facts = machine.probe()
+    assert (variants(facts), asids(facts)) == ([SNP], {"asid-sev": 0, "asid-es-snp": 16})
+    assert facts["warnings"] == []
+    assert "without SEV-ES" in facts["unavailable"][ES]
+    assert machine.doctor()["sev-firmware"]["status"] == "warn"
+
+
+def test_a_low_minimum_asid_leaves_few_slots_for_snp(machine):
+    machine.cpuid(highest=509, lowest_sev=15)
+    assert asids(machine.probe()) == {"asid-sev": 495, "asid-es-snp": 14}
+
+
+def test_probed_facts_bound_what_nsevd_admits(machine, tmp_path_factory):
+    machine.cpuid(lowest_sev=2)
+    machine.probe()
+    with Sandbox(tmp_path_factory.mktemp("sandbox"), machine.facts) as sandbox:
+        sandbox.nsevctl("create", "-", stdin=domain("first"))
+        refusal = sandbox.nsevctl("create", "-", stdin=domain("second"), expect=4).stderr
+        assert "asid-es-snp" in refusal and "Minimum SEV ASID" in refusal
+        assert not sandbox.reached_qemu("second")
+
+
+def test_a_variant_without_asids_is_not_offered_for_that_reason(machine):
+    machine.cpuid(lowest_sev=1)
+    machine.parameters(sev_es="N\n", sev_snp="N\n")
+    facts = machine.probe()
+    assert variants(facts) == [SEV]
+    for variant in ES, SNP:
+        assert re.match("no ASIDs.*Minimum SEV ASID", facts["unavailable"][variant])
+    assert "Minimum SEV ASID" in machine.doctor()["asids"]["remedy"]
+
+
+def test_each_source_of_asids_serves_alone(machine):
+    del machine.options["--cpuid"]
+    machine.write(CAPACITY, "sev 400\nsev_es 9\n")
+    facts = machine.probe()
+    assert asids(facts) == {"asid-sev": 400, "asid-es-snp": 9} and "cgroup" in facts["sources"]["asids_sev"]
+    machine.remove(CAPACITY)
+    machine.libvirt(sev=300, es=8)
+    facts = machine.probe()
+    assert asids(facts) == {"asid-sev": 300, "asid-es-snp": 8} and "libvirt" in facts["sources"]["asids_sev"]
+
+
+def test_sources_that_differ_give_the_smallest_and_a_warning(machine):
+    machine.write(CAPACITY, "sev 410\nsev_es 50\n")
+    machine.libvirt(sev=400, es=109)
+    facts = machine.probe()
+    assert asids(facts) == {"asid-sev": 400, "asid-es-snp": 50}
+    assert re.search("99 by CPUID.*50 by the misc cgroup.*109 by libvirt", facts["warnings"][1])
+    assert troubles(machine.doctor()) == {"sources": "warn"}
+    machine.write("sys/fs/cgroup/machine.slice/misc.max", "sev max\nsev_es 5\n")
+    assert asids(machine.probe()) == {"asid-sev": 400, "asid-es-snp": 5}
+
+
+def test_a_variant_that_is_switched_off_is_not_blamed_on_asids(machine):
+    machine.parameters(sev_es="N\n", sev_snp="N\n")
+    machine.write(CAPACITY, "sev 410\n")
+    assert machine.probe()["unavailable"][ES].startswith("kvm_amd has sev_es off")
+
+
+def test_asids_that_no_source_gives_are_unknown_and_admit_nothing(machine):
+    del machine.options["--cpuid"]
+    assert asids(machine.probe()) == {"asid-sev": None, "asid-es-snp": None}
+    assert re.search("asid-sev: +unknown", machine.run("probe").stdout)
+    assert machine.plan(expect=4)["admitted"] is False
+    assert troubles(machine.doctor(expect=3)) == {"asids": "fail"}
+
+
+@pytest.mark.parametrize("value, expected", [
+    ("0\n", {"asid-es-snp": 99}),
+    ("40\n", {"asid-snp": 40, "asid-es": 59}),
+    ("99\n", {"asid-snp": 99, "asid-es": 0}),
+    ("4294967295\n", {"asid-snp": 99, "asid-es": 0}),
+])
+def test_ciphertext_hiding_splits_the_shared_pool(machine, value, expected):
+    machine.parameters(ciphertext_hiding_asids=value)
+    facts = machine.probe()
+    assert asids(facts) == {"asid-sev": 410, **expected}
+    assert (ES in variants(facts)) == (expected.get("asid-es") != 0)
+
+
+def test_the_c_bit_has_six_bits_and_a_guest_is_held_to_it(machine):
+    machine.cpuid(ebx=0x16f)
+    facts = machine.probe()
+    assert (facts["cbitpos"], facts["readings"]["cpuid"]["address_reduction"]) == (47, 5)
+    xml = nsevctl("render", "-", "--host-facts", machine.facts, stdin=domain()).stdout
+    assert "<launchSecurity" in xml and "cbitpos" not in xml and "reducedPhysBits" not in xml
+
+    machine.cpuid()
+    machine.libvirt(cbitpos=47)
+    assert re.search("C-bit is 51 by CPUID.* 47 by libvirt", machine.probe()["warnings"][0])
+    own = "<launchSecurity type='sev'><policy>0x7</policy><cbitpos>47</cbitpos></launchSecurity>"
+    assert any("47" in reason and "51" in reason for reason in machine.plan(extra=own, expect=3)["reasons"])
+
+
+@pytest.mark.parametrize("text, on", [*((word + end, True) for word in "1Yy" for end in ("", "\n")),
+                                      ("0\n", False), ("N\n", False), ("", False)])
+def test_module_parameters_are_read_in_every_spelling(machine, text, on):
+    machine.parameters(sev=text, sev_es=text, sev_snp=text)
+    assert variants(machine.probe()) == (ALL if on else [])
+
+
+def test_a_libvirt_that_denies_what_the_kernel_has_points_to_its_cache(machine):
+    machine.libvirt(supported="no")
+    assert variants(machine.probe()) == []
+    check = machine.doctor(expect=3)["libvirt"]
+    assert re.match("the kernel has SEV on, but libvirt says", check["message"])
+    assert check["status"] == "fail" and "/var/cache/libvirt/qemu/capabilities" in check["remedy"]
+
+
+def test_memory_and_the_rmp_lose_the_reserve(machine):
+    settings = write_json(machine.root / "settings.json", host_reserve_mib=4096)
+    machine.write(MSR, f"0xc0010132 0x100000\n0xc0010133 {0x100000 + 16384 + (32 << 30) // 4096 * 16 - 1:#x}\n")
+    facts = machine.probe("--settings", settings)
+    assert (pools(facts)["memory-virtualization"], facts["rmp_mib"]) == (61440, 28672)
+    assert "the RMP covers 32768 MiB" in facts["warnings"][-1]
+
+    write_json(settings, host_reserve_mib=70000)
+    assert pools(machine.probe("--settings", settings))["memory-virtualization"] == 0
+    assert machine.doctor("--settings", settings, expect=3)["guests"]["status"] == "fail"
+    machine.remove("proc/meminfo")
+    assert pools(machine.probe())["memory-virtualization"] is None
+
+
+def test_devices_are_found_through_sysfs_by_a_service_with_its_own_dev(machine):
+    machine.remove("dev")
+    assert variants(machine.probe()) == []
+    machine.write("sys/class/misc/kvm/dev")
+    machine.write("sys/class/misc/sev/dev")
+    facts = machine.probe()
+    assert variants(facts) == ALL and "cannot open /dev/sev" in facts["warnings"][0]
+
+
+def test_the_kyutech_stack_runs_only_snp_on_its_own_qemu(machine):
+    machine.make_virtual(sev_status=7)
+    machine.write("sys/module/sev_shared/refcnt")
+    machine.libvirt(supported="no")
+    facts = machine.probe()
+    assert (facts["stack"], variants(facts), "passthrough" in facts) == ("kyutech", [SNP], False)
+    assert troubles(machine.doctor(expect=3)) == {"stack": "warn", "shared-device": "fail", "emulator": "fail"}
+
+
+@pytest.mark.parametrize("option, value, words", [
+    ("--cpuid", "1,2,3", "four hexadecimal"),
+    ("--cpuid", "1,2,3,4,5", "four hexadecimal"),
+    ("--cpuid", "1,2,3,100000000", "four hexadecimal"),
+    ("--libvirt-version", "11.3", "such as 11.3.0"),
+    ("--domcaps", "-", "expected <domainCapabilities>"),
+    ("--host-facts", "-", "takes the place of a probe"),
+])
+def test_bad_probe_inputs_are_refused(machine, option, value, words):
+    machine.options[option] = value
+    assert words in machine.run("probe", stdin="<domain/>", expect=2).stderr
+
+
+def test_a_sysroot_must_be_a_directory(tmp_path):
+    assert "takes a directory" in nsevctl("probe", "--sysroot", tmp_path / "absent", expect=2).stderr
+
+
+def test_doctor_passes_a_sound_host(machine):
+    machine.libvirt()
+    report = machine.doctor()
+    assert [name for name, check in report.items() if check["status"] != "pass"] == ["nsevd"]
+
+
+@pytest.mark.parametrize("path, text, mode, expected", [
+    ("dev/kvm", None, 0, {"kvm_amd": "fail", "kvm-device": "fail", "guests": "fail"}),
+    ("dev/kvm", "", 0o600, {"kvm-device": "warn"}),
+    ("dev/sev", None, 0, {"sev-device": "fail", "guests": "fail"}),
+    ("dev/sev", "", 0o600, {"sev-device": "fail", "guests": "fail"}),
+    ("sys/module/kvm_amd", None, 0, {"kvm_amd": "fail", "guests": "fail"}),
+    (f"{PARAMETERS}/sev_snp", None, 0, {"kvm_amd": "warn"}),
+    ("usr/share/ovmf/OVMF.fd", None, 0, {"guest-firmware": "fail"}),
+    ("usr/share/ovmf/OVMF.fd", "", 0o644, {"guest-firmware": "fail"}),
+    ("usr/share/nsev/OVMF.amdsev.fd", None, 0, {"measured-firmware": "warn"}),
+    ("usr/bin/qemu-system-x86_64", None, 0, {"emulator": "fail"}),
+    (HOOK, None, 0, {"hook": "fail"}),
+    (HOOK, "content", 0o644, {"hook": "fail"}),
+    ("etc/nsev/nsevd.json", '{"format": 1, "limit": {}}', 0o644, {"settings": "fail"}),
+    ("etc/nsev/nsevd.json", '{"format": 1, "emulators": ["/opt/q"]}', 0o644, {"listed-emulator": "warn"}),
+    ("etc/nsev/policy.json", "{", 0o644, {"policy": "fail"}),
+    ("etc/nsev/policy.json", '{"format": 1, "rules": []}', 0o644, {"policy": "warn"}),
+])
+def test_doctor_finds_each_defect_and_only_that(machine, path, text, mode, expected):
+    if text is None:
+        machine.remove(path)
+    else:
+        machine.write(path, text, mode)
+    assert troubles(machine.doctor(expect=3 if "fail" in expected.values() else 0)) == expected
+
+
+def test_doctor_prints_each_remedy_under_its_check(machine):
+    machine.remove(HOOK)
+    result = machine.run("doctor", expect=3)
+    assert re.search(r"FAIL +hook +/etc/libvirt/hooks/qemu.d/nsev: .*\n +remedy: link", result.stdout)
+    assert re.search(r"1 of \d+ checks failed", result.stderr)
+
+
+@pytest.mark.parametrize("daemon", ["libvirtd", "virtqemud"])
+def test_doctor_warns_of_a_hook_that_is_newer_than_libvirt(machine, daemon):
+    machine.start_libvirt(daemon, seconds_ago=3600)
+    assert f"systemctl restart {daemon}" in machine.doctor()["hook-noticed"]["remedy"]
+    machine.start_libvirt(daemon, seconds_ago=0)
+    assert machine.doctor()["hook-noticed"]["message"] == f"{daemon} started with hooks in place"
+
+
+def test_a_running_libvirt_and_nsevd_are_asked(sandbox):
+    version = sandbox.run("libvirtd", "--version").stdout.split()[-1]
+    assert re.search(f"libvirt: +{version}", sandbox.nsevctl("probe").stdout)
+    assert sandbox.json("probe")["readings"]["libvirt"]["sev"] is False
+
+    report = checks(sandbox.json("doctor", expect=3))
+    assert report["hook"]["status"] == report["hook-noticed"]["status"] == "pass"
+    assert "rehearsing" in report["nsevd"]["message"]
+
+
+def test_doctor_reports_dead_daemons_and_starts_no_libvirt(sandbox):
+    for daemon in "nsevd", "libvirtd":
+        sandbox.run("sandboxctl", "kill", daemon)
+    report = checks(sandbox.json("doctor", expect=3))
+    assert report["nsevd"]["status"] == "fail"
+    assert "neither libvirtd nor virtqemud is running" in report["libvirt"]["message"]
+    assert not sandbox.signal("0", "libvirtd")
+
+
+def test_a_probe_gives_up_on_a_hung_libvirt(sandbox):
+    sandbox.signal("STOP", "libvirtd")
+    facts = sandbox.json("probe")
+    assert facts["readings"]["libvirt"] is None and "did not answer" in facts["warnings"][-1]
+    assert not sandbox.signal("0", "virsh")
+
+
+def shown_settings(**members):
+    shown = nsevctl("config", "show", "--json", "--settings", "-", stdin=json.dumps({"format": 1, **members}))
+    return {setting["name"]: setting for setting in json.loads(shown.stdout)["settings"]}
+
+
+def test_config_show_says_where_each_value_came_from():
+    shown = shown_settings(vmsa_overcommit=4, emulators=["/opt/q"], firmware={"snp_loader": "pflash"},
+                           limits={"events": 99, "relaunches": None})
+    assert {name: setting["value"] for name, setting in shown.items() if setting["source"] == "file"} == {
+        "vmsa_overcommit": 4, "emulators": ["/opt/q"], "firmware.snp_loader": "pflash", "limits.events": 99}
+    assert (shown["limits.events"]["default"], shown["limits.relaunches"]["value"]) == (10000, 5)
+
+
+def test_config_check_reports_every_mistake_with_its_line(tmp_path):
+    file = write_json(tmp_path / "nsevd.json", host_reserve_mib=0)
+    assert "are valid" in nsevctl("config", "check", file).stdout
+    file.write_text('{"format": 1,\n"limits": {"evens": 20},\n"host_reserve_mib": -1}')
+    errors = nsevctl("config", "check", file, expect=2).stderr
+    assert re.search('nsevd.json:2: .*did you mean "events"', errors) and "nsevd.json:3: " in errors
+
+
+def test_the_manual_gives_every_setting_with_its_default():
+    rows = re.findall(r"^\| `([^`]+)` \| `([^`]+)` \|", (TOP / "docs/settings.md").read_text(), re.M)
+    assert dict(rows) == {name: str(setting["default"]) for name, setting in shown_settings().items()}
