@@ -116,18 +116,6 @@ static int admit(Operation *job, Domain *domain, Admission *admission) {
     return r;
 }
 
-/* libvirt has the last word on whose a UUID is: it may be that of a domain that nsev has never heard of. */
-static int check_owner(Operation *job, const char *xml) {
-    _cleanup_(domain_freep) Domain *domain = NULL;
-    _cleanup_(error_done) Error ignored = {0};
-
-    if (!xml || job->caller.privileged)
-        return 0;
-    domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, &ignored);
-    return caller_check_tenant(&job->caller, domain && domain->managed ? domain->request.tenant : "",
-                               &job->error);
-}
-
 static int start_active(Operation *job, VirtState state) {
     /* Paused is also how a start that nsevd did not live to finish leaves its guest. */
     if (state == VIRT_PAUSED)
@@ -198,9 +186,7 @@ static int on_inspected(Operation *job, VirtCall *call) {
 
     int r = operation_check(job, call);
     if (r == 0)
-        r = check_owner(job, call->info.stored_xml);
-    if (r == 0)
-        r = check_owner(job, call->info.live_xml);
+        r = job_check_owner(job, &call->info);
     if (r == 0 && job->kind == OPERATION_START && call->info.state == VIRT_ABSENT)
         r = recall_reservation(job);
     if (r != 0)

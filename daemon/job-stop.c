@@ -42,6 +42,8 @@ static int on_stop_asked(Operation *job, VirtCall *call) {
 
 static int on_inspected(Operation *job, VirtCall *call) {
     int r = operation_check(job, call);
+    if (r == 0)
+        r = job_check_owner(job, &call->info);
     if (r != 0)
         return r;
 

@@ -3,6 +3,7 @@
 #include "daemon/job.h"
 
 #include "daemon/audit.h"
+#include "daemon/launch.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
@@ -87,6 +88,23 @@ int job_submit(Manager *manager, JobOrder *order, Error *error) {
     job->domain = TAKE_PTR(order->domain);
     operation_enqueue(TAKE_PTR(job));
     return 0;
+}
+
+static int check_owner_of(Operation *job, const char *xml) {
+    _cleanup_(domain_freep) Domain *domain = NULL;
+    _cleanup_(error_done) Error ignored = {0};
+
+    if (!xml || job->caller.privileged)
+        return 0;
+    domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, &ignored);
+    return caller_check_tenant(&job->caller, domain && domain->managed ? domain->request.tenant : "",
+                               &job->error);
+}
+
+int job_check_owner(Operation *job, const VirtInfo *info) {
+    int r = check_owner_of(job, info->stored_xml);
+
+    return r != 0 ? r : check_owner_of(job, info->live_xml);
 }
 
 void job_record_end(Operation *job) {

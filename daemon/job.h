@@ -23,6 +23,9 @@ typedef struct JobOrder {
 
 JobOrder job_order_for(const Guest *guest, OperationKind kind, const Caller *caller);
 int job_submit(Manager *manager, JobOrder *order, Error *error);
+/* libvirt has the last word on whose a UUID is: a reservation may share it with a domain that is not nsev's.
+ */
+int job_check_owner(Operation *job, const VirtInfo *info);
 void job_record_end(Operation *job);
 
 /* QEMU is exiting because its guest rebooted, which encrypted registers do not survive. */

@@ -45,9 +45,9 @@ static int cancel_reservation(Manager *manager, const Guest *guest, json_t **ret
     Guest rest;
 
     int r = ledger_release(manager->ledger, &guest->uuid, "cancelled", error);
-    if (r == 0)
+    if (r == 0 && ret)
         r = ledger_find_guest(manager->ledger, guest->uuid.text, &rest, error);
-    if (r != REFUSAL_NOT_FOUND)
+    if (r != REFUSAL_NOT_FOUND || !ret)
         return r;
     *ret = json_pack("{s:s}", "uuid", guest->uuid.text);
     return *ret ? 0 : -ENOMEM;
@@ -73,9 +73,8 @@ static int act(Manager *manager, sd_bus_message *request, const GuestCall *call,
         r = reservation_renew(manager, &guest, call->seconds, error);
         return r != 0 ? r : status_of_guest(manager, &call->caller, &guest, ret, error);
     }
-    if (guest.expires_usec > 0 && !streq(call->verb, "Start") && !call->queued &&
-        !operation_find_job(manager, &guest.uuid)) {
-        r = cancel_reservation(manager, &guest, ret, error);
+    if (guest.expires_usec > 0 && !streq(call->verb, "Start") && !operation_find_job(manager, &guest.uuid)) {
+        r = cancel_reservation(manager, &guest, call->queued ? NULL : ret, error);
         if (r != 0 || *ret)
             return r;
     }
