@@ -30,6 +30,8 @@ EXTRA_nsevctl_DEPENDENCIES = libnsev.a
 nsev_hook_SOURCES = libvirt-hooks/nsev-hook.c libvirt-hooks/classify.c libvirt-hooks/classify.h
 nsev_hook_LDADD = libnsev.a
 
+check_PROGRAMS =
+
 policiesdir = $(pkgdatadir)/policies
 dist_policies_DATA = policy/private-cloud.json policy/public-cloud.json
 
@@ -88,3 +90,4 @@ include policy/Makefile.am
 include daemon/Makefile.am
 include cli/Makefile.am
 include tests/unit/Makefile.am
+include tests/bench/Makefile.am

@@ -6,16 +6,22 @@ nsevctl_SOURCES += \
 	cli/command-adopt.c \
 	cli/command-capacity.c \
 	cli/command-cordon.c \
+	cli/command-doctor.c \
 	cli/command-events.c \
 	cli/command-export.c \
 	cli/command-guest.c \
-	cli/command-host.c \
+	cli/command-host.c cli/command-host.h \
 	cli/command-plan.c \
 	cli/command-policy.c \
+	cli/command-probe.c \
 	cli/command-reserve.c \
 	cli/command-status.c \
 	cli/commands.h \
 	cli/describe.c cli/describe.h \
+	cli/doctor-installation.c \
+	cli/doctor-platform.c \
+	cli/doctor.c cli/doctor.h \
+	cli/libvirt-query.c cli/libvirt-query.h \
 	cli/nsevctl.c \
 	cli/output.c cli/output.h \
 	cli/table.c cli/table.h

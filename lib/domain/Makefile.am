@@ -16,12 +16,3 @@ libnsev_a_SOURCES += \
 	lib/domain/target.h \
 	lib/domain/unrender.c lib/domain/unrender.h \
 	lib/domain/xml.c lib/domain/xml.h
-
-# The first fragment with tests; later ones add to the list.
-check_PROGRAMS =
-if HAVE_CMOCKA
-check_PROGRAMS += \
-	tests/unit/test-domain-confinement \
-	tests/unit/test-domain-live \
-	tests/unit/test-domain-unrender
-endif

@@ -10,12 +10,3 @@ libnsev_a_SOURCES += \
 	lib/host/requirements.c lib/host/requirements.h \
 	lib/host/settings.c lib/host/settings.h \
 	lib/host/sysroot.c lib/host/sysroot.h
-
-nsevctl_SOURCES += \
-	cli/command-doctor.c \
-	cli/command-host.h \
-	cli/command-probe.c \
-	cli/doctor-installation.c \
-	cli/doctor-platform.c \
-	cli/doctor.c cli/doctor.h \
-	cli/libvirt-query.c cli/libvirt-query.h

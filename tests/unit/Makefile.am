@@ -2,6 +2,9 @@
 
 if HAVE_CMOCKA
 check_PROGRAMS += \
+	tests/unit/test-domain-confinement \
+	tests/unit/test-domain-live \
+	tests/unit/test-domain-unrender \
 	tests/unit/test-classify \
 	tests/unit/test-ledger \
 	tests/unit/test-placement \
