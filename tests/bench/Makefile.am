@@ -1,1 +1,21 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
+
+# Built only by "make bench-programs".
+bench_programs = tests/bench/bench tests/bench/empty
+EXTRA_PROGRAMS = $(bench_programs)
+MOSTLYCLEANFILES = $(bench_programs)
+
+tests_bench_bench_SOURCES = \
+	tests/bench/bench.c tests/bench/bench.h \
+	tests/bench/clients.c tests/bench/clients.h \
+	tests/bench/fragmentation.c \
+	tests/bench/launch.c \
+	tests/bench/reservations.c
+tests_bench_bench_LDADD = $(libnsevd)
+EXTRA_tests_bench_bench_DEPENDENCIES = $(noinst_LIBRARIES)
+tests_bench_empty_LDADD =
+
+.PHONY: bench-programs
+bench-programs: $(bench_programs)
+
+EXTRA_DIST += tests/bench/host.json tests/bench/measures tests/bench/sandboxed tests/bench/table.awk

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+/* What the hook adds to a guest's start. These run in the build directory. */
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include "lib/base/file.h"
+#include "tests/bench/bench.h"
+
+#define HOOK_SAMPLES 1000
+#define START_ROUNDS 4
+#define STARTS_PER_ROUND 5
+#define START_SAMPLES ((size_t)START_ROUNDS * STARTS_PER_ROUND)
+
+#define HOOK_LINK "/etc/libvirt/hooks/qemu.d/nsev"
+#define XML_PATH "/run/nsev-sandbox/bench.xml"
+#define COMMAND(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static const char guest_xml[] =
+    "<domain type='qemu'><name>bench</name><uuid>6b3c1f0e-5d52-4c0b-9f57-0a4c7e1d2b90</uuid>"
+    "<memory unit='MiB'>128</memory><vcpu>1</vcpu>"
+    "<os><type arch='x86_64' machine='q35'>hvm</type></os></domain>\n";
+
+/* The command must succeed. `ret_ms` may be NULL. */
+static int run_command(const char *const *argv, double *ret_ms, Error *error) {
+    posix_spawn_file_actions_t actions;
+    int status = 0;
+    pid_t pid;
+
+    int r = -posix_spawn_file_actions_init(&actions);
+    if (r != 0)
+        return r;
+    r = -posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, XML_PATH, O_RDONLY, 0);
+    if (r == 0)
+        r = -posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+
+    double begun = now_ms();
+    if (r == 0)
+        r = -posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+    if (r == 0 && waitpid(pid, &status, 0) < 0)
+        r = -errno;
+    if (ret_ms)
+        *ret_ms = now_ms() - begun;
+    posix_spawn_file_actions_destroy(&actions);
+    return r != 0 || status != 0 ? fault(error, r, "'%s %s' failed", argv[0], argv[1]) : 0;
+}
+
+static int write_guest(Error *error) {
+    int r = file_replace(XML_PATH, guest_xml);
+
+    return r < 0 ? fault(error, r, "cannot write " XML_PATH) : 0;
+}
+
+int measure_hook(Error *error) {
+    double hook[HOOK_SAMPLES], empty[HOOK_SAMPLES];
+
+    int r = write_guest(error);
+    for (size_t i = 0; r == 0 && i < HOOK_SAMPLES; i++) {
+        r = run_command(COMMAND("./nsev-hook", "bench", "prepare", "begin", "-"), &hook[i], error);
+        if (r == 0)
+            r = run_command(COMMAND("tests/bench/empty", "bench", "prepare", "begin", "-"), &empty[i], error);
+    }
+    if (r == 0)
+        print_row((Row){"The hook for a guest that is not nsev's, against an empty program", "ms",
+                        percentile(hook, HOOK_SAMPLES, 50), percentile(empty, HOOK_SAMPLES, 50),
+                        "2x at most"});
+    return r;
+}
+
+/* libvirtd looks for hooks only when it starts. The baseline has no nsevd either, which would hear of starts.
+ */
+static int restart_host(bool with_nsev, Error *error) {
+    int r = run_command(COMMAND("sandboxctl", "kill", "nsevd"), NULL, error);
+    if (r == 0)
+        r = run_command(COMMAND("sandboxctl", "kill", "libvirtd"), NULL, error);
+    if (r == 0)
+        r = run_command(with_nsev ? COMMAND("ln", "-sfr", "nsev-hook", HOOK_LINK) : COMMAND("rm", HOOK_LINK),
+                        NULL, error);
+    if (r == 0)
+        r = run_command(COMMAND("sandboxctl", "start", "libvirtd"), NULL, error);
+    return r != 0 || !with_nsev ? r : run_command(COMMAND("sandboxctl", "start", "nsevd"), NULL, error);
+}
+
+static int start_and_destroy(double *ret_ms, Error *error) {
+    int r = run_command(COMMAND("virsh", "start", "bench"), ret_ms, error);
+
+    return r != 0 ? r : run_command(COMMAND("virsh", "destroy", "bench"), NULL, error);
+}
+
+static int time_starts(bool with_nsev, double *samples, Error *error) {
+    int r = restart_host(with_nsev, error);
+    if (r == 0) /* only to warm up */
+        r = start_and_destroy(NULL, error);
+    for (size_t i = 0; r == 0 && i < STARTS_PER_ROUND; i++)
+        r = start_and_destroy(&samples[i], error);
+    return r;
+}
+
+int measure_start(Error *error) {
+    double hooked[START_SAMPLES], plain[START_SAMPLES];
+
+    int r = write_guest(error);
+    if (r == 0)
+        r = run_command(COMMAND("nsevctl", "define", XML_PATH), NULL, error);
+    for (size_t done = 0; r == 0 && done < START_SAMPLES; done += STARTS_PER_ROUND) {
+        r = time_starts(false, plain + done, error);
+        if (r == 0)
+            r = time_starts(true, hooked + done, error);
+    }
+    if (r == 0)
+        print_row((Row){"`virsh start`, against no hook", "ms", percentile(hooked, START_SAMPLES, 50),
+                        percentile(plain, START_SAMPLES, 50), "1.05x at most"});
+    return r;
+}
