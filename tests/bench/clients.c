@@ -3,6 +3,7 @@
 #include "tests/bench/clients.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <systemd/sd-bus.h>
 
@@ -11,9 +12,9 @@
 #include "tests/bench/bench.h"
 
 #define LIFETIME_SEC 3600
+#define PATIENCE_MS 60000
 
 struct Clients {
-    sd_event *loop;
     sd_bus *buses[CLIENTS_MAX];
     Mechanism mechanism;
 
@@ -27,7 +28,6 @@ struct Clients {
 void clients_free(Clients *clients) {
     for (size_t i = 0; i < CLIENTS_MAX; i++)
         sd_bus_close_unref(clients->buses[i]);
-    sd_event_unref(clients->loop);
     free(clients);
 }
 
@@ -38,11 +38,11 @@ int clients_new(Mechanism mechanism, Clients **ret, Error *error) {
         return -ENOMEM;
     clients->mechanism = mechanism;
 
-    int r = sd_event_new(&clients->loop);
+    int r = 0;
     for (size_t i = 0; r >= 0 && i < CLIENTS_MAX; i++) {
         r = sd_bus_open_system(&clients->buses[i]);
-        if (r >= 0)
-            r = sd_bus_attach_event(clients->buses[i], clients->loop, SD_EVENT_PRIORITY_NORMAL);
+        if (r >= 0) /* so that the first call does not wait for the bus's greeting */
+            r = sd_bus_get_unique_name(clients->buses[i], &(const char *){NULL});
     }
     if (r < 0)
         return fault(error, r, "cannot connect to the bus");
@@ -84,10 +84,11 @@ static int send_reserve(Clients *clients, sd_bus *bus, uint64_t number) {
     Uuid uuid = uuid_of(number);
     char xml[512];
 
-    snprintf(xml, sizeof(xml),
-             "<domain type='kvm'><name>%s</name><uuid>%s</uuid><memory unit='MiB'>1024</memory><vcpu>2</vcpu>"
-             "<os><type arch='x86_64' machine='q35'>hvm</type><kernel>/boot/vmlinuz</kernel></os></domain>",
-             uuid.text, uuid.text);
+    snprintf(
+        xml, sizeof(xml),
+        "<domain type='kvm'><name>guest-%s</name><uuid>%s</uuid><memory unit='MiB'>1024</memory><vcpu>2</vcpu>"
+        "<os><type arch='x86_64' machine='q35'>hvm</type><kernel>/boot/vmlinuz</kernel></os></domain>",
+        uuid.text, uuid.text);
     return sd_bus_call_method_async(bus, NULL, NSEV_BUS_NAME, NSEV_BUS_PATH, NSEV_BUS_INTERFACE, "Reserve",
                                     on_answer, clients, "sa{ss}u", xml, 2, "l1", "trusted", "mechanism",
                                     mechanism_names[clients->mechanism], LIFETIME_SEC);
@@ -96,6 +97,24 @@ static int send_reserve(Clients *clients, sd_bus *bus, uint64_t number) {
 static int send_delete(Clients *clients, sd_bus *bus, uint64_t number) {
     return sd_bus_call_method_async(bus, NULL, NSEV_BUS_NAME, NSEV_BUS_PATH, NSEV_BUS_INTERFACE, "Delete",
                                     on_answer, clients, "sb", uuid_of(number).text, false);
+}
+
+/* Plain poll(), since the clients share the machine with what they measure. */
+static int take_answers(Clients *clients, size_t n_buses) {
+    struct pollfd fds[CLIENTS_MAX];
+    int r = 0;
+
+    for (size_t i = 0; i < n_buses; i++)
+        fds[i] =
+            (struct pollfd){sd_bus_get_fd(clients->buses[i]), (short)sd_bus_get_events(clients->buses[i]), 0};
+
+    int n = poll(fds, n_buses, PATIENCE_MS);
+    if (n <= 0)
+        return n < 0 ? -errno : -ETIMEDOUT;
+    for (size_t i = 0; r >= 0 && i < n_buses; i++)
+        if (fds[i].revents)
+            r = sd_bus_process(clients->buses[i], NULL);
+    return r;
 }
 
 static int run_calls(Clients *clients, uint64_t first, uint64_t count, Error *error) {
@@ -107,7 +126,7 @@ static int run_calls(Clients *clients, uint64_t first, uint64_t count, Error *er
     for (size_t i = 0; i < CLIENTS_MAX; i++)
         send_next(clients, clients->buses[i]);
     while (clients->result == 0 && clients->unanswered > 0) {
-        int r = sd_event_run(clients->loop, UINT64_MAX);
+        int r = take_answers(clients, MIN_OF(count, CLIENTS_MAX));
         if (r < 0)
             return fault(error, r, "cannot wait for nsevd");
     }
