@@ -26,8 +26,11 @@ static int database_failure(Database *database, int code, Error *error) {
 }
 
 int database_open(Database *database, const char *path, Error *error) {
-    int code = sqlite3_open_v2(path, &database->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, NULL);
+    /* Only one thread uses SQLite, which would otherwise take a lock for every call and every allocation. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 
+    int code = sqlite3_open_v2(path, &database->handle,
+                               SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL);
     if (code != SQLITE_OK)
         return database_failure(database, code, error);
     /* nsevd is the only writer, so this is only for an operator's sqlite3 shell, and short of a hook's

@@ -21,7 +21,8 @@
         "definition") " FROM definition"                                   \
                       " WHERE NOT EXISTS (SELECT 1 FROM claim WHERE claim.uuid = definition.uuid AND managed))"
 
-static int insert_claim(Ledger *ledger, const Guest *guest, const char *request, Error *error) {
+static int insert_claim(Ledger *ledger, const Guest *guest, const char *request, uint64_t *ret_id,
+                        Error *error) {
     _cleanup_free_ char *earlier = NULL;
     Database *db = &ledger->database;
 
@@ -35,6 +36,7 @@ static int insert_claim(Ledger *ledger, const Guest *guest, const char *request,
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?)",
             GUEST_TYPES "bssis", GUEST_VALUES(guest), guest->managed, guest_state_names[guest->state],
             confirmation_names[guest->confirmation], guest->expires_usec, request ? request : earlier);
+    *ret_id = (uint64_t)sqlite3_last_insert_rowid(db->handle);
     if (r == 0 && guest->managed && guest->state == GUEST_STARTING)
         r = database_run(db, error,
                          "INSERT INTO launch_count VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1",
@@ -45,19 +47,20 @@ static int insert_claim(Ledger *ledger, const Guest *guest, const char *request,
 int ledger_claim(Ledger *ledger, const Guest *guest, const char *request, const Amounts *cost,
                  const RangeSet *ranges, ClaimMode mode, Error *error) {
     Database *db = &ledger->database;
+    uint64_t id;
 
     int r = database_begin(db, error);
     if (r != 0)
         return r;
 
-    r = insert_claim(ledger, guest, request, error);
+    r = insert_claim(ledger, guest, request, &id, error);
     for (Pool pool = 0; r == 0 && pool < _POOL_MAX; pool++)
         if (cost->of[pool] > 0)
-            r = database_run(db, error, "INSERT INTO charge VALUES (?, ?, ?, ?)", "ssib", guest->uuid.text,
+            r = database_run(db, error, "INSERT INTO charge VALUES (?, ?, ?, ?)", "isib", id,
                              pool_names[pool], cost->of[pool], mode == CLAIM_REGARDLESS);
     for (size_t i = 0; r == 0 && i < ranges->count; i++)
-        r = database_run(db, error, "INSERT INTO address_range VALUES (?, ?, ?)", "iis",
-                         ranges->items[i].base_mib, ranges->items[i].size_mib, guest->uuid.text);
+        r = database_run(db, error, "INSERT INTO address_range VALUES (?, ?, ?)", "iii",
+                         ranges->items[i].base_mib, ranges->items[i].size_mib, id);
     if (r == 0)
         r = ledger_record_claim(ledger, &guest->uuid, guest_state_names[guest->state], NULL, error);
     return database_end(db, r, error);

@@ -26,9 +26,10 @@ static const char *const migrations[] = {
     ") STRICT, WITHOUT ROWID;"
     "CREATE INDEX definition_by_name ON definition (name);"
 
-    /* One launch, anybody's. Deleting it frees all that it holds. */
+    /* One launch, anybody's. Deleting it frees all that it holds. Rows that refer to it by id are appended,
+     * where its UUID would scatter them over many pages. */
     "CREATE TABLE claim ("
-    "  uuid TEXT PRIMARY KEY, name TEXT NOT NULL, tenant TEXT NOT NULL, rule TEXT NOT NULL,"
+    "  id INTEGER PRIMARY KEY, uuid TEXT NOT NULL UNIQUE, name TEXT NOT NULL, tenant TEXT NOT NULL, rule TEXT NOT NULL,"
     "  mechanism TEXT NOT NULL, variant TEXT NOT NULL, debug INTEGER NOT NULL, attested INTEGER NOT NULL,"
     "  memory_kib INTEGER NOT NULL, memory_mib INTEGER NOT NULL, vcpus INTEGER NOT NULL, problem TEXT NOT NULL,"
     "  managed INTEGER NOT NULL, state TEXT NOT NULL, confirmation TEXT NOT NULL,"
@@ -47,31 +48,54 @@ static const char *const migrations[] = {
 
     /* A forced charge counts a guest that runs whether or not it fits. */
     "CREATE TABLE charge ("
-    "  uuid TEXT NOT NULL REFERENCES claim ON DELETE CASCADE, pool TEXT NOT NULL REFERENCES pool,"
-    "  amount INTEGER NOT NULL CHECK (amount > 0), forced INTEGER NOT NULL, PRIMARY KEY (uuid, pool)"
+    "  claim INTEGER NOT NULL REFERENCES claim ON DELETE CASCADE, pool TEXT NOT NULL REFERENCES pool,"
+    "  amount INTEGER NOT NULL CHECK (amount > 0), forced INTEGER NOT NULL, PRIMARY KEY (claim, pool)"
     ") STRICT, WITHOUT ROWID;"
-    "CREATE TRIGGER charge_fits BEFORE INSERT ON charge"
-    "  WHEN NOT NEW.forced AND NOT EXISTS (SELECT 1 FROM pool WHERE name = NEW.pool AND used + NEW.amount <= total)"
-    "  BEGIN SELECT RAISE(ABORT, 'a pool would be overdrawn'); END;"
     "CREATE TRIGGER charge_is_fixed BEFORE UPDATE ON charge"
     "  BEGIN SELECT RAISE(ABORT, 'a charge never changes'); END;"
-    "CREATE TRIGGER charge_added AFTER INSERT ON charge"
-    "  BEGIN UPDATE pool SET used = used + NEW.amount WHERE name = NEW.pool; END;"
+    "CREATE TRIGGER charge_added AFTER INSERT ON charge BEGIN"
+    "  UPDATE pool SET used = CASE WHEN NEW.forced OR used + NEW.amount <= total THEN used + NEW.amount"
+    "                              ELSE RAISE(ABORT, 'a pool would be overdrawn') END"
+    "  WHERE name = NEW.pool;"
+    "END;"
     "CREATE TRIGGER charge_removed AFTER DELETE ON charge"
     "  BEGIN UPDATE pool SET used = used - OLD.amount WHERE name = OLD.pool; END;"
 
     /* As stored ranges are disjoint, only the last that begins before a new one's end can overlap it. */
     "CREATE TABLE address_range ("
     "  base_mib INTEGER PRIMARY KEY CHECK (base_mib >= 0), size_mib INTEGER NOT NULL CHECK (size_mib > 0),"
-    "  uuid TEXT NOT NULL REFERENCES claim ON DELETE CASCADE"
+    "  claim INTEGER NOT NULL REFERENCES claim ON DELETE CASCADE"
     ") STRICT, WITHOUT ROWID;"
-    "CREATE INDEX address_range_by_uuid ON address_range (uuid);"
+    "CREATE INDEX address_range_by_claim ON address_range (claim);"
     "CREATE TRIGGER address_range_is_exclusive BEFORE INSERT ON address_range"
     "  WHEN (SELECT base_mib + size_mib FROM address_range WHERE base_mib < NEW.base_mib + NEW.size_mib"
     "        ORDER BY base_mib DESC LIMIT 1) > NEW.base_mib"
     "  BEGIN SELECT RAISE(ABORT, 'address ranges would overlap'); END;"
     "CREATE TRIGGER address_range_is_fixed BEFORE UPDATE ON address_range"
     "  BEGIN SELECT RAISE(ABORT, 'an address range never moves'); END;"
+
+    /* The ranges again, with neighbours joined. Placement reads these, so it pays for holes and not for
+       guests. */
+    "CREATE TABLE address_run (base_mib INTEGER PRIMARY KEY, end_mib INTEGER NOT NULL CHECK (end_mib > base_mib))"
+    " STRICT;"
+    "CREATE TRIGGER address_range_added AFTER INSERT ON address_range BEGIN"
+    "  INSERT INTO address_run VALUES (NEW.base_mib, coalesce("
+    "    (SELECT end_mib FROM address_run WHERE base_mib = NEW.base_mib + NEW.size_mib), NEW.base_mib + NEW.size_mib));"
+    "  DELETE FROM address_run WHERE base_mib = NEW.base_mib + NEW.size_mib;"
+    "  UPDATE address_run SET end_mib = (SELECT end_mib FROM address_run WHERE base_mib = NEW.base_mib)"
+    "  WHERE base_mib = (SELECT max(base_mib) FROM address_run WHERE base_mib < NEW.base_mib)"
+    "    AND end_mib = NEW.base_mib;"
+    "  DELETE FROM address_run WHERE base_mib = NEW.base_mib AND changes() > 0;"
+    "END;"
+    "CREATE TRIGGER address_range_removed AFTER DELETE ON address_range BEGIN"
+    "  INSERT INTO address_run SELECT OLD.base_mib + OLD.size_mib, end_mib FROM address_run"
+    "  WHERE base_mib = (SELECT max(base_mib) FROM address_run WHERE base_mib <= OLD.base_mib)"
+    "    AND end_mib > OLD.base_mib + OLD.size_mib;"
+    "  UPDATE address_run SET end_mib = OLD.base_mib"
+    "  WHERE base_mib = (SELECT max(base_mib) FROM address_run WHERE base_mib < OLD.base_mib)"
+    "    AND end_mib > OLD.base_mib;"
+    "  DELETE FROM address_run WHERE base_mib = OLD.base_mib;"
+    "END;"
 
     /* Running totals, so that a decision costs the same however many guests there are. */
     "CREATE TABLE tenant ("
@@ -172,7 +196,11 @@ int schema_prepare(Database *database, const char *path, bool rehearse, Error *e
     uint64_t application_id = rehearse ? APPLICATION_ID_REHEARSAL : APPLICATION_ID_REAL;
     Header header = {0};
 
-    int r = read_header(database, &header, error);
+    /* A claim changes a few bytes in each of ten pages, so small pages make a commit cheap. Only a new file
+     * obeys. */
+    int r = database_script(database, "PRAGMA page_size = 1024", error);
+    if (r == 0)
+        r = read_header(database, &header, error);
     if (r == 0)
         r = check_header(&header, path, application_id, error);
     if (r == 0)
@@ -180,7 +208,7 @@ int schema_prepare(Database *database, const char *path, bool rehearse, Error *e
     if (r == 0)
         r = database_script(database,
                             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
-                            "PRAGMA temp_store = MEMORY;",
+                            "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4096;",
                             error);
     if (r == 0 && header.version < ELEMENTSOF(migrations))
         r = migrate(database, header.version, application_id, error);

@@ -15,27 +15,50 @@ static int read_amounts(Query query, Amounts *ret) {
     return query.result;
 }
 
-static int read_tenants(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *usage, Error *error) {
+static int read_tenant(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *usage, Error *error) {
     _cleanup_query_ Query query = database_query(
         &ledger->database, error,
-        "WITH own (tenant, asids, passthrough, memory_mib) AS ("
-        "  SELECT tenant, mechanism = 'virtualization', mechanism = 'passthrough', memory_mib"
-        "  FROM claim WHERE uuid = ?1)"
-        "SELECT t.guests - (own.tenant IS NOT NULL), t.asids - coalesce(own.asids, 0),"
-        "  t.memory_mib - coalesce(own.memory_mib, 0),"
-        "  EXISTS (SELECT 1 FROM tenant o WHERE o.passthrough > 0 AND o.name <> ?2"
-        "          AND o.passthrough > coalesce((SELECT passthrough FROM own WHERE o.name = own.tenant), 0)),"
-        "  EXISTS (SELECT 1 FROM own) "
-        "FROM (SELECT 1) LEFT JOIN tenant t ON t.name = ?2 LEFT JOIN own ON t.name = own.tenant",
+        "SELECT t.guests - (own.uuid IS NOT NULL), t.asids - (own.mechanism IS 'virtualization'),"
+        "  t.memory_mib - coalesce(own.memory_mib, 0) "
+        "FROM tenant t LEFT JOIN claim own ON own.uuid = ? AND t.name = own.tenant WHERE t.name = ?",
+        "ss", uuid->text, tenant);
+
+    if (query_next(&query))
+        for (Quota quota = 0; quota < _QUOTA_MAX; quota++)
+            usage->by_tenant[quota] = query_number(&query);
+    return query.result;
+}
+
+static int read_flags(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *usage, Error *error) {
+    _cleanup_query_ Query query = database_query(
+        &ledger->database, error,
+        "SELECT EXISTS (SELECT 1 FROM claim WHERE uuid = ?1),"
+        "  EXISTS (SELECT 1 FROM tenant t WHERE passthrough > 0 AND name <> ?2 AND passthrough >"
+        "          EXISTS (SELECT 1 FROM claim WHERE uuid = ?1 AND t.name = tenant AND mechanism = 'passthrough'))",
         "ss", uuid->text, tenant);
 
     if (query_next(&query)) {
-        for (Quota quota = 0; quota < _QUOTA_MAX; quota++)
-            usage->by_tenant[quota] = query_number(&query);
-        usage->passthrough_by_other_tenant = query_number(&query);
         usage->holds_claim = query_number(&query);
+        usage->passthrough_by_other_tenant = query_number(&query);
     }
     return query.result;
+}
+
+static int read_used(Ledger *ledger, const Uuid *uuid, Usage *usage, Error *error) {
+    Database *db = &ledger->database;
+    Amounts own = {0};
+
+    int r = read_amounts(database_query(db, error, "SELECT name, used FROM pool WHERE used > 0", ""),
+                         &usage->used);
+    if (r == 0 && usage->holds_claim)
+        r = read_amounts(
+            database_query(db, error,
+                           "SELECT pool, amount FROM claim JOIN charge ON claim = id WHERE uuid = ?", "s",
+                           uuid->text),
+            &own);
+    for (Pool pool = 0; pool < _POOL_MAX; pool++)
+        usage->used.of[pool] -= own.of[pool];
+    return r;
 }
 
 static Range query_range(Query *query) {
@@ -44,39 +67,57 @@ static Range query_range(Query *query) {
     return (Range){base_mib, query_number(query)};
 }
 
-static int read_other_ranges(Ledger *ledger, const Uuid *uuid, Usage *usage, Error *error) {
-    _cleanup_query_ Query query = database_query(
-        &ledger->database, error,
-        "SELECT base_mib, size_mib FROM address_range WHERE uuid <> ? ORDER BY base_mib", "s", uuid->text);
+static int add_range(Usage *usage, size_t *capacity, uint64_t base_mib, uint64_t end_mib) {
+    if (base_mib >= end_mib)
+        return 0;
+    if (usage->n_ranges == *capacity) {
+        *capacity = MAX_OF(*capacity * 2, 64);
 
-    for (size_t capacity = 0; query_next(&query);) {
-        if (usage->n_ranges == capacity) {
-            capacity = MAX_OF(capacity * 2, 64);
-
-            Range *grown = reallocarray(usage->ranges, capacity, sizeof(Range));
-            if (!grown)
-                return -ENOMEM;
-            usage->ranges = grown;
-        }
-        usage->ranges[usage->n_ranges++] = query_range(&query);
+        Range *grown = reallocarray(usage->ranges, *capacity, sizeof(Range));
+        if (!grown)
+            return -ENOMEM;
+        usage->ranges = grown;
     }
-    return query.result;
+    usage->ranges[usage->n_ranges++] = (Range){base_mib, end_mib - base_mib};
+    return 0;
+}
+
+/* The runs of addresses in use, with the guest's `own` cut out. Each of those lies within one run. */
+static int read_other_ranges(Ledger *ledger, const RangeSet *own, Usage *usage, Error *error) {
+    _cleanup_query_ Query query = database_query(
+        &ledger->database, error, "SELECT base_mib, end_mib FROM address_run ORDER BY base_mib", "");
+    size_t capacity = 0, next = 0;
+    int r = 0;
+
+    while (r == 0 && query_next(&query)) {
+        uint64_t base_mib = query_number(&query), end_mib = query_number(&query);
+
+        for (; r == 0 && next < own->count && own->items[next].base_mib < end_mib; next++) {
+            r = add_range(usage, &capacity, base_mib, own->items[next].base_mib);
+            base_mib = range_end(own->items[next]);
+        }
+        if (r == 0)
+            r = add_range(usage, &capacity, base_mib, end_mib);
+    }
+    return r != 0 ? r : query.result;
 }
 
 int ledger_read_usage(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *ret, Error *error) {
-    int r = read_amounts(database_query(&ledger->database, error,
-                                        "SELECT name, used - coalesce(amount, 0) FROM pool"
-                                        " LEFT JOIN charge ON uuid = ? AND pool = name",
-                                        "s", uuid->text),
-                         &ret->used);
+    RangeSet own = {0};
+
+    int r = read_flags(ledger, uuid, tenant, ret, error);
     if (r == 0)
-        r = read_tenants(ledger, uuid, tenant, ret, error);
-    return r != 0 ? r : read_other_ranges(ledger, uuid, ret, error);
+        r = read_tenant(ledger, uuid, tenant, ret, error);
+    if (r == 0)
+        r = read_used(ledger, uuid, ret, error);
+    if (r == 0 && ret->holds_claim)
+        r = ledger_read_ranges(ledger, uuid, &own, error);
+    return r != 0 ? r : read_other_ranges(ledger, &own, ret, error);
 }
 
 int ledger_read_unmanaged(Ledger *ledger, Amounts *ret, Error *error) {
     return read_amounts(database_query(&ledger->database, error,
-                                       "SELECT pool, sum(amount) FROM claim JOIN charge USING (uuid)"
+                                       "SELECT pool, sum(amount) FROM claim JOIN charge ON claim = id"
                                        " WHERE NOT managed GROUP BY pool",
                                        ""),
                         ret);
@@ -85,7 +126,8 @@ int ledger_read_unmanaged(Ledger *ledger, Amounts *ret, Error *error) {
 int ledger_read_ranges(Ledger *ledger, const Uuid *uuid, RangeSet *ret, Error *error) {
     _cleanup_query_ Query query = database_query(
         &ledger->database, error,
-        "SELECT base_mib, size_mib FROM address_range WHERE uuid = ? ORDER BY base_mib", "s", uuid->text);
+        "SELECT base_mib, size_mib FROM claim JOIN address_range ON claim = id WHERE uuid = ? ORDER BY base_mib",
+        "s", uuid->text);
 
     for (ret->count = 0; ret->count < RANGES_MAX && query_next(&query);)
         ret->items[ret->count++] = query_range(&query);
@@ -95,7 +137,7 @@ int ledger_read_ranges(Ledger *ledger, const Uuid *uuid, RangeSet *ret, Error *e
 int ledger_list_ranges(Ledger *ledger, RangeVisitor visit, void *userdata, Error *error) {
     _cleanup_query_ Query query = database_query(
         &ledger->database, error,
-        "SELECT base_mib, size_mib, name FROM address_range JOIN claim USING (uuid) ORDER BY base_mib", "");
+        "SELECT base_mib, size_mib, name FROM address_range JOIN claim ON claim = id ORDER BY base_mib", "");
 
     while (query_next(&query)) {
         Range range = query_range(&query);

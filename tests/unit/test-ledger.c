@@ -102,9 +102,17 @@ static bool model_accepts(const Fixture *f, size_t index, const Claim *claim) {
     return true;
 }
 
+static void mark_ranges(const Range *ranges, size_t count, bool addresses[static ADDRESSES]) {
+    for (size_t i = 0; i < count; i++) {
+        require(ranges[i].size_mib > 0 && range_end(ranges[i]) <= ADDRESSES);
+        memset(addresses + ranges[i].base_mib, true, ranges[i].size_mib);
+    }
+}
+
 /* Compares all that the ledger says, as guest `viewer` of `tenant` would be told it. */
 static void assert_matches_model(Fixture *f, size_t viewer, size_t tenant) {
     _cleanup_(usage_done) Usage usage = {0};
+    bool taken[ADDRESSES] = {0}, told[ADDRESSES] = {0};
     Usage expected = {0};
     Uuid uuid = uuid_of(viewer);
 
@@ -122,7 +130,7 @@ static void assert_matches_model(Fixture *f, size_t viewer, size_t tenant) {
 
         for (Pool pool = 0; pool < _POOL_MAX; pool++)
             expected.used.of[pool] += c->cost.of[pool];
-        expected.n_ranges += c->ranges.count;
+        mark_ranges(c->ranges.items, c->ranges.count, taken);
         if (tenant_identity[c->tenant] != tenant_identity[tenant]) {
             expected.passthrough_by_other_tenant |= mechanism == MECHANISM_PASSTHROUGH;
             continue;
@@ -136,9 +144,12 @@ static void assert_matches_model(Fixture *f, size_t viewer, size_t tenant) {
     assert_memory_equal(&usage.used, &expected.used, sizeof(Amounts));
     assert_memory_equal(usage.by_tenant, expected.by_tenant, sizeof(usage.by_tenant));
     assert_int_equal(usage.passthrough_by_other_tenant, expected.passthrough_by_other_tenant);
-    assert_int_equal(usage.n_ranges, expected.n_ranges);
+    assert_int_equal(usage.holds_claim, viewer < GUESTS && f->model[viewer].held);
+    mark_ranges(usage.ranges, usage.n_ranges, told);
+    assert_memory_equal(told, taken, sizeof(taken));
+    /* Neighbours are joined, or a decision would cost more with every guest. */
     for (size_t i = 1; i < usage.n_ranges; i++)
-        assert_true(range_end(usage.ranges[i - 1]) <= usage.ranges[i].base_mib);
+        assert_true(range_end(usage.ranges[i - 1]) < usage.ranges[i].base_mib);
 }
 
 static void release(Fixture *f, size_t index) {
@@ -224,9 +235,8 @@ static void test_the_schema_itself_forbids_overlap(void **state) {
     Fixture *f = *state;
 
     assert_int_equal(claim(f, 0, 1, (Range){10, 10}, CLAIM_IF_FREE), 0);
-    assert_int_equal(run_sql(f, "INSERT INTO address_range SELECT 0, 100, uuid FROM claim"),
-                     SQLITE_CONSTRAINT);
-    assert_int_equal(run_sql(f, "INSERT INTO address_range SELECT 0, 10, uuid FROM claim"), SQLITE_OK);
+    assert_int_equal(run_sql(f, "INSERT INTO address_range SELECT 0, 100, id FROM claim"), SQLITE_CONSTRAINT);
+    assert_int_equal(run_sql(f, "INSERT INTO address_range SELECT 0, 10, id FROM claim"), SQLITE_OK);
     assert_int_equal(run_sql(f, "UPDATE address_range SET size_mib = 11 WHERE base_mib = 0"),
                      SQLITE_CONSTRAINT);
 }
