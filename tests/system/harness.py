@@ -10,10 +10,13 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 import pytest
+from jeepney import DBusAddress, HeaderFields, message_bus, new_method_call
+from jeepney.io.blocking import open_dbus_connection
 
 TOP = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("NSEV_BIN", TOP / "build"))
 NSEV = "{urn:nsev:guest:1}"
+MANAGER = DBusAddress("/org/nsev/Manager1", "org.nsev.Manager1", "org.nsev.Manager1")
 
 
 def host(name):
@@ -113,6 +116,7 @@ class Sandbox:
         holder, = (pid for pid in children(init) if os.getsid(pid) == os.getsid(init))
         variables = eventually(lambda: Path(f"/proc/{holder}/environ").read_text())
         self.environment = dict(item.split("=", 1) for item in variables.split("\0") if item)
+        self.holder = holder
         self.enter = ["nsenter", "--target", holder, "--mount", "--pid", "--net"]
         if os.getuid() != 0:
             self.enter += ["--user", "--preserve-credentials"]
@@ -158,6 +162,25 @@ class Sandbox:
         self.terminate_nsevd()
         (self.state / "nsevd-options").write_text("".join(f"{option}\n" for option in options))
         self.run("sandboxctl", "start", "nsevd")
+
+    def reserve_together(self, domains):
+        """The requests wait for a stopped nsevd, which then finds them all. Returns each one's error, or None."""
+        self.signal("STOP", "nsevd")
+        try:
+            bus = open_dbus_connection(f"unix:path=/proc/{self.holder}/root/run/dbus/system_bus_socket")
+            for serial, xml in enumerate(domains, 1000):
+                bus.send(new_method_call(MANAGER, "Reserve", "sa{ss}u", (xml, {}, 300)), serial)
+            bus.send_and_get_reply(message_bus.GetId())  # by now the bus has passed them on
+        finally:
+            self.signal("CONT", "nsevd")
+
+        errors = {}
+        with bus:
+            while len(errors) < len(domains):
+                fields = bus.receive(timeout=60).header.fields
+                if HeaderFields.reply_serial in fields:
+                    errors[fields[HeaderFields.reply_serial]] = fields.get(HeaderFields.error_name)
+        return [errors[serial] for serial in sorted(errors)]
 
     def define_with_virsh(self, xml):
         self.virsh("define", "/dev/stdin", stdin=xml)

@@ -1,0 +1,313 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Reservations, jobs, events, cordons, reloads, reboots and adoption."""
+
+import json
+import subprocess
+
+import pytest
+
+from harness import Sandbox, domain, eventually, write_json
+
+UUID = "5a1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
+OWN_KEY = {"asid-es-snp": 1, "memory-virtualization": 384, "rmp": 128}
+
+
+def events_since(sandbox, sequence):
+    sandbox.settle()
+    return sandbox.json("events", "--since", sequence)["events"]
+
+
+def kinds_since(sandbox, sequence):
+    return [event["kind"] for event in events_since(sandbox, sequence)]
+
+
+def await_job(sandbox, number):
+    return eventually(lambda: (job := sandbox.json("job", number))["state"] != "running" and job)
+
+
+@pytest.fixture(scope="module")
+def tight_sandbox(tmp_path_factory):
+    state = tmp_path_factory.mktemp("tight")
+    facts = write_json(state / "facts.json", stack="upstream", rmp_mib=4096, virtualization={
+        "variants": ["sev-snp"], "asid_max": 1, "asid_min_sev": 2, "memory_mib": 4096})
+    settings = write_json(state / "settings.json", limits={"events": 40, "relaunches": 2, "reservation_sec": 600})
+    policy = write_json(state / "policy.json", rules=[{"name": "first"}])
+    with Sandbox(state, facts, ["--settings", settings, "--policy", policy]) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def tight(tight_sandbox):
+    """A host with one ASID and small limits."""
+    yield tight_sandbox
+    tight_sandbox.reset()
+
+
+def test_a_reservation_is_idempotent_survives_nsevd_and_starts(sandbox, kernel):
+    xml = domain(request="l1='trusted'", uuid=UUID, kernel=kernel)
+    reserved = sandbox.json("reserve", "-", stdin=xml)
+    assert reserved["state"] == "reserved" and reserved["gpa"] and 0 < reserved["expires_in_sec"] <= 300
+    used = sandbox.used()
+
+    sandbox.run("sandboxctl", "kill", "nsevd")
+    sandbox.run("sandboxctl", "start", "nsevd")
+    assert sandbox.json("reserve", "-", "--lifetime=900", stdin=xml)["expires_in_sec"] > 300
+    sandbox.nsevctl("reserve", "-", "--tenant=other", stdin=xml, expect=8)
+    sandbox.nsevctl("reserve", "-", stdin=domain(), expect=8)
+    assert sandbox.used() == used
+
+    started = sandbox.json("start", UUID)
+    assert (started["state"], started["gpa"]) == ("running", reserved["gpa"]) and "expires_in_sec" not in started
+    assert sandbox.json("reserve", "-", stdin=xml)["state"] == "running"
+    sandbox.nsevctl("renew", UUID, expect=8)
+    assert sandbox.used() == used
+
+    for _ in range(2):
+        assert sandbox.json("delete", "--force", UUID)["uuid"] == UUID
+
+
+def test_a_reservation_holds_its_place_until_it_is_cancelled_or_expires(tight):
+    tight.nsevctl("define", "-", stdin=domain("rival"))
+    tight.nsevctl("reserve", "-", "--lifetime=601", stdin=domain(), expect=2)
+    tight.nsevctl("reserve", "-", stdin=domain())
+    tight.nsevctl("start", "rival", expect=4)
+    tight.virsh("start", "rival", expect=1)
+    tight.nsevctl("delete", "guest")
+    assert tight.used() == {}
+
+    tight.nsevctl("reserve", "-", stdin=domain())
+    sequence = tight.settle()["sequence"]
+    tight.nsevctl("renew", "guest", "--lifetime=1")
+    eventually(lambda: tight.used() == {})
+    assert [event["details"] for event in events_since(tight, sequence)] == [["expired"]]
+
+
+def test_a_reservation_that_has_started_never_expires(tight):
+    tight.nsevctl("define", "-", stdin=domain(uuid=UUID))
+    tight.nsevctl("reserve", "-", stdin=domain(uuid=UUID))
+    tight.virsh("start", "guest")
+    assert "expires_in_sec" not in tight.guests()["guest"] and tight.used() == OWN_KEY
+
+
+def test_reservations_that_arrive_together_are_judged_one_by_one(sandbox):
+    errors = sandbox.reserve_together([domain(f"g{i}") for i in range(20)])
+    assert errors == [None] * 14 + ["org.nsev.Error.Capacity"] * 6
+    assert set(sandbox.guests()) == {f"g{i}" for i in range(14)} and sandbox.used()["asid-es-snp"] == 14
+    for name in sandbox.guests():
+        sandbox.nsevctl("delete", name)
+
+
+def test_jobs_return_at_once_and_their_results_are_stored(tight):
+    for name in "guest", "rival":
+        tight.nsevctl("define", "-", stdin=domain(name))
+    assert await_job(tight, tight.json("start", "--no-wait", "guest")["job"])["state"] == "done"
+    failed = tight.json("start", "--no-wait", "rival")["job"]
+    await_job(tight, failed)
+    lost = tight.json("stop", "--no-wait", "--timeout=600", "guest")["job"]
+    assert tight.json("job", lost)["state"] == "running"
+
+    tight.run("sandboxctl", "kill", "nsevd")
+    tight.run("sandboxctl", "start", "nsevd")
+    job = tight.json("job", failed)
+    assert (job["state"], job["error"]) == ("failed", "org.nsev.Error.Capacity") and "is full" in job["details"][0]
+    assert tight.json("job", lost)["state"] == "lost"
+    tight.nsevctl("job", lost + 1000, expect=7)
+
+
+def test_every_decision_is_numbered_signalled_and_replayed(sandbox):
+    sequence = sandbox.settle()["sequence"]
+    with subprocess.Popen([*map(str, sandbox.enter), "nsevctl", "events", "--follow", "--json", f"--since={sequence}"],
+                          env=sandbox.environment, stdout=subprocess.PIPE) as follower:
+        try:
+            sandbox.define_with_virsh(domain(request="tenant='acme'"))
+            sandbox.virsh("start", "guest")
+            sandbox.virsh("destroy", "guest")
+            sandbox.nsevctl("create", "-", stdin=domain("other", "introspection='yes'"), expect=3)
+            events = events_since(sandbox, sequence)
+            assert [json.loads(follower.stdout.readline()) for _ in events] == events
+        finally:
+            sandbox.signal("TERM", "nsevctl")
+
+    assert [event["sequence"] for event in events] == list(range(sequence + 1, sequence + 1 + len(events)))
+    assert [event["kind"] for event in events] == \
+        ["defined", "starting", "running", "released", "job-begun", "refused", "job-failed"]
+    assert (events[1]["tenant"], events[1]["details"]) == ("acme", ["sev-snp virtualization, by rule default"])
+    assert events[5]["error"] == "org.nsev.Error.Contradictory"
+
+
+def test_the_trail_is_bounded_and_says_when_it_has_a_gap(tight):
+    sequence = tight.settle()["sequence"]
+    tight.run("sh", "-c", "for i in $(seq 40); do nsevctl cordon && nsevctl uncordon; done")
+    replay = tight.json("events", "--since", sequence)
+    assert replay["gap"] and 40 <= len(replay["events"]) <= 50
+    assert not tight.json("events", "--since", replay["sequence"] - 40)["gap"]
+    assert tight.json("events", "--since", replay["sequence"] + 1)["gap"]
+
+
+def test_a_cordon_refuses_only_new_claims_and_is_stored(sandbox):
+    sandbox.nsevctl("create", "-", stdin=domain("running"))
+    sandbox.nsevctl("reserve", "-", stdin=domain("reserved"))
+    sandbox.nsevctl("cordon", "--reason", "new firmware")
+    try:
+        sandbox.run("sandboxctl", "kill", "nsevd")
+        sandbox.run("sandboxctl", "start", "nsevd")
+        sandbox.nsevctl("define", "-", stdin=domain("new"))
+        assert sandbox.json("start", "new", expect=4)["error"] == "org.nsev.Error.Cordoned"
+        assert "cordoned: new firmware" in sandbox.virsh("start", "new", expect=1).stderr
+        sandbox.nsevctl("start", "reserved")
+        assert sandbox.running() == {"running", "reserved"}
+    finally:
+        sandbox.nsevctl("uncordon")
+    sandbox.nsevctl("start", "new")
+
+
+def test_drain_asks_each_guest_and_reports_what_remains(sandbox):
+    for name in "deaf", "obedient":
+        sandbox.nsevctl("create", "-", stdin=domain(name))
+    sequence = sandbox.settle()["sequence"]
+    try:
+        assert sandbox.json("drain", "--timeout=2", expect=8)["remaining"] == ["deaf", "obedient"]
+        asked = [event["name"] for event in events_since(sandbox, sequence) if event["kind"] == "job-done"]
+        assert sorted(asked) == ["deaf", "obedient"] and sandbox.running() == {"deaf", "obedient"}
+        assert sandbox.json("capacity")["cordoned"]
+
+        for name in "deaf", "obedient":
+            sandbox.virsh("destroy", name)
+        assert sandbox.json("drain")["remaining"] == []
+    finally:
+        sandbox.nsevctl("uncordon")
+
+
+def test_a_bad_policy_never_replaces_a_good_one(tight):
+    path = tight.state / "policy.json"
+    try:
+        path.write_text('{"format": 1,\n "rules": [{"mechanism": []}]}')
+        assert "policy.json:2: " in tight.nsevctl("policy", "reload", expect=2).stderr
+        assert tight.json("plan", "-", stdin=domain())["rule"] == "first"
+
+        write_json(path, rules=[{"name": "second"}])
+        tight.signal("HUP", "nsevd")
+        eventually(lambda: tight.json("plan", "-", stdin=domain())["rule"] == "second")
+    finally:
+        write_json(path, rules=[{"name": "first"}])
+        tight.nsevctl("policy", "reload")
+
+
+def reboot_as_if_encrypted(sandbox, name):
+    """QEMU exits on a reset when registers are encrypted. A rehearsed guest has to be told to."""
+    sandbox.virsh("qemu-monitor-command", name, '{"execute": "set-action", "arguments": {"reboot": "shutdown"}}')
+    sandbox.virsh("qemu-monitor-command", name, '{"execute": "system_reset"}', expect=None)
+
+
+def test_a_rebooting_guest_is_relaunched_and_keeps_its_place_up_to_a_limit(tight):
+    tight.nsevctl("create", "-", stdin=domain())
+    for launches in 2, 3:
+        sequence = tight.settle()["sequence"]
+        reboot_as_if_encrypted(tight, "guest")
+        eventually(lambda: "job-done" in kinds_since(tight, sequence))
+        guest = tight.guests()["guest"]
+        assert (guest["state"], guest["launches"], guest["confirmed"]) == ("running", launches, True)
+        assert "released" not in kinds_since(tight, sequence)
+
+    reboot_as_if_encrypted(tight, "guest")
+    eventually(lambda: "job-failed" in kinds_since(tight, sequence))
+    assert (tight.guests()["guest"]["state"], tight.used()) == ("defined", {})
+
+
+def test_a_guest_that_does_not_want_a_restart_stays_off(tight):
+    tight.nsevctl("create", "-", stdin=domain(extra="<on_reboot>destroy</on_reboot>"))
+    reboot_as_if_encrypted(tight, "guest")
+    eventually(lambda: tight.used() == {})
+    assert tight.running() == set() and tight.guests()["guest"]["launches"] == 1
+
+
+def test_a_restore_goes_through_the_ledger(tight, tmp_path):
+    tight.nsevctl("create", "-", stdin=domain("saved"))
+    tight.virsh("save", "saved", tmp_path / "image")
+    assert tight.used() == {}
+
+    tight.nsevctl("create", "-", stdin=domain("rival"))
+    assert "asid-es-snp is full" in tight.virsh("restore", tmp_path / "image", expect=1).stderr
+    tight.nsevctl("stop", "--force", "rival")
+
+    stripped = tight.virsh("save-image-dumpxml", tmp_path / "image").stdout.replace("qemu:arg ", "qemu:gone ")
+    veto = tight.virsh("restore", tmp_path / "image", "--xml", "/dev/stdin", stdin=stripped, expect=1).stderr
+    assert "does not set up the protection" in veto
+    tight.virsh("restore", tmp_path / "image")
+    assert tight.used() == OWN_KEY
+
+
+def test_a_snapshot_revert_goes_through_the_ledger(tight, tmp_path):
+    tight.run("qemu-img", "create", "-f", "qcow2", tmp_path / "disk", "1M")
+    tight.nsevctl("create", "-", stdin=domain(devices=f"""<disk type='file'><driver name='qemu' type='qcow2'/>
+        <source file='{tmp_path}/disk'/><target dev='vda'/></disk>"""))
+    tight.virsh("snapshot-create-as", "guest", "live")
+    tight.nsevctl("stop", "--force", "guest")
+
+    tight.nsevctl("create", "-", stdin=domain("rival"))
+    assert "asid-es-snp is full" in tight.virsh("snapshot-revert", "guest", "live", expect=1).stderr
+    tight.nsevctl("stop", "--force", "rival")
+    tight.virsh("snapshot-revert", "guest", "live")
+    assert tight.used() == OWN_KEY
+    tight.nsevctl("delete", "--force", "guest")
+
+
+def test_an_unfit_hot_plugged_device_raises_an_event(sandbox):
+    ports = "<controller type='pci' model='pcie-root'/>" + "<controller type='pci' model='pcie-root-port'/>" * 6
+    sandbox.nsevctl("create", "-", stdin=domain(devices=ports))
+    sequence = sandbox.settle()["sequence"]
+    for iommu in "on", "off":
+        sandbox.virsh("attach-device", "guest", "/dev/stdin", "--live", stdin=f"""<rng model='virtio'>
+            <backend model='random'>/dev/urandom</backend><driver iommu='{iommu}'/></rng>""")
+    assert "iommu='off'" in eventually(lambda: sandbox.guests()["guest"]["problems"])[0]
+    sandbox.virsh("suspend", "guest")
+    eventually(lambda: "paused" in kinds_since(sandbox, sequence))
+    assert kinds_since(sandbox, sequence) == ["unfit-device", "paused"]
+
+
+def test_adopt_never_changes_firmware_unasked_and_has_a_reverse(sandbox):
+    sandbox.virsh("define", "/dev/stdin", stdin=domain("bios", None, devices="<memballoon model='none'/>"))
+    sandbox.virsh("define", "/dev/stdin", stdin=domain("uefi", None, os="<loader>/usr/share/ovmf/OVMF.fd</loader>"))
+    before = {name: sandbox.virsh("dumpxml", name).stdout for name in ("bios", "uefi")}
+
+    def outcomes(*arguments, **options):
+        return {item["name"]: item["outcome"] for item in sandbox.json(*arguments, **options)["domains"]}
+
+    assert outcomes("adopt", "--all", "--dry-run", expect=3) == {"bios": "refused", "uefi": "would be adopted"}
+    assert sandbox.guests() == {}
+    assert outcomes("adopt", "--all", "--tenant=acme", expect=3) == {"bios": "refused", "uefi": "adopted"}
+    assert sandbox.virsh("dumpxml", "bios").stdout == before["bios"]
+    assert outcomes("adopt", "bios", "--change-firmware") == {"bios": "adopted"}
+    assert outcomes("adopt", "bios") == {"bios": "unchanged"}
+    assert {name: guest["tenant"] for name, guest in sandbox.guests().items()} == {"bios": "default", "uefi": "acme"}
+    sandbox.virsh("start", "uefi")
+    sandbox.virsh("destroy", "uefi")
+
+    assert outcomes("disown", "--all") == {"bios": "disowned", "uefi": "disowned"}
+    assert {name: sandbox.virsh("dumpxml", name).stdout for name in before} == before
+    assert sandbox.guests() == {}
+    sandbox.nsevctl("adopt", "nobody", expect=7)
+
+
+def test_a_pool_that_shrinks_below_its_use_is_flagged_and_nothing_is_killed(tight):
+    facts = tight.state / "facts.json"
+    original = facts.read_text()
+    tight.nsevctl("create", "-", stdin=domain())
+    try:
+        facts.write_text(original.replace('"rmp_mib": 4096', '"rmp_mib": 100'))
+        tight.terminate_nsevd()
+        tight.run("sandboxctl", "start", "nsevd")
+        assert [pool["name"] for pool in tight.json("capacity")["pools"] if pool["overdrawn"]] == ["rmp"]
+        assert tight.guests()["guest"]["state"] == "running"
+    finally:
+        facts.write_text(original)
+        tight.terminate_nsevd()
+
+
+def test_on_a_host_without_sev_nsevd_starts_admits_nothing_and_says_why(tmp_path):
+    with Sandbox(tmp_path) as sandbox:
+        sandbox.restart_nsevd("--state-dir", tmp_path / "real")  # the sandbox has neither /dev/kvm nor /dev/sev
+        capacity = sandbox.json("capacity")
+        cause = capacity["unavailable"][0].removeprefix("virtualization: ")
+        assert capacity["offers"] == [] and cause in sandbox.log()
+        assert cause in sandbox.nsevctl("create", "-", stdin=domain(), expect=3).stderr
