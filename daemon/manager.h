@@ -54,7 +54,8 @@ typedef struct Manager {
     LinkState link;
     bool link_failure_logged;
     uint64_t comparison_serial; /* that of the last sync of the comparison */
-    bool comparison_failed;
+    bool comparison_failed;     /* a sync has failed since it began */
+    bool pinging;
     uint64_t compared_usec; /* on CLOCK_BOOTTIME */
     ev_timer reconnect_timer;
 

@@ -15,6 +15,7 @@ typedef struct Waiter {
     sd_bus_message *request;
     SettledHandler handler;
     uint64_t serial;
+    bool needs_pong; /* libvirt has not been heard from since the request came */
     ev_timer timer;
     TAILQ_ENTRY(Waiter) link;
 } Waiter;
@@ -141,9 +142,18 @@ int reconcile_start(Manager *manager, const char *uri, Error *error) {
     return r;
 }
 
-static bool is_settled(const Manager *manager, uint64_t serial) {
-    return manager->link == LINK_DOWN ||
-           (manager->link == LINK_UP && !operation_syncs_running(manager, serial));
+static bool is_settled(const Waiter *waiter) {
+    const Manager *manager = waiter->manager;
+
+    return manager->link == LINK_DOWN || (manager->link == LINK_UP && !waiter->needs_pong &&
+                                          !operation_syncs_running(manager, waiter->serial));
+}
+
+static void waiter_answer(const Waiter *waiter) {
+    Manager *manager = waiter->manager;
+
+    waiter->handler(manager, waiter->request,
+                    manager->link != LINK_UP || manager->comparison_failed || !is_settled(waiter));
 }
 
 static void waiter_free(Waiter *waiter) {
@@ -154,12 +164,8 @@ static void waiter_free(Waiter *waiter) {
 }
 
 static void on_waiter_timer(_unused_ struct ev_loop *loop, ev_timer *timer, _unused_ int events) {
-    Waiter *waiter = timer->data;
-    Manager *manager = waiter->manager;
-
-    waiter->handler(manager, waiter->request,
-                    manager->link != LINK_UP || operation_syncs_running(manager, waiter->serial));
-    waiter_free(waiter);
+    waiter_answer(timer->data);
+    waiter_free(timer->data);
 }
 
 void reconcile_note_progress(Manager *manager) {
@@ -173,11 +179,12 @@ void reconcile_note_progress(Manager *manager) {
     }
     /* Through the timer, since a handler may start operations of its own. */
     TAILQ_FOREACH (waiter, &manager->waiters, link)
-        if (is_settled(manager, waiter->serial))
+        if (is_settled(waiter))
             manager_start_timer(manager, &waiter->timer, on_waiter_timer, waiter, 0);
 }
 
-void reconcile_wait(Manager *manager, sd_bus_message *request, double patience_sec, SettledHandler handler) {
+static void add_waiter(Waiter wanted, double patience_sec) {
+    Manager *manager = wanted.manager;
     size_t n_waiters = 0;
     Waiter *waiter;
 
@@ -187,17 +194,59 @@ void reconcile_wait(Manager *manager, sd_bus_message *request, double patience_s
 
     TAILQ_FOREACH (waiter, &manager->waiters, link)
         n_waiters++;
-    bool settled = is_settled(manager, manager->last_serial);
-    if (settled || n_waiters == WAITERS_MAX || !(waiter = calloc(1, sizeof(Waiter)))) {
-        handler(manager, request, manager->link != LINK_UP || !settled);
+    wanted.serial = manager->last_serial;
+    if (is_settled(&wanted) || n_waiters == WAITERS_MAX || !(waiter = malloc(sizeof(Waiter)))) {
+        waiter_answer(&wanted);
         return;
     }
-    waiter->manager = manager;
-    waiter->request = sd_bus_message_ref(request);
-    waiter->handler = handler;
-    waiter->serial = manager->last_serial;
+    *waiter = wanted;
+    sd_bus_message_ref(waiter->request);
     TAILQ_INSERT_TAIL(&manager->waiters, waiter, link);
     manager_start_timer(manager, &waiter->timer, on_waiter_timer, waiter, patience_sec);
+}
+
+void reconcile_wait(Manager *manager, sd_bus_message *request, double patience_sec, SettledHandler handler) {
+    add_waiter((Waiter){.manager = manager, .request = request, .handler = handler}, patience_sec);
+}
+
+static void on_pong(VirtCall *call) {
+    Manager *manager = call->userdata;
+    Waiter *waiter;
+
+    manager->pinging = false;
+    if (call->result != 0) {
+        manager->comparison_failed = true;
+        reconcile_later(manager);
+    }
+    TAILQ_FOREACH (waiter, &manager->waiters, link)
+        if (waiter->needs_pong) {
+            waiter->needs_pong = false;
+            waiter->serial = manager->last_serial; /* for the events that came ahead of the answer */
+        }
+    reconcile_note_progress(manager);
+}
+
+/* One at a time, so that a hung libvirt ties up one thread however many callers ask. */
+static void ping(Manager *manager) {
+    VirtCall *call = manager->pinging ? NULL : virt_call_new(VIRT_PING, NULL, NULL, NULL);
+
+    if (!call)
+        return;
+    call->done = on_pong;
+    call->userdata = manager;
+    manager->pinging = true;
+    virt_worker_submit(manager->worker, call);
+}
+
+void reconcile_wait_and_ping(Manager *manager, sd_bus_message *request, double patience_sec,
+                             SettledHandler handler) {
+    /* Otherwise a comparison is due, and shows as much. */
+    bool up = manager->link == LINK_UP;
+
+    if (up)
+        ping(manager);
+    add_waiter((Waiter){.manager = manager, .request = request, .handler = handler, .needs_pong = up},
+               patience_sec);
 }
 
 void reconcile_drop_waiters(Manager *manager) {

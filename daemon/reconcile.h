@@ -17,4 +17,7 @@ typedef void (*SettledHandler)(Manager *manager, sd_bus_message *request, bool s
  * "virsh define; nsevctl show" finds its guest, and a hung libvirt delays a caller only briefly.
  */
 void reconcile_wait(Manager *manager, sd_bus_message *request, double patience_sec, SettledHandler handler);
+/* The same, but libvirt must also answer a call meanwhile: a hung one announces nothing, like an idle one. */
+void reconcile_wait_and_ping(Manager *manager, sd_bus_message *request, double patience_sec,
+                             SettledHandler handler);
 void reconcile_drop_waiters(Manager *manager);

@@ -50,7 +50,7 @@ static void answer_status(Manager *manager, sd_bus_message *request, bool stale)
 }
 
 DEFINE_METHOD(bus_method_status) {
-    reconcile_wait(manager, request, STATUS_PATIENCE_SEC, answer_status);
+    reconcile_wait_and_ping(manager, request, STATUS_PATIENCE_SEC, answer_status);
     return 1;
 }
 

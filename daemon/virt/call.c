@@ -187,6 +187,10 @@ static int run_on_domain(VirtCall *call, virDomainPtr domain) {
 }
 
 static int run(VirtCall *call, virConnectPtr connection) {
+    if (call->verb == VIRT_PING)
+        return virConnectGetLibVersion(connection, &call->version) < 0
+                   ? virt_failure(connection, &call->error)
+                   : 0;
     if (call->verb == VIRT_DESCRIBE)
         return describe(call, connection);
     if (call->verb == VIRT_LIST)

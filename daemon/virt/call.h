@@ -8,6 +8,7 @@
 
 typedef enum VirtVerb {
     VIRT_CONNECT,
+    VIRT_PING,
     VIRT_DESCRIBE, /* -> version, and the domain capabilities in reply */
     VIRT_LIST,     /* -> uuids, names */
     VIRT_INSPECT,  /* -> info */
