@@ -1,19 +1,17 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include <dirent.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "cli/doctor.h"
 #include "cli/libvirt-query.h"
+#include "lib/base/file.h"
 #include "lib/host/sysroot.h"
 
 /* libvirt's own, whatever nsev's prefix. */
 #define HOOK_SCRIPT "/etc/libvirt/hooks/qemu"
 #define HOOK_DIRECTORY HOOK_SCRIPT ".d"
 #define HOOK_PATH HOOK_DIRECTORY "/nsev"
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 /* What is wrong with a file that needs one of the `mode` bits, or NULL. */
 static const char *file_problem(const Doctor *doctor, const char *path, mode_t mode) {

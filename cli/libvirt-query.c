@@ -5,7 +5,6 @@
 
 #include "cli/libvirt-query.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -27,8 +26,6 @@
 
 /* In /proc/PID/stat, counted from the field after the name. */
 #define STAT_FIELDS_BEFORE_START 19
-
-DEFINE_CLEANUP(DIR *, closedir)
 
 static double seconds_on(clockid_t clock) {
     struct timespec now = {0};

@@ -130,6 +130,15 @@ static bool peer_is_trusted(int fd) {
            (peer.uid == 0 || peer.uid == geteuid());
 }
 
+/* A hook that has ended has sent all that it will, even if it had not when it was accepted. */
+static void receive_earlier(HookServer *server) {
+    for (Connection *connection = TAILQ_FIRST(&server->connections), *next; connection; connection = next) {
+        next = TAILQ_NEXT(connection, link);
+        if (!receive(connection))
+            connection_free(connection);
+    }
+}
+
 /* Each connection is read as it is accepted, so that a guest's release is handled before its next prepare. */
 static void on_connection(struct ev_loop *loop, ev_io *watcher, _unused_ int events) {
     HookServer *server = watcher->data;
@@ -143,6 +152,7 @@ static void on_connection(struct ev_loop *loop, ev_io *watcher, _unused_ int eve
         int fd = accept4(watcher->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0)
             return;
+        receive_earlier(server);
 
         Connection *connection = peer_is_trusted(fd) ? calloc(1, sizeof(Connection)) : NULL;
         if (!connection) {

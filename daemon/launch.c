@@ -7,6 +7,7 @@
 #include "daemon/operation.h"
 #include "daemon/sync.h"
 #include "lib/base/file.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
 #include "lib/domain/qemu-arguments.h"
 
@@ -23,6 +24,17 @@ static bool read_published_ranges(const Uuid *uuid, RangeSet *ret) {
     return path && file_read_all(path, MIB, &text) == 0 && qemu_ranges_parse(text, ret);
 }
 
+int launch_list_published(StringList *uuids, Error *error) {
+    _cleanup_(closedirp) DIR *directory = opendir(NSEV_GUEST_RUNTIME_DIR);
+
+    if (!directory)
+        return errno == ENOENT ? 0 : fault(error, -errno, "cannot list " NSEV_GUEST_RUNTIME_DIR);
+    for (struct dirent *entry; (entry = readdir(directory));)
+        if (strlen(entry->d_name) > UUID_LENGTH)
+            string_list_addf(uuids, "%.*s", UUID_LENGTH, entry->d_name);
+    return uuids->failed ? -ENOMEM : 0;
+}
+
 int launch_release(Manager *manager, const Uuid *uuid, Error *error) {
     _cleanup_free_ char *path = qemu_ranges_path(uuid);
     const Operation *job = operation_find_job(manager, uuid);
@@ -36,8 +48,12 @@ int launch_release(Manager *manager, const Uuid *uuid, Error *error) {
     int r = ledger_find_claim(manager->ledger, uuid, &guest, error);
     if (r != 0 || guest.expires_usec > 0)
         return MIN_OF(r, 0);
-    if (!job || job->kind != OPERATION_RELAUNCH || job->settling)
-        return ledger_release(manager->ledger, uuid, "stopped", error);
+    if (!job || job->kind != OPERATION_RELAUNCH || job->settling) {
+        r = ledger_release(manager->ledger, uuid, "stopped", error);
+        if (r == 0)
+            log_info("guest %s: released", guest.name);
+        return r;
+    }
 
     guest.state = GUEST_RESERVED;
     guest.confirmation = CONFIRMATION_PENDING;
@@ -159,6 +175,7 @@ static int prepare_managed(Manager *manager, const Uuid *uuid, const char *xml, 
 int launch_prepare(Manager *manager, const Uuid *uuid, const char *xml, Error *error) {
     _cleanup_(domain_freep) Domain *domain = NULL;
 
+    launch_believe_releases(manager, uuid);
     operation_note_hook(manager, uuid);
 
     /* Not a refusal: only the hook knows whether a guest that we cannot read is nsev's to veto. */
@@ -199,22 +216,34 @@ void launch_started(Manager *manager, const Uuid *uuid) {
     sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
 }
 
+/* A release names no launch, and may be a late one from the last. So a sync has libvirt confirm it. */
 void launch_ended(Manager *manager, const Uuid *uuid) {
-    _cleanup_(error_done) Error error = {0};
+    _cleanup_(error_done) Error ignored = {0};
     Guest guest;
 
     operation_note_hook(manager, uuid);
 
     /* A reservation is for a launch still to come, so this release is not about it. */
-    int r = ledger_find_claim(manager->ledger, uuid, &guest, &error);
+    int r = ledger_find_claim(manager->ledger, uuid, &guest, &ignored);
     if (r == REFUSAL_NOT_FOUND || (r == 0 && guest.state == GUEST_RESERVED))
         return;
-    if (r == 0)
-        r = launch_release(manager, uuid, &error);
-    if (r == 0) {
-        log_info("guest %s: released", guest.name);
-        return;
-    }
-    log_result(LOG_ERR, &error, r, "guest %s: cannot release it yet", uuid->text);
     sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
+    operation_note_release(manager, uuid);
+}
+
+bool launch_believe_releases(Manager *manager, const Uuid *only) {
+    _cleanup_(error_done) Error ignored = {0};
+    Operation *sync;
+    bool any = false;
+
+    TAILQ_FOREACH (sync, &manager->operations, link) {
+        Guest guest;
+
+        /* What fails here is left to the sync. */
+        if (sync->released && (!only || uuid_equal(&sync->uuid, only)) &&
+            ledger_find_claim(manager->ledger, &sync->uuid, &guest, &ignored) == 0 &&
+            guest.state != GUEST_RESERVED)
+            any |= launch_release(manager, &sync->uuid, &ignored) == 0;
+    }
+    return any;
 }

@@ -12,6 +12,8 @@
 int launch_prepare(Manager *manager, const Uuid *uuid, const char *xml, Error *error);
 void launch_started(Manager *manager, const Uuid *uuid);
 void launch_ended(Manager *manager, const Uuid *uuid);
+/* Acts on the releases, of one domain or of all, that libvirt has yet to confirm. Returns whether it did. */
+bool launch_believe_releases(Manager *manager, const Uuid *only);
 
 /* Claims what an admitted domain needs. */
 int launch_claim(Manager *manager, const Domain *domain, const char *request, const Verdict *verdict,
@@ -20,3 +22,5 @@ int launch_claim(Manager *manager, const Domain *domain, const char *request, co
 int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestState state, Error *error);
 /* The launch is over. A reservation stays, and a guest that is being relaunched keeps what it had. */
 int launch_release(Manager *manager, const Uuid *uuid, Error *error);
+/* Adds the UUID of each launch that has a file of address ranges, which may have outlived a ledger. */
+int launch_list_published(StringList *uuids, Error *error);

@@ -14,6 +14,7 @@
 #include "daemon/bus/methods.h"
 #include "daemon/hook-server.h"
 #include "daemon/host.h"
+#include "daemon/launch.h"
 #include "daemon/log.h"
 #include "daemon/operation.h"
 #include "daemon/reconcile.h"
@@ -232,13 +233,25 @@ int manager_run(Manager *manager, Error *error) {
     return 0;
 }
 
-int manager_admit(Manager *manager, Domain *domain, AdmissionMode mode, Admission *ret, Error *error) {
+static int judge(Manager *manager, Domain *domain, AdmissionMode mode, Admission *ret, Error *error) {
     _cleanup_(usage_done) Usage usage = {.cordon = manager->cordon};
-
-    if (!manager->ledger_complete && (mode == ADMIT_NOW || mode == ADMIT_AS_WRITTEN))
-        return refuse(error, REFUSAL_BUSY,
-                      "nsevd has a new ledger, and must learn from libvirt what is running first; try again");
 
     int r = ledger_read_usage(manager->ledger, &domain->uuid, domain->request.tenant, &usage, error);
     return r != 0 ? r : admission_run(&manager->policy, &manager->target, &usage, domain, mode, ret);
+}
+
+int manager_admit(Manager *manager, Domain *domain, AdmissionMode mode, Admission *ret, Error *error) {
+    bool now = mode == ADMIT_NOW || mode == ADMIT_AS_WRITTEN;
+
+    if (now && !manager->ledger_complete)
+        return refuse(error, REFUSAL_BUSY,
+                      "nsevd has a new ledger, and must learn from libvirt what is running first; try again");
+
+    /* In "virsh destroy a; virsh start b" on a full host, b's hook cannot wait for libvirt's word on a. */
+    int r = judge(manager, domain, mode, ret, error);
+    if (r != 0 || !now || ret->verdict.refusal == 0 || !ret->verdict.temporary ||
+        !launch_believe_releases(manager, NULL))
+        return r;
+    admission_done(ret);
+    return judge(manager, domain, mode, ret, error);
 }

@@ -183,7 +183,17 @@ void operation_note_hook(Manager *manager, const Uuid *uuid) {
     Operation *operation;
 
     TAILQ_FOREACH (operation, &manager->operations, link)
-        operation->overtaken |= uuid_equal(&operation->uuid, uuid);
+        if (uuid_equal(&operation->uuid, uuid)) {
+            operation->overtaken = true;
+            operation->released = false;
+        }
+}
+
+void operation_note_release(Manager *manager, const Uuid *uuid) {
+    Operation *operation;
+
+    TAILQ_FOREACH (operation, &manager->operations, link)
+        operation->released |= operation->kind == OPERATION_SYNC && uuid_equal(&operation->uuid, uuid);
 }
 
 void operation_note_veto(Manager *manager, const Uuid *uuid, int r, const Error *error) {

@@ -45,6 +45,7 @@ struct Operation {
     ev_timer timer;
 
     /* For syncs. */
+    bool released; /* the domain's last hook was its release, which this sync is to check */
     AdmissionMode render_mode;
     char *replaced_xml;
     unsigned fruitless;
@@ -99,5 +100,6 @@ size_t operation_count_jobs(const Manager *manager, const Caller *caller);
 bool operation_syncs_running(const Manager *manager, uint64_t up_to_serial);
 
 void operation_note_hook(Manager *manager, const Uuid *uuid);
+void operation_note_release(Manager *manager, const Uuid *uuid);
 /* Gives a job the real cause of a veto, which libvirt reports only as a failed script. */
 void operation_note_veto(Manager *manager, const Uuid *uuid, int r, const Error *error);

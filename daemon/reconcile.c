@@ -4,6 +4,7 @@
 
 #include "daemon/host.h"
 #include "daemon/job.h"
+#include "daemon/launch.h"
 #include "daemon/log.h"
 #include "daemon/sync.h"
 
@@ -58,6 +59,8 @@ static void on_listed(VirtCall *call) {
     Manager *manager = call->userdata;
 
     int r = call->result != 0 ? call->result : ledger_list_uuids(manager->ledger, &call->uuids, &call->error);
+    if (r == 0)
+        r = launch_list_published(&call->uuids, &call->error);
     if (r != 0) {
         link_failed(manager, &call->error, r);
         return;
@@ -188,8 +191,8 @@ static void add_waiter(Waiter wanted, double patience_sec) {
     size_t n_waiters = 0;
     Waiter *waiter;
 
-    /* libvirt may be back already. */
-    if (manager->link == LINK_DOWN)
+    /* libvirt, or the disk, may be back already. */
+    if (manager->link == LINK_DOWN || (manager->link == LINK_UP && manager->comparison_failed))
         compare_everything(manager);
 
     TAILQ_FOREACH (waiter, &manager->waiters, link)

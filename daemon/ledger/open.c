@@ -83,10 +83,17 @@ int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *e
     ledger->events_kept = MAX_OF(host->events_kept, 16);
 
     int r = database_open(&ledger->database, path, error);
-    if (r == 0)
-        r = schema_prepare(&ledger->database, path, host->rehearse, error);
-    if (r == 0)
-        r = store_host(ledger, host, error);
+    if (r != 0)
+        return r;
+
+    /* Closing would fold the log into a file that we refuse, or are about to set aside. */
+    sqlite3_db_config(ledger->database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
+    r = schema_prepare(&ledger->database, path, host->rehearse, error);
+    if (r != 0)
+        return r;
+    sqlite3_db_config(ledger->database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false, NULL);
+
+    r = store_host(ledger, host, error);
     if (r == 0)
         *ret = TAKE_PTR(ledger);
     return r;

@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include <dirent.h>
+
 #include "lib/base/macro.h"
+
+DEFINE_CLEANUP(DIR *, closedir)
 
 /* These need only libc, and return 0 or a negative errno. */
 
