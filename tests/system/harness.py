@@ -6,6 +6,8 @@ import os
 import re
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -16,7 +18,7 @@ from jeepney.io.blocking import open_dbus_connection
 TOP = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("NSEV_BIN", TOP / "build"))
 NSEV = "{urn:nsev:guest:1}"
-MANAGER = DBusAddress("/org/nsev/Manager1", "org.nsev.Manager1", "org.nsev.Manager1")
+MANAGER = ["org.nsev.Manager1", "/org/nsev/Manager1", "org.nsev.Manager1"]
 
 
 def host(name):
@@ -165,11 +167,12 @@ class Sandbox:
 
     def reserve_together(self, domains):
         """The requests wait for a stopped nsevd, which then finds them all. Returns each one's error, or None."""
+        manager = DBusAddress(MANAGER[1], MANAGER[0], MANAGER[2])
         self.signal("STOP", "nsevd")
         try:
             bus = open_dbus_connection(f"unix:path=/proc/{self.holder}/root/run/dbus/system_bus_socket")
             for serial, xml in enumerate(domains, 1000):
-                bus.send(new_method_call(MANAGER, "Reserve", "sa{ss}u", (xml, {}, 300)), serial)
+                bus.send(new_method_call(manager, "Reserve", "sa{ss}u", (xml, {}, 300)), serial)
             bus.send_and_get_reply(message_bus.GetId())  # by now the bus has passed them on
         finally:
             self.signal("CONT", "nsevd")
@@ -181,6 +184,24 @@ class Sandbox:
                 if HeaderFields.reply_serial in fields:
                     errors[fields[HeaderFields.reply_serial]] = fields.get(HeaderFields.error_name)
         return [errors[serial] for serial in sorted(errors)]
+
+    @contextmanager
+    def held_at(self, operation, *call, **options):
+        """Makes the call, and holds libvirt in that hook, just after nsev-hook. Yields the call's future."""
+        gate, reached = self.state / "libvirt/etc/hooks/qemu.d/z-gate", self.state / "reached"
+        reached.unlink(missing_ok=True)
+        gate.write_text(f'#!/bin/sh\ncat >/dev/null\n[ "$2" = {operation} ] || exit 0\ntouch {reached}\n'
+                        f'while [ -e {reached} ]; do sleep 0.02; done\n')
+        gate.chmod(0o755)
+        with ThreadPoolExecutor() as pool:
+            try:
+                future = pool.submit(*call, **options)
+                eventually(reached.exists)
+                yield future
+            finally:
+                gate.unlink()
+                reached.unlink(missing_ok=True)
+                self.signal("CONT", "libvirtd")
 
     def define_with_virsh(self, xml):
         self.virsh("define", "/dev/stdin", stdin=xml)

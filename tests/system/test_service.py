@@ -8,9 +8,8 @@ import subprocess
 
 import pytest
 
-from harness import BIN, TOP, domain, eventually, guest_image, host, run
+from harness import BIN, MANAGER, TOP, domain, eventually, guest_image, host, run
 
-MANAGER = ["org.nsev.Manager1", "/org/nsev/Manager1", "org.nsev.Manager1"]
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
 

@@ -22,4 +22,4 @@ AM_TESTS_ENVIRONMENT = export NSEV_SOURCE='$(abs_top_srcdir)';
 LDADD = $(libnsevd) $(CMOCKA_LIBS)
 tests_unit_test_classify_SOURCES = tests/unit/test-classify.c libvirt-hooks/classify.c
 
-EXTRA_DIST += setup.cfg tests/system tests/unit/test-domain.h tests/unit/testing.h
+EXTRA_DIST += setup.cfg tests/faults tests/system tests/unit/test-domain.h tests/unit/testing.h
