@@ -6,12 +6,14 @@
 #include "cli/doctor.h"
 #include "cli/libvirt-query.h"
 #include "lib/base/file.h"
+#include "lib/domain/target.h"
 #include "lib/host/sysroot.h"
 
 /* libvirt's own, whatever nsev's prefix. */
 #define HOOK_SCRIPT "/etc/libvirt/hooks/qemu"
 #define HOOK_DIRECTORY HOOK_SCRIPT ".d"
 #define HOOK_PATH HOOK_DIRECTORY "/nsev"
+#define QEMU_CONF "/etc/libvirt/qemu.conf"
 
 /* What is wrong with a file that needs one of the `mode` bits, or NULL. */
 static const char *file_problem(const Doctor *doctor, const char *path, mode_t mode) {
@@ -59,16 +61,77 @@ static const char *find_distribution_emulator(const Doctor *doctor) {
 
 static void check_emulators(Doctor *doctor) {
     const Settings *settings = &doctor->settings;
+    const Target target = {.host = doctor->probe.facts, .settings = *settings};
 
-    if (doctor->probe.facts.stack == STACK_UPSTREAM)
+    if (target.host.stack == STACK_UPSTREAM)
         check_file(doctor, "emulator", find_distribution_emulator(doctor), MODE_PROGRAM, OUTCOME_FAIL,
                    "install the qemu-system-x86 package");
     else
-        check_file(doctor, "emulator", settings->nested_emulator, MODE_PROGRAM, OUTCOME_FAIL,
+        check_file(doctor, "emulator", target_nested_emulator(&target), MODE_PROGRAM, OUTCOME_FAIL,
                    "set nested_emulator to this stack's QEMU");
     for (size_t i = 0; i < settings->n_emulators; i++)
         check_file(doctor, "listed-emulator", settings->emulators[i], MODE_PROGRAM, OUTCOME_WARN,
                    "install it, or take it out of emulators in the settings");
+}
+
+/* Turns the comments of a libvirt configuration file into spaces. */
+static void blank_comments(char *text) {
+    for (char quote = '\0'; *text; text++)
+        if (*text == quote)
+            quote = '\0';
+        else if (!quote && strchr("\"'", *text))
+            quote = *text;
+        else if (!quote && *text == '#')
+            memset(text, ' ', strcspn(text, "\n"));
+}
+
+static bool acl_allows(const char *configuration, const char *device) {
+    const char *list = strstr(configuration, "cgroup_device_acl");
+    const char *end = list ? strchr(list, ']') : NULL;
+    size_t length = strlen(device);
+
+    for (const char *at = end ? strstr(list, device) : NULL; at && at < end; at = strstr(at + length, device))
+        if (strchr("\"'", at[-1]) && at[length] == at[-1])
+            return true;
+    return false;
+}
+
+/* libvirt gives /dev/sev only to a guest with <launchSecurity>. */
+static void check_device_acl(Doctor *doctor) {
+    const HostFacts *host = &doctor->probe.facts;
+    const char *const devices[] = {"/dev/kvm", "/dev/sev",
+                                   host->stack == STACK_KYUTECH ? "/dev/sev-shared" : NULL, NULL};
+    _cleanup_(string_list_done) StringList missing = {0};
+
+    if (!host_needs_snp_arguments(host) || !host->virtualization.variants[VARIANT_SNP]) {
+        doctor_report(doctor, "device-acl", OUTCOME_PASS, NULL,
+                      "no guest here needs a device that libvirt withholds");
+        return;
+    }
+
+    _cleanup_free_ char *configuration = NULL;
+    int r = file_read_all(sysroot_path(doctor->sysroot, QEMU_CONF).text, MIB, &configuration);
+    if (r < 0 && r != -ENOENT) {
+        doctor_report(doctor, "device-acl", OUTCOME_WARN, "run this as root", "cannot read " QEMU_CONF ": %s",
+                      strerror(-r));
+        return;
+    }
+    if (configuration)
+        blank_comments(configuration);
+    for (const char *const *device = devices; *device; device++)
+        if (!configuration || !acl_allows(configuration, *device))
+            string_list_add(&missing, *device);
+
+    _cleanup_free_ char *list = string_list_join(&missing, ", ");
+    if (missing.count == 0 && !missing.failed)
+        doctor_report(doctor, "device-acl", OUTCOME_PASS, NULL,
+                      "cgroup_device_acl allows what SNP guests open");
+    else
+        doctor_report(doctor, "device-acl", OUTCOME_FAIL,
+                      "uncomment the list in " QEMU_CONF
+                      ", as it replaces the default one, extend it, and restart libvirt",
+                      "SNP is set up through QEMU arguments here, so cgroup_device_acl must list %s",
+                      list ? list : "its devices");
 }
 
 /* The time of a link counts, and not that of its target, which an upgrade replaces. */
@@ -118,5 +181,6 @@ static void check_hook(Doctor *doctor) {
 void doctor_check_installation(Doctor *doctor) {
     check_firmware_images(doctor);
     check_emulators(doctor);
+    check_device_acl(doctor);
     check_hook(doctor);
 }

@@ -31,5 +31,5 @@ void doctor_report(Doctor *doctor, const char *check, Outcome outcome, const cha
 
 /* The CPU, the kernel, the devices and libvirt's view of them. */
 void doctor_check_platform(Doctor *doctor);
-/* The firmware images, the emulators and the hook. */
+/* The firmware images, the emulators, the devices that libvirt lets them open, and the hook. */
 void doctor_check_installation(Doctor *doctor);

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,6 +14,7 @@ from harness import TOP, Sandbox, domain, host, nsevctl, plan, shared_data, writ
 PARAMETERS = "sys/module/kvm_amd/parameters"
 CAPACITY = "sys/fs/cgroup/misc.capacity"
 HOOK = "etc/libvirt/hooks/qemu.d/nsev"
+QEMU_CONF = "etc/libvirt/qemu.conf"
 MSR = "dev/cpu/0/msr"
 SEV, ES, SNP = ALL = ["sev", "sev-es", "sev-snp"]
 
@@ -189,6 +191,16 @@ def test_an_encrypted_l1_without_kvm_names_the_missing_nested_support(machine, s
     assert machine.doctor(expect=3)["stack"]["status"] == "fail"
 
 
+def test_nsevd_starts_on_such_an_l1_and_says_the_same(machine, tmp_path_factory):
+    machine.make_virtual(sev_status=1)
+    machine.remove("dev/kvm")
+    machine.remove("sys/module/kvm_amd")
+    machine.probe()
+    with Sandbox(tmp_path_factory.mktemp("sandbox"), machine.facts) as sandbox:
+        assert sandbox.json("capacity")["offers"] == []
+        assert "no nested SEV support" in sandbox.nsevctl("create", "-", stdin=domain(), expect=3).stderr
+
+
 def test_an_l1_that_cannot_read_its_register_says_whose_word_it_takes(machine):
     machine.make_virtual()
     assert machine.probe()["l1"]["variant"] == "none"
@@ -225,14 +237,19 @@ def test_a_low_minimum_asid_leaves_few_slots_for_snp(machine):
     assert asids(machine.probe()) == {"asid-sev": 495, "asid-es-snp": 14}
 
 
-def test_probed_facts_bound_what_nsevd_admits(machine, tmp_path_factory):
-    machine.cpuid(lowest_sev=2)
+def test_of_20_requests_on_such_a_host_the_6_refused_name_the_pool_its_size_and_the_setting(machine, tmp_path_factory):
+    machine.cpuid(highest=509, lowest_sev=15)
     machine.probe()
-    with Sandbox(tmp_path_factory.mktemp("sandbox"), machine.facts) as sandbox:
-        sandbox.nsevctl("create", "-", stdin=domain("first"))
-        refusal = sandbox.nsevctl("create", "-", stdin=domain("second"), expect=4).stderr
-        assert "asid-es-snp" in refusal and "Minimum SEV ASID" in refusal
-        assert not sandbox.reached_qemu("second")
+    names = [f"g{i}" for i in range(20)]
+    with Sandbox(tmp_path_factory.mktemp("sandbox"), machine.facts) as sandbox, ThreadPoolExecutor(20) as pool:
+        results = pool.map(lambda name: sandbox.nsevctl("create", "-", stdin=domain(name), expect=None), names)
+        refused = {name: result for name, result in zip(names, results) if result.returncode != 0}
+        assert len(refused) == 6 and sandbox.running() == set(names) - set(refused)
+        for name, result in refused.items():
+            assert result.returncode == 4 and not sandbox.reached_qemu(name)
+            assert "asid-es-snp is full: 14 of 14" in result.stderr and "Minimum SEV ASID" in result.stderr
+        assert sandbox.virsh("list", "--inactive", "--name").stdout.strip() == ""
+        assert {guest["variant"] for guest in sandbox.guests().values()} == {SNP}
 
 
 def test_a_variant_without_asids_is_not_offered_for_that_reason(machine):
@@ -352,7 +369,29 @@ def test_the_kyutech_stack_runs_only_snp_on_its_own_qemu(machine):
     machine.libvirt(supported="no")
     facts = machine.probe()
     assert (facts["stack"], variants(facts), "passthrough" in facts) == ("kyutech", [SNP], False)
-    assert troubles(machine.doctor(expect=3)) == {"stack": "warn", "shared-device": "fail", "emulator": "fail"}
+    report = machine.doctor(expect=3)
+    assert troubles(report) == {"stack": "warn", "shared-device": "fail", "emulator": "fail", "device-acl": "fail"}
+    assert report["device-acl"]["message"].endswith("/dev/kvm, /dev/sev, /dev/sev-shared")
+
+    machine.write("dev/sev-shared", mode=0o660)
+    machine.write("usr/local/nsev/bin/qemu-system-x86_64", "content", mode=0o755)
+    machine.write(QEMU_CONF, 'cgroup_device_acl = ["/dev/kvm", "/dev/sev-shared", "/dev/sev"]')
+    assert troubles(machine.doctor()) == {"stack": "warn"}
+
+
+@pytest.mark.parametrize("text, missing", [
+    ('#cgroup_device_acl = [\n#  "/dev/kvm", "/dev/sev"\n#]', "/dev/kvm, /dev/sev"),
+    ('cgroup_device_acl = ["/dev/sev"]', "/dev/kvm"),
+    ('cgroup_device_acl = ["/dev/kvm", # "/dev/sev",\n "/dev/sev-shared"]\nother = ["/dev/sev"]', "/dev/sev"),
+    ("""vnc_password = "#'" cgroup_device_acl = [ # it's [ours]\n '/dev/sev',\n "/dev/kvm"\n]""", None),
+])
+def test_snp_on_an_old_libvirt_needs_its_devices_allowed(machine, text, missing):
+    machine.write(QEMU_CONF, text)
+    machine.options["--libvirt-version"] = "10.5.0"
+    assert troubles(machine.doctor()) == {}
+    machine.options["--libvirt-version"] = "9.0.0"
+    check = machine.doctor(expect=3 if missing else 0)["device-acl"]
+    assert check["message"].endswith(f"must list {missing}") if missing else check["status"] == "pass"
 
 
 @pytest.mark.parametrize("option, value, words", [
