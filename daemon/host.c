@@ -129,5 +129,6 @@ void host_note_launch_failure(Manager *manager, Choice choice, const Error *erro
         if (strstr(*reason, FIRMWARE_UNSUPPORTED) && !manager->target.withdrawn[VARIANT_ES]) {
             manager->target.withdrawn[VARIANT_ES] = true;
             audit_host(manager, "variant-withdrawn", "sev-es: %s", *reason);
+            reconcile_later(manager); /* so that each ES definition says that it cannot start */
         }
 }

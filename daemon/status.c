@@ -102,7 +102,8 @@ static json_t *offers_to_json(const Target *target) {
     return json_from_string_list(&offers);
 }
 
-static json_t *unavailable_to_json(const HostFacts *host) {
+static json_t *unavailable_to_json(const Target *target) {
+    const HostFacts *host = &target->host;
     _cleanup_(string_list_done) StringList reasons = {0};
 
     for (Mechanism mechanism = MECHANISM_VIRTUALIZATION; mechanism < _MECHANISM_MAX; mechanism++)
@@ -110,7 +111,12 @@ static json_t *unavailable_to_json(const HostFacts *host) {
             string_list_say(&reasons, "%s: %s", mechanism_names[mechanism],
                             host->why_no_mechanism[mechanism]);
     for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
-        if (*host->why_no_variant[variant] && !*host->why_no_mechanism[MECHANISM_VIRTUALIZATION])
+        if (target->withdrawn[variant])
+            string_list_say(
+                &reasons,
+                "%s: the firmware has refused a launch with error 21, as where an update switched it off",
+                variant_names[variant]);
+        else if (*host->why_no_variant[variant] && !*host->why_no_mechanism[MECHANISM_VIRTUALIZATION])
             string_list_say(&reasons, "%s: %s", variant_names[variant], host->why_no_variant[variant]);
     return json_from_string_list(&reasons);
 }
@@ -162,7 +168,7 @@ int status_of_pools(Manager *manager, json_t **ret, Error *error) {
                      "windows", range_set_to_json(&host->passthrough.windows),
                      "ranges", ranges,
                      "offers", offers_to_json(target),
-                     "unavailable", unavailable_to_json(host),
+                     "unavailable", unavailable_to_json(target),
                      "cordoned", manager->cordon != NULL,
                      "cordon_reason", manager->cordon,
                      "counters", counters_to_json(manager));
