@@ -3,10 +3,11 @@
 
 import json
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
-from harness import Sandbox, domain, eventually, write_json
+from harness import Sandbox, domain, eventually, run, write_json
 
 UUID = "5a1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
 OWN_KEY = {"asid-es-snp": 1, "memory-virtualization": 384, "rmp": 128}
@@ -178,19 +179,28 @@ def test_drain_asks_each_guest_and_reports_what_remains(sandbox):
         sandbox.nsevctl("uncordon")
 
 
-def test_a_bad_policy_never_replaces_a_good_one(tight):
-    path = tight.state / "policy.json"
+@contextmanager
+def policy_of(sandbox, **members):
+    path = sandbox.state / "policy.json"
+    original = path.read_text()
     try:
+        write_json(path, **members)
+        sandbox.nsevctl("policy", "reload")
+        yield path
+    finally:
+        path.write_text(original)
+        sandbox.nsevctl("policy", "reload")
+
+
+def test_a_bad_policy_never_replaces_a_good_one(tight):
+    with policy_of(tight, rules=[{"name": "good"}]) as path:
         path.write_text('{"format": 1,\n "rules": [{"mechanism": []}]}')
         assert "policy.json:2: " in tight.nsevctl("policy", "reload", expect=2).stderr
-        assert tight.json("plan", "-", stdin=domain())["rule"] == "first"
+        assert tight.json("plan", "-", stdin=domain())["rule"] == "good"
 
         write_json(path, rules=[{"name": "second"}])
         tight.signal("HUP", "nsevd")
         eventually(lambda: tight.json("plan", "-", stdin=domain())["rule"] == "second")
-    finally:
-        write_json(path, rules=[{"name": "first"}])
-        tight.nsevctl("policy", "reload")
 
 
 def reboot_as_if_encrypted(sandbox, name):
@@ -212,6 +222,28 @@ def test_a_rebooting_guest_is_relaunched_and_keeps_its_place_up_to_a_limit(tight
     reboot_as_if_encrypted(tight, "guest")
     eventually(lambda: "job-failed" in kinds_since(tight, sequence))
     assert (tight.guests()["guest"]["state"], tight.used()) == ("defined", {})
+
+
+@pytest.mark.parametrize("moment", ["release", "prepare"])
+def test_a_rival_is_refused_while_a_guest_is_relaunched(tight, moment):
+    tight.nsevctl("create", "-", stdin=domain())
+    sequence = tight.settle()["sequence"]
+    with tight.held_at(moment, reboot_as_if_encrypted, tight, "guest"):
+        eventually(lambda: tight.json("events", "--since", sequence)["events"])
+        assert "asid-es-snp is full" in tight.nsevctl("reserve", "-", stdin=domain("rival"), expect=4).stderr
+    eventually(lambda: "job-done" in kinds_since(tight, sequence))
+    assert tight.guests()["guest"]["launches"] == 2 and "released" not in kinds_since(tight, sequence)
+
+
+def test_a_relaunched_guest_keeps_its_addresses(sandbox, kernel):
+    sandbox.nsevctl("create", "-", stdin=domain("first", "l1='trusted'", kernel=kernel))
+    ranges = sandbox.json("create", "-", stdin=domain("guest", "l1='trusted'", kernel=kernel))["gpa"]
+    sandbox.nsevctl("delete", "--force", "first")  # a new guest would get this one's
+    sequence = sandbox.settle()["sequence"]
+    reboot_as_if_encrypted(sandbox, "guest")
+    eventually(lambda: "job-done" in kinds_since(sandbox, sequence))
+    guest = sandbox.guests()["guest"]
+    assert (guest["launches"], guest["gpa"]) == (2, ranges)
 
 
 def test_a_guest_that_does_not_want_a_restart_stays_off(tight):
@@ -250,6 +282,35 @@ def test_a_snapshot_revert_goes_through_the_ledger(tight, tmp_path):
     tight.virsh("snapshot-revert", "guest", "live")
     assert tight.used() == OWN_KEY
     tight.nsevctl("delete", "--force", "guest")
+
+
+def test_an_incoming_migration_goes_through_the_ledger_and_the_policy(tight, tmp_path):
+    """Only a rehearsed guest can migrate: QEMU refuses for an encrypted one."""
+    def address(sandbox):
+        return f"qemu+unix:///system?socket=/proc/{sandbox.holder}/root/run/libvirt/libvirt-sock"
+
+    def migrate(**options):
+        return run("virsh", "--connect", address(source), "migrate", "guest", address(tight),
+                   f"unix://{tmp_path}/stream", **options)
+
+    with Sandbox(tmp_path / "source", tight.state / "facts.json") as source:
+        # libvirt refuses to migrate within what it takes for one host.
+        source.run("sandboxctl", "kill", "libvirtd")
+        with (source.state / "libvirt/etc/libvirtd.conf").open("a") as configuration:
+            configuration.write(f'host_uuid = "{UUID}"\n')
+        source.run("sandboxctl", "start", "libvirtd")
+        source.nsevctl("create", "-", stdin=domain(request="tenant='acme'"))
+
+        tight.nsevctl("create", "-", stdin=domain("rival"))
+        assert "asid-es-snp is full" in migrate(expect=1).stderr
+        tight.nsevctl("delete", "--force", "rival")
+        with policy_of(tight, rules=[{"match": {"tenant": "bank"}}]):
+            assert "no policy rule" in migrate(expect=1).stderr
+        assert not tight.reached_qemu("guest") and (source.used(), tight.used()) == (OWN_KEY, {})
+
+        migrate()
+        eventually(lambda: source.used() == {} and tight.guests()["guest"]["confirmed"])
+        assert tight.used() == OWN_KEY
 
 
 def test_an_unfit_hot_plugged_device_raises_an_event(sandbox):

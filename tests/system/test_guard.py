@@ -222,6 +222,15 @@ def test_other_sev_guests_are_counted_and_left_alone(real, plain_qemu):
     assert real.guests() == {}
 
 
+def test_a_reservation_that_other_sev_guests_have_crowded_out_fails(real, plain_qemu):
+    total = {pool["name"]: pool["total"] for pool in real.json("capacity")["pools"]}["memory-virtualization"]
+    emulator = f"<emulator>{plain_qemu}</emulator>"
+    real.nsevctl("reserve", "-", stdin=domain(devices=emulator, memory=f"<memory unit='MiB'>{total - 256}</memory>"))
+    real.virsh("create", "/dev/stdin", stdin=domain("theirs", None, devices=emulator, extra=SNP))
+    assert "pool memory-virtualization" in real.nsevctl("start", "guest", expect=4).stderr
+    real.nsevctl("delete", "guest")
+
+
 def test_other_sev_guests_may_overdraw_a_pool_unless_policy_refuses_them(tmp_path, plain_qemu):
     facts = write_json(tmp_path / "facts.json", stack="upstream", rmp_mib=4096, virtualization={
         "variants": ["sev-snp"], "asid_max": 1, "asid_min_sev": 2, "memory_mib": 4096})

@@ -147,6 +147,13 @@ def test_a_full_mechanism_moves_on_to_the_next_allowed(sandbox, kernel):
     assert sandbox.json("start", "late")["mechanism"] == "passthrough"
 
 
+def test_a_balloon_frees_nothing(sandbox):
+    sandbox.nsevctl("create", "-", stdin=domain(
+        devices="<memballoon model='virtio'/>", extra="<currentMemory unit='MiB'>64</currentMemory>"))
+    assert "balloon" in sandbox.virsh("setmem", "guest", "32M", "--live", expect=1).stderr
+    assert sandbox.used() == OWN_KEY
+
+
 def test_a_failed_launch_leaves_nothing(sandbox):
     xml = domain(devices="<disk type='file'><source file='/no/such/disk'/><target dev='vda'/></disk>")
     assert "/no/such/disk" in sandbox.nsevctl("create", "-", stdin=xml, expect=1).stderr
