@@ -224,7 +224,7 @@ static void write_prometheus(Export *export) {
     write_flag(export, "rehearsal", "1 if nsevd is rehearsing, and nothing is encrypted.");
     write_flag(export, "emulated", "1 if the machine is emulated.");
     write_flag(export, "cordoned", "1 if the host takes no new guests.");
-    write_flag(export, "stale", "1 if libvirt is not answering, so that these figures may be behind.");
+    write_flag(export, "stale", "1 if these figures may be behind libvirt.");
 
     begin_metric(export, "offer", "gauge", "1 for each mechanism and variant that the host can run.");
     FOREACH_CHOICE (choice)

@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 import pytest
 import yaml
 
-from harness import Sandbox, domain, host, run
+from harness import TOP, Sandbox, domain, host, run
 
 LABEL = "nsev.feature.node.kubernetes.io/"
 KUBERNETES_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -133,6 +133,12 @@ def test_use_moves_the_metrics_and_not_the_schedulers_totals(sandbox):
     for name in ('nsev_guests{state="running"}', 'nsev_guests{state="reserved"}',
                  'nsev_refusals_total{error="Capacity"}', "nsev_launch_duration_seconds_count"):
         assert after[name] == before[name] + 1
+
+
+def test_every_metric_is_documented(sandbox):
+    metrics = re.findall(r"^# TYPE (\w+)", sandbox.nsevctl("export", "prometheus").stdout, re.MULTILINE)
+    rows = re.findall(r"^\| `(nsev_\w+)`", (TOP / "docs/exports.md").read_text(), re.MULTILINE)
+    assert metrics and sorted(rows) == sorted(metrics)
 
 
 def test_a_cordoned_or_stale_host_is_not_accepting(real_host):
