@@ -2,6 +2,7 @@
 
 #include "daemon/bus/link.h"
 
+#include <malloc.h>
 #include <poll.h>
 
 #include "daemon/bus/authorize.h"
@@ -15,12 +16,14 @@
 #define BUS_PATIENCE_USEC (5 * USEC_PER_SEC)
 /* A short turn, so that a flood of calls cannot keep a hook waiting. */
 #define TURN_SEC 0.01
+#define TRIM_AFTER_SEC 1.0
 
 struct BusLink {
     Manager *manager;
     sd_bus *bus;
     ev_io watcher;
     ev_timer timer;
+    ev_timer trim_timer;
     ev_prepare prepare;
 };
 
@@ -50,6 +53,11 @@ static int connect_bus(BusLink *link, Error *error) {
     return fault(error, r, "cannot own " NSEV_BUS_NAME " on the system bus");
 }
 
+/* A list of thousands of guests takes tens of MiB to build, which the C library would keep for good. */
+static void on_trim_timer(_unused_ struct ev_loop *loop, _unused_ ev_timer *timer, _unused_ int events) {
+    malloc_trim(0);
+}
+
 static void process(BusLink *link) {
     double end = ev_time() + TURN_SEC;
     int r;
@@ -60,6 +68,8 @@ static void process(BusLink *link) {
         log_warning("lost the system bus, and will keep trying to reach it");
         disconnect(link);
     }
+    if (!ev_is_active(&link->trim_timer))
+        manager_start_timer(link->manager, &link->trim_timer, on_trim_timer, link, TRIM_AFTER_SEC);
 }
 
 static void on_ready(_unused_ struct ev_loop *loop, ev_io *watcher, _unused_ int events) {
@@ -124,6 +134,7 @@ void bus_link_free(BusLink *link) {
     if (!link)
         return;
     ev_prepare_stop(link->manager->loop, &link->prepare);
+    ev_timer_stop(link->manager->loop, &link->trim_timer);
     disconnect(link);
     free(link);
 }
