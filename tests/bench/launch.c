@@ -9,8 +9,8 @@
 #include "lib/base/file.h"
 #include "tests/bench/bench.h"
 
-#define HOOK_SAMPLES 1000
-#define START_ROUNDS 4
+#define HOOK_SAMPLES 400
+#define START_ROUNDS 10
 #define STARTS_PER_ROUND 5
 #define START_SAMPLES ((size_t)START_ROUNDS * STARTS_PER_ROUND)
 
@@ -53,14 +53,32 @@ static int write_guest(Error *error) {
     return r < 0 ? fault(error, r, "cannot write " XML_PATH) : 0;
 }
 
+/* The calls that libvirt makes in one guest's life. */
+static int time_hook(const char *program, double *ret_ms, Error *error) {
+    static const char *const operations[] = {"prepare", "start", "started", "stopped", "release"};
+    int r = 0;
+
+    *ret_ms = 0;
+    for (size_t i = 0; r == 0 && i < ELEMENTSOF(operations); i++) {
+        double ms = 0;
+
+        r = run_command(COMMAND(program, "bench", operations[i], "begin", "-"), &ms, error);
+        *ret_ms += ms;
+    }
+    return r;
+}
+
 int measure_hook(Error *error) {
     double hook[HOOK_SAMPLES], empty[HOOK_SAMPLES];
 
     int r = write_guest(error);
+    if (r == 0) /* libvirt's own form of it, which is many times longer */
+        r = run_command(COMMAND("sh", "-c", "virsh define " XML_PATH " && virsh dumpxml bench >" XML_PATH),
+                        NULL, error);
     for (size_t i = 0; r == 0 && i < HOOK_SAMPLES; i++) {
-        r = run_command(COMMAND("./nsev-hook", "bench", "prepare", "begin", "-"), &hook[i], error);
+        r = time_hook("./nsev-hook", &hook[i], error);
         if (r == 0)
-            r = run_command(COMMAND("tests/bench/empty", "bench", "prepare", "begin", "-"), &empty[i], error);
+            r = time_hook("tests/bench/empty", &empty[i], error);
     }
     if (r == 0)
         print_row((Row){"The hook for a guest that is not nsev's, against an empty program", "ms",
@@ -69,8 +87,7 @@ int measure_hook(Error *error) {
     return r;
 }
 
-/* libvirtd looks for hooks only when it starts. The baseline has no nsevd either, which would hear of starts.
- */
+/* libvirtd looks for hooks when it starts. The baseline has no nsevd either, which would hear of starts. */
 static int restart_host(bool with_nsev, Error *error) {
     int r = run_command(COMMAND("sandboxctl", "kill", "nsevd"), NULL, error);
     if (r == 0)
@@ -103,7 +120,7 @@ int measure_start(Error *error) {
 
     int r = write_guest(error);
     if (r == 0)
-        r = run_command(COMMAND("nsevctl", "define", XML_PATH), NULL, error);
+        r = run_command(COMMAND("nsevctl", "define", "--json", XML_PATH), NULL, error);
     for (size_t done = 0; r == 0 && done < START_SAMPLES; done += STARTS_PER_ROUND) {
         r = time_starts(false, plain + done, error);
         if (r == 0)

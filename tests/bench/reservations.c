@@ -13,6 +13,8 @@
 #define SAMPLES 2000
 #define FEW 100
 #define MANY 10000
+#define ROUNDS 3
+#define ROUND_SAMPLES ((size_t)2000)
 #define CHURN 100000
 #define BURST 1000
 #define BURSTS 7
@@ -95,37 +97,35 @@ int measure_throughput(Error *error) {
     return r;
 }
 
-static int sample_reservations(Clients *clients, double *samples, size_t count, Error *error) {
+static int sample_reservations(Clients *clients, double *samples, Error *error) {
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < count; i++)
+    for (size_t i = 0; r == 0 && i < ROUND_SAMPLES; i++)
         r = time_reservations(clients, MANY + i, 1, &samples[i], error);
     return r;
 }
 
-/* One ledger cannot be small and large by turns, so the baseline is taken half before and half after. */
+/* Filling and emptying is slow, so the sizes take turns in a few long rounds. */
 static int compare_sizes(Mechanism mechanism, const char *name, Error *error) {
+    double few[ROUNDS * ROUND_SAMPLES], many[ROUNDS * ROUND_SAMPLES];
     _cleanup_(clients_freep) Clients *clients = NULL;
-    double few[SAMPLES], many[SAMPLES];
 
     int r = clients_new(mechanism, &clients, error);
     if (r == 0)
         r = clients_reserve(clients, 0, FEW, error);
-    if (r == 0) /* only to warm up */
-        r = sample_reservations(clients, few, FEW, error);
-    if (r == 0)
-        r = sample_reservations(clients, few, SAMPLES / 2, error);
-    if (r == 0)
+    for (size_t done = 0; r == 0 && done < ELEMENTSOF(few); done += ROUND_SAMPLES) {
         r = clients_reserve(clients, FEW, MANY - FEW, error);
-    if (r == 0)
-        r = sample_reservations(clients, many, SAMPLES, error);
-    if (r == 0)
-        r = clients_delete(clients, FEW, MANY - FEW, error);
-    if (r == 0)
-        r = sample_reservations(clients, few + SAMPLES / 2, SAMPLES / 2, error);
+        if (r == 0)
+            r = sample_reservations(clients, many + done, error);
+        if (r == 0)
+            r = clients_delete(clients, FEW, MANY - FEW, error);
+        if (r == 0)
+            r = sample_reservations(clients, few + done, error);
+    }
     if (r != 0)
         return r;
-    print_row((Row){name, "ms", percentile(many, SAMPLES, 99), percentile(few, SAMPLES, 99), "1.5x at most"});
+    print_row((Row){name, "ms", percentile(many, ELEMENTSOF(many), 99), percentile(few, ELEMENTSOF(few), 99),
+                    "1.5x at most"});
     return clients_delete(clients, 0, FEW, error);
 }
 
@@ -157,7 +157,7 @@ static int read_resident_mib(double *ret, Error *error) {
 
 int measure_memory(Error *error) {
     _cleanup_(clients_freep) Clients *clients = NULL;
-    double filled = 0, churned = 0;
+    double filled = 0, churned = 0, listed = 0;
 
     int r = clients_new(MECHANISM_VIRTUALIZATION, &clients, error);
     if (r == 0)
@@ -171,10 +171,17 @@ int measure_memory(Error *error) {
     }
     if (r == 0)
         r = read_resident_mib(&churned, error);
+    if (r == 0)
+        r = clients_list(clients, error);
+    if (r == 0) {
+        sleep(2);
+        r = read_resident_mib(&listed, error);
+    }
     if (r != 0)
         return r;
     print_row((Row){"Resident memory with 10,000 live", "MiB", filled, 0, "under 40"});
     print_row((Row){"The same after 100,000 claims and releases, against before", "MiB", churned, filled,
                     "1.01x at most"});
+    print_row((Row){"The same 2 s after listing them all", "MiB", listed, 0, "under 40"});
     return 0;
 }
