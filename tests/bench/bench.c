@@ -15,7 +15,8 @@ static const struct {
     {"hook", measure_hook},
     {"reserve", measure_reserve},
     {"throughput", measure_throughput},
-    {"scale", measure_scale},
+    {"scale-virtualization", measure_scale_virtualization},
+    {"scale-passthrough", measure_scale_passthrough},
     {"memory", measure_memory},
     {"fragmentation", measure_fragmentation},
 };

@@ -8,7 +8,8 @@ int measure_start(Error *error);
 int measure_hook(Error *error);
 int measure_reserve(Error *error);
 int measure_throughput(Error *error);
-int measure_scale(Error *error);
+int measure_scale_virtualization(Error *error);
+int measure_scale_passthrough(Error *error);
 int measure_memory(Error *error);
 int measure_fragmentation(Error *error);
 

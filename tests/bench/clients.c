@@ -31,7 +31,20 @@ void clients_free(Clients *clients) {
     free(clients);
 }
 
-int clients_new(Mechanism mechanism, Clients **ret, Error *error) {
+/* It waits for the bus's greeting, so that the first call need not. */
+static int connect_bus(const char *address, sd_bus **ret) {
+    int r = sd_bus_new(ret);
+
+    if (r >= 0)
+        r = sd_bus_set_address(*ret, address ? address : getenv("DBUS_SYSTEM_BUS_ADDRESS"));
+    if (r >= 0)
+        r = sd_bus_set_bus_client(*ret, true);
+    if (r >= 0)
+        r = sd_bus_start(*ret);
+    return r < 0 ? r : sd_bus_get_unique_name(*ret, &(const char *){NULL});
+}
+
+int clients_new(const char *address, Mechanism mechanism, Clients **ret, Error *error) {
     _cleanup_(clients_freep) Clients *clients = calloc(1, sizeof(Clients));
 
     if (!clients)
@@ -39,11 +52,8 @@ int clients_new(Mechanism mechanism, Clients **ret, Error *error) {
     clients->mechanism = mechanism;
 
     int r = 0;
-    for (size_t i = 0; r >= 0 && i < CLIENTS_MAX; i++) {
-        r = sd_bus_open_system(&clients->buses[i]);
-        if (r >= 0) /* so that the first call does not wait for the bus's greeting */
-            r = sd_bus_get_unique_name(clients->buses[i], &(const char *){NULL});
-    }
+    for (size_t i = 0; r >= 0 && i < CLIENTS_MAX; i++)
+        r = connect_bus(address, &clients->buses[i]);
     if (r < 0)
         return fault(error, r, "cannot connect to the bus");
     *ret = TAKE_PTR(clients);

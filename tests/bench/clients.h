@@ -9,7 +9,8 @@
 /* Connections to nsevd that stay open, each with one call under way at a time. */
 typedef struct Clients Clients;
 
-int clients_new(Mechanism mechanism, Clients **ret, Error *error);
+/* `address` is a bus's, or NULL for the sandbox's own. */
+int clients_new(const char *address, Mechanism mechanism, Clients **ret, Error *error);
 void clients_free(Clients *clients);
 DEFINE_CLEANUP(Clients *, clients_free)
 

@@ -13,8 +13,7 @@
 #define SAMPLES 2000
 #define FEW 100
 #define MANY 10000
-#define ROUNDS 3
-#define ROUND_SAMPLES ((size_t)2000)
+#define TAIL_SAMPLES 4000
 #define CHURN 100000
 #define BURST 1000
 #define BURSTS 7
@@ -40,7 +39,7 @@ static int prepare_comparison(Database *database, Clients **clients, Error *erro
     if (r == 0)
         r = commit_bare(database, WARM_UP_COMMITS, error);
     if (r == 0)
-        r = clients_new(MECHANISM_VIRTUALIZATION, clients, error);
+        r = clients_new(NULL, MECHANISM_VIRTUALIZATION, clients, error);
     if (r == 0)
         r = clients_reserve(*clients, 0, BURST, error);
     return r != 0 ? r : clients_delete(*clients, 0, BURST, error);
@@ -97,46 +96,42 @@ int measure_throughput(Error *error) {
     return r;
 }
 
-static int sample_reservations(Clients *clients, double *samples, Error *error) {
-    int r = 0;
+/* Two hosts take turns: this sandbox, and the one whose bus is $NSEV_OTHER_BUS. */
+static int compare_sizes(Mechanism mechanism, const char *name, Error *error) {
+    _cleanup_(clients_freep) Clients *small = NULL, *large = NULL;
+    double few[TAIL_SAMPLES], many[TAIL_SAMPLES];
+    const char *other = getenv("NSEV_OTHER_BUS");
 
-    for (size_t i = 0; r == 0 && i < ROUND_SAMPLES; i++)
-        r = time_reservations(clients, MANY + i, 1, &samples[i], error);
+    int r = other ? clients_new(other, mechanism, &small, error) : -EINVAL;
+    if (r == 0)
+        r = clients_new(NULL, mechanism, &large, error);
+    if (r == 0)
+        r = clients_reserve(large, 0, MANY, error);
+    /* As many events, so that both audit trails are full and get trimmed. */
+    if (r == 0)
+        r = clients_reserve(small, 0, FEW + MANY / 2, error);
+    if (r == 0)
+        r = clients_delete(small, FEW, MANY / 2, error);
+    for (size_t i = 0; r == 0 && i < TAIL_SAMPLES; i++) {
+        r = time_reservations(small, MANY + i, 1, &few[i], error);
+        if (r == 0)
+            r = time_reservations(large, MANY + i, 1, &many[i], error);
+    }
+    if (r == 0)
+        print_row((Row){name, "ms", percentile(many, TAIL_SAMPLES, 99), percentile(few, TAIL_SAMPLES, 99),
+                        "1.5x at most"});
     return r;
 }
 
-/* Filling and emptying is slow, so the sizes take turns in a few long rounds. */
-static int compare_sizes(Mechanism mechanism, const char *name, Error *error) {
-    double few[ROUNDS * ROUND_SAMPLES], many[ROUNDS * ROUND_SAMPLES];
-    _cleanup_(clients_freep) Clients *clients = NULL;
-
-    int r = clients_new(mechanism, &clients, error);
-    if (r == 0)
-        r = clients_reserve(clients, 0, FEW, error);
-    for (size_t done = 0; r == 0 && done < ELEMENTSOF(few); done += ROUND_SAMPLES) {
-        r = clients_reserve(clients, FEW, MANY - FEW, error);
-        if (r == 0)
-            r = sample_reservations(clients, many + done, error);
-        if (r == 0)
-            r = clients_delete(clients, FEW, MANY - FEW, error);
-        if (r == 0)
-            r = sample_reservations(clients, few + done, error);
-    }
-    if (r != 0)
-        return r;
-    print_row((Row){name, "ms", percentile(many, ELEMENTSOF(many), 99), percentile(few, ELEMENTSOF(few), 99),
-                    "1.5x at most"});
-    return clients_delete(clients, 0, FEW, error);
+/* Only passthrough guests take address ranges, so the two mechanisms can scale differently. */
+int measure_scale_virtualization(Error *error) {
+    return compare_sizes(MECHANISM_VIRTUALIZATION,
+                         "p99 of a reservation with 10,000 live, against 100: virtualization", error);
 }
 
-/* Only passthrough guests take address ranges, so the two mechanisms can scale differently. */
-int measure_scale(Error *error) {
-    int r = compare_sizes(MECHANISM_VIRTUALIZATION,
-                          "p99 of a reservation with 10,000 live, against 100: virtualization", error);
-
-    return r != 0 ? r
-                  : compare_sizes(MECHANISM_PASSTHROUGH,
-                                  "p99 of a reservation with 10,000 live, against 100: passthrough", error);
+int measure_scale_passthrough(Error *error) {
+    return compare_sizes(MECHANISM_PASSTHROUGH,
+                         "p99 of a reservation with 10,000 live, against 100: passthrough", error);
 }
 
 static int read_resident_mib(double *ret, Error *error) {
@@ -159,7 +154,7 @@ int measure_memory(Error *error) {
     _cleanup_(clients_freep) Clients *clients = NULL;
     double filled = 0, churned = 0, listed = 0;
 
-    int r = clients_new(MECHANISM_VIRTUALIZATION, &clients, error);
+    int r = clients_new(NULL, MECHANISM_VIRTUALIZATION, &clients, error);
     if (r == 0)
         r = clients_reserve(clients, 0, MANY, error);
     if (r == 0)
