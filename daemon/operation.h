@@ -49,6 +49,7 @@ struct Operation {
     AdmissionMode render_mode;
     char *replaced_xml;
     unsigned fruitless;
+    unsigned questions; /* to QEMU, that failed */
 
     /* For jobs. */
     uint64_t id;

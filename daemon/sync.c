@@ -12,6 +12,7 @@
 
 /* Somebody who keeps changing a definition also keeps causing events, and so further syncs. */
 #define REDEFINITIONS_MAX 4
+#define QUESTIONS_MAX 3
 
 static int on_inspected(Operation *operation, VirtCall *call);
 
@@ -88,7 +89,7 @@ int sync_store_answer(Operation *operation, const char *reply, Guest *ret) {
 static int on_answered(Operation *operation, VirtCall *call) {
     Guest guest;
 
-    if (operation->overtaken)
+    if (operation->overtaken || (call->result < 0 && ++operation->questions < QUESTIONS_MAX))
         return inspect(operation);
     /* A guest that is going away or is busy stays unconfirmed, and so is shown as unprotected, until its next
      * event. */
