@@ -8,6 +8,7 @@
 #include "daemon/ledger/ledger-private.h"
 #include "daemon/ledger/schema.h"
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/base/text.h"
 
 void ledger_free(Ledger *ledger) {
@@ -77,8 +78,9 @@ static int store_host(Ledger *ledger, const LedgerHost *host, Error *error) {
 
 int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *error) {
     _cleanup_(ledger_freep) Ledger *ledger = calloc(1, sizeof(Ledger));
+    _cleanup_free_ char *log = text_format("%s-wal", path);
 
-    if (!ledger)
+    if (!ledger || !log)
         return -ENOMEM;
     ledger->events_kept = MAX_OF(host->events_kept, 16);
 
@@ -86,8 +88,8 @@ int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *e
     if (r != 0)
         return r;
 
-    /* Closing would fold the log into a file that we refuse, or are about to set aside. */
-    sqlite3_db_config(ledger->database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
+    /* Closing would fold a log into a file that we refuse or set aside. It also removes one that we made. */
+    sqlite3_db_config(ledger->database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !file_is_absent(log), NULL);
     r = schema_prepare(&ledger->database, path, host->rehearse, error);
     if (r != 0)
         return r;

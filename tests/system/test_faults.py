@@ -345,8 +345,8 @@ def test_a_guest_that_went_with_the_ledger_leaves_no_file(host):
 def test_a_newer_schema_is_refused_untouched(host, ending):
     def contents():
         # The -shm file is only an index of the log, which every reader rebuilds.
-        return {path.name: path.read_bytes() for path in host.ledger.parent.glob("ledger.db*")
-                if not path.name.endswith("-shm") and path.stat().st_size}
+        return {path.name: path.name.endswith("-shm") or path.read_bytes()
+                for path in host.ledger.parent.glob("ledger.db*")}
 
     host.terminate_nsevd()
     original = host.ledger.read_bytes()
