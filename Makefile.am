@@ -2,14 +2,15 @@
 
 AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DLOCALSTATEDIR='"$(localstatedir)"' \
-	$(JANSSON_CFLAGS) $(LIBVIRT_CFLAGS) $(LIBXML2_CFLAGS) $(SQLITE_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
+	$(CRYPTO_CFLAGS) $(CURL_CFLAGS) $(JANSSON_CFLAGS) $(LIBVIRT_CFLAGS) $(LIBXML2_CFLAGS) \
+	$(SQLITE_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wformat=2 -Wno-format-nonliteral -Wmissing-prototypes -Wshadow \
 	-Wstrict-prototypes -Wundef -Wvla -fstack-protector-strong $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
 
 noinst_LIBRARIES = libnsev.a libnsevd.a
 
 libnsev_a_SOURCES =
-libnsev = libnsev.a $(JANSSON_LIBS) $(LIBXML2_LIBS) $(SYSTEMD_LIBS)
+libnsev = libnsev.a $(CRYPTO_LIBS) $(JANSSON_LIBS) $(LIBXML2_LIBS) $(SYSTEMD_LIBS)
 
 libnsevd_a_SOURCES =
 libnsevd = libnsevd.a $(libnsev) $(LIBVIRT_LIBS) $(SQLITE_LIBS) $(EV_LIBS) -lpthread
@@ -86,6 +87,7 @@ dist-hook:
 include lib/base/Makefile.am
 include lib/host/Makefile.am
 include lib/domain/Makefile.am
+include lib/attest/Makefile.am
 include policy/Makefile.am
 include daemon/Makefile.am
 include cli/Makefile.am

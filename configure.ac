@@ -11,11 +11,15 @@ AC_PROG_LN_S
 AC_PROG_SED
 PKG_PROG_PKG_CONFIG
 
+PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 3.0])
+# Only its headers: nsevctl loads the library when it first needs it.
+PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([LIBVIRT], [libvirt >= 9.0 libvirt-qemu])
 PKG_CHECK_MODULES([LIBXML2], [libxml-2.0 >= 2.9.14])
 PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.37])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 247])
+AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_LIB([ev], [ev_loop_new], [AC_SUBST([EV_LIBS], [-lev])], [AC_MSG_ERROR([libev is required])])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

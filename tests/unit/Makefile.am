@@ -2,6 +2,7 @@
 
 if HAVE_CMOCKA
 check_PROGRAMS += \
+	tests/unit/test-attest \
 	tests/unit/test-domain-confinement \
 	tests/unit/test-domain-live \
 	tests/unit/test-domain-unrender \

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/attest/blob.h"
+
+/*
+ * Files from the key service, under DIRECTORY/v1. Nothing in it is trusted or needed: readers check what they
+ * find, and a cache that cannot be written only makes for more fetches. Names are relative paths.
+ */
+typedef struct Cache {
+    char *directory; /* NULL if there is none */
+    int failure;     /* the errno of a write that failed */
+} Cache;
+
+/* With no directory, it is the user's: $XDG_CACHE_HOME/nsev/kds. */
+int cache_init(Cache *cache, const char *directory);
+void cache_done(Cache *cache);
+
+bool cache_read(const Cache *cache, const char *name, Blob *ret, uint64_t *ret_age_sec);
+void cache_write(Cache *cache, const char *name, const Blob *contents);
+void cache_remove(const Cache *cache, const char *name);
+/* Adds the name of each file in one of its directories. */
+void cache_list(const Cache *cache, const char *directory, StringList *names);
+
+/* Waits for its one lock until a time on CLOCK_MONOTONIC. Closing the descriptor, which may be -1, unlocks.
+ */
+bool cache_lock(Cache *cache, uint64_t deadline_usec, int *ret_fd);

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/attest/checks.h"
+
+#include "lib/base/text.h"
+
+const char *const check_result_names[] = {"passed", "failed", "not-made", NULL};
+
+void checks_done(Checks *checks) {
+    for (size_t i = 0; i < checks->count; i++)
+        free(checks->items[i].detail);
+    string_list_done(&checks->differences);
+    string_list_done(&checks->warnings);
+    string_list_done(&checks->not_measured);
+    *checks = (Checks){0};
+}
+
+void checks_add(Checks *checks, const char *name, CheckResult result, const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    _cleanup_free_ char *raw = text_formatv(format, arguments);
+    va_end(arguments);
+
+    char *detail = raw && checks->count < CHECKS_MAX ? text_escape(raw) : NULL;
+    if (detail)
+        checks->items[checks->count++] = (Check){name, result, detail};
+    else
+        checks->incomplete = true;
+}
+
+void checks_add_foreign_root(Checks *checks, bool named_by_tenant, const char *fingerprint) {
+    if (!named_by_tenant) {
+        check_failed(checks, "root",
+                     "it is not AMD's: its SHA-256 is %s; to trust it all the same, give it with --root",
+                     fingerprint);
+        return;
+    }
+    check_passed(checks, "root", "it is not AMD's, but the one given with --root");
+    checks_warn(checks,
+                "the root is not AMD's, so nothing shows that this is real SEV hardware; its SHA-256 is %s",
+                fingerprint);
+}
+
+int checks_verdict(const Checks *checks, Error *error) {
+    int result = 0;
+
+    /* The check that could not be listed may be one that failed. */
+    if (checks->incomplete || checks->differences.failed || checks->warnings.failed ||
+        checks->not_measured.failed)
+        return -ENOMEM;
+    for (const Check *check = checks->items; check < checks->items + checks->count; check++)
+        if (check->result == CHECK_FAILED)
+            result = refuse(error, REFUSAL_UNVERIFIED, "%s: %s", check->name, check->detail);
+    string_list_extend(&error->reasons, &checks->differences);
+    return result;
+}
+
+json_t *checks_to_json(const Checks *checks, bool valid) {
+    _cleanup_json_ json_t *list = json_array();
+
+    for (const Check *check = checks->items; check < checks->items + checks->count; check++)
+        if (json_array_append_new(list,
+                                  json_pack("{s:s, s:s, s:s}", "name", check->name, "result",
+                                            check_result_names[check->result], "detail", check->detail)) < 0)
+            return NULL;
+    return json_pack("{s:b, s:O, s:o, s:o, s:o}", "valid", valid, "checks", list, "differences",
+                     json_from_string_list(&checks->differences), "warnings",
+                     json_from_string_list(&checks->warnings), "not_measured",
+                     json_from_string_list(&checks->not_measured));
+}

@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/attest/expectation.h"
+
+#include <inttypes.h>
+
+#include "lib/attest/launch-inputs.h"
+
+void expectation_done(Expectation *expectation) {
+    launch_plan_done(&expectation->plan);
+    launch_image_done(&expectation->image);
+    json_decref(expectation->record);
+    *expectation = (Expectation){0};
+}
+
+static void check_policy(const Expectation *expectation, const Attested *attested, Checks *checks) {
+    uint64_t policy = attested->policy;
+    bool debug = sev_policy_allows_debug(attested->variant, policy), snp = attested->variant == VARIANT_SNP;
+
+    if (debug && !expectation->allow_debug)
+        check_failed(checks, "policy",
+                     "0x%" PRIx64
+                     " lets the host debug the guest, and so read it; to accept that, give --allow-debug",
+                     policy);
+    else if (snp && (policy & SNP_POLICY_MIGRATION_AGENT))
+        check_failed(checks, "policy", "0x%" PRIx64 " lets a migration agent take the guest's key", policy);
+    else if (expectation->plan.from_domain && expectation->plan.policy != policy)
+        check_failed(checks, "policy", "it is 0x%" PRIx64 ", but the domain's is 0x%" PRIx64, policy,
+                     expectation->plan.policy);
+    else
+        check_passed(checks, "policy", "0x%" PRIx64 "%s %s debugging", policy,
+                     expectation->plan.from_domain ? " is the domain's, and" : "",
+                     debug ? "allows" : "forbids");
+
+    if (debug && expectation->allow_debug)
+        checks_warn(checks, "the host may debug this guest, so it is protected from nobody");
+    if (!snp && !(policy & SEV_POLICY_NO_KEY_SHARING))
+        checks_warn(checks, "the policy lets the host start another guest with this one's key; set bit 1");
+    if (!snp && !(policy & SEV_POLICY_NO_SEND))
+        checks_warn(checks, "the policy lets the host send the guest to another machine; set bit 3");
+}
+
+static int compare_with_record(const Expectation *expectation, StringList *differences, Error *error) {
+    json_t *launched = json_object_get(expectation->record, "inputs");
+    const LaunchPlan *plan = expectation_plan(expectation);
+
+    if (!plan || !launched)
+        return 0;
+
+    _cleanup_json_ json_t *expected = launch_inputs_new(plan);
+    int r = expected ? launch_inputs_add_image(expected, plan, &expectation->image, error) : -ENOMEM;
+    if (r == 0)
+        launch_inputs_compare(expected, launched, differences);
+    return r;
+}
+
+/* The host's kernel and QEMU choose two things in the VMSA that neither the domain nor the record can show.
+ */
+static int try_other_forms(const Expectation *expectation, const Attested *attested, StringList *differences,
+                           Error *error) {
+    for (unsigned change = 1; change <= (attested->variant == VARIANT_ES ? 3U : 1U); change++) {
+        LaunchPlan other = expectation->plan;
+        bool matches = false;
+        Digest digest;
+
+        other.form.features ^= change & 1 ? VMSA_FEATURE_DEBUG_SWAP : 0;
+        other.form.kvm_init ^= change & 2 ? KVM_INIT_2 : 0;
+
+        int r = launch_digest(&other, &expectation->image, &digest, error);
+        if (r == 0)
+            r = attested->has_digest(attested->evidence, &digest, &matches, error);
+        if (r != 0)
+            return r;
+        if (matches && (change & 1))
+            string_list_say(
+                differences,
+                "the guest features value differs: the host's kernel has DebugSwap %s; to accept that, give --guest-features 0x%" PRIx64,
+                other.form.features & VMSA_FEATURE_DEBUG_SWAP ? "on" : "off", other.form.features);
+        if (matches && (change & 2))
+            string_list_say(differences, "the form of VMSA differs; to accept the host's, give --kvm-init %s",
+                            kvm_init_names[other.form.kvm_init]);
+    }
+    return 0;
+}
+
+static int explain_mismatch(const Expectation *expectation, const Attested *attested, Checks *checks,
+                            Error *error) {
+    const LaunchPlan *plan = expectation_plan(expectation);
+
+    int r = compare_with_record(expectation, &checks->differences, error);
+    if (r == 0 && checks->differences.count == 0 && plan && plan->variant != VARIANT_SEV)
+        r = try_other_forms(expectation, attested, &checks->differences, error);
+
+    bool has_record = json_object_get(expectation->record, "inputs");
+    check_failed(
+        checks, "measurement", "%s%s", attested->mismatch,
+        checks->differences.count > 0 ? ""
+        : plan && has_record
+            ? "; the host's record shows no input that differs"
+            : "; to learn which input differs, give --domain and the record from 'nsevctl launch show --json'");
+    return r;
+}
+
+static int check_measurement(const Expectation *expectation, const Attested *attested, Checks *checks,
+                             Error *error) {
+    const LaunchPlan *plan = expectation_plan(expectation);
+    bool matches = false;
+
+    if (expectation->digest.size == 0) {
+        check_not_made(checks, "measurement",
+                       "nothing says what the guest should run; give --domain or --measurement");
+        return 0;
+    }
+    if (plan && plan->variant != attested->variant) {
+        check_failed(checks, "measurement", "%s was expected, but the guest runs under %s",
+                     variant_names[plan->variant], variant_names[attested->variant]);
+        return 0;
+    }
+
+    int r = attested->has_digest(attested->evidence, &expectation->digest, &matches, error);
+    if (r != 0 || !matches)
+        return r != 0 ? r : explain_mismatch(expectation, attested, checks, error);
+    check_passed(checks, "measurement", "it is that of %s",
+                 !plan                 ? "the given digest"
+                 : plan->kernel_hashes ? "the expected firmware, kernel, initrd and command line"
+                                       : "the expected firmware");
+    return 0;
+}
+
+static void check_launch(const Expectation *expectation, Checks *checks) {
+    uint64_t number = (uint64_t)json_integer_value(json_object_get(expectation->record, "launch"));
+
+    if (json_is_true(json_object_get(expectation->record, "void")))
+        check_failed(checks, "launch",
+                     "launch %" PRIu64
+                     " has ended, which voids its evidence; attest the guest's present launch",
+                     number);
+    else if (expectation->launch != 0 && expectation->launch != number)
+        check_failed(checks, "launch",
+                     "the evidence is for launch %" PRIu64 ", but the host's record is of launch %" PRIu64
+                     "; attest that one",
+                     expectation->launch, number);
+    else if (number == 0)
+        check_not_made(checks, "launch", "there is no record from the host, which would tell of a relaunch");
+    else
+        check_passed(checks, "launch", "the host says that launch %" PRIu64 " has not ended", number);
+}
+
+int expectation_check(const Expectation *expectation, const Attested *attested, Checks *checks,
+                      Error *error) {
+    check_policy(expectation, attested, checks);
+
+    int r = check_measurement(expectation, attested, checks, error);
+    check_launch(expectation, checks);
+    launch_omissions(attested->variant, expectation_plan(expectation), &checks->not_measured);
+    return r;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/attest/checks.h"
+#include "lib/attest/digest.h"
+
+/* What a tenant expects of a launch, under any variant. Zeroed, it expects only a safe policy. */
+typedef struct Expectation {
+    Digest digest;   /* of size 0 for none */
+    LaunchPlan plan; /* what the digest was made from; VARIANT_NONE if it was given as it is */
+    LaunchImage image;
+    bool allow_debug;
+
+    json_t *record;  /* the host's account of the launch, or NULL */
+    uint64_t launch; /* the number that it must have there, or 0 */
+} Expectation;
+
+void expectation_done(Expectation *expectation);
+
+static inline const LaunchPlan *expectation_plan(const Expectation *expectation) {
+    return expectation->plan.variant != VARIANT_NONE ? &expectation->plan : NULL;
+}
+
+/* What the Secure Processor says of a launch. */
+typedef struct Attested {
+    Variant variant;
+    uint64_t policy;
+    /* SEV and ES do not reveal the digest; a guess can only be tried. */
+    int (*has_digest)(const void *evidence, const Digest *digest, bool *ret, Error *error);
+    const void *evidence;
+    const char *mismatch; /* what to say if it has another */
+} Attested;
+
+/* Adds the checks "policy", "measurement" and "launch". */
+int expectation_check(const Expectation *expectation, const Attested *attested, Checks *checks, Error *error);

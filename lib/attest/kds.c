@@ -1,0 +1,198 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/attest/kds.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/attest/crypto.h"
+#include "lib/attest/http.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+#define REPLY_SIZE_MAX (256 * (size_t)1024)
+#define ATTEMPTS_MAX 4
+#define BACKOFF_DOUBLINGS_MAX 8 /* to about four minutes */
+#define RETRY_AFTER_MAX_SEC 3600
+
+#define HTTP_OK 200
+#define HTTP_NOT_FOUND 404
+#define HTTP_TOO_MANY_REQUESTS 429
+#define HTTP_SERVER_ERROR 500
+
+int kds_init(Kds *kds, const char *url, const char *cache_directory, uint64_t timeout_sec, bool offline,
+             Error *error) {
+    size_t length = strlen(url);
+
+    if (!startswith(url, "https://") && !startswith(url, "http://"))
+        return refuse(error, REFUSAL_INVALID,
+                      "\"%.80s\" is no address for a key service; begin it with https:// or http://", url);
+    while (url[length - 1] == '/')
+        length--;
+    *kds = (Kds){
+        .url = strndup(url, length),
+        .offline = offline,
+        .deadline_usec = clock_usec(CLOCK_MONOTONIC) + timeout_sec * USEC_PER_SEC,
+    };
+    return kds->url ? cache_init(&kds->cache, cache_directory) : -ENOMEM;
+}
+
+void kds_done(Kds *kds) {
+    free(kds->url);
+    cache_done(&kds->cache);
+    *kds = (Kds){0};
+}
+
+void kds_leave_amd_alone(Kds *kds) {
+    kds->offline |= streq(kds->url, KDS_AMD_URL);
+}
+
+void kds_add_warnings(const Kds *kds, StringList *warnings) {
+    if (kds->cache.failure != 0)
+        string_list_say(warnings,
+                        "cannot write to %s: %s; every run will fetch again, which the key service throttles",
+                        kds->cache.directory, strerror(kds->cache.failure));
+}
+
+/* Kept in the cache, for each address, so that it binds other processes and later runs too. */
+typedef struct Backoff {
+    char name[32];
+    uint64_t until_usec; /* on CLOCK_REALTIME */
+    uint64_t refusals;   /* in a row */
+} Backoff;
+
+static int backoff_load(const Kds *kds, Backoff *ret, Error *error) {
+    _cleanup_blob_ Blob saved = {0};
+    uint8_t hash[SHA256_SIZE];
+    uint64_t age;
+
+    *ret = (Backoff){0};
+
+    int r = sha256(kds->url, strlen(kds->url), hash, error);
+    if (r != 0)
+        return r;
+    snprintf(ret->name, sizeof(ret->name), "backoff/%.16s", HEX_OF(hash));
+    if (cache_read(&kds->cache, ret->name, &saved, &age) && age <= RETRY_AFTER_MAX_SEC) {
+        char *end;
+
+        ret->until_usec = strtoull((const char *)saved.bytes, &end, 10);
+        ret->refusals = strtoull(end, NULL, 10);
+    }
+    /* Only a clock that was set back, or a damaged file, says this. */
+    if (clock_seconds_until(CLOCK_REALTIME, ret->until_usec) > RETRY_AFTER_MAX_SEC)
+        ret->until_usec = 0;
+    return 0;
+}
+
+static void backoff_extend(Kds *kds, Backoff *backoff, uint64_t retry_after_sec) {
+    uint64_t own_sec = UINT64_C(1) << MIN_OF(backoff->refusals, BACKOFF_DOUBLINGS_MAX);
+    uint64_t asked_sec = MIN_OF(retry_after_sec, RETRY_AFTER_MAX_SEC);
+    char text[48];
+
+    backoff->until_usec = clock_usec(CLOCK_REALTIME) + MAX_OF(own_sec, asked_sec) * USEC_PER_SEC;
+    backoff->refusals++;
+    snprintf(text, sizeof(text), "%" PRIu64 " %" PRIu64 "\n", backoff->until_usec, backoff->refusals);
+    cache_write(&kds->cache, backoff->name, &(Blob){(uint8_t *)text, strlen(text)});
+}
+
+/* Returns false, at once, if it would outlast the deadline. */
+static bool backoff_wait(const Kds *kds, const Backoff *backoff) {
+    const struct timespec until = {(time_t)(backoff->until_usec / USEC_PER_SEC),
+                                   (long)(backoff->until_usec % USEC_PER_SEC * 1000)};
+    double seconds = clock_seconds_until(CLOCK_REALTIME, backoff->until_usec);
+
+    if (seconds > 0 && seconds >= clock_seconds_until(CLOCK_MONOTONIC, kds->deadline_usec))
+        return false;
+    while (clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &until, NULL) == EINTR)
+        continue;
+    return true;
+}
+
+static int refuse_status(const Kds *kds, const KdsItem *item, long status, Error *error) {
+    if (status == HTTP_NOT_FOUND)
+        return refuse(error, REFUSAL_NOT_FOUND,
+                      "%s answered 404 for %s, as it also does in outages; try later, or give %s", kds->url,
+                      item->what, item->option);
+    error_add(error, "%s answered %ld for %s; check the address, or give %s", kds->url, status, item->what,
+              item->option);
+    return -EPROTO;
+}
+
+static int fetch(Kds *kds, const KdsItem *item, Blob *ret, Error *error) {
+    _cleanup_free_ char *url = text_format("%s%s", kds->url, item->resource);
+    const char *cause = "is throttling requests, or failing";
+    Backoff backoff;
+
+    int r = url ? backoff_load(kds, &backoff, error) : -ENOMEM;
+    if (r != 0)
+        return r;
+
+    for (int attempt = 0; attempt < ATTEMPTS_MAX && backoff_wait(kds, &backoff); attempt++) {
+        _cleanup_(http_reply_done) HttpReply reply = {0};
+
+        r = http_get(url, (uint64_t)(clock_seconds_until(CLOCK_MONOTONIC, kds->deadline_usec) * 1000),
+                     REPLY_SIZE_MAX, &reply, error);
+        if (r != 0) {
+            error_add(error, "to do without the key service, give %s with %s", item->what, item->option);
+            return r;
+        }
+        if (reply.status == HTTP_OK) {
+            cache_remove(&kds->cache, backoff.name);
+            *ret = (Blob){TAKE_PTR(reply.body.bytes), reply.body.size};
+            return 0;
+        }
+        if (reply.status != HTTP_TOO_MANY_REQUESTS && reply.status < HTTP_SERVER_ERROR)
+            return refuse_status(kds, item, reply.status, error);
+        cause = reply.status == HTTP_TOO_MANY_REQUESTS ? "is throttling requests (429)" : "is failing";
+        backoff_extend(kds, &backoff, reply.retry_after_sec);
+    }
+    return refuse(error, REFUSAL_BUSY, "%s %s; try again in %u s, or give %s with %s", kds->url, cause,
+                  (unsigned)clock_seconds_until(CLOCK_REALTIME, backoff.until_usec) + 1, item->what,
+                  item->option);
+}
+
+static bool read_cached(const Kds *kds, const KdsItem *item, bool even_if_old, Blob *ret) {
+    uint64_t age_sec;
+
+    if (cache_read(&kds->cache, item->cache_name, ret, &age_sec) &&
+        (even_if_old || item->refresh_sec == 0 || age_sec < item->refresh_sec) &&
+        item->is_sound(ret, item->context))
+        return true;
+    blob_done(ret);
+    return false;
+}
+
+static int fetch_in_turn(Kds *kds, const KdsItem *item, Blob *ret, Error *error) {
+    _cleanup_close_ int lock = -1;
+    bool locked = cache_lock(&kds->cache, kds->deadline_usec, &lock);
+
+    /* Whoever had the lock may have fetched the same. */
+    if (read_cached(kds, item, false, ret))
+        return 0;
+    if (!locked)
+        return refuse(error, REFUSAL_BUSY,
+                      "another process is still waiting for %s; try later, or give %s with %s", kds->url,
+                      item->what, item->option);
+
+    int r = fetch(kds, item, ret, error);
+    if (r == 0 && item->is_sound(ret, item->context))
+        cache_write(&kds->cache, item->cache_name, ret);
+    return r;
+}
+
+int kds_get(Kds *kds, const KdsItem *item, Blob *ret, Error *error) {
+    _cleanup_(error_done) Error cause = {0};
+
+    if (read_cached(kds, item, kds->offline, ret))
+        return 0;
+    if (kds->offline)
+        return refuse(error, REFUSAL_NOT_FOUND,
+                      "%s is not in the cache, and the key service is not to be asked; give it with %s",
+                      item->what, item->option);
+
+    int r = fetch_in_turn(kds, item, ret, &cause);
+    if (r == 0 || read_cached(kds, item, true, ret))
+        return 0;
+    string_list_extend(&error->reasons, &cause.reasons);
+    return r;
+}

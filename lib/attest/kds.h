@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/attest/cache.h"
+
+#define KDS_AMD_URL "https://kdsintf.amd.com"
+#define KDS_TIMEOUT_DEFAULT_SEC 30
+
+/* A client of AMD's Key Distribution Service, or of a mirror. All who share a cache take turns and share a
+ * back-off. */
+typedef struct Kds {
+    char *url;
+    Cache cache;
+    bool offline;           /* use the cache alone */
+    uint64_t deadline_usec; /* for all its fetches together */
+} Kds;
+
+int kds_init(Kds *kds, const char *url, const char *cache_directory, uint64_t timeout_sec, bool offline,
+             Error *error);
+void kds_done(Kds *kds);
+
+/* For evidence under another root. AMD has nothing for it, and need not hear of it; a mirror may. */
+void kds_leave_amd_alone(Kds *kds);
+
+typedef struct KdsItem {
+    const char *what;   /* for messages */
+    const char *option; /* how to give it instead */
+    const char *resource;
+    const char *cache_name;
+    uint64_t refresh_sec; /* an older copy serves only if a new one cannot be had; 0 for never */
+
+    /* Only what passes is put in the cache or taken from it. A reply is returned even if it does not. */
+    bool (*is_sound)(const Blob *blob, const void *context);
+    const void *context;
+} KdsItem;
+
+/* REFUSAL_BUSY means "try later", and REFUSAL_NOT_FOUND that neither the cache nor the service has it. */
+int kds_get(Kds *kds, const KdsItem *item, Blob *ret, Error *error);
+
+/* Says so if the cache could not be written. */
+void kds_add_warnings(const Kds *kds, StringList *warnings);

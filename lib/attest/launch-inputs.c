@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/attest/launch-inputs.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "lib/base/text.h"
+
+static const struct {
+    const char *path_key;
+    const char *hash_key;
+} files[] = {{"firmware", "firmware_sha256"}, {"kernel", "kernel_sha256"}, {"initrd", "initrd_sha256"}};
+
+/* A path on the tenant's machine need not be UTF-8. */
+static json_t *text_to_json(const char *text) {
+    json_t *string = json_string(text ? text : "");
+    _cleanup_free_ char *escaped = string || !text ? NULL : text_escape(text);
+
+    return escaped ? json_string(escaped) : string;
+}
+
+static json_t *hex_to_json(uint64_t number) {
+    return json_sprintf("0x%" PRIx64, number);
+}
+
+json_t *launch_inputs_new(const LaunchPlan *plan) {
+    _cleanup_json_ json_t *inputs =
+        json_pack("{s:s, s:o, s:b}", "variant", variant_names[plan->variant], "firmware",
+                  text_to_json(plan->firmware), "kernel_hashes", plan->kernel_hashes);
+    int r = 0;
+
+    if (plan->kernel)
+        r |= json_object_update_new(inputs, json_pack("{s:o, s:o, s:o}", "kernel", text_to_json(plan->kernel),
+                                                      "initrd", text_to_json(plan->initrd), "cmdline",
+                                                      text_to_json(plan->cmdline)));
+    if (plan->from_domain || plan->variant != VARIANT_SEV)
+        r |= json_object_update_new(inputs, json_pack("{s:I, s:o}", "vcpus", (json_int_t)plan->vcpus,
+                                                      "vcpu_type", text_to_json(plan->vcpu_type)));
+    if (plan->variant != VARIANT_SEV && plan->vcpu_is_known)
+        r |= json_object_set_new(inputs, "vcpu_signature", hex_to_json(plan->form.cpu_signature));
+    if (plan->variant != VARIANT_SEV)
+        r |= json_object_update_new(inputs, json_pack("{s:o, s:s}", "guest_features",
+                                                      hex_to_json(plan->form.features), "kvm_init",
+                                                      kvm_init_names[plan->form.kvm_init]));
+    if (plan->from_domain)
+        r |= json_object_set_new(inputs, "policy", hex_to_json(plan->policy));
+    return r == 0 ? TAKE_PTR(inputs) : NULL;
+}
+
+static int set_hash(json_t *inputs, const char *key, const uint8_t hash[static SHA256_SIZE]) {
+    return json_object_set_new(inputs, key, json_string(hex_format(hash, SHA256_SIZE).text)) < 0 ? -ENOMEM
+                                                                                                 : 0;
+}
+
+int launch_inputs_add_image(json_t *inputs, const LaunchPlan *plan, const LaunchImage *image, Error *error) {
+    uint8_t firmware[SHA256_SIZE];
+    const uint8_t *const hashes[ELEMENTSOF(files)] = {firmware, image->hashes.kernel, image->hashes.initrd};
+
+    int r = sha256(image->firmware.bytes, image->firmware.size, firmware, error);
+    for (size_t i = 0; r == 0 && i < (plan->kernel_hashes ? ELEMENTSOF(files) : 1); i++)
+        r = set_hash(inputs, files[i].hash_key, hashes[i]);
+    return r;
+}
+
+/* A device or a pipe may have no end. */
+static int hash_regular_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error) {
+    struct stat status;
+
+    if (path[0] != '/' || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+        return refuse(error, REFUSAL_INVALID, "%s is not a regular file with an absolute path", path);
+    return sha256_file(path, ret, error);
+}
+
+int launch_inputs_add_files(json_t *inputs, Error *error) {
+    int result = 0;
+
+    for (size_t i = 0; i < ELEMENTSOF(files); i++) {
+        const char *path = json_string_value(json_object_get(inputs, files[i].path_key));
+        uint8_t hash[SHA256_SIZE];
+
+        /* QEMU takes no initrd as an empty one. */
+        if (!path || (!*path && !streq(files[i].path_key, "initrd")))
+            continue;
+
+        int r = *path ? hash_regular_file(path, hash, error) : sha256("", 0, hash, error);
+        keep_first(&result, r != 0 ? r : set_hash(inputs, files[i].hash_key, hash));
+    }
+    return result;
+}
+
+typedef enum InputScope {
+    SCOPE_ALWAYS,
+    SCOPE_KERNEL, /* it counts only with kernel hashes */
+    SCOPE_VMSA,   /* only under ES and SNP */
+} InputScope;
+
+static const struct {
+    const char *key;
+    const char *name;
+    InputScope scope;
+} compared[] = {
+    {"variant", "the variant", SCOPE_ALWAYS},
+    {"firmware_sha256", "the firmware", SCOPE_ALWAYS},
+    {"kernel_hashes", "the use of kernel hashes", SCOPE_ALWAYS},
+    {"kernel_sha256", "the kernel", SCOPE_KERNEL},
+    {"initrd_sha256", "the initrd", SCOPE_KERNEL},
+    {"cmdline", "the command line", SCOPE_KERNEL},
+    {"vcpus", "the number of vCPUs", SCOPE_VMSA},
+    {"vcpu_signature", "the vCPU model", SCOPE_VMSA},
+    {"guest_features", "the guest features value", SCOPE_VMSA},
+    {"kvm_init", "the form of VMSA", SCOPE_VMSA},
+    {"policy", "the policy", SCOPE_ALWAYS},
+};
+
+static bool in_scope(json_t *inputs, InputScope scope) {
+    if (scope == SCOPE_KERNEL)
+        return json_is_true(json_object_get(inputs, "kernel_hashes"));
+    return scope == SCOPE_ALWAYS || json_object_get(inputs, "kvm_init");
+}
+
+/* A model is compared by its signature, but shown by its name. A name alone means the host's own model. */
+static json_t *shown_value(json_t *inputs, const char *key) {
+    return json_object_get(inputs, streq(key, "vcpu_signature") ? "vcpu_type" : key);
+}
+
+void launch_inputs_compare(json_t *expected, json_t *launched, StringList *differences) {
+    for (size_t i = 0; i < ELEMENTSOF(compared); i++) {
+        const char *key = compared[i].key;
+        json_t *ours = shown_value(expected, key), *theirs = shown_value(launched, key);
+
+        if (!ours || !theirs || !in_scope(expected, compared[i].scope) ||
+            !in_scope(launched, compared[i].scope) ||
+            json_equal(json_object_get(expected, key), json_object_get(launched, key)))
+            continue;
+
+        _cleanup_free_ char *wanted = json_dumps(ours, JSON_ENCODE_ANY),
+                            *got = json_dumps(theirs, JSON_ENCODE_ANY);
+        if (wanted && got)
+            string_list_say(differences, "%s differs: expected %s, but the host launched %s",
+                            compared[i].name, wanted, got);
+        else
+            differences->failed = true;
+    }
+}
+
+void launch_omissions(Variant variant, const LaunchPlan *plan, StringList *omissions) {
+    if (!plan)
+        string_list_say(omissions,
+                        "the kernel, initrd and command line, unless the digest was made with kernel hashes");
+    else if (!plan->kernel_hashes)
+        string_list_say(
+            omissions,
+            "the kernel was not measured, nor its initrd and command line, so the host may boot any; %s",
+            plan->from_domain ? "give the domain a <kernel> and attestation=\"hardware\"" : "give --kernel");
+    if (variant == VARIANT_SEV)
+        string_list_say(omissions, "the vCPUs, whose registers the host can read and change under SEV");
+    string_list_say(omissions, "disks, UEFI variables, and all that the guest loads after its initrd");
+    string_list_say(omissions, "the size of memory, the devices, and the ACPI and SMBIOS tables");
+}

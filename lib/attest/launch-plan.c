@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/attest/launch-plan.h"
+
+#include "lib/attest/blob.h"
+#include "lib/base/text.h"
+#include "lib/domain/metadata.h"
+#include "lib/domain/qemu-arguments.h"
+#include "lib/domain/render.h"
+
+/* What libvirt gives a domain that has no <cpu>. */
+#define DEFAULT_CPU_MODEL "qemu64"
+
+void launch_plan_done(LaunchPlan *plan) {
+    free(plan->firmware);
+    free(plan->kernel);
+    free(plan->initrd);
+    free(plan->cmdline);
+    string_list_done(&plan->assumptions);
+    *plan = (LaunchPlan){0};
+}
+
+/* QEMU keeps to the legacy call for ES, whatever its manual and the machine type say. SNP has only the new
+ * one. */
+void launch_plan_init(LaunchPlan *plan, Variant variant) {
+    *plan = (LaunchPlan){.variant = variant, .vcpus = 1};
+    if (variant == VARIANT_SNP)
+        plan->form = (VmsaForm){.features = VMSA_FEATURE_SNP, .kvm_init = KVM_INIT_2};
+}
+
+int launch_plan_set(char **field, const char *value) {
+    char *copy = value ? strdup(value) : NULL;
+
+    if (!copy)
+        return value ? -ENOMEM : 0;
+    free(*field);
+    *field = copy;
+    return 0;
+}
+
+void launch_plan_set_vcpu_type(LaunchPlan *plan, const char *type) {
+    TEXT_COPY(plan->vcpu_type, type);
+    plan->vcpu_is_known = cpu_signature_parse(type, &plan->form.cpu_signature);
+}
+
+static Variant settled_variant(const Domain *domain) {
+    const Variant candidates[] = {
+        domain->request.variant,
+        domain->owner_security.variant,
+        domain->security.variant,
+        domain->rendered_variant,
+        domain->request.min_variant == VARIANT_SNP ? VARIANT_SNP : VARIANT_NONE,
+    };
+
+    for (size_t i = 0; i < ELEMENTSOF(candidates); i++)
+        if (candidates[i] != VARIANT_NONE)
+            return candidates[i];
+    return VARIANT_NONE;
+}
+
+int domain_measured_variant(const char *source, const Domain *domain, Variant *ret, Error *error) {
+    Variant owned = domain->owner_security.variant;
+
+    *ret = settled_variant(domain);
+    if (domain->request.mechanism == MECHANISM_PASSTHROUGH || domain->request.introspection ||
+        domain_choice_in_effect(domain).mechanism == MECHANISM_PASSTHROUGH)
+        return refuse(
+            error, REFUSAL_UNFIT,
+            "%s: a passthrough guest shares L1's key, and has no launch measurement of its own; ask for "
+            "attestation=\"hardware\"",
+            source);
+    if (owned != VARIANT_NONE && owned != *ret)
+        return refuse(error, REFUSAL_CONTRADICTORY,
+                      "%s: %s is asked for, but <launchSecurity> sets up %s; change one of them", source,
+                      variant_names[*ret], variant_names[owned]);
+    return 0;
+}
+
+static void read_cpu(const Domain *domain, LaunchPlan *plan) {
+    xmlNode *cpu = xml_find(domain->root, "cpu");
+    const char *mode = xml_attribute(cpu, "mode"), *model = xml_text(xml_find(cpu, "model"));
+    const char *current = xml_attribute(xml_find(domain->root, "vcpu"), "current");
+
+    /* Only the vCPUs that are there at launch have a VMSA. */
+    if (!current || !text_to_uint64(current, 10, &plan->vcpus))
+        plan->vcpus = domain->size.vcpus;
+    launch_plan_set_vcpu_type(plan, mode && !streq(mode, "custom") ? mode
+                                    : model                        ? model
+                                                                   : DEFAULT_CPU_MODEL);
+}
+
+/* libvirt has no word for it, so only an object declared by hand can choose the new call for ES. */
+static bool argument_asks_for_init2(const char *argument) {
+    const char *value = strstr(argument, "legacy-vm-type");
+
+    if (!value || !strstr(argument, "sev-guest"))
+        return false;
+    value += strlen("legacy-vm-type");
+    return startswith(value + strspn(value, "=\": "), "off");
+}
+
+static int read_qemu_arguments(const Domain *domain, LaunchPlan *plan) {
+    _cleanup_(string_list_done) StringList arguments = {0};
+
+    qemu_arguments_read(domain->root, &arguments);
+    FOREACH_STRING (argument, &arguments)
+        if (argument_asks_for_init2(*argument))
+            plan->form.kvm_init = KVM_INIT_2;
+    if (arguments.count > 0 && !record_value(domain->guest_element, "qemu-arguments"))
+        string_list_say(&plan->assumptions,
+                        "the domain's own QEMU arguments change no firmware, kernel or CPU");
+    return arguments.failed ? -ENOMEM : 0;
+}
+
+static int read_host_data(xmlNode *security, LaunchPlan *plan, Error *error) {
+    /* The element may be the copy in the record, whose fields have a namespace. */
+    FOREACH_CHILD (field, security) {
+        _cleanup_blob_ Blob data = {0};
+
+        if (!streq(xml_name(field), "hostData") || !xml_text(field))
+            continue;
+
+        int r = blob_from_base64("<hostData>", xml_text(field), &data, error);
+        if (r != 0)
+            return r;
+        if (data.size != sizeof(plan->host_data))
+            return xml_complain(field, error, "<hostData> holds %zu bytes; give it %zu", data.size,
+                                sizeof(plan->host_data));
+        memcpy(plan->host_data, data.bytes, data.size);
+    }
+    return 0;
+}
+
+int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan *ret, Error *error) {
+    LaunchSecurity security =
+        domain->owner_security.variant != VARIANT_NONE ? domain->owner_security : domain->security;
+    xmlNode *os = xml_find(domain->root, "os");
+
+    if (security.variant != variant)
+        security = launch_security_default(variant, security.kernel_hashes);
+
+    launch_plan_init(ret, variant);
+    ret->from_domain = true;
+    ret->policy = security.policy;
+    ret->kernel_hashes =
+        domain_measures_kernel(domain) || (security.kernel_hashes && domain_boots_kernel(domain));
+    read_cpu(domain, ret);
+
+    int r = launch_plan_set(&ret->firmware, xml_text(xml_find(os, "loader")));
+    keep_first(&r, launch_plan_set(&ret->kernel, xml_text(xml_find(os, "kernel"))));
+    keep_first(&r, launch_plan_set(&ret->initrd, xml_text(xml_find(os, "initrd"))));
+    keep_first(&r, launch_plan_set(&ret->cmdline, xml_text(xml_find(os, "cmdline"))));
+    keep_first(&r, read_qemu_arguments(domain, ret));
+    keep_first(&r, read_host_data(security.node, ret, error));
+    return r;
+}
+
+/* Rendering alone knows which firmware a domain gets, so ask it. */
+static int find_firmware(const char *source, Domain *domain, const Settings *settings, LaunchPlan *plan,
+                         Error *error) {
+    Target target = {.host = {.stack = STACK_UPSTREAM, .cbitpos = AMOUNT_UNKNOWN}, .settings = *settings};
+    _cleanup_(rendering_done) Rendering rendering = {0};
+    _cleanup_(domain_freep) Domain *rendered = NULL;
+
+    int r = domain_render(domain, &target, (Choice){MECHANISM_VIRTUALIZATION, plan->variant}, &rendering);
+    if (r == 0)
+        r = domain_parse(source, rendering.xml, &rendered, error);
+    return r != 0 ? r : launch_plan_set(&plan->firmware, xml_text(xml_find(rendered->root, "os/loader")));
+}
+
+int launch_plan_from_xml(const char *source, const char *xml, const RequestOptions *options, Variant fallback,
+                         const Settings *settings, LaunchPlan *ret, Error *error) {
+    _cleanup_(domain_freep) Domain *domain = NULL;
+    Variant settled = VARIANT_NONE;
+
+    int r = domain_parse_request(source, xml, options, &domain, error);
+    if (r == 0)
+        r = domain_measured_variant(source, domain, &settled, error);
+    if (r == 0)
+        r = launch_plan_from_rendered(domain, settled != VARIANT_NONE ? settled : fallback, ret, error);
+    if (r != 0)
+        return r;
+    if (ret->kernel_hashes && xml_find(domain->root, "os/dtb"))
+        return refuse(error, REFUSAL_UNFIT,
+                      "%s: QEMU appends a <dtb> to the kernel, whose hash then changes; remove it", source);
+    if (settled == VARIANT_NONE)
+        string_list_say(&ret->assumptions, "the host chooses %s, as the domain names no variant",
+                        variant_names[fallback]);
+    if (xml_attribute_is(record_find(domain->guest_element), "stack", REHEARSAL_STACK))
+        string_list_say(
+            &ret->assumptions,
+            "the guest runs on a real host; this XML is a rehearsal's, where nothing is measured");
+    return ret->firmware ? 0 : find_firmware(source, domain, settings, ret, error);
+}

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/attest/secret.h"
+
+#include <fcntl.h>
+#include <openssl/crypto.h>
+#include <sys/stat.h>
+
+#include "lib/base/input.h"
+#include "lib/base/text.h"
+
+#define ENTRY_HEADER_SIZE (GUID_SIZE + 4) /* the table's own is alike */
+#define BLOCK_SIZE 16
+#define PACKET_CONTEXT 0x01
+
+static const Guid table_guid = GUID_UEFI(0x1e74f542, 0x71dd, 0x4d66, 0x963e, 0xef4287ff173b);
+static const Guid luks_guid = GUID_UEFI(0x736869e5, 0x84f0, 0x4973, 0x92ec, 0x06879ce3da0b);
+
+void secret_table_done(SecretTable *table) {
+    OPENSSL_cleanse(table, sizeof(*table));
+}
+
+bool secret_name_parse(const char *name, Guid *ret) {
+    uint64_t groups[5];
+    Uuid uuid;
+
+    if (streq(name, "luks")) {
+        *ret = luks_guid;
+        return true;
+    }
+    if (!uuid_parse(name, &uuid))
+        return false;
+
+    char *at = uuid.text;
+    for (size_t i = 0; i < ELEMENTSOF(groups); i++)
+        groups[i] = strtoull(at + (i > 0), &at, 16);
+    *ret = (Guid)GUID_UEFI(groups[0], groups[1], groups[2], groups[3], groups[4]);
+    return true;
+}
+
+/* Reads until the file ends or the buffer is full. */
+static int read_into(const char *path, uint8_t *buffer, size_t size, size_t *ret_size, Error *error) {
+    _cleanup_close_ int fd = -1;
+
+    int r = blob_open(path, &fd, error);
+    if (r != 0)
+        return r;
+    *ret_size = 0;
+    for (ssize_t n;
+         *ret_size < size && (n = TEMP_FAILURE_RETRY(read(fd, buffer + *ret_size, size - *ret_size))) != 0;
+         *ret_size += (size_t)n)
+        if (n < 0)
+            return blob_refuse_reading(path, -errno, error);
+    return 0;
+}
+
+static bool table_has(const SecretTable *table, const Guid *guid) {
+    for (size_t at = ENTRY_HEADER_SIZE; at < table->length; at += read_le32(table->bytes + at + GUID_SIZE))
+        if (guid_is_at(guid, table->bytes + at))
+            return true;
+    return false;
+}
+
+int secret_table_add_file(SecretTable *table, const Guid *guid, const char *path, Error *error) {
+    size_t start = MAX_OF(table->length, ENTRY_HEADER_SIZE);
+    size_t value = MIN_OF(start + ENTRY_HEADER_SIZE, SECRET_TABLE_SIZE_MAX), size = 0;
+
+    if (table_has(table, guid))
+        return refuse(error, REFUSAL_INVALID, "%s: another secret has the same name; give each its own GUID",
+                      input_name(path));
+
+    int r = read_into(path, table->bytes + value, SECRET_TABLE_SIZE_MAX - value, &size, error);
+    if (r != 0)
+        return r;
+    /* At least one byte of padding must follow. */
+    if (value + size == SECRET_TABLE_SIZE_MAX)
+        return refuse(error, REFUSAL_INVALID,
+                      "%s: the secrets do not fit in %d KiB; inject a key, and encrypt the rest with it",
+                      input_name(path), SECRET_TABLE_SIZE_MAX / 1024);
+    if (size == 0)
+        return refuse(error, REFUSAL_INVALID, "%s: the secret is empty; check the command that made it",
+                      input_name(path));
+
+    table->length = value + size;
+    write_le(mempcpy(table->bytes + start, guid->bytes, GUID_SIZE), 4, table->length - start);
+    write_le(mempcpy(table->bytes, table_guid.bytes, GUID_SIZE), 4, table->length);
+    return 0;
+}
+
+int secret_packet_seal(const SecretTable *table, const SessionKeys *keys,
+                       const LaunchMeasurement *measurement, const uint8_t iv[static AES_IV_SIZE],
+                       SecretPacket *ret, Error *error) {
+    static const uint8_t context = PACKET_CONTEXT;
+    uint8_t length[4];
+
+    ret->size = (table->length / BLOCK_SIZE + 1) * BLOCK_SIZE;
+    write_le(length, sizeof(length), ret->size);
+
+    /* The header is flags, of which none is set, the IV and the MAC. The length is the guest's and the
+     * packet's. */
+    uint8_t *mac = mempcpy(write_le(ret->header, 4, 0), iv, AES_IV_SIZE);
+    int r = aes_128_ctr(keys->tek, iv, (Piece){table->bytes, ret->size}, ret->payload, error);
+    if (r != 0)
+        return r;
+    return hmac_sha256((Piece){keys->tik, sizeof(keys->tik)},
+                       PIECES({&context, 1}, {ret->header, (size_t)(mac - ret->header)}, {length, 4},
+                              {length, 4}, {ret->payload, ret->size},
+                              {measurement->mac, sizeof(measurement->mac)}),
+                       mac, error);
+}
+
+static int write_keys(int fd, const SessionKeys *keys) {
+    errno = ENOSPC; /* for a short write */
+    return write(fd, keys, sizeof(*keys)) == sizeof(*keys) && fsync(fd) == 0 ? 0 : -errno;
+}
+
+int session_keys_save(const char *path, const SessionKeys *keys, Error *error) {
+    _cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd < 0 && errno == EEXIST)
+        return refuse(
+            error, REFUSAL_CONFLICT,
+            "%s exists, and may hold another session's keys; name a new file, or run 'nsevctl session wipe'",
+            path);
+    if (fd < 0)
+        return refuse(error, REFUSAL_INVALID, "cannot create %s: %s", path, strerror(errno));
+
+    int r = write_keys(fd, keys);
+    if (r == 0)
+        return 0;
+    unlink(path);
+    return fault(error, r, "cannot write %s", path);
+}
+
+static int refuse_key_file(const char *path, Error *error) {
+    return refuse(
+        error, REFUSAL_INVALID,
+        "%s: not the %zu bytes of a TEK and a TIK; give the file that 'nsevctl session create' wrote",
+        input_name(path), sizeof(SessionKeys));
+}
+
+int session_keys_load(const char *path, SessionKeys *ret, Error *error) {
+    uint8_t bytes[sizeof(SessionKeys) + 1] = {0};
+    size_t size = 0;
+
+    int r = read_into(path, bytes, sizeof(bytes), &size, error);
+    if (r == 0 && size != sizeof(SessionKeys))
+        r = refuse_key_file(path, error);
+    if (r == 0 && bytes_are_zero(bytes, size))
+        r = refuse(error, REFUSAL_INVALID, "%s: these keys have been wiped; create a new session",
+                   input_name(path));
+    memcpy(ret, bytes, sizeof(*ret));
+    OPENSSL_cleanse(bytes, sizeof(bytes));
+    return r;
+}
+
+int session_keys_wipe(const char *path, Error *error) {
+    _cleanup_close_ int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return refuse(error, REFUSAL_INVALID, "cannot wipe %s: %s", path, strerror(errno));
+    if (!S_ISREG(status.st_mode) || status.st_size != sizeof(SessionKeys))
+        return refuse_key_file(path, error);
+
+    int r = write_keys(fd, &(SessionKeys){0});
+    if (r == 0 && unlink(path) < 0)
+        r = -errno;
+    return r == 0 ? 0 : fault(error, r, "cannot wipe %s", path);
+}

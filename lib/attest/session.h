@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/attest/expectation.h"
+#include "lib/attest/sev-certificate.h"
+
+/* The tenant's side of an SEV or ES launch. Whatever holds a key or a secret here is wiped once it is done
+ * with. */
+
+#define SESSION_NONCE_SIZE 16
+
+/* Known only to the tenant and the Secure Processor. */
+typedef struct SessionKeys {
+    uint8_t tek[AES_KEY_SIZE]; /* encrypts secrets */
+    uint8_t tik[AES_KEY_SIZE]; /* authenticates the policy, the measurement and secrets */
+} SessionKeys;
+
+void session_keys_done(SessionKeys *keys);
+#define _cleanup_session_keys_ _cleanup_(session_keys_done)
+
+/* How they reach it, as the firmware reads it. */
+typedef struct SessionBlob {
+    uint8_t nonce[SESSION_NONCE_SIZE];
+    uint8_t wrapped_keys[sizeof(SessionKeys)];
+    uint8_t iv[AES_IV_SIZE];
+    uint8_t wrap_mac[SHA256_SIZE];
+    uint8_t policy_mac[SHA256_SIZE];
+} SessionBlob;
+
+/* What goes in <launchSecurity>. None of it is secret. */
+typedef struct Session {
+    uint8_t dh_certificate[SEV_CERTIFICATE_SIZE];
+    SessionBlob blob;
+} Session;
+
+/* Makes new keys, and wraps them for the holder of the PDH's private key. */
+int session_create(const SevCertificate *pdh, uint32_t policy, SessionKeys *ret_keys, Session *ret,
+                   Error *error);
+
+/* What the firmware says of a launch that has not yet run. */
+typedef struct LaunchMeasurement {
+    uint8_t api_major, api_minor, build;
+    uint32_t policy;
+    uint8_t mac[SHA256_SIZE];
+    uint8_t nonce[SESSION_NONCE_SIZE];
+} LaunchMeasurement;
+
+/* Takes what 'nsevctl launch show --json' or 'virsh domlaunchsecinfo' printed. */
+int launch_measurement_read(JsonFile *document, LaunchMeasurement *ret);
+/* As libvirt spells it. NULL when out of memory. */
+char *launch_measurement_format(const LaunchMeasurement *measurement);
+
+int launch_measurement_check(const LaunchMeasurement *measurement, const SessionKeys *keys,
+                             const Expectation *expectation, Checks *checks, Error *error);

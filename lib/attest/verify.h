@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/attest/endorsement.h"
+#include "lib/attest/expectation.h"
+
+#define VMPL_MAX 3
+
+/* What a tenant expects of an SNP report, beyond the launch. */
+typedef struct ReportDemands {
+    int64_t now;
+    bool needs_crl;
+
+    bool has_vmpl;
+    uint64_t vmpl;
+    bool has_min_tcb;
+    Tcb min_tcb;
+    bool has_report_data;
+    uint8_t report_data[REPORT_DATA_SIZE];
+    bool has_host_data;
+    uint8_t host_data[32];
+} ReportDemands;
+
+/*
+ * Makes every check that the endorsement's chosen certificates allow, with no I/O. If one of those is
+ * missing, no check fails for that, but *ret_complete is false and the report is not proved.
+ */
+int report_check(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
+                 const Expectation *expectation, Checks *checks, bool *ret_complete, Error *error);
