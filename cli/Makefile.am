@@ -11,11 +11,14 @@ nsevctl_SOURCES += \
 	cli/command-export.c \
 	cli/command-guest.c \
 	cli/command-host.c cli/command-host.h \
+	cli/command-measure.c \
 	cli/command-plan.c \
 	cli/command-policy.c \
 	cli/command-probe.c \
 	cli/command-reserve.c \
+	cli/command-session.c \
 	cli/command-status.c \
+	cli/command-verify.c \
 	cli/commands.h \
 	cli/describe.c cli/describe.h \
 	cli/doctor-installation.c \
@@ -24,4 +27,5 @@ nsevctl_SOURCES += \
 	cli/libvirt-query.c cli/libvirt-query.h \
 	cli/nsevctl.c \
 	cli/output.c cli/output.h \
-	cli/table.c cli/table.h
+	cli/table.c cli/table.h \
+	cli/tenant.c cli/tenant.h

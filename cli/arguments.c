@@ -32,7 +32,7 @@ static const struct {
     [OPTION_LIBVIRT_VERSION] = {"libvirt-version", "X.Y.Z", "Take this for libvirt's version"},
     [OPTION_FORCE] = {"force", NULL, "Cut the guest's power if it is running"},
     [OPTION_TIMEOUT] = {"timeout", "SECONDS",
-                        "How long to wait for a shutdown (default: 60 for stop, 300 for drain)"},
+                        "How long to wait (default: 60 for stop, 300 for drain, 30 for the key service)"},
     [OPTION_NO_WAIT] = {"no-wait", NULL, "Print the job's number at once, and let it go on"},
     [OPTION_LIFETIME] = {"lifetime", "SECONDS", "How long the reservation lasts (default: 300)"},
     [OPTION_REASON] = {"reason", "TEXT", "Why; it is told to whoever is refused"},
@@ -42,6 +42,41 @@ static const struct {
     [OPTION_DRY_RUN] = {"dry-run", NULL, "Say what would change, and change nothing"},
     [OPTION_CHANGE_FIRMWARE] = {"change-firmware", NULL,
                                 "Give a domain OVMF if it needs it; its disk must then boot under UEFI"},
+    [OPTION_FIRMWARE] = {"firmware", "FILE", "The firmware image, in place of the domain's"},
+    [OPTION_KERNEL] = {"kernel", "FILE", "The kernel, likewise; with no domain, it turns kernel hashes on"},
+    [OPTION_INITRD] = {"initrd", "FILE", "The initrd, likewise"},
+    [OPTION_APPEND] = {"append", "TEXT", "The kernel's command line, likewise"},
+    [OPTION_VCPUS] = {"vcpus", "NUMBER", "How many vCPUs, likewise (default: 1)"},
+    [OPTION_VCPU_TYPE] = {"vcpu-type", "MODEL",
+                          "A QEMU model such as EPYC-Milan, or FAMILY,MODEL,STEPPING, likewise"},
+    [OPTION_GUEST_FEATURES] = {"guest-features", "HEX",
+                               "The VMSA's SEV_FEATURES (default: 0x1 for SNP, 0x0 for ES)"},
+    [OPTION_KVM_INIT] = {"kvm-init", "FORM", "init2 (default for SNP) or legacy (default for ES)"},
+    [OPTION_DOMAIN] = {"domain", "FILE", "Expect the measurement and policy of this domain XML"},
+    [OPTION_MEASUREMENT] = {"measurement", "HEX", "Expect this launch digest"},
+    [OPTION_RECORD] = {"record", "FILE", "The host's 'launch show --json', to name an input that differs"},
+    [OPTION_LAUNCH] = {"launch", "NUMBER", "Which of the guest's launches is meant (default: the latest)"},
+    [OPTION_ALLOW_DEBUG] = {"allow-debug", NULL, "Accept a guest that the host may debug, and so read"},
+    [OPTION_REPORT_DATA] = {"report-data", "HEX",
+                            "Expect this report data, such as a nonce, padded with zeros"},
+    [OPTION_HOST_DATA] = {"host-data", "HEX", "Expect this host data, padded with zeros"},
+    [OPTION_MIN_TCB] = {"min-tcb", "LEVELS",
+                        "The oldest firmware to accept, as in bl=3,tee=0,snp=8,ucode=115"},
+    [OPTION_VMPL] = {"vmpl", "NUMBER", "Expect this privilege level (default: any of the guest's)"},
+    [OPTION_CERT] = {"cert", "FILE",
+                     "The chip's certificate: a VCEK, VLEK or certificate table, or a signed CEK"},
+    [OPTION_CHAIN] = {"chain", "FILE", "AMD's intermediate and root certificates; may be repeated"},
+    [OPTION_ROOT] = {"root", "FILE", "Trust this root in place of AMD's"},
+    [OPTION_CRL] = {"crl", "FILE", "The root's revocation list"},
+    [OPTION_REQUIRE_CRL] = {"require-crl", NULL, "Fail if there is no revocation list to be had"},
+    [OPTION_AT] = {"at", "UNIXTIME", "Judge the certificates at this time, not now"},
+    [OPTION_PRODUCT] = {"product", "NAME", "milan, genoa or turin (for a report that does not tell)"},
+    [OPTION_OFFLINE] = {"offline", NULL, "Fetch nothing; use only the given files and the cache"},
+    [OPTION_KDS] = {"kds", "URL", "Fetch certificates from this key service"},
+    [OPTION_PLATFORM] = {"platform", "FILE", "The host's 'platform show --json'"},
+    [OPTION_KEYS] = {"keys", "FILE", "The session's keys, which must stay on this machine"},
+    [OPTION_SECRET] = {"secret", "NAME=FILE", "A secret, named luks or by a GUID; may be repeated"},
+    [OPTION_OUTPUT] = {"output", "FILE", "Where to write what goes to the host"},
     [OPTION_JSON] = {"json", NULL, "Print the result, or the error, as JSON"},
     [OPTION_HELP] = {"help", NULL, "Show this help"},
     [OPTION_VERSION] = {"version", NULL, "Show the version"},
@@ -65,6 +100,14 @@ static int refuse_option(const char *written, Error *error) {
                   startswith(hint.text, "did") ? hint.text : "see 'nsevctl --help'");
 }
 
+static int add_option(Arguments *arguments, Option option, const char *value, Error *error) {
+    if (arguments->n_given == GIVEN_OPTIONS_MAX)
+        return refuse(error, REFUSAL_INVALID, "more than %d options; give fewer", GIVEN_OPTIONS_MAX);
+    arguments->given[arguments->n_given++] = (GivenOption){option, value};
+    arguments->options[option] = value;
+    return 0;
+}
+
 int arguments_parse(int argc, char *argv[], Arguments *ret, Error *error) {
     struct option known[_OPTION_MAX + 1] = {0};
     int result = 0;
@@ -86,7 +129,8 @@ int arguments_parse(int argc, char *argv[], Arguments *ret, Error *error) {
         else if (code < OPTION_CODE_BASE)
             keep_first(&result, refuse_option(argv[optind - 1], error));
         else
-            ret->options[code - OPTION_CODE_BASE] = optarg ? optarg : "";
+            keep_first(&result,
+                       add_option(ret, (Option)(code - OPTION_CODE_BASE), optarg ? optarg : "", error));
 
     ret->operands = argv + optind;
     ret->n_operands = (size_t)(argc - optind);
@@ -118,6 +162,10 @@ RequestOptions arguments_request(const Arguments *arguments) {
 
     memcpy(request.values, arguments->options, sizeof(request.values));
     return request;
+}
+
+const char *option_name(Option option) {
+    return options[option].name;
 }
 
 void options_print_help(OptionSet shown) {

@@ -26,6 +26,36 @@ typedef enum Option {
     OPTION_ALL,
     OPTION_DRY_RUN,
     OPTION_CHANGE_FIRMWARE,
+    OPTION_FIRMWARE,
+    OPTION_KERNEL,
+    OPTION_INITRD,
+    OPTION_APPEND,
+    OPTION_VCPUS,
+    OPTION_VCPU_TYPE,
+    OPTION_GUEST_FEATURES,
+    OPTION_KVM_INIT,
+    OPTION_DOMAIN,
+    OPTION_MEASUREMENT,
+    OPTION_RECORD,
+    OPTION_LAUNCH,
+    OPTION_ALLOW_DEBUG,
+    OPTION_REPORT_DATA,
+    OPTION_HOST_DATA,
+    OPTION_MIN_TCB,
+    OPTION_VMPL,
+    OPTION_CERT,
+    OPTION_CHAIN,
+    OPTION_ROOT,
+    OPTION_CRL,
+    OPTION_REQUIRE_CRL,
+    OPTION_AT,
+    OPTION_PRODUCT,
+    OPTION_OFFLINE,
+    OPTION_KDS,
+    OPTION_PLATFORM,
+    OPTION_KEYS,
+    OPTION_SECRET,
+    OPTION_OUTPUT,
     OPTION_JSON,
     OPTION_HELP,
     OPTION_VERSION,
@@ -40,8 +70,19 @@ typedef uint64_t OptionSet;
 #define OPTIONS_REQUEST (OPTION_BIT(_REQUEST_FIELD_MAX) - 1)
 #define OPTIONS_COMMON (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_HELP))
 
+_Static_assert(_OPTION_MAX <= 64, "an OptionSet has a bit for each");
+
+#define GIVEN_OPTIONS_MAX 128
+
+typedef struct GivenOption {
+    Option option;
+    const char *value;
+} GivenOption;
+
 typedef struct Arguments {
-    const char *options[_OPTION_MAX]; /* NULL if not given; "" for a flag that is */
+    const char *options[_OPTION_MAX];     /* NULL if not given; "" for a flag that is */
+    GivenOption given[GIVEN_OPTIONS_MAX]; /* all in order, for those that may be repeated */
+    size_t n_given;
     char **operands;
     size_t n_operands;
 } Arguments;
@@ -54,4 +95,5 @@ int arguments_get_number(const Arguments *arguments, Option option, uint64_t max
                          Error *error);
 RequestOptions arguments_request(const Arguments *arguments);
 
+const char *option_name(Option option);
 void options_print_help(OptionSet shown);

@@ -32,3 +32,6 @@ extern const Command adopt_commands[];
 extern const Command events_commands[];
 extern const Command cordon_commands[];
 extern const Command export_commands[];
+extern const Command measure_commands[];
+extern const Command verify_commands[];
+extern const Command session_commands[];

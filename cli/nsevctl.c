@@ -4,11 +4,13 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "lib/attest/checks.h"
 #include "lib/base/text.h"
 
-static const Command *const groups[] = {plan_commands,   guest_commands,    reserve_commands, adopt_commands,
-                                        status_commands, capacity_commands, events_commands,  cordon_commands,
-                                        export_commands, policy_commands,   host_commands,    NULL};
+static const Command *const groups[] = {
+    plan_commands,     guest_commands,   reserve_commands, adopt_commands,   status_commands,
+    capacity_commands, events_commands,  cordon_commands,  export_commands,  policy_commands,
+    host_commands,     measure_commands, verify_commands,  session_commands, NULL};
 
 #define COMMANDS_MAX 64
 
@@ -25,7 +27,7 @@ static void print_help(void) {
                command->operand ? command->operand : "", command->summary);
     printf("\n%s'nsevctl COMMAND --help' lists a command's options; every command takes --json.\n\n"
            "Exit codes: 0 done, 1 fault, 2 bad usage or malformed input, 3 refused, 4 no capacity or quota,\n"
-           "6 nsevd unreachable, 7 not found, 8 conflict or busy, 9 not authorised.\n",
+           "5 verification failed, 6 nsevd unreachable, 7 not found, 8 conflict or busy, 9 not authorised.\n",
            operand_help);
 }
 
@@ -74,17 +76,21 @@ static int run_command(const Command *command, const Arguments *arguments, json_
 /* A failure is always told on standard error, so that a script which reads the JSON still leaves a trace. */
 static void report_failure(int r, const Error *error, const Command *command, json_t **result) {
     _cleanup_free_ char *text = error_text(error, r, "\n  - ");
-    bool judges = command && (command->options & OPTIONS_REQUEST);
+    bool judges = command && (command->options & OPTIONS_REQUEST) == OPTIONS_REQUEST;
 
     fflush(stdout);
     fprintf(stderr, "%snsevctl:%s %s%s\n", style(stderr, STYLE_BAD), style(stderr, STYLE_PLAIN),
             error->reasons.count > 1 ? (r > 0 ? "refused:\n  - " : "failed:\n  - ") : "",
             text ? text : "out of memory");
+
+    json_t *reasons =
+        error->reasons.count > 0 ? json_from_string_list(&error->reasons) : json_pack("[s]", text);
+    const char *name = r == REFUSAL_UNVERIFIED ? "org.nsev.Error.Unverified" : result_to_error_name(r);
     if (!*result)
-        *result = json_pack("{s:o*, s:s, s:o}", "admitted", judges ? json_false() : NULL, "error",
-                            result_to_error_name(r), "reasons",
-                            error->reasons.count > 0 ? json_from_string_list(&error->reasons)
-                                                     : json_pack("[s]", text));
+        *result = json_pack("{s:o*}", "admitted", judges ? json_false() : NULL);
+
+    _cleanup_json_ json_t *failure = json_pack("{s:s, s:o}", "error", name, "reasons", reasons);
+    json_object_update_missing(*result, failure);
 }
 
 static int run(int argc, char *argv[]) {
@@ -127,5 +133,5 @@ int main(int argc, char *argv[]) {
         perror("nsevctl: cannot write the output");
         return EXIT_FAILURE;
     }
-    return result_to_exit_code(r);
+    return r == REFUSAL_UNVERIFIED ? 5 : result_to_exit_code(r);
 }

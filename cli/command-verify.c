@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include <time.h>
+
+#include "cli/table.h"
+#include "cli/tenant.h"
+#include "lib/attest/document.h"
+#include "lib/attest/verify.h"
+#include "lib/base/input.h"
+#include "lib/base/text.h"
+
+/* The end of the year 9999, and of X.509's dates. */
+#define UNIX_TIME_MAX UINT64_C(253402300799)
+
+static int read_report(const char *path, Report *ret, Error *error) {
+    _cleanup_blob_ Blob blob = {0};
+
+    int r = blob_read(path, &blob, error);
+    return r != 0 ? r : report_parse(input_name(path), &blob, ret, error);
+}
+
+static int read_demands(const Arguments *arguments, ReportDemands *ret, Error *error) {
+    const char *const *options = arguments->options;
+    uint64_t now = (uint64_t)time(NULL);
+
+    *ret = (ReportDemands){
+        .needs_crl = options[OPTION_REQUIRE_CRL] != NULL,
+        .has_vmpl = options[OPTION_VMPL] != NULL,
+        .has_min_tcb = options[OPTION_MIN_TCB] != NULL,
+        .has_report_data = options[OPTION_REPORT_DATA] != NULL,
+        .has_host_data = options[OPTION_HOST_DATA] != NULL,
+    };
+
+    int r = arguments_get_number(arguments, OPTION_AT, UNIX_TIME_MAX, &now, error);
+    keep_first(&r, arguments_get_number(arguments, OPTION_VMPL, VMPL_MAX, &ret->vmpl, error));
+    keep_first(
+        &r, arguments_get_hex(arguments, OPTION_REPORT_DATA, 1, REPORT_DATA_SIZE, ret->report_data, error));
+    keep_first(
+        &r, arguments_get_hex(arguments, OPTION_HOST_DATA, 1, sizeof(ret->host_data), ret->host_data, error));
+    if (ret->has_min_tcb)
+        keep_first(&r, tcb_parse("--min-tcb", options[OPTION_MIN_TCB], &ret->min_tcb, error));
+    ret->now = (int64_t)now;
+    return r;
+}
+
+/* A file that lacks what its option promises must not be made up for from the network, or let a check go
+ * unmade. */
+static int add_file(Endorsement *endorsement, Option option, const char *path, Error *error) {
+    Bundle *given = &endorsement->given;
+    const X509_CRL *crl_before = given->crl;
+    size_t count_before = given->count;
+
+    if (option == OPTION_ROOT)
+        return endorsement_add_root(endorsement, path, error);
+
+    int r = bundle_add_file(given, path, error);
+    if (r != 0)
+        return r;
+    if (option == OPTION_CRL && given->crl == crl_before)
+        return refuse(error, REFUSAL_INVALID, "%s: there is no revocation list in it; check the file",
+                      input_name(path));
+    if (option == OPTION_CERT && given->count > count_before && !bundle_find_leaf(given, SIGNER_VCEK))
+        return refuse(error, REFUSAL_INVALID,
+                      "%s: there is no VCEK or VLEK in it; give an ASK or ARK with --chain",
+                      input_name(path));
+    return 0;
+}
+
+static int read_endorsement(const Arguments *arguments, const Report *report, Endorsement *ret,
+                            Error *error) {
+    const char *const *snp_products = product_names + PRODUCT_MILAN,
+                      *product = arguments->options[OPTION_PRODUCT];
+    int r = 0;
+
+    for (const GivenOption *given = arguments->given; given < arguments->given + arguments->n_given; given++)
+        if (given->option == OPTION_CERT || given->option == OPTION_CHAIN || given->option == OPTION_CRL ||
+            given->option == OPTION_ROOT)
+            keep_first(&r, add_file(ret, given->option, given->value, error));
+    if (r != 0 || !product)
+        return r;
+
+    int index = word_lookup(snp_products, product);
+    if (index < 0)
+        return refuse(error, REFUSAL_INVALID, "unknown value \"%.40s\" for --product; %s", product,
+                      word_hint(snp_products, product).text);
+    ret->product = (Product)(PRODUCT_MILAN + index);
+    if (report_product(report) != PRODUCT_UNKNOWN && report_product(report) != ret->product)
+        return refuse(error, REFUSAL_INVALID, "the report says that its processor is %s; leave --product out",
+                      product_names[report_product(report)]);
+    return 0;
+}
+
+static int read_record(const char *path, Expectation *expectation, Error *error) {
+    _cleanup_(json_file_done) JsonFile file = {0};
+
+    if (!path)
+        return expectation->launch == 0
+                   ? 0
+                   : refuse(error, REFUSAL_INVALID,
+                            "--launch is checked against the host's record; add --record");
+
+    int r = document_read(&file, path, error);
+    if (r != 0)
+        return r;
+    json_file_require(&file, file.root, "launch");
+    expectation->record = json_incref(file.root);
+    return file.result;
+}
+
+static int command_verify(const Arguments *arguments, json_t **ret, Error *error) {
+    _cleanup_(expectation_done) Expectation expectation = {0};
+    _cleanup_(endorsement_done) Endorsement endorsement = {0};
+    _cleanup_checks_ Checks checks = {0};
+    _cleanup_(kds_done) Kds kds = {0};
+    ReportDemands demands;
+    Report report = {0};
+    bool complete = false;
+
+    int r = read_report(arguments->operands[0], &report, error);
+    keep_first(&r, read_demands(arguments, &demands, error));
+    keep_first(&r, read_endorsement(arguments, &report, &endorsement, error));
+    keep_first(&r, expect_from_arguments(arguments, VARIANT_SNP, &expectation, error));
+    keep_first(&r, read_record(arguments->options[OPTION_RECORD], &expectation, error));
+    keep_first(&r, kds_from_arguments(arguments, &kds, error));
+    if (r != 0)
+        return conclude(&checks, r, NULL, ret, error);
+
+    r = endorsement_complete(&endorsement, &report, demands.now, &kds, error);
+    keep_first(&r, report_check(&report, &endorsement, &demands, &expectation, &checks, &complete, error));
+    if (r == 0 && !complete && report_signer(&report) != SIGNER_NONE)
+        r = refuse(error, REFUSAL_NOT_FOUND,
+                   "%s sent other certificates than were asked for; give --cert and --chain", kds.url);
+    kds_add_warnings(&kds, &checks.warnings);
+
+    json_t *details = report_to_json(&report, endorsement.product);
+    if (json_object_set_new(details, "amd_root",
+                            json_boolean(endorsement.root && certificate_is_amds_root(endorsement.root))) < 0)
+        r = -ENOMEM;
+    return conclude(&checks, r, details, ret, error);
+}
+
+static void print_verification(json_t *result) {
+    _cleanup_table_ Table table = {.alignment = "ll"};
+    bool valid = member_is_true(result, "valid");
+
+    if (!json_object_get(result, "measurement"))
+        return;
+    table_add_field(&table, "Report", "version %d, from %s with firmware %s",
+                    (int)member_number(result, "version"), member_text(result, "product"),
+                    member_text(result, "firmware"));
+    table_add_field(&table, "Measurement", "%s", member_text(result, "measurement"));
+    table_add_field(&table, "Report data", "%s", member_text(result, "report_data"));
+    table_print(&table);
+    putchar('\n');
+    print_checks(result);
+    printf("\n%sThe report is %s.%s\n", style(stdout, valid ? STYLE_GOOD : STYLE_BAD),
+           !valid                               ? "not verified"
+           : member_is_true(result, "amd_root") ? "valid"
+                                                : "valid under a root that is not AMD's",
+           style(stdout, STYLE_PLAIN));
+}
+
+const Command verify_commands[] = {
+    {"verify", "FILE", "Check an SNP attestation report",
+     OPTIONS_CERTIFICATES | OPTIONS_EXPECTATION | OPTION_BIT(OPTION_CRL) | OPTION_BIT(OPTION_REQUIRE_CRL) |
+         OPTION_BIT(OPTION_AT) | OPTION_BIT(OPTION_PRODUCT) | OPTION_BIT(OPTION_REPORT_DATA) |
+         OPTION_BIT(OPTION_HOST_DATA) | OPTION_BIT(OPTION_MIN_TCB) | OPTION_BIT(OPTION_VMPL) |
+         OPTION_BIT(OPTION_RECORD),
+     command_verify, print_verification},
+    {0},
+};

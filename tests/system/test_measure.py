@@ -1,0 +1,143 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""nsevctl measure."""
+
+import json
+
+import pytest
+
+from evidence import firmware, tenant, tenant_json
+from harness import domain, render, shared_data, write_json
+
+MILAN = "<cpu mode='custom'><model fallback='forbid'>EPYC-Milan-v2</model></cpu>"
+BOOT = ["--kernel", "vmlinuz", "--initrd", "initrd", "--append", "quiet a=b"]
+
+
+@pytest.fixture
+def files(tmp_path):
+    for name, contents in {"measured.fd": firmware(), "plain.fd": firmware(0x91, kernel_hashes=False),
+                           "vmlinuz": b"a kernel", "initrd": b"an initrd"}.items():
+        (tmp_path / name).write_bytes(contents)
+    write_json(tmp_path / "settings.json",
+               firmware={"default": str(tmp_path / "plain.fd"), "measured": str(tmp_path / "measured.fd")})
+    return tmp_path
+
+
+def guest(request="attestation='hardware'", cpu=MILAN, os="", extra="", vcpu="<vcpu>3</vcpu>"):
+    return domain(request=request, type="kvm", vcpu=vcpu, kernel="vmlinuz", extra=cpu + extra,
+                  os="<initrd>initrd</initrd><cmdline>quiet a=b</cmdline>" + os)
+
+
+def measure(files, xml, *arguments, **options):
+    return tenant_json(files, "measure", "-", "--settings", "settings.json", *arguments, stdin=xml, **options)
+
+
+def by_options(files, variant, *arguments, image="measured.fd"):
+    return tenant(files, "measure", "--variant", variant, "--firmware", image, "--vcpus", 3, "--vcpu-type",
+                  "EPYC-Milan", *arguments).stdout.strip()
+
+
+def test_every_qemu_vector():
+    data = shared_data("measure")
+    vectors = [v for v in json.loads((data / "vectors.json").read_text())["launch_digests"] if v["vmm"] == "qemu"]
+    assert len(vectors) > 30
+    for vector in vectors:
+        arguments = ["measure", "--variant", vector["mode"].replace("snp", "sev-snp")]
+        for key in "firmware", "kernel", "initrd", "append", "vcpus", "vcpu_type", "guest_features", "kvm_init":
+            arguments += [] if vector[key] is None else ["--" + key.replace("_", "-"), vector[key]]
+        if "error" in vector:
+            assert "no room for kernel hashes" in tenant(data, *arguments, expect=2).stderr
+            continue
+        result = tenant_json(data, *arguments)
+        assert result["digest"] == vector["digest"], vector["name"]
+        assert result["inputs"].get("vcpu_signature") == vector["vcpu_sig"]
+
+
+@pytest.mark.parametrize("variant, form", [("sev", []), ("sev-es", ["--kvm-init", "legacy", "--guest-features", "0"]),
+                                           ("sev-snp", ["--kvm-init", "init2", "--guest-features", "1"])])
+def test_a_domain_as_written_and_as_rendered(files, variant, form):
+    xml = guest(f"attestation='hardware' variant='{variant}'")
+    rendered = render(xml, "--settings", files / "settings.json")
+    expected = by_options(files, variant, *BOOT, *form)
+
+    assert measure(files, xml)["digest"] == expected
+    # Rendered XML names its firmware, so it needs no settings.
+    result = tenant_json(files, "measure", "-", stdin=rendered)
+    assert result["digest"] == expected and result["assumptions"] == []
+    assert "kernel was not measured" not in " ".join(result["not_measured"])
+
+
+def test_snp_through_qemu_arguments(files):
+    rendered = render(guest(), "--settings", files / "settings.json", on="kyutech-snp")
+    assert "<launchSecurity" not in rendered
+    assert measure(files, rendered)["digest"] == by_options(files, "sev-snp", *BOOT)
+
+
+def test_without_kernel_hashes_it_says_so(files):
+    result = measure(files, guest(request=""))
+    assert result["digest"] == by_options(files, "sev-snp", image="plain.fd")
+    assert "the kernel was not measured" in result["not_measured"][0]
+    assert "the host chooses sev-snp" in result["assumptions"][0]
+
+
+def test_the_owners_launch_security_and_loader(files):
+    xml = guest(None, os="<loader type='rom'>measured.fd</loader>",
+                extra="<launchSecurity type='sev' kernelHashes='yes'><policy>0x7</policy></launchSecurity>")
+    result = measure(files, xml)
+    assert result["digest"] == by_options(files, "sev-es", *BOOT) and result["inputs"]["policy"] == "0x7"
+    measure(files, xml, "--variant", "sev-snp", expect=3)
+
+
+@pytest.mark.parametrize("value, form", [("off", "init2"), ("on", "legacy"), ("auto", "legacy")])
+def test_the_form_of_vmsa_follows_qemus_object(files, value, form):
+    xml = guest(None, os="<loader>measured.fd</loader>", extra=f"""<qemu:commandline><qemu:arg value='-object'/>
+        <qemu:arg value='sev-guest,id=s,policy=0x7,kernel-hashes=on,legacy-vm-type={value}'/></qemu:commandline>""")
+    assert measure(files, xml)["digest"] == by_options(files, "sev-es", *BOOT, "--kvm-init", form)
+
+
+def test_only_the_vcpus_present_at_launch_count(files):
+    assert measure(files, guest(vcpu="<vcpu current='3'>8</vcpu>"))["digest"] == by_options(files, "sev-snp", *BOOT)
+
+
+def test_options_overrule_the_domain(files):
+    (files / "vmlinuz").rename(files / "elsewhere")
+    assert "cannot read vmlinuz" in measure(files, guest(), expect=2)["reasons"][0]
+    assert measure(files, guest(), "--kernel", "elsewhere")["digest"] == by_options(
+        files, "sev-snp", *BOOT, "--kernel", "elsewhere")
+
+
+@pytest.mark.parametrize("mode, remedy", [("host-passthrough", "lscpu"), ("host-model", "virsh dumpxml")])
+def test_a_measured_guest_must_name_a_fixed_vcpu_model(files, mode, remedy):
+    """Field report 15."""
+    xml = guest(cpu=f"<cpu mode='{mode}'/>")
+    reason, = measure(files, xml, expect=3)["reasons"]
+    assert "<model>EPYC-Milan</model>" in reason and remedy in reason
+    for spelling in "25,1,1", "0xA00F11", "epyc-milan":
+        assert measure(files, xml, "--vcpu-type", spelling)["digest"] == by_options(files, "sev-snp", *BOOT)
+    assert measure(files, xml, "--variant", "sev")["digest"] == by_options(files, "sev", *BOOT)
+
+
+def test_a_passthrough_guest_has_no_measurement(files):
+    rendered = render(guest("l1='trusted'"), on="nested-snp")
+    assert "shares L1's key" in measure(files, rendered, expect=3)["reasons"][0]
+
+
+@pytest.mark.parametrize("image, arguments, cause", [
+    (firmware()[:-1], [], "not whole pages"),
+    (b"", [], "not whole pages"),
+    (bytes(4096), [], "no table for sev-snp"),
+    (firmware().replace(b"ASEV", b"BSEV"), [], "no signature"),
+    (firmware()[:-50] + b"\xff\xff" + firmware()[-48:], [], "do not add up"),
+    (firmware(), ["--vcpus", "0"], "give 1 to 4096"),
+    (firmware(), ["--vcpu-type", "EPYC-Milano"], 'did you mean "EPYC-Milan"?'),
+    (firmware(), ["--guest-features", "0x20"], "give 0x21"),
+    (firmware(), ["--kvm-init", "legacy"], "always use init2"),
+    (firmware(), ["--initrd", "initrd"], "add --kernel"),
+    (firmware(), ["--kernel", "."], "Is a directory"),
+    (firmware(), ["--variant", "snp"], 'did you mean "sev-snp"?'),
+    (firmware(), ["--variant", "auto"], "nothing says what is launched"),
+    (firmware(), ["--firmware", "/dev/zero"], "larger than the limit"),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_bad_input(files, image, arguments, cause):
+    (files / "image").write_bytes(image)
+    result = tenant(files, "measure", "--variant", "sev-snp", "--firmware", "image", *arguments, expect=2)
+    assert cause in result.stderr and result.stdout == ""

@@ -1,0 +1,241 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""nsevctl verify, on reports from real hardware and on made-up ones with one fault each."""
+
+import base64
+import json
+import textwrap
+
+import pytest
+
+from evidence import DAY, NOW, SnpChip, certificate_table, checks_with, der, firmware, pem, tenant, tenant_json
+from harness import domain, shared_data, write_json
+
+CHIP = SnpChip()
+
+
+@pytest.fixture(scope="module")
+def real():
+    return json.loads((shared_data("snp") / "expected.json").read_text())
+
+
+def verify_real(tmp_path, entry, *arguments, **options):
+    data = shared_data("snp")
+    return tenant_json(tmp_path, "verify", data / entry["report"], "--cert", data / entry["certificate"],
+                       "--chain", data / entry["intermediate"], "--chain", data / entry["root"],
+                       "--at", entry["verify_at_unix"], *arguments, **options)
+
+
+def named(real, name):
+    return next(entry for entry in real["reports"] if entry["name"] == name)
+
+
+def test_every_real_report(real, tmp_path):
+    assert len(real["reports"]) == 7
+    for entry in real["reports"]:
+        if entry["debug_allowed"]:
+            assert checks_with("failed", verify_real(tmp_path, entry, expect=5)) == {"policy"}
+        result = verify_real(tmp_path, entry, "--measurement", entry["measurement"], "--report-data",
+                             entry["report_data"], *["--allow-debug"] * entry["debug_allowed"])
+        assert result["valid"] and result["amd_root"]
+        for key in ("measurement", "product", "signer", "version", "policy", "vmpl", "chip_id", "host_data",
+                    "guest_svn", "report_id", "id_key_digest", "platform_info"):
+            assert result[key] == entry[key], (entry["name"], key)
+        for key in "reported_tcb", "current_tcb", "committed_tcb", "launch_tcb":
+            assert {**result[key], "raw": entry[key]["raw"]} == entry[key]
+
+
+def test_every_mismatched_pair(real, tmp_path):
+    assert len(real["mismatched_pairs"]) == 6
+    for pair in real["mismatched_pairs"]:
+        entry = next(entry for entry in real["reports"] if entry["certificate"] == pair["certificate"])
+        result = verify_real(tmp_path, {**entry, **pair}, expect=5)
+        assert not result["valid"] and result["error"] == "org.nsev.Error.Unverified"
+        assert ("signature" if "report" in pair else "chain") in checks_with("failed", result)
+
+
+def test_real_revocation_lists(real, tmp_path):
+    milan, genoa = real["crls"]
+    for name, own, other in ("milan-v3", milan, genoa), ("genoa-v3", genoa, milan):
+        def revocation(crl, at, expect):
+            result = verify_real(tmp_path, {**named(real, name), "verify_at_unix": at}, "--crl",
+                                 shared_data("snp") / crl["file"], expect=expect)
+            return next(check["detail"] for check in result["checks"] if check["name"] == "revocation")
+
+        assert "is not on the list" in revocation(own, own["verify_at_unix"], 0)
+        assert "out of date" in revocation(own, own["verify_at_unix"] + 60 * 86400, 5)
+        assert "not signed by" in revocation(other, other["verify_at_unix"], 5)
+
+
+def test_an_expired_vlek(real, tmp_path):
+    result = verify_real(tmp_path, {**named(real, "milan-v3-vlek"), "verify_at_unix": 1770000000}, expect=5)
+    assert checks_with("failed", result) == {"validity"}
+
+
+def test_current_and_reported_tcb_differ(real, tmp_path):
+    """Field report 17: both are shown, and it is only a warning."""
+    warning, = verify_real(tmp_path, named(real, "milan-v2-idblock"))["warnings"]
+    assert "current TCB is bl=3,tee=0,snp=8,ucode=206" in warning and "TCB bl=3,tee=0,snp=8,ucode=115" in warning
+
+
+def test_another_root_takes_the_place_of_amds(real, tmp_path):
+    (tmp_path / "root").write_bytes(pem(CHIP.root))
+    result = verify_real(tmp_path, named(real, "milan-v3"), "--root", "root", expect=5)
+    assert checks_with("failed", result) == {"chain", "validity"} and not result["amd_root"]
+
+
+def verify(tmp_path, *arguments, root=True, expect=0, **replaced):
+    """`replaced` gives the contents of files other than the good ones."""
+    files = {"report": CHIP.report(), "cert": der(CHIP.vcek()), "chain": pem(CHIP.intermediate, CHIP.root),
+             "crl": der(CHIP.crl()), "root": pem(CHIP.root) if root else None, **replaced}
+    for name, contents in files.items():
+        if contents is not None:
+            (tmp_path / name).write_bytes(contents)
+            arguments += (name,) if name == "report" else (f"--{name}", name)
+    return tenant_json(tmp_path, "verify", *arguments, expect=expect)
+
+
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
+def test_it_says_what_was_not_checked(tmp_path, version):
+    result = verify(tmp_path, report=CHIP.report(version), crl=None)
+    assert result["valid"] and result["product"] == "Milan" and result["version"] == version
+    assert checks_with("not-made", result) == {"revocation", "min-tcb", "report-data", "host-data", "measurement",
+                                               "launch"}
+    assert any("disks" in line for line in result["not_measured"])
+
+
+def test_a_root_that_is_not_amds(tmp_path):
+    assert checks_with("failed", verify(tmp_path, root=False, expect=5)) == {"root"}
+    result = verify(tmp_path)
+    assert not result["amd_root"] and "not AMD's" in result["warnings"][0]
+    text = tenant(tmp_path, "verify", "report", "--cert", "cert", "--chain", "chain", "--root", "root").stdout
+    assert text.endswith("The report is valid under a root that is not AMD's.\n")
+
+
+@pytest.mark.parametrize("check, arguments, files", [
+    ("signature", [], {"report": SnpChip().report()}),
+    ("signature", [], {"report": CHIP.report(key_info=2)}),
+    ("signature", [], {"report": CHIP.report(key_info=4)}),
+    ("signature", [], {"report": CHIP.report(key_info=7 << 2)}),
+    ("signature", [], {"report": CHIP.report()[:-1] + b"x"}),
+    ("chain", [], {"cert": der(CHIP.vcek(issuer_key=CHIP.root_key))}),
+    ("chain", [], {"chain": pem(CHIP.issue("Any signer", CHIP.signing_key, "Any root", CHIP.signing_key, 2))}),
+    ("validity", ["--at", "1000000000"], {}),
+    ("revocation", [], {"crl": der(CHIP.crl(revoked=[2]))}),
+    ("revocation", [], {"crl": der(CHIP.crl(until=NOW - DAY))}),
+    ("revocation", [], {"crl": der(CHIP.crl(key=CHIP.signing_key))}),
+    ("revocation", ["--require-crl"], {"crl": None}),
+    ("chip", [], {"cert": der(CHIP.vcek(chip=b"x" * 64))}),
+    ("chip", [], {"cert": der(CHIP.vcek(chip=CHIP.ID[:8]))}),
+    ("chip", [], {"cert": der(CHIP.vcek(product="Genoa"))}),
+    ("tcb", [], {"cert": der(CHIP.vcek(tcb=(3, 0, 7, 115)))}),
+    ("min-tcb", ["--min-tcb", "bl=2,snp=9"], {}),
+    ("min-tcb", ["--min-tcb", "snp=8"], {"report": CHIP.report(launch=(3, 0, 7, 115))}),
+    ("vmpl", [], {"report": CHIP.report(vmpl=0xffffffff)}),
+    ("vmpl", ["--vmpl", "0"], {"report": CHIP.report(vmpl=1)}),
+    ("policy", [], {"report": CHIP.report(policy=0xb0000)}),
+    ("policy", ["--allow-debug"], {"report": CHIP.report(policy=0x70000)}),
+    ("report-data", ["--report-data", "0102"], {"report": CHIP.report(data=b"\1\2\3")}),
+    ("host-data", ["--host-data", "01"], {}),
+    ("measurement", ["--measurement", "00" * 47 + "01"], {}),
+    ("launch", [], {"record": b'{"format": 1, "launch": 1, "void": true}'}),
+    ("launch", ["--launch", "1"], {"record": b'{"format": 1, "launch": 2}'}),
+])
+def test_one_fault_fails_one_check(tmp_path, check, arguments, files):
+    result = verify(tmp_path, *arguments, expect=5, **files)
+    assert checks_with("failed", result) == {check} and not result["valid"]
+
+
+def test_every_check_can_pass(tmp_path):
+    result = verify(tmp_path, "--min-tcb", "bl=3, ucode=100", "--vmpl", "0", "--report-data", "0x0102", "--host-data",
+                    "00", "--measurement", "AB" * 48, "--launch", "2", "--require-crl", crl=pem(CHIP.crl(revoked=[9])),
+                    report=CHIP.report(data=b"\1\2", measurement=b"\xab" * 48), record=b'{"format": 1, "launch": 2}')
+    assert {check["result"] for check in result["checks"]} == {"passed"}
+
+
+def test_a_certificate_table(tmp_path):
+    table = certificate_table(other=b"?", vcek=der(CHIP.vcek()), ask=pem(CHIP.intermediate), crl=der(CHIP.crl()))
+    assert "revocation" in checks_with("passed", verify(tmp_path, cert=table.ljust(8192, b"\0"), chain=None, crl=None))
+    assert "table is truncated" in verify(tmp_path, cert=table[:-1], expect=2)["reasons"][0]
+    assert "not in the cache" in verify(tmp_path, cert=bytes(4096), expect=7)["reasons"][0]
+
+
+@pytest.mark.parametrize("encode", [
+    lambda data: data.hex().encode(),
+    lambda data: ("0x" + data.hex().upper() + "\n").encode(),
+    lambda data: "\r\n".join(textwrap.wrap(data.hex(" "), 60)).encode("utf-8-sig"),
+    lambda data: (data.hex(":") + "\r\n").encode("utf-16"),
+    base64.b64encode,
+    lambda data: base64.encodebytes(data).replace(b"\n", b"\r\n"),
+    lambda data: base64.urlsafe_b64encode(data).rstrip(b"="),
+])
+def test_files_as_people_save_them(tmp_path, encode):
+    files = {"report": CHIP.report(), "cert": der(CHIP.vcek())}
+    chain = b"\xef\xbb\xbfsubject=x\n" + pem(CHIP.root, CHIP.intermediate).replace(b"\n", b"\r\n  ")
+    assert verify(tmp_path, chain=chain, **{name: encode(data) for name, data in files.items()}) == verify(
+        tmp_path, **files)
+
+
+@pytest.mark.parametrize("cause, arguments, files", [
+    ("report: truncated: it has 1183 bytes", [], {"report": CHIP.report()[:-1]}),
+    ("report: oversized: it has 1185 bytes", [], {"report": CHIP.report() + b"\0"}),
+    ("larger than the limit", [], {"report": bytes(2 << 20)}),
+    ("unknown report version 1;", [], {"report": CHIP.report(1)}),
+    ("unknown report version 6;", [], {"report": CHIP.report(6)}),
+    ("the file is empty", [], {"report": b""}),
+    ("odd number", [], {"report": CHIP.report().hex().encode()[:-1]}),
+    ("report:2: ", [], {"report": b"AAAA\n<html>"}),
+    ("cert: truncated", [], {"cert": der(CHIP.vcek())[:-1]}),
+    ("cert: oversized", [], {"cert": der(CHIP.vcek()) + b"\0"}),
+    ("unknown certificate version", [], {"cert": der(CHIP.vcek()).replace(b"\xa0\3\2\1\2", b"\xa0\3\2\1\7")}),
+    ("no certificate", [], {"cert": CHIP.report()}),
+    ("no VCEK or VLEK", [], {"cert": der(CHIP.root)}),
+    ("PEM block has no end", [], {"chain": pem(CHIP.intermediate, CHIP.root)[:-40]}),
+    ("more than 16", [], {"chain": pem(CHIP.root) * 17}),
+    ("no revocation list", [], {"crl": der(CHIP.root)}),
+    ("--measurement has 64 hexadecimal digits; give 96", ["--measurement", "00" * 32], {}),
+    ("--measurement has 0", ["--measurement", ""], {}),
+    ("--report-data has 0", ["--report-data", ""], {}),
+    ("not hexadecimal", ["--report-data", "nonce"], {}),
+    ("leave one side out", ["--measurement", "00" * 48, "--domain", "x.xml"], {}),
+    ('did you mean "ucode"?', ["--min-tcb", "ucod=1"], {}),
+    ("as in bl=3", ["--min-tcb", "8"], {}),
+    ("its processor is Milan", ["--product", "genoa"], {}),
+    ("add --record", ["--launch", "1"], {}),
+])
+def test_bad_input(tmp_path, cause, arguments, files):
+    result = verify(tmp_path, *arguments, expect=2, **files)
+    assert cause in result["reasons"][0] and not result["valid"]
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Verifies against guest.xml a launch whose digest was made with the given options, and gives the result."""
+    for name, contents in {"OVMF.fd": firmware(), "vmlinuz": b"kernel", "initrd": b"initrd"}.items():
+        (tmp_path / name).write_bytes(contents)
+    (tmp_path / "guest.xml").write_text(domain(
+        request="attestation='hardware'", type="kvm", kernel="vmlinuz", extra="<cpu><model>EPYC-Milan</model></cpu>",
+        os="<loader>OVMF.fd</loader><initrd>initrd</initrd><cmdline>quiet</cmdline>"))
+
+    def verify_launch(*changes, expect, record=None, **fields):
+        launched = tenant_json(tmp_path, "measure", "guest.xml", *changes)
+        write_json(tmp_path / "record", launch=1, inputs=launched["inputs"])
+        return verify(tmp_path, "--domain", "guest.xml", *["--record", "record"] * bool(record), expect=expect,
+                      report=CHIP.report(measurement=bytes.fromhex(launched["digest"]), **fields))
+    return verify_launch
+
+
+def test_a_domain_gives_measurement_policy_and_host_data(launch):
+    assert {"measurement", "policy", "host-data"} <= checks_with("passed", launch(expect=0))
+    assert checks_with("failed", launch(expect=5, policy=0x130000, host_data=b"x")) == {"policy", "host-data"}
+
+
+def test_a_mismatch_names_the_input(launch):
+    assert "nsevctl launch show" in launch("--append", "init=/bin/sh", expect=5)["reasons"][0]
+    assert launch("--append", "init=/bin/sh", record=True, expect=5)["reasons"][1:] == [
+        'the command line differs: expected "quiet", but the host launched "init=/bin/sh"']
+
+
+def test_debug_swap_is_named_without_a_record(launch):
+    """Field report 15."""
+    difference, = launch("--guest-features", "0x21", expect=5)["differences"]
+    assert "DebugSwap on" in difference and "--guest-features 0x21" in difference
