@@ -308,10 +308,11 @@ static void print_wiped(_unused_ json_t *result) {
 }
 
 const Command session_commands[] = {
-    {"platform verify", "FILE", "Check an SEV or SEV-ES host's certificates", OPTIONS_CERTIFICATES,
-     command_platform_verify, print_platform},
+    {"platform verify", "FILE", "Check an SEV or SEV-ES host's certificates",
+     OPTIONS_CERTIFICATES | OPTION_BIT(OPTION_SETTINGS), command_platform_verify, print_platform},
     {"session create", "FILE", "Check those, and give a domain a launch session with new keys",
-     OPTIONS_CERTIFICATES | OPTIONS_CREATE | OPTION_BIT(REQUEST_VARIANT) | OPTION_BIT(REQUEST_ATTESTATION),
+     OPTIONS_CERTIFICATES | OPTIONS_CREATE | OPTION_BIT(OPTION_SETTINGS) | OPTION_BIT(REQUEST_VARIANT) |
+         OPTION_BIT(REQUEST_ATTESTATION),
      command_session_create, print_created},
     {"session verify", "FILE", "Check the measurement of a launch with that session",
      OPTIONS_EXPECTATION | OPTION_BIT(OPTION_KEYS), command_session_verify, print_verified},

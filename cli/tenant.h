@@ -18,10 +18,9 @@
     (OPTIONS_LAUNCH | OPTION_BIT(OPTION_MEASUREMENT) | OPTION_BIT(OPTION_DOMAIN) | \
      OPTION_BIT(OPTION_ALLOW_DEBUG) | OPTION_BIT(OPTION_LAUNCH))
 
-#define OPTIONS_CERTIFICATES                                                            \
-    (OPTION_BIT(OPTION_CERT) | OPTION_BIT(OPTION_CHAIN) | OPTION_BIT(OPTION_ROOT) |     \
-     OPTION_BIT(OPTION_OFFLINE) | OPTION_BIT(OPTION_KDS) | OPTION_BIT(OPTION_TIMEOUT) | \
-     OPTION_BIT(OPTION_SETTINGS))
+#define OPTIONS_CERTIFICATES                                                        \
+    (OPTION_BIT(OPTION_CERT) | OPTION_BIT(OPTION_CHAIN) | OPTION_BIT(OPTION_ROOT) | \
+     OPTION_BIT(OPTION_OFFLINE) | OPTION_BIT(OPTION_KDS) | OPTION_BIT(OPTION_TIMEOUT))
 
 /* Fills in the plan, image and digest, from a domain if its path is not NULL. `fallback` is the variant if
  * none is named. */

@@ -16,8 +16,6 @@
 #define LAYOUT "v1"
 #define LOCK_POLL_USEC 20000
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 int cache_init(Cache *cache, const char *directory) {
     const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
 

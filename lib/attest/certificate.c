@@ -24,7 +24,7 @@ typedef struct SignedPart {
     ASN1_INTEGER *version;
     ASN1_INTEGER *serial;
     X509_ALGOR *algorithm;
-    X509_NAME *issuer;
+    ASN1_STRING *issuer; /* only ever compared, so left as DER */
     X509_VAL *validity;
     X509_NAME *subject;
     KeyInfo *key;
@@ -48,7 +48,7 @@ ASN1_SEQUENCE_enc(SignedPart, encoding, NULL) = {
     ASN1_EXP_OPT(SignedPart, version, ASN1_INTEGER, 0),
     ASN1_SIMPLE(SignedPart, serial, ASN1_INTEGER),
     ASN1_SIMPLE(SignedPart, algorithm, X509_ALGOR),
-    ASN1_SIMPLE(SignedPart, issuer, X509_NAME),
+    ASN1_SIMPLE(SignedPart, issuer, ASN1_SEQUENCE),
     ASN1_SIMPLE(SignedPart, validity, X509_VAL),
     ASN1_SIMPLE(SignedPart, subject, X509_NAME),
     ASN1_SIMPLE(SignedPart, key, KeyInfo),
@@ -178,6 +178,14 @@ static int read_extensions(const char *source, Certificate *certificate, Error *
     return 0;
 }
 
+static bool issuer_is(const SignedPart *part, const X509_NAME *name) {
+    const uint8_t *der;
+    size_t size;
+
+    return X509_NAME_get0_der(name, &der, &size) && size == (size_t)ASN1_STRING_length(part->issuer) &&
+           memcmp(der, ASN1_STRING_get0_data(part->issuer), size) == 0;
+}
+
 int certificate_parse(const char *source, Piece der, Certificate **ret, Error *error) {
     _cleanup_(certificate_freep) Certificate *certificate = malloc(sizeof(Certificate));
     const uint8_t *at = der.bytes;
@@ -206,7 +214,7 @@ int certificate_parse(const char *source, Piece der, Certificate **ret, Error *e
                       "%s: the certificate's key is neither RSA nor a point on P-384; check the file",
                       source);
     X509_NAME_get_text_by_NID(part->subject, NID_commonName, certificate->name, sizeof(certificate->name));
-    certificate->is_self_issued = X509_NAME_cmp(part->subject, part->issuer) == 0;
+    certificate->is_self_issued = issuer_is(part, part->subject);
 
     int r = read_extensions(source, certificate, error);
     if (r == 0)
@@ -218,7 +226,7 @@ int certificate_parse(const char *source, Piece der, Certificate **ret, Error *e
 
 bool certificate_names_issuer(const Certificate *certificate, const Certificate *issuer) {
     return issuer->is_authority &&
-           X509_NAME_cmp(certificate->asn1->signed_part->issuer, issuer->asn1->signed_part->subject) == 0;
+           issuer_is(certificate->asn1->signed_part, issuer->asn1->signed_part->subject);
 }
 
 bool certificate_is_issued_by(const Certificate *certificate, const Certificate *issuer) {

@@ -3,6 +3,8 @@
 #include "lib/attest/digest.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "lib/base/input.h"
 #include "lib/base/text.h"
@@ -15,7 +17,10 @@
 #define VMSA_ADDRESS UINT64_C(0xfffffffff000)
 
 void launch_image_done(LaunchImage *image) {
-    blob_done(&image->firmware);
+    if (image->firmware_is_mapped)
+        munmap(image->firmware.bytes, image->firmware.size);
+    else
+        blob_done(&image->firmware);
     *image = (LaunchImage){0};
 }
 
@@ -92,6 +97,27 @@ static int hash_kernel(const LaunchPlan *plan, KernelHashes *ret, Error *error) 
     return r;
 }
 
+/* Copying an image takes half as long as hashing it, so a file is mapped where it can be. */
+static int load_firmware(const char *path, LaunchImage *image, Error *error) {
+    _cleanup_close_ int fd = -1;
+    struct stat status;
+
+    if (!streq(path, "-") && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+        (uint64_t)status.st_size <= FIRMWARE_SIZE_MAX) {
+        int r = blob_open(path, &fd, error);
+        if (r != 0)
+            return r;
+
+        void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
+        if (bytes != MAP_FAILED) {
+            image->firmware = (Blob){bytes, (size_t)status.st_size};
+            image->firmware_is_mapped = true;
+            return 0;
+        }
+    }
+    return blob_read_raw(path, FIRMWARE_SIZE_MAX, &image->firmware, error);
+}
+
 int launch_image_load(const LaunchPlan *plan, LaunchImage *ret, Error *error) {
     if (!plan->firmware)
         return refuse(
@@ -100,7 +126,7 @@ int launch_image_load(const LaunchPlan *plan, LaunchImage *ret, Error *error) {
 
     int r = plan->variant == VARIANT_SEV ? 0 : check_vcpus(plan, error);
     if (r == 0)
-        r = blob_read_raw(plan->firmware, FIRMWARE_SIZE_MAX, &ret->firmware, error);
+        r = load_firmware(plan->firmware, ret, error);
     if (r == 0)
         r = firmware_table_parse(input_name(plan->firmware), &ret->firmware, &ret->table, error);
     if (r == 0)

@@ -24,6 +24,7 @@ typedef struct KernelHashes {
 /* What is in the files that a plan names. */
 typedef struct LaunchImage {
     Blob firmware;
+    bool firmware_is_mapped;
     FirmwareTable table;
     KernelHashes hashes; /* only if the plan has them measured */
 } LaunchImage;
