@@ -155,9 +155,9 @@ static int check_launch(const Arguments *arguments, KeyedLaunch *launch, Error *
     int r = document_read(&file, arguments->operands[0], error);
     if (r != 0)
         return r;
-    launch->expectation.record = json_incref(file.root);
-
     r = launch_measurement_read(&file, &launch->measurement);
+    if (r == 0)
+        r = expectation_read_record(&launch->expectation, &file);
     if (r == 0)
         r = expect_from_arguments(arguments, sev_policy_variant(false, launch->measurement.policy),
                                   &launch->expectation, error);
@@ -172,13 +172,16 @@ static int check_launch(const Arguments *arguments, KeyedLaunch *launch, Error *
 }
 
 static json_t *launch_details(const KeyedLaunch *launch, int r) {
+    const LaunchMeasurement *measurement = &launch->measurement;
     const Digest *digest = &launch->expectation.digest;
 
     if (r != 0)
         return NULL;
-    return json_pack("{s:s, s:s}", "variant",
-                     variant_names[sev_policy_variant(false, launch->measurement.policy)], "digest",
-                     hex_format(digest->bytes, digest->size).text);
+    return json_pack(
+        "{s:s, s:o, s:s}", "variant", variant_names[sev_policy_variant(false, measurement->policy)],
+        "firmware",
+        json_sprintf("%u.%u.%u", measurement->api_major, measurement->api_minor, measurement->build),
+        "digest", hex_format(digest->bytes, digest->size).text);
 }
 
 static int command_session_verify(const Arguments *arguments, json_t **ret, Error *error) {
@@ -223,10 +226,10 @@ static int write_packet(const char *path, const KeyedLaunch *launch, const Secre
     _cleanup_free_ char *measurement = launch_measurement_format(&launch->measurement),
                         *header = base64_format(packet->header, sizeof(packet->header)),
                         *payload = base64_format(packet->payload, packet->size);
-    _cleanup_json_ json_t *document =
-        json_pack("{s:i, s:O*, s:s, s:s, s:s}", "format", 1, "launch",
-                  json_object_get(launch->expectation.record, "launch"), "measurement", measurement, "header",
-                  header, "payload", payload);
+    json_int_t number = (json_int_t)launch->expectation.record.launch;
+    _cleanup_json_ json_t *document = json_pack("{s:i, s:o*, s:s, s:s, s:s}", "format", 1, "launch",
+                                                number > 0 ? json_integer(number) : NULL, "measurement",
+                                                measurement, "header", header, "payload", payload);
     _cleanup_free_ char *text = document ? json_dumps(document, JSON_INDENT(2)) : NULL;
 
     return text ? write_output(path, text, error) : -ENOMEM;

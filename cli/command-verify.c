@@ -73,9 +73,11 @@ static int read_endorsement(const Arguments *arguments, const Report *report, En
     int r = 0;
 
     for (const GivenOption *given = arguments->given; given < arguments->given + arguments->n_given; given++)
-        if (given->option == OPTION_CERT || given->option == OPTION_CHAIN || given->option == OPTION_CRL ||
-            given->option == OPTION_ROOT)
+        if (given->option == OPTION_CERT || given->option == OPTION_CHAIN || given->option == OPTION_ROOT)
             keep_first(&r, add_file(ret, given->option, given->value, error));
+    /* Last, so that it replaces any list in the host's own table. */
+    if (arguments->options[OPTION_CRL])
+        keep_first(&r, add_file(ret, OPTION_CRL, arguments->options[OPTION_CRL], error));
     if (r != 0 || !product)
         return r;
 
@@ -103,8 +105,7 @@ static int read_record(const char *path, Expectation *expectation, Error *error)
     if (r != 0)
         return r;
     json_file_require(&file, file.root, "launch");
-    expectation->record = json_incref(file.root);
-    return file.result;
+    return expectation_read_record(expectation, &file);
 }
 
 static int command_verify(const Arguments *arguments, json_t **ret, Error *error) {
@@ -139,6 +140,16 @@ static int command_verify(const Arguments *arguments, json_t **ret, Error *error
     return conclude(&checks, r, details, ret, error);
 }
 
+static bool measurement_was_checked(json_t *result) {
+    json_t *check;
+    size_t i;
+
+    json_array_foreach (json_object_get(result, "checks"), i, check)
+        if (streq(member_text(check, "name"), "measurement"))
+            return streq(member_text(check, "result"), check_result_names[CHECK_PASSED]);
+    return false;
+}
+
 static void print_verification(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "ll"};
     bool valid = member_is_true(result, "valid");
@@ -153,10 +164,11 @@ static void print_verification(json_t *result) {
     table_print(&table);
     putchar('\n');
     print_checks(result);
-    printf("\n%sThe report is %s.%s\n", style(stdout, valid ? STYLE_GOOD : STYLE_BAD),
+    printf("\n%sThe report is %s%s.%s\n", style(stdout, valid ? STYLE_GOOD : STYLE_BAD),
            !valid                               ? "not verified"
            : member_is_true(result, "amd_root") ? "valid"
                                                 : "valid under a root that is not AMD's",
+           valid && !measurement_was_checked(result) ? ", but what the guest runs was not checked" : "",
            style(stdout, STYLE_PLAIN));
 }
 

@@ -9,8 +9,15 @@
 void expectation_done(Expectation *expectation) {
     launch_plan_done(&expectation->plan);
     launch_image_done(&expectation->image);
-    json_decref(expectation->record);
+    json_decref(expectation->record.inputs);
     *expectation = (Expectation){0};
+}
+
+int expectation_read_record(Expectation *expectation, JsonFile *document) {
+    json_file_get_number(document, document->root, "launch", 1, UINT32_MAX, &expectation->record.launch);
+    json_file_get_bool(document, document->root, "void", &expectation->record.is_void);
+    expectation->record.inputs = json_incref(json_file_get_object(document, document->root, "inputs"));
+    return document->result;
 }
 
 static void check_policy(const Expectation *expectation, const Attested *attested, Checks *checks) {
@@ -41,7 +48,7 @@ static void check_policy(const Expectation *expectation, const Attested *atteste
 }
 
 static int compare_with_record(const Expectation *expectation, StringList *differences, Error *error) {
-    json_t *launched = json_object_get(expectation->record, "inputs");
+    json_t *launched = expectation->record.inputs;
     const LaunchPlan *plan = expectation_plan(expectation);
 
     if (!plan || !launched)
@@ -91,7 +98,7 @@ static int explain_mismatch(const Expectation *expectation, const Attested *atte
     if (r == 0 && checks->differences.count == 0 && plan && plan->variant != VARIANT_SEV)
         r = try_other_forms(expectation, attested, &checks->differences, error);
 
-    bool has_record = json_object_get(expectation->record, "inputs");
+    bool has_record = expectation->record.inputs;
     check_failed(
         checks, "measurement", "%s%s", attested->mismatch,
         checks->differences.count > 0 ? ""
@@ -128,9 +135,9 @@ static int check_measurement(const Expectation *expectation, const Attested *att
 }
 
 static void check_launch(const Expectation *expectation, Checks *checks) {
-    uint64_t number = (uint64_t)json_integer_value(json_object_get(expectation->record, "launch"));
+    uint64_t number = expectation->record.launch;
 
-    if (json_is_true(json_object_get(expectation->record, "void")))
+    if (expectation->record.is_void)
         check_failed(checks, "launch",
                      "launch %" PRIu64
                      " has ended, which voids its evidence; attest the guest's present launch",

@@ -11,11 +11,20 @@ typedef struct Expectation {
     LaunchImage image;
     bool allow_debug;
 
-    json_t *record;  /* the host's account of the launch, or NULL */
-    uint64_t launch; /* the number that it must have there, or 0 */
+    uint64_t launch; /* the number that the host's record must have, or 0 */
+
+    /* The host's own account of the launch. Zeroed if there is none. */
+    struct {
+        uint64_t launch;
+        bool is_void;
+        json_t *inputs;
+    } record;
 } Expectation;
 
 void expectation_done(Expectation *expectation);
+
+/* Takes what there is of a record in what 'nsevctl launch show --json' printed. */
+int expectation_read_record(Expectation *expectation, JsonFile *document);
 
 static inline const LaunchPlan *expectation_plan(const Expectation *expectation) {
     return expectation->plan.variant != VARIANT_NONE ? &expectation->plan : NULL;

@@ -124,6 +124,11 @@ static json_t *shown_value(json_t *inputs, const char *key) {
     return json_object_get(inputs, streq(key, "vcpu_signature") ? "vcpu_type" : key);
 }
 
+static bool values_equal(const json_t *a, const json_t *b) {
+    return json_is_number(a) && json_is_number(b) ? json_number_value(a) == json_number_value(b)
+                                                  : json_equal(a, b);
+}
+
 void launch_inputs_compare(json_t *expected, json_t *launched, StringList *differences) {
     for (size_t i = 0; i < ELEMENTSOF(compared); i++) {
         const char *key = compared[i].key;
@@ -131,7 +136,7 @@ void launch_inputs_compare(json_t *expected, json_t *launched, StringList *diffe
 
         if (!ours || !theirs || !in_scope(expected, compared[i].scope) ||
             !in_scope(launched, compared[i].scope) ||
-            json_equal(json_object_get(expected, key), json_object_get(launched, key)))
+            values_equal(json_object_get(expected, key), json_object_get(launched, key)))
             continue;
 
         _cleanup_free_ char *wanted = json_dumps(ours, JSON_ENCODE_ANY),

@@ -38,7 +38,9 @@ static void try_measurement(const Blob *input) {
         !accepted(launch_measurement_read(&file, &measurement), &error))
         return;
 
-    const Expectation expectation = {.digest.size = SHA256_SIZE, .record = file.root};
+    _cleanup_(expectation_done) Expectation expectation = {.digest.size = SHA256_SIZE};
+    if (!accepted(expectation_read_record(&expectation, &file), &error))
+        return;
     ensure(launch_measurement_check(&measurement, &(SessionKeys){.tik = {1}}, &expectation, &checks,
                                     &error) == 0);
     ensure(checks_verdict(&checks, &error) == REFUSAL_UNVERIFIED);

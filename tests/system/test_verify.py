@@ -108,7 +108,7 @@ def test_a_root_that_is_not_amds(tmp_path):
     result = verify(tmp_path)
     assert not result["amd_root"] and "not AMD's" in result["warnings"][0]
     text = tenant(tmp_path, "verify", "report", "--cert", "cert", "--chain", "chain", "--root", "root").stdout
-    assert text.endswith("The report is valid under a root that is not AMD's.\n")
+    assert text.endswith("is valid under a root that is not AMD's, but what the guest runs was not checked.\n")
 
 
 @pytest.mark.parametrize("check, arguments, files", [
@@ -155,6 +155,8 @@ def test_every_check_can_pass(tmp_path):
 def test_a_certificate_table(tmp_path):
     table = certificate_table(other=b"?", vcek=der(CHIP.vcek()), ask=pem(CHIP.intermediate), crl=der(CHIP.crl()))
     assert "revocation" in checks_with("passed", verify(tmp_path, cert=table.ljust(8192, b"\0"), chain=None, crl=None))
+    (tmp_path / "later").write_bytes(der(CHIP.crl(revoked=[2])))
+    assert checks_with("failed", verify(tmp_path, "--crl", "later", cert=table, crl=None, expect=5)) == {"revocation"}
     assert "table is truncated" in verify(tmp_path, cert=table[:-1], expect=2)["reasons"][0]
     assert "not in the cache" in verify(tmp_path, cert=bytes(4096), expect=7)["reasons"][0]
 
@@ -200,6 +202,7 @@ def test_files_as_people_save_them(tmp_path, encode):
     ('did you mean "ucode"?', ["--min-tcb", "ucod=1"], {}),
     ("as in bl=3", ["--min-tcb", "8"], {}),
     ("its processor is Milan", ["--product", "genoa"], {}),
+    ('"void" must be true or false', [], {"record": b'{"format": 1, "launch": 1.0, "void": "true"}'}),
     ("add --record", ["--launch", "1"], {}),
 ])
 def test_bad_input(tmp_path, cause, arguments, files):
