@@ -4,6 +4,7 @@
 import base64
 import json
 import textwrap
+import time
 
 import pytest
 
@@ -173,8 +174,8 @@ def test_a_certificate_table(tmp_path):
 def test_files_as_people_save_them(tmp_path, encode):
     files = {"report": CHIP.report(), "cert": der(CHIP.vcek())}
     chain = b"\xef\xbb\xbfsubject=x\n" + pem(CHIP.root, CHIP.intermediate).replace(b"\n", b"\r\n  ")
-    assert verify(tmp_path, chain=chain, **{name: encode(data) for name, data in files.items()}) == verify(
-        tmp_path, **files)
+    encoded, at = {name: encode(data) for name, data in files.items()}, ("--at", int(time.time()))
+    assert verify(tmp_path, *at, chain=chain, **encoded) == verify(tmp_path, *at, **files)
 
 
 @pytest.mark.parametrize("cause, arguments, files", [
