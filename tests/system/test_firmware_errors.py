@@ -7,12 +7,17 @@ import pytest
 
 from harness import Sandbox, domain, eventually, host, write_json
 
-# The fault to inject: a QEMU that fails each ES launch with the lines in a file.
-FAILING_QEMU = """#!/bin/sh
-case "$*" in
-*virtualization:sev-es*) [ ! -e "$0.errors" ] || { cat "$0.errors" >&2; exit 1; } ;;
-esac
-exec /usr/bin/qemu-system-x86_64 "$@"
+# The fault to inject: a QEMU that fails each ES launch with the lines in a file. As with the real one, libvirt
+# has reached its monitor by then; otherwise libvirt does not read what it printed.
+FAILING_QEMU = r"""#!/usr/bin/python3
+import os, re, socket, sys
+line, errors = " ".join(sys.argv), sys.argv[0] + ".errors"
+if "virtualization:sev-es" in line and os.path.exists(errors):
+    monitor = socket.socket(fileno=int(re.search(r"id=charmonitor,fd=(\d+)", line)[1]))
+    monitor.setblocking(True)
+    connection = monitor.accept()
+    sys.exit(open(errors).read())
+os.execv("/usr/bin/qemu-system-x86_64", sys.argv)
 """
 
 
@@ -28,7 +33,7 @@ class Host(Sandbox):
     def fail_es_launches(self, first_error):
         self.qemu.with_suffix(".errors").write_text(
             f"qemu-system-x86_64: {first_error}\n"
-            "qemu-system-x86_64: failed to initialize kvm: Operation not permitted\n")
+            "qemu-system-x86_64: failed to initialize kvm: Operation not permitted")
 
     def create(self, name, variant, command="create", **options):
         xml = domain(name, f"variant='{variant}'", devices=f"<emulator>{self.qemu}</emulator>")
