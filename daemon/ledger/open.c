@@ -76,6 +76,10 @@ static int store_host(Ledger *ledger, const LedgerHost *host, Error *error) {
     return ledger_end(ledger, r, error);
 }
 
+static int ignore_guest(_unused_ const Guest *guest, _unused_ void *userdata, _unused_ Error *error) {
+    return 0;
+}
+
 int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *error) {
     _cleanup_(ledger_freep) Ledger *ledger = calloc(1, sizeof(Ledger));
     _cleanup_free_ char *log = text_format("%s-wal", path);
@@ -91,6 +95,9 @@ int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *e
     /* Closing would fold a log into a file that we refuse or set aside. It also removes one that we made. */
     sqlite3_db_config(ledger->database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !file_is_absent(log), NULL);
     r = schema_prepare(&ledger->database, path, host->rehearse, error);
+    /* SQLite's own check passes a word that has turned to nonsense. */
+    if (r == 0)
+        r = ledger_list_guests(ledger, ignore_guest, NULL, error);
     if (r != 0)
         return r;
     sqlite3_db_config(ledger->database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false, NULL);

@@ -88,6 +88,8 @@ class Host(Sandbox):
         for line in processes:
             assert "rehearsal:passthrough:sev-snp" in line and "-readconfig /run/nsev/guests/" in line
 
+        assert all(guests[name]["confirmed"] for name in active)
+
         holders = [guest for name, guest in guests.items() if name in active or "expires_in_sec" in guest]
         assert all(guest in holders or guest["state"] == "defined" for guest in guests.values())
         capacity = self.json("capacity")
@@ -290,6 +292,16 @@ def test_libvirtd_hung_during_a_start(host):
     assert host.check_rules() == "running"
 
 
+def test_a_start_that_times_out_keeps_what_it_holds_until_libvirt_answers(host):
+    with host.start_held_at("start") as creation:
+        host.signal("STOP", "libvirtd")
+        assert creation.result().returncode == 1
+        guest = host.json("show", "guest")
+        assert guest["stale"] and guest["state"] == "unknown" and guest["gpa"]
+    eventually(lambda: host.guests()["guest"]["state"] == "paused")
+    assert host.check_rules() == "paused" and host.guests()["guest"]["gpa"] == guest["gpa"]
+
+
 def test_libvirtd_hung_while_nothing_happens(host):
     host.settle()
     host.signal("STOP", "libvirtd")
@@ -329,6 +341,16 @@ def test_a_corrupt_ledger_is_set_aside_and_rebuilt(host, offset):
     assert host.check_rules() == "running"
     assert host.guests()["guest"]["gpa"] == ranges
     assert damaged in [path.read_bytes() for path in host.ledger.parent.glob("ledger.db.damaged-*")]
+
+
+def test_damage_that_sqlite_cannot_see_is_found_too(host):
+    host.nsevctl("create", "-", stdin=GUEST)
+    host.terminate_nsevd()
+    with closing(sqlite3.connect(host.ledger)) as ledger, ledger:
+        ledger.execute("UPDATE claim SET state = 'runnimg' WHERE name = 'guest'")
+    host.start_nsevd()
+    assert host.check_rules() == "running"
+    assert host.json("events")["events"][0]["kind"] == "ledger-replaced"
 
 
 def test_a_guest_that_went_with_the_ledger_leaves_no_file(host):
