@@ -241,7 +241,7 @@ static int judge(Manager *manager, Domain *domain, AdmissionMode mode, Admission
 }
 
 int manager_admit(Manager *manager, Domain *domain, AdmissionMode mode, Admission *ret, Error *error) {
-    bool now = mode == ADMIT_NOW || mode == ADMIT_AS_WRITTEN;
+    bool now = admission_is_for_now(mode);
 
     if (now && !manager->ledger_complete)
         return refuse(error, REFUSAL_BUSY,

@@ -103,7 +103,7 @@ static int claim(Manager *manager, Domain *domain, const char *request, uint64_t
         r = refuse(error, REFUSAL_QUOTA,
                    "this host has %" PRIu64 " reservations, which is its limit; try another", most);
     if (r == 0)
-        r = manager_admit(manager, domain, ADMIT_NOW, &admission, error);
+        r = manager_admit(manager, domain, ADMIT_RESERVATION, &admission, error);
     if (r == 0)
         r = admission_result(&admission, error);
     if (r != 0) {

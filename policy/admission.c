@@ -36,7 +36,7 @@ static int decide(const Policy *policy, const Target *target, const Usage *usage
     }
 
     demand->only = mode == ADMIT_AS_WRITTEN ? in_effect : MECHANISM_NONE;
-    if (mode == ADMIT_NOW || mode == ADMIT_AS_WRITTEN)
+    if (admission_is_for_now(mode))
         return policy_decide(policy, target, usage, demand, ret);
     return decide_definition(policy, target, usage, demand, ret);
 }
@@ -62,7 +62,7 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
     if (r == 0)
         r = decide(policy, target, usage, &demand, domain_choice_in_effect(domain).mechanism, mode,
                    &ret->verdict);
-    if (r < 0 || ret->verdict.refusal != 0)
+    if (r < 0 || ret->verdict.refusal != 0 || mode == ADMIT_RESERVATION)
         return r;
 
     r = domain_render(domain, target, ret->verdict.protection.choice, &ret->rendering);

@@ -9,6 +9,8 @@
 typedef enum AdmissionMode {
     /* Could it start now? */
     ADMIT_NOW,
+    /* The same, without rendering it, which the start does. */
+    ADMIT_RESERVATION,
     /* Could it start some day? A definition holds nothing, so a pool that is full today is only a warning. */
     ADMIT_DEFINITION,
     /* The same, but a mechanism that the XML already sets up stays while it is allowed. */
@@ -17,14 +19,20 @@ typedef enum AdmissionMode {
     ADMIT_AS_WRITTEN,
 } AdmissionMode;
 
+/* Whether a claim may follow, so that what other guests hold counts in full. */
+static inline bool admission_is_for_now(AdmissionMode mode) {
+    return mode != ADMIT_DEFINITION && mode != ADMIT_STORED_DEFINITION;
+}
+
 typedef struct Admission {
     Verdict verdict;
-    Rendering rendering; /* if admitted */
+    Rendering rendering; /* if admitted, and not only reserved */
 } Admission;
 
 void admission_done(Admission *admission);
 
-/* Like policy_decide(), fails only on a fault. An admitted domain is rendered in place. */
+/* Like policy_decide(), fails only on a fault. An admitted domain is rendered in place,
+ * unless it is only reserved. */
 int admission_run(const Policy *policy, const Target *target, const Usage *usage, Domain *domain,
                   AdmissionMode mode, Admission *ret);
 

@@ -30,11 +30,11 @@ static int append_value(sd_bus_message *message, const char *signature, json_t *
     if (json_is_object(value))
         return bus_append_json(message, value);
     if (json_is_string(value))
-        return sd_bus_message_append(message, "s", json_string_value(value));
+        return sd_bus_message_append_basic(message, 's', json_string_value(value));
     if (json_is_integer(value))
-        return sd_bus_message_append(message, "x", (int64_t)json_integer_value(value));
+        return sd_bus_message_append_basic(message, 'x', &(int64_t){json_integer_value(value)});
     if (!json_is_array(value))
-        return sd_bus_message_append(message, "b", json_is_true(value));
+        return sd_bus_message_append_basic(message, 'b', &(int){json_is_true(value)});
 
     int r = sd_bus_message_open_container(message, 'a', signature + 1);
     json_array_foreach (value, i, item)
@@ -52,7 +52,7 @@ static int append_member(sd_bus_message *message, const char *key, json_t *value
 
     int r = sd_bus_message_open_container(message, 'e', "sv");
     if (r >= 0)
-        r = sd_bus_message_append(message, "s", key);
+        r = sd_bus_message_append_basic(message, 's', key);
     if (r >= 0)
         r = sd_bus_message_open_container(message, 'v', signature);
     if (r >= 0)
