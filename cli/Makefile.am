@@ -11,6 +11,7 @@ nsevctl_SOURCES += \
 	cli/command-export.c \
 	cli/command-guest.c \
 	cli/command-host.c cli/command-host.h \
+	cli/command-launch.c \
 	cli/command-measure.c \
 	cli/command-plan.c \
 	cli/command-policy.c \

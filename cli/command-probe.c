@@ -129,7 +129,7 @@ static const char *source_of_pool(json_t *sources, const char *pool) {
 }
 
 static void print_figures(json_t *result) {
-    json_t *sources = json_object_get(result, "sources"), *pool;
+    json_t *sources = json_object_get(result, "sources"), *tcb = json_object_get(result, "tcb"), *pool;
     json_t *firmware = json_object_get(json_object_get(result, "readings"), "firmware");
     const char *l1 = member_text(json_object_get(result, "l1"), "variant");
     uint64_t libvirt = member_number(result, "libvirt_version");
@@ -146,6 +146,10 @@ static void print_figures(json_t *result) {
     add_amount(&table, "C-bit", json_object_get(result, "cbitpos"), "", member_text(sources, "cbitpos"));
     if (json_is_object(firmware))
         add_row(&table, "SEV firmware", member_text(firmware, "api"), "/dev/sev");
+    if (tcb) {
+        add_row(&table, "Current TCB", member_text(tcb, "current"), "");
+        add_row(&table, "Reported TCB", member_text(tcb, "reported"), "");
+    }
     if (libvirt > 0)
         snprintf(version, sizeof(version), "%" PRIu64 ".%" PRIu64 ".%" PRIu64, libvirt / 1000000,
                  libvirt / 1000 % 1000, libvirt % 1000);

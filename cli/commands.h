@@ -35,3 +35,4 @@ extern const Command export_commands[];
 extern const Command measure_commands[];
 extern const Command verify_commands[];
 extern const Command session_commands[];
+extern const Command launch_commands[];

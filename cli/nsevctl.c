@@ -4,13 +4,13 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "lib/attest/checks.h"
 #include "lib/base/text.h"
 
 static const Command *const groups[] = {
-    plan_commands,     guest_commands,   reserve_commands, adopt_commands,   status_commands,
-    capacity_commands, events_commands,  cordon_commands,  export_commands,  policy_commands,
-    host_commands,     measure_commands, verify_commands,  session_commands, NULL};
+    plan_commands,   guest_commands,    reserve_commands, adopt_commands,
+    status_commands, capacity_commands, events_commands,  cordon_commands,
+    export_commands, policy_commands,   host_commands,    measure_commands,
+    verify_commands, session_commands,  launch_commands,  NULL};
 
 #define COMMANDS_MAX 64
 
@@ -85,11 +85,11 @@ static void report_failure(int r, const Error *error, const Command *command, js
 
     json_t *reasons =
         error->reasons.count > 0 ? json_from_string_list(&error->reasons) : json_pack("[s]", text);
-    const char *name = r == REFUSAL_UNVERIFIED ? "org.nsev.Error.Unverified" : result_to_error_name(r);
     if (!*result)
         *result = json_pack("{s:o*}", "admitted", judges ? json_false() : NULL);
 
-    _cleanup_json_ json_t *failure = json_pack("{s:s, s:o}", "error", name, "reasons", reasons);
+    _cleanup_json_ json_t *failure =
+        json_pack("{s:s, s:o}", "error", result_to_error_name(r), "reasons", reasons);
     json_object_update_missing(*result, failure);
 }
 
@@ -133,5 +133,5 @@ int main(int argc, char *argv[]) {
         perror("nsevctl: cannot write the output");
         return EXIT_FAILURE;
     }
-    return r == REFUSAL_UNVERIFIED ? 5 : result_to_exit_code(r);
+    return result_to_exit_code(r);
 }

@@ -135,12 +135,16 @@ int expect_from_arguments(const Arguments *arguments, Variant variant, Expectati
 
 int kds_from_arguments(const Arguments *arguments, Kds *ret, Error *error) {
     const char *url = arguments->options[OPTION_KDS];
-    uint64_t timeout_sec = KDS_TIMEOUT_DEFAULT_SEC;
+    Settings settings;
 
-    int r = arguments_get_number(arguments, OPTION_TIMEOUT, TIMEOUT_MAX_SEC, &timeout_sec, error);
-    return r != 0 ? r
-                  : kds_init(ret, url ? url : KDS_AMD_URL, NULL, timeout_sec,
-                             arguments->options[OPTION_OFFLINE] != NULL, error);
+    int r = settings_load(arguments->options[OPTION_SETTINGS], &settings, error);
+    if (r == 0)
+        r = arguments_get_number(arguments, OPTION_TIMEOUT, TIMEOUT_MAX_SEC, &settings.kds.timeout_sec,
+                                 error);
+    if (r != 0)
+        return r;
+    return kds_init(ret, url ? url : settings.kds.url, settings.kds.timeout_sec,
+                    arguments->options[OPTION_OFFLINE] != NULL, error);
 }
 
 int conclude(const Checks *checks, int r, json_t *details, json_t **ret, Error *error) {

@@ -9,6 +9,7 @@ libnsevd_a_SOURCES += \
 	daemon/bus/methods-domain.c \
 	daemon/bus/methods-guest.c \
 	daemon/bus/methods-host.c \
+	daemon/bus/methods-launch.c \
 	daemon/bus/methods-status.c \
 	daemon/bus/methods.h \
 	daemon/bus/objects.h \
@@ -18,12 +19,15 @@ libnsevd_a_SOURCES += \
 	daemon/hook-server.c daemon/hook-server.h \
 	daemon/host.c daemon/host.h \
 	daemon/job-adopt.c \
+	daemon/job-inject.c \
 	daemon/job-relaunch.c \
 	daemon/job-start.c \
 	daemon/job-stop.c \
 	daemon/job.c daemon/job.h \
+	daemon/launch-record.c daemon/launch-record.h \
 	daemon/launch.c daemon/launch.h \
 	daemon/ledger/database.c daemon/ledger/database.h \
+	daemon/ledger/launches.c daemon/ledger/launches.h \
 	daemon/ledger/ledger-private.h \
 	daemon/ledger/ledger.c daemon/ledger/ledger.h \
 	daemon/ledger/open.c \
@@ -38,5 +42,6 @@ libnsevd_a_SOURCES += \
 	daemon/status-trail.c \
 	daemon/status.c daemon/status.h \
 	daemon/sync.c daemon/sync.h \
+	daemon/virt/attestation.c daemon/virt/attestation.h \
 	daemon/virt/call.c daemon/virt/call.h \
 	daemon/virt/worker.c daemon/virt/worker.h

@@ -109,15 +109,37 @@ int host_set_cordon(Manager *manager, const char *reason, Error *error) {
     return r;
 }
 
+/* Tenants who pin a TCB, or keep certificates, need to hear of a change. nsevd itself never makes one. */
+static int note_tcb(Manager *manager, Error *error) {
+    const HostTcb *tcb = &manager->target.host.tcb;
+    _cleanup_free_ char *was = NULL, *is = NULL;
+
+    if (!tcb->known)
+        return 0;
+    is = text_format("current %s, reported %s", tcb_format(&tcb->current).text,
+                     tcb_format(&tcb->reported).text);
+
+    int r = is ? ledger_get_note(manager->ledger, "tcb", &was, error) : -ENOMEM;
+    if (r != 0 || streq_ptr(was, is))
+        return r;
+    if (was)
+        audit_host(manager, "tcb-changed", "now %s; before, %s", is, was);
+    return ledger_set_note(manager->ledger, "tcb", is, error);
+}
+
 void host_note_compared(Manager *manager) {
     _cleanup_(error_done) Error error = {0};
+
+    int r = note_tcb(manager, &error);
+    if (r != 0)
+        log_result(LOG_WARNING, &error, r, "cannot note the TCB");
 
     manager->compared_usec = clock_usec(CLOCK_BOOTTIME);
     if (manager->ledger_complete)
         return;
     manager->ledger_complete = true;
 
-    int r = ledger_set_note(manager->ledger, "complete", "yes", &error);
+    r = ledger_set_note(manager->ledger, "complete", "yes", &error);
     if (r != 0)
         log_result(LOG_WARNING, &error, r, "cannot note that the ledger is complete");
 }

@@ -2,12 +2,14 @@
 
 /*
  * Define, create and start: decide, claim, define, launch paused, confirm with QEMU, resume. A guest whose
- * protection is not confirmed is ended before it has run one instruction.
+ * protection is not confirmed is ended before it has run one instruction. For a tenant to attest it,
+ * a start can stop short of the last step, which a resume then takes.
  */
 
 #include "daemon/audit.h"
 #include "daemon/host.h"
 #include "daemon/job.h"
+#include "daemon/launch-record.h"
 #include "daemon/launch.h"
 #include "daemon/sync.h"
 
@@ -46,7 +48,8 @@ static int on_answered(Operation *job, VirtCall *call) {
 
     /* From here on the guest may have run, and is no longer ours to end. */
     job->undo = NULL;
-    return operation_call(job, VIRT_RESUME, NULL, NULL, on_resumed);
+    return job->stay_paused ? sync_settle(job, NULL)
+                            : operation_call(job, VIRT_RESUME, NULL, NULL, on_resumed);
 }
 
 static int confirm(Operation *job) {
@@ -120,10 +123,20 @@ static int start_active(Operation *job, VirtState state) {
     /* Paused is also how a start that nsevd did not live to finish leaves its guest. */
     if (state == VIRT_PAUSED)
         return confirm(job);
+    if (state == VIRT_RUNNING && job->stay_paused)
+        return refuse(&job->error, REFUSAL_CONFLICT,
+                      "the guest is running already; stop it, and start it paused");
     if (state == VIRT_RUNNING)
         return sync_settle(job, NULL);
     return refuse(&job->error, REFUSAL_BUSY,
                   "the guest is starting or stopping; try again when that has ended");
+}
+
+static int resume(Operation *job, VirtState state) {
+    Guest guest;
+
+    int r = launch_check_present(job->manager, &job->uuid, job->launch, &guest, &job->error);
+    return r != 0 ? r : start_active(job, state);
 }
 
 static int create_again(Operation *job, VirtState state) {
@@ -191,6 +204,8 @@ static int on_inspected(Operation *job, VirtCall *call) {
         r = recall_reservation(job);
     if (r != 0)
         return r;
+    if (job->kind == OPERATION_RESUME)
+        return resume(job, call->info.state);
     return job->domain ? define_new(job, &call->info) : start_defined(job, &call->info);
 }
 

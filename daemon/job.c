@@ -18,6 +18,8 @@ static const struct {
     [OPERATION_CREATE] = {"create", job_begin_launch},
     [OPERATION_START] = {"start", job_begin_launch},
     [OPERATION_RELAUNCH] = {"relaunch", job_begin_relaunch},
+    [OPERATION_INJECT] = {"launch inject", job_begin_injection},
+    [OPERATION_RESUME] = {"launch resume", job_begin_launch},
     [OPERATION_SHUTDOWN] = {"stop", job_begin_stop},
     [OPERATION_DESTROY] = {"stop --force", job_begin_stop},
     [OPERATION_DELETE] = {"delete", job_begin_stop},
@@ -51,10 +53,14 @@ static int copy_order(Operation *job, JobOrder *order) {
     job->force = order->force;
     job->dry_run = order->dry_run;
     job->timeout_sec = order->timeout_sec;
+    job->stay_paused = order->stay_paused;
+    job->launch = order->launch;
     job->begun_usec = clock_usec(CLOCK_MONOTONIC);
     TEXT_COPY(job->name, order->name);
     TEXT_COPY(job->tenant, order->tenant);
 
+    if (order->packet && !(job->packet = strdup(order->packet)))
+        return -ENOMEM;
     for (RequestField field = 0; order->options && field < _REQUEST_FIELD_MAX; field++)
         if (order->options->values[field] && !(job->options[field] = strdup(order->options->values[field])))
             return -ENOMEM;

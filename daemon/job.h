@@ -17,6 +17,9 @@ typedef struct JobOrder {
     bool force; /* for an adoption: it may change the firmware */
     bool dry_run;
     unsigned timeout_sec;
+    bool stay_paused;
+    uint64_t launch;    /* the one to resume or inject into; 0 for any */
+    const char *packet; /* for VIRT_SET_SECRET */
 
     uint64_t id; /* filled in: the job's number in the audit trail */
 } JobOrder;
@@ -34,5 +37,6 @@ void job_note_reboot(Manager *manager, const Uuid *uuid);
 /* The first steps, each in its own file. */
 int job_begin_launch(Operation *job, VirtCall *call);
 int job_begin_relaunch(Operation *job, VirtCall *call);
+int job_begin_injection(Operation *job, VirtCall *call);
 int job_begin_stop(Operation *job, VirtCall *call);
 int job_begin_adoption(Operation *job, VirtCall *call);

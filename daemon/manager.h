@@ -68,6 +68,7 @@ typedef struct Manager {
     struct BusLink *bus_link;
     struct Authority *authority;
     struct Drain *drain;
+    unsigned platform_calls; /* with libvirt now */
     uint64_t announced_sequence;
     struct {
         sd_bus_message *requests[RESERVE_BATCH_MAX];

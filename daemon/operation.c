@@ -26,6 +26,7 @@ void operation_free(Operation *operation) {
     for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++)
         free(operation->options[field]);
     free(operation->request_xml);
+    free(operation->packet);
     ev_timer_stop(operation->manager->loop, &operation->timer);
     sd_bus_message_unref(operation->request);
     domain_free(operation->domain);

@@ -15,6 +15,8 @@ typedef enum OperationKind {
     OPERATION_CREATE,
     OPERATION_START,
     OPERATION_RELAUNCH,
+    OPERATION_INJECT,
+    OPERATION_RESUME,
     OPERATION_ADOPT,
     OPERATION_DISOWN,
     OPERATION_SHUTDOWN,
@@ -65,6 +67,9 @@ struct Operation {
     bool force;
     bool dry_run;
     unsigned timeout_sec;
+    bool stay_paused;
+    uint64_t launch;
+    char *packet;
     bool defined_it;
     bool launching;
     bool launched_it;

@@ -3,6 +3,7 @@
 #include "daemon/sync.h"
 
 #include "daemon/audit.h"
+#include "daemon/launch-record.h"
 #include "daemon/launch.h"
 #include "daemon/log.h"
 #include "daemon/reconcile.h"
@@ -114,6 +115,33 @@ static int confirm_if_due(Operation *operation) {
         (guest.state == GUEST_RUNNING || guest.state == GUEST_PAUSED))
         return sync_ask_qemu(operation, &guest, on_answered);
     return operation_finish(operation);
+}
+
+/* A launch goes on without its record, which the next sync then makes. */
+static int on_examined(Operation *operation, VirtCall *call) {
+    if (operation->overtaken)
+        return inspect(operation);
+
+    int r = call->result != 0
+                ? call->result
+                : launch_record_store(operation->manager, &operation->uuid, call->reply, &call->error);
+    if (r != 0) {
+        log_result(LOG_WARNING, &call->error, r, "guest %s: cannot record its launch yet",
+                   operation->uuid.text);
+        if (r < 0)
+            reconcile_later(operation->manager);
+    }
+    return confirm_if_due(operation);
+}
+
+static int record_if_due(Operation *operation, const char *live_xml) {
+    _cleanup_free_ char *draft = NULL;
+
+    int r = launch_record_draft(operation->manager, &operation->uuid, live_xml, &draft, &operation->error);
+    if (r != 0)
+        return r;
+    return draft ? operation_call(operation, VIRT_EXAMINE, draft, NULL, on_examined)
+                 : confirm_if_due(operation);
 }
 
 static GuestState guest_state_of(VirtState state) {
@@ -266,5 +294,5 @@ static int on_inspected(Operation *operation, VirtCall *call) {
         return r;
     if (rendered)
         return operation_call(operation, VIRT_REDEFINE, rendered, call->info.stored_xml, on_redefined);
-    return confirm_if_due(operation);
+    return record_if_due(operation, call->info.live_xml);
 }

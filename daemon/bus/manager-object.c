@@ -41,6 +41,13 @@ static const sd_bus_vtable manager_vtable[] = {
     METHOD("QueueStart", SD_BUS_ARGS(GUEST), bus_method_guest_job),
     METHOD("QueueStop", SD_BUS_ARGS(GUEST, "b", force, "u", timeout_sec), bus_method_guest_job),
 
+    METHOD("GetPlatform", SD_BUS_NO_ARGS, bus_method_platform),
+    METHOD("CreatePaused", SD_BUS_ARGS(DOMAIN), bus_method_define),
+    METHOD("StartPaused", SD_BUS_ARGS(GUEST), bus_method_guest_job),
+    METHOD("GetLaunch", SD_BUS_ARGS(GUEST, "t", launch), bus_method_launch),
+    METHOD("InjectSecret", SD_BUS_ARGS(GUEST, "t", launch, "s", header, "s", payload), bus_method_launch),
+    METHOD("Resume", SD_BUS_ARGS(GUEST, "t", launch), bus_method_launch),
+
     METHOD("List", SD_BUS_NO_ARGS, bus_method_status),
     METHOD("Show", SD_BUS_ARGS(GUEST), bus_method_status),
     METHOD("Capacity", SD_BUS_NO_ARGS, bus_method_status),

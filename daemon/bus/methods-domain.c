@@ -82,7 +82,8 @@ DEFINE_METHOD(bus_method_plan) {
 }
 
 static void submit_definition(Manager *manager, sd_bus_message *request, _unused_ bool stale) {
-    JobOrder order = {.kind = method_is(request, "Create") ? OPERATION_CREATE : OPERATION_DEFINE,
+    JobOrder order = {.kind = method_is(request, "Define") ? OPERATION_DEFINE : OPERATION_CREATE,
+                      .stay_paused = method_is(request, "CreatePaused"),
                       .request = request};
     _cleanup_(error_done) Error error = {0};
 

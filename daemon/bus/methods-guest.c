@@ -37,7 +37,7 @@ static int read_call(Manager *manager, sd_bus_message *request, Uuid *path_uuid,
 static OperationKind kind_of(const GuestCall *call) {
     if (streq(call->verb, "Stop"))
         return call->force ? OPERATION_DESTROY : OPERATION_SHUTDOWN;
-    return streq(call->verb, "Start") ? OPERATION_START : OPERATION_DELETE;
+    return startswith(call->verb, "Start") ? OPERATION_START : OPERATION_DELETE;
 }
 
 /* A reservation that libvirt knows nothing of is cancelled here and now, whatever state libvirt is in. */
@@ -73,7 +73,8 @@ static int act(Manager *manager, sd_bus_message *request, const GuestCall *call,
         r = reservation_renew(manager, &guest, call->seconds, error);
         return r != 0 ? r : status_of_guest(manager, &call->caller, &guest, ret, error);
     }
-    if (guest.expires_usec > 0 && !streq(call->verb, "Start") && !operation_find_job(manager, &guest.uuid)) {
+    if (guest.expires_usec > 0 && !startswith(call->verb, "Start") &&
+        !operation_find_job(manager, &guest.uuid)) {
         r = cancel_reservation(manager, &guest, call->queued ? NULL : ret, error);
         if (r != 0 || *ret)
             return r;
@@ -82,6 +83,7 @@ static int act(Manager *manager, sd_bus_message *request, const GuestCall *call,
     JobOrder order = job_order_for(&guest, kind_of(call), &call->caller);
     order.request = call->queued ? NULL : request;
     order.force = call->force;
+    order.stay_paused = streq(call->verb, "StartPaused");
     order.timeout_sec = call->seconds;
     r = job_submit(manager, &order, error);
     if (r != 0 || !call->queued)

@@ -17,16 +17,20 @@ static inline bool method_is(sd_bus_message *request, const char *name) {
     return streq(sd_bus_message_get_member(request), name);
 }
 
-/* methods-domain.c: Plan and Render; Define and Create; Reserve. */
+/* methods-domain.c: Plan and Render; Define, Create and CreatePaused; Reserve. */
 DECLARE_METHOD(bus_method_plan);
 DECLARE_METHOD(bus_method_define);
 DECLARE_METHOD(bus_method_reserve);
 void bus_drop_reservations(Manager *manager);
 int bus_read_options(sd_bus_message *request, RequestOptions *options, const char **source, Error *error);
 
-/* methods-guest.c: Start, Stop, Delete, their Queue forms and Renew; Adopt and Disown. */
+/* methods-guest.c: Start, StartPaused, Stop, Delete, their Queue forms and Renew; Adopt and Disown. */
 DECLARE_METHOD(bus_method_guest_job);
 DECLARE_METHOD(bus_method_adopt);
+
+/* methods-launch.c: GetLaunch, InjectSecret and Resume; GetPlatform. */
+DECLARE_METHOD(bus_method_launch);
+DECLARE_METHOD(bus_method_platform);
 
 /* methods-status.c: List, Show, Capacity, Events and GetJob; GetGuest; ListDomains. */
 DECLARE_METHOD(bus_method_status);

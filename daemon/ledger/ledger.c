@@ -29,6 +29,11 @@ static int insert_claim(Ledger *ledger, const Guest *guest, const char *request,
     int r = request ? 0 : ledger_read_request(ledger, &guest->uuid, &earlier, error);
     if (r == 0)
         r = database_run(db, error, "DELETE FROM claim WHERE uuid = ?", "s", guest->uuid.text);
+
+    /* A guest that is found running with no claim was launched unseen, which voids earlier evidence no less.
+     */
+    bool new_launch =
+        guest->state == GUEST_STARTING || (guest->state != GUEST_RESERVED && !database_changed(db));
     if (r == 0)
         r = database_run(
             db, error,
@@ -37,7 +42,7 @@ static int insert_claim(Ledger *ledger, const Guest *guest, const char *request,
             GUEST_TYPES "bssis", GUEST_VALUES(guest), guest->managed, guest_state_names[guest->state],
             confirmation_names[guest->confirmation], guest->expires_usec, request ? request : earlier);
     *ret_id = (uint64_t)sqlite3_last_insert_rowid(db->handle);
-    if (r == 0 && guest->managed && guest->state == GUEST_STARTING)
+    if (r == 0 && guest->managed && new_launch)
         r = database_run(db, error,
                          "INSERT INTO launch_count VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1",
                          "s", guest->uuid.text);

@@ -38,6 +38,10 @@ static const char *const migrations[] = {
     "CREATE INDEX claim_by_name ON claim (name);"
     "CREATE INDEX claim_by_expiry ON claim (expires_usec) WHERE expires_usec IS NOT NULL;"
     "CREATE TABLE launch_count (uuid TEXT PRIMARY KEY, count INTEGER NOT NULL) STRICT, WITHOUT ROWID;"
+    "CREATE TABLE launch ("
+    "  uuid TEXT NOT NULL REFERENCES launch_count ON DELETE CASCADE, number INTEGER NOT NULL, record TEXT NOT NULL,"
+    "  PRIMARY KEY (uuid, number)"
+    ") STRICT;"
 
     /* The newest event is never trimmed, so numbers are never reused. */
     "CREATE TABLE event ("

@@ -6,6 +6,7 @@
 #include <libvirt/libvirt.h>
 #include <libvirt/virterror.h>
 
+#include "daemon/virt/attestation.h"
 #include "lib/base/text.h"
 
 DEFINE_CLEANUP(virDomainPtr, virDomainFree)
@@ -58,6 +59,8 @@ static int result_of(int code, int origin, const char *message) {
         return REFUSAL_INVALID;
     case VIR_ERR_CONFIG_UNSUPPORTED:
         return REFUSAL_UNFIT;
+    case VIR_ERR_OPERATION_UNSUPPORTED:
+        return REFUSAL_UNSUPPORTED;
     case VIR_ERR_OPERATION_INVALID:
         return REFUSAL_CONFLICT;
     case VIR_ERR_OPERATION_TIMEOUT:
@@ -193,12 +196,18 @@ static int run(VirtCall *call, virConnectPtr connection) {
                    : 0;
     if (call->verb == VIRT_DESCRIBE)
         return describe(call, connection);
+    if (call->verb == VIRT_PLATFORM)
+        return virt_get_platform(call, connection);
     if (call->verb == VIRT_LIST)
         return list(call, connection);
     if (call->verb == VIRT_DEFINE)
         return define(connection, call->text) < 0 ? virt_failure(connection, &call->error) : 0;
 
     _cleanup_(virDomainFreep) virDomainPtr domain = virDomainLookupByUUIDString(connection, call->uuid.text);
+    if (domain && call->verb == VIRT_EXAMINE)
+        return virt_examine(call, connection, domain);
+    if (domain && call->verb == VIRT_SET_SECRET)
+        return virt_set_secret(call, connection, domain);
     if (!domain || run_on_domain(call, domain) < 0)
         return virt_failure(connection, &call->error);
     if (call->verb != VIRT_REDEFINE)

@@ -19,7 +19,10 @@ typedef enum VirtVerb {
     VIRT_RESUME,
     VIRT_SHUTDOWN,
     VIRT_DESTROY,
-    VIRT_MONITOR, /* text is a QMP command -> reply */
+    VIRT_MONITOR,    /* text is a QMP command -> reply */
+    VIRT_PLATFORM,   /* -> its SEV certificates in reply */
+    VIRT_EXAMINE,    /* text is a launch's record -> reply, with the files' hashes and the measurement */
+    VIRT_SET_SECRET, /* text is the packet */
 } VirtVerb;
 
 typedef enum VirtState {

@@ -16,13 +16,11 @@
 #define LAYOUT "v1"
 #define LOCK_POLL_USEC 20000
 
-int cache_init(Cache *cache, const char *directory) {
+int cache_init(Cache *cache) {
     const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
 
     *cache = (Cache){0};
-    if (!isempty(directory))
-        cache->directory = text_format("%s/" LAYOUT, directory);
-    else if (base && base[0] == '/')
+    if (base && base[0] == '/')
         cache->directory = text_format("%s/nsev/kds/" LAYOUT, base);
     else if (!isempty(home))
         cache->directory = text_format("%s/.cache/nsev/kds/" LAYOUT, home);

@@ -4,7 +4,7 @@
 #include "lib/attest/blob.h"
 
 /*
- * Files from the key service, under DIRECTORY/v1. Nothing in it is trusted or needed: readers check what they
+ * Files from the key service. Nothing in it is trusted or needed: readers check what they
  * find, and a cache that cannot be written only makes for more fetches. Names are relative paths.
  */
 typedef struct Cache {
@@ -12,8 +12,8 @@ typedef struct Cache {
     int failure;     /* the errno of a write that failed */
 } Cache;
 
-/* With no directory, it is the user's: $XDG_CACHE_HOME/nsev/kds. */
-int cache_init(Cache *cache, const char *directory);
+/* It is the user's own, in $XDG_CACHE_HOME/nsev/kds. */
+int cache_init(Cache *cache);
 void cache_done(Cache *cache);
 
 bool cache_read(const Cache *cache, const char *name, Blob *ret, uint64_t *ret_age_sec);

@@ -3,9 +3,6 @@
 
 #include "lib/base/json-file.h"
 
-/* A check has failed. */
-#define REFUSAL_UNVERIFIED _REFUSAL_MAX
-
 typedef enum CheckResult {
     CHECK_PASSED,
     CHECK_FAILED,

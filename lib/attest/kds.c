@@ -9,6 +9,7 @@
 #include "lib/attest/http.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/host/settings.h"
 
 #define REPLY_SIZE_MAX (256 * (size_t)1024)
 #define ATTEMPTS_MAX 4
@@ -20,11 +21,10 @@
 #define HTTP_TOO_MANY_REQUESTS 429
 #define HTTP_SERVER_ERROR 500
 
-int kds_init(Kds *kds, const char *url, const char *cache_directory, uint64_t timeout_sec, bool offline,
-             Error *error) {
+int kds_init(Kds *kds, const char *url, uint64_t timeout_sec, bool offline, Error *error) {
     size_t length = strlen(url);
 
-    if (!startswith(url, "https://") && !startswith(url, "http://"))
+    if (!url_is_http(url))
         return refuse(error, REFUSAL_INVALID,
                       "\"%.80s\" is no address for a key service; begin it with https:// or http://", url);
     while (url[length - 1] == '/')
@@ -34,7 +34,7 @@ int kds_init(Kds *kds, const char *url, const char *cache_directory, uint64_t ti
         .offline = offline,
         .deadline_usec = clock_usec(CLOCK_MONOTONIC) + timeout_sec * USEC_PER_SEC,
     };
-    return kds->url ? cache_init(&kds->cache, cache_directory) : -ENOMEM;
+    return kds->url ? cache_init(&kds->cache) : -ENOMEM;
 }
 
 void kds_done(Kds *kds) {

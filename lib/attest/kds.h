@@ -3,9 +3,6 @@
 
 #include "lib/attest/cache.h"
 
-#define KDS_AMD_URL "https://kdsintf.amd.com"
-#define KDS_TIMEOUT_DEFAULT_SEC 30
-
 /* A client of AMD's Key Distribution Service, or of a mirror. All who share a cache take turns and share a
  * back-off. */
 typedef struct Kds {
@@ -15,8 +12,7 @@ typedef struct Kds {
     uint64_t deadline_usec; /* for all its fetches together */
 } Kds;
 
-int kds_init(Kds *kds, const char *url, const char *cache_directory, uint64_t timeout_sec, bool offline,
-             Error *error);
+int kds_init(Kds *kds, const char *url, uint64_t timeout_sec, bool offline, Error *error);
 void kds_done(Kds *kds);
 
 /* For evidence under another root. AMD has nothing for it, and need not hear of it; a mirror may. */

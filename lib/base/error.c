@@ -21,6 +21,7 @@ static const struct {
     [REFUSAL_BUSY] = {"org.nsev.Error.Busy", 8},
     [REFUSAL_NOT_AUTHORIZED] = {"org.nsev.Error.NotAuthorized", 9},
     [REFUSAL_CORDONED] = {"org.nsev.Error.Cordoned", 4},
+    [REFUSAL_UNVERIFIED] = {"org.nsev.Error.Unverified", 5},
 };
 
 void error_done(Error *error) {

@@ -28,6 +28,7 @@ typedef enum Refusal {
     REFUSAL_BUSY,
     REFUSAL_NOT_AUTHORIZED,
     REFUSAL_CORDONED,
+    REFUSAL_UNVERIFIED,
     _REFUSAL_MAX,
 } Refusal;
 

@@ -109,10 +109,28 @@ static void read_reasons(JsonFile *file, json_t *section, HostFacts *host) {
                            FACTS_REASON_SIZE);
 }
 
+static void read_levels(JsonFile *file, json_t *section, const char *key, Tcb *ret) {
+    _cleanup_(error_done) Error ignored = {0};
+    const char *text = json_file_get_string(file, section, key);
+
+    json_file_require(file, section, key);
+    if (text && tcb_parse(key, text, ret, &ignored) != 0)
+        json_file_complain(file, section, key, "\"%s\" must be like \"bl=3,tee=0,snp=8,ucode=115\"", key);
+}
+
+static void read_tcb(JsonFile *file, json_t *section, HostTcb *tcb) {
+    static const char *const keys[] = {"current", "reported", NULL};
+
+    json_file_check_keys(file, section, keys);
+    read_levels(file, section, "current", &tcb->current);
+    read_levels(file, section, "reported", &tcb->reported);
+    tcb->known = true;
+}
+
 int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error) {
     static const char *const keys[] = {"format", "description", "stack", "nested", "emulated", "l1",
                                        "cbitpos", "virtualization", "passthrough", "rmp_mib",
-                                       "libvirt_version", "unavailable",
+                                       "libvirt_version", "unavailable", "tcb",
                                        /* A probe prints these beside the facts. */
                                        "pools", "sources", "readings", "warnings", NULL};
     static const char *const l1_keys[] = {"variant", "vcpus", NULL};
@@ -140,6 +158,8 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
         read_virtualization(&file, section, &host);
     if ((section = json_file_get_object(&file, file.root, "passthrough")))
         read_passthrough(&file, section, &host);
+    if ((section = json_file_get_object(&file, file.root, "tcb")))
+        read_tcb(&file, section, &host.tcb);
     read_reasons(&file, json_file_get_object(&file, file.root, "unavailable"), &host);
 
     if (file.result == 0)
@@ -223,6 +243,11 @@ json_t *host_facts_to_json(const HostFacts *host) {
         return NULL;
     if (host->passthrough.present &&
         json_object_set_new(object, "passthrough", passthrough_to_json(host)) < 0)
+        return NULL;
+    if (host->tcb.known &&
+        json_object_set_new(object, "tcb",
+                            json_pack("{s:s, s:s}", "current", tcb_format(&host->tcb.current).text,
+                                      "reported", tcb_format(&host->tcb.reported).text)) < 0)
         return NULL;
     return TAKE_PTR(object);
 }

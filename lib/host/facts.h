@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include "lib/attest/tcb.h"
 #include "lib/base/choice.h"
 #include "lib/host/range.h"
 
@@ -19,6 +20,13 @@ typedef enum Stack {
 
 extern const char *const stack_names[];
 
+/* The patch levels that SNP's firmware runs, and the possibly lower ones whose key signs its reports. */
+typedef struct HostTcb {
+    bool known;
+    Tcb current;
+    Tcb reported;
+} HostTcb;
+
 /* What a host can do. Zeroed, it offers nothing. */
 typedef struct HostFacts {
     Stack stack;
@@ -27,6 +35,7 @@ typedef struct HostFacts {
     Variant l1_variant;
     uint64_t cbitpos;
     uint64_t rmp_mib;
+    HostTcb tcb;
     uint64_t libvirt_version; /* as virGetVersion() counts; 0 if not known, which is taken for a recent one */
 
     /* From a probe: why a mechanism, or a variant under virtualization, is not offered. Empty if not known.

@@ -232,6 +232,17 @@ static void settle_rmp(Probe *probe, const Settings *settings) {
                         covered, total);
 }
 
+static void settle_tcb(Probe *probe) {
+    const HostTcb *tcb = &probe->readings.tcb;
+
+    probe->facts.tcb = *tcb;
+    if (tcb->known && !tcb_equal(&tcb->current, &tcb->reported))
+        string_list_say(
+            &probe->warnings,
+            "the current TCB is %s, but reports are signed for %s; tenants see the second until the firmware update is committed",
+            tcb_format(&tcb->current).text, tcb_format(&tcb->reported).text);
+}
+
 static void warn_of_silent_sources(Probe *probe) {
     const HostReadings *readings = &probe->readings;
 
@@ -268,6 +279,7 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
     }
     if (ret->facts.virtualization.variants[VARIANT_SNP])
         settle_rmp(ret, settings);
+    settle_tcb(ret);
     string_list_extend(&ret->warnings, &ret->disagreements);
     return ret->sources && !ret->warnings.failed ? 0 : -ENOMEM;
 }

@@ -11,6 +11,7 @@
 #include <cpuid.h>
 #endif
 
+#include "lib/attest/bytes.h"
 #include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 
@@ -205,6 +206,43 @@ static bool cpu_has_flag(const char *root, const char *wanted) {
     return false;
 }
 
+/* Linux's SNP_PLATFORM_STATUS, which its headers have only from 6.9. */
+#define SNP_STATUS_COMMAND 9
+
+typedef struct SnpStatus {
+    uint8_t other_fields[16];
+    uint8_t current_tcb[TCB_SIZE];
+    uint8_t reported_tcb[TCB_SIZE];
+} SnpStatus;
+
+static bool replay_snp_status(const char *root, SnpStatus *ret) {
+    _cleanup_free_ char *text = read_recording(root, "/dev/sev");
+    uint64_t current = lines_number(text, "current_tcb", 16),
+             reported = lines_number(text, "reported_tcb", 16);
+
+    write_le(ret->current_tcb, TCB_SIZE, current);
+    write_le(ret->reported_tcb, TCB_SIZE, reported);
+    return current != AMOUNT_UNKNOWN && reported != AMOUNT_UNKNOWN;
+}
+
+static bool ask_snp_status(SnpStatus *ret) {
+    struct sev_issue_cmd command = {.cmd = SNP_STATUS_COMMAND, .data = (uintptr_t)ret};
+    _cleanup_close_ int fd = open("/dev/sev", O_RDONLY | O_CLOEXEC);
+
+    return fd >= 0 && ioctl(fd, SEV_ISSUE_CMD, &command) == 0;
+}
+
+static HostTcb read_tcb(const char *root) {
+    _cleanup_free_ char *cpu = sysroot_read(root, "/proc/cpuinfo");
+    Product product = product_from_cpuid((unsigned)lines_number(cpu, "cpu family", 10),
+                                         (unsigned)lines_number(cpu, "model", 10));
+    SnpStatus status = {0};
+
+    if (!(root ? replay_snp_status(root, &status) : ask_snp_status(&status)))
+        return (HostTcb){0};
+    return (HostTcb){true, tcb_decode(product, status.current_tcb), tcb_decode(product, status.reported_tcb)};
+}
+
 static uint64_t read_memory(const char *root) {
     _cleanup_free_ char *text = sysroot_read(root, "/proc/meminfo");
     uint64_t kib = lines_number(text, "MemTotal", 10);
@@ -236,8 +274,10 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
     /* No register is read on a CPU that does not have it. */
     if (ret->cpu.variants[VARIANT_SEV] || !ret->cpu.known)
         ret->sev_status = read_sev_status(sysroot);
-    if (ret->kvm.variants[VARIANT_SNP])
+    if (ret->kvm.variants[VARIANT_SNP]) {
         ret->rmp_covers_mib = read_rmp_coverage(sysroot);
+        ret->tcb = read_tcb(sysroot);
+    }
 }
 
 static json_t *counts_to_json(AsidCounts counts) {

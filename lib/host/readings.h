@@ -67,6 +67,7 @@ typedef struct HostReadings {
 
     uint64_t memory_mib;
     uint64_t rmp_covers_mib;
+    HostTcb tcb;
 } HostReadings;
 
 /* Fills all but `libvirt`. A source that cannot be read is unknown, which is no failure. */

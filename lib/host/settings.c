@@ -22,11 +22,13 @@ const Settings default_settings = {
                .guests_per_user = 256,
                .events = 10000,
                .relaunches = 5},
+    .kds = {.url = KDS_AMD_URL, .timeout_sec = 30},
 };
 
 typedef enum SettingKind {
     SETTING_NUMBER,
     SETTING_PATH,
+    SETTING_URL,
     SETTING_EMULATORS,
     SETTING_LOADER,
 } SettingKind;
@@ -62,6 +64,8 @@ static const Setting all_settings[] = {
     {"limits", "guests_per_user", NUMBER(limits.guests_per_user, 0, 65536)},
     {"limits", "events", NUMBER(limits.events, 16, 1000000)},
     {"limits", "relaunches", NUMBER(limits.relaunches, 0, 1000)},
+    {"kds", "url", OF_KIND(SETTING_URL, kds.url)},
+    {"kds", "timeout_sec", NUMBER(kds.timeout_sec, 1, 86400)},
 };
 
 static const Setting *const settings_end = all_settings + ELEMENTSOF(all_settings);
@@ -104,6 +108,12 @@ static void read_setting(JsonFile *file, const Setting *setting, Settings *setti
     case SETTING_PATH:
         if (json_file_get_string(file, holder, setting->key))
             copy_path(file, json_object_get(holder, setting->key), setting->key, field);
+        break;
+    case SETTING_URL:
+        json_file_get_text(file, holder, setting->key, field, SETTINGS_PATH_SIZE);
+        if (!url_is_http(field))
+            json_file_complain(file, holder, setting->key, "\"%s\" must begin with https:// or http://",
+                               setting->key);
         break;
     case SETTING_EMULATORS:
         read_emulators(file, settings);
@@ -195,6 +205,7 @@ static json_t *value_to_json(const Setting *setting, const Settings *settings) {
     case SETTING_NUMBER:
         return json_integer((json_int_t)(*(const uint64_t *)field));
     case SETTING_PATH:
+    case SETTING_URL:
         return json_string(field);
     case SETTING_LOADER:
         return json_string(loader_names[*(const bool *)field]);
@@ -232,6 +243,10 @@ int settings_describe(const char *path, json_t **ret, Error *error) {
 
 const char *const distribution_emulators[] = {"/usr/bin/qemu-system-x86_64", "/usr/bin/kvm",
                                               "/usr/bin/qemu-kvm", "/usr/libexec/qemu-kvm", NULL};
+
+bool url_is_http(const char *url) {
+    return !isempty(startswith(url, "https://")) || !isempty(startswith(url, "http://"));
+}
 
 bool emulator_is_distributions(const char *path) {
     for (const char *const *known = distribution_emulators; *known; known++)

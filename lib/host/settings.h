@@ -4,6 +4,8 @@
 #include "lib/base/choice.h"
 #include "lib/base/json-file.h"
 
+#define KDS_AMD_URL "https://kdsintf.amd.com"
+
 #define SETTINGS_PATH_SIZE 512
 #define SETTINGS_EMULATORS_MAX 8
 
@@ -35,6 +37,12 @@ typedef struct Settings {
         uint64_t events;          /* the length of the audit trail */
         uint64_t relaunches;      /* of one guest in ten minutes */
     } limits;
+
+    /* Only for nsevctl, on a tenant's machine. */
+    struct {
+        SettingsPath url;
+        uint64_t timeout_sec;
+    } kds;
 } Settings;
 
 extern const Settings default_settings;
@@ -48,5 +56,6 @@ int settings_describe(const char *path, json_t **ret, Error *error);
 /* Where distributions put their QEMU. */
 extern const char *const distribution_emulators[];
 
+bool url_is_http(const char *url);
 bool emulator_is_distributions(const char *path);
 bool settings_trust_emulator(const Settings *settings, const char *path);

@@ -20,3 +20,21 @@ def sandbox(shared_sandbox):
 @pytest.fixture(scope="session")
 def kernel():
     return guest_image() / "vmlinuz"
+
+
+@pytest.fixture(scope="session")
+def plain_qemu(tmp_path_factory):
+    """The fault to inject: a QEMU that claims KVM and SEV, and runs its guests with neither."""
+    path = tmp_path_factory.mktemp("qemu") / "qemu-system-x86_64"
+    path.write_text("""#!/bin/bash
+        arguments=()
+        while [ $# -gt 0 ]; do
+            [[ $1 = -object && $2 = *lsec0* ]] && shift 2 && continue
+            arguments+=("${1/,confidential-guest-support=lsec0/}")
+            [ "$1" = kvm ] && arguments[-1]=tcg
+            shift
+        done
+        exec /usr/bin/qemu-system-x86_64 "${arguments[@]}"
+        """)
+    path.chmod(0o755)
+    return path

@@ -22,12 +22,15 @@ NOW = datetime.datetime.utcnow()
 DAY = datetime.timedelta(days=1)
 
 
+def environment_for(directory):
+    return {**os.environ, "XDG_CACHE_HOME": str(directory / "cache"), "no_proxy": "*"}
+
+
 def tenant(directory, *arguments, kds=None, **options):
     """Runs nsevctl in `directory`, with a cache there. Whatever can fetch is offline, or sent to the test's server."""
-    if arguments[0] in ("verify", "platform") or arguments[:2] == ("session", "create"):
+    if arguments[0] == "verify" or arguments[:2] in (("platform", "verify"), ("session", "create")):
         arguments += ("--kds", kds.url) if kds else ("--offline",)
-    environment = {**os.environ, "XDG_CACHE_HOME": str(directory / "cache"), "no_proxy": "*"}
-    return nsevctl(*arguments, cwd=directory, env=environment, **options)
+    return nsevctl(*arguments, cwd=directory, env=environment_for(directory), **options)
 
 
 def tenant_json(directory, *arguments, **options):

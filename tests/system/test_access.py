@@ -89,6 +89,22 @@ def test_a_user_acts_only_for_its_own_tenant(host):
     assert host.running() == {"guest"} and host.virsh("dumpxml", "--inactive", "guest").stdout == before
 
 
+def test_a_launch_is_only_for_its_tenant_to_attest(host):
+    packet = json.dumps({"format": 1, "header": "A" * 70, "payload": "A" * 22})
+    as_user(host, TENANT, "create", "--paused", "-", stdin=domain())
+    for user in STRANGER, OTHER_TENANT:
+        for command in ["launch", "show"], ["launch", "resume"], ["launch", "inject", "--packet", "-"], \
+                       ["start", "--paused"]:
+            as_user(host, user, *command, "guest", stdin=packet, expect=9)
+    as_user(host, STRANGER, "platform", "show", expect=9)
+    as_user(host, STRANGER, "create", "--paused", "-", stdin=domain("other"), expect=9)
+
+    assert as_user(host, TENANT, "launch", "show", "guest")["launch"] == 1
+    for command in ["platform", "show"], ["launch", "inject", "guest", "--packet", "-"]:
+        assert "rehearsal" in as_user(host, TENANT, *command, stdin=packet, expect=3)["reasons"][0]
+    assert as_user(host, TENANT, "launch", "resume", "guest")["state"] == "running"
+
+
 @pytest.mark.parametrize("request_", [None, f"tenant='{OTHER_TENANT}'"], ids=["not-nsevs", "another-tenants"])
 def test_reserving_the_uuid_of_a_domain_gives_no_hold_on_it(host, request_):
     # nsevd does not ask libvirt about a reservation, so it has to when the reservation is used.

@@ -138,24 +138,6 @@ def test_a_missing_hook_is_noticed(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def plain_qemu(tmp_path_factory):
-    """The fault to inject: a QEMU that claims KVM and SEV, and runs its guests with neither."""
-    path = tmp_path_factory.mktemp("qemu") / "qemu-system-x86_64"
-    path.write_text("""#!/bin/bash
-        arguments=()
-        while [ $# -gt 0 ]; do
-            [[ $1 = -object && $2 = *lsec0* ]] && shift 2 && continue
-            arguments+=("${1/,confidential-guest-support=lsec0/}")
-            [ "$1" = kvm ] && arguments[-1]=tcg
-            shift
-        done
-        exec /usr/bin/qemu-system-x86_64 "${arguments[@]}"
-        """)
-    path.chmod(0o755)
-    return path
-
-
-@pytest.fixture(scope="module")
 def real_sandbox(tmp_path_factory, plain_qemu):
     """An nsevd that is not rehearsing, over a libvirt that believes in SEV and KVM."""
     state = tmp_path_factory.mktemp("real")

@@ -484,6 +484,20 @@ def test_a_probe_gives_up_on_a_hung_libvirt(sandbox):
     assert not sandbox.signal("0", "virsh")
 
 
+@pytest.mark.parametrize("cpu, current, reported", [
+    ("cpu family\t: 25\nmodel\t\t: 1\n", "bl=3,tee=2,snp=14,ucode=115", "bl=3,tee=2,snp=5,ucode=115"),
+    ("cpu family\t: 26\nmodel\t\t: 2\n", "fmc=3,bl=2,tee=1,snp=9,ucode=115", "fmc=3,bl=2,tee=1,snp=8,ucode=115")])
+def test_a_reported_tcb_below_the_current_one_only_warns(machine, cpu, current, reported):
+    """Field report 17."""
+    machine.write("proc/cpuinfo", cpu)
+    status = (machine.root / "dev/sev").read_text()
+    machine.write("dev/sev", status + "current_tcb 0x730e000009010203\nreported_tcb 0x7305000008010203\n")
+    facts = machine.probe()
+    assert facts["tcb"] == {"current": current, "reported": reported}
+    assert any(current in warning and reported in warning for warning in facts["warnings"])
+    assert "sev-snp" in facts["virtualization"]["variants"]
+
+
 def shown_settings(**members):
     shown = nsevctl("config", "show", "--json", "--settings", "-", stdin=json.dumps({"format": 1, **members}))
     return {setting["name"]: setting for setting in json.loads(shown.stdout)["settings"]}

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from evidence import KeyService, SnpChip, checks_with, der, pem, tenant_json
-from harness import BIN, eventually, run, shared_data
+from evidence import KeyService, SnpChip, checks_with, der, environment_for, pem, tenant_json
+from harness import BIN, eventually, nsevctl, run, shared_data, write_json
 
 CHIP = SnpChip()
 CHAIN, CRL = "/vcek/v1/Milan/cert_chain", "/vcek/v1/Milan/crl"
@@ -58,6 +58,18 @@ def test_fifty_waiters_make_one_fetch_and_the_copy_lasts(tmp_path, kds):
     assert kds.requests == [CHAIN, vcek_path(), CRL]
     assert "revocation" in checks_with("passed", verify(tmp_path, None))
     assert (tmp_path / f"cache/nsev/kds/v1/vcek/Milan/{CHIP.ID.hex()}/bl=3,tee=0,snp=8,ucode=115").exists()
+
+
+def test_the_address_is_a_setting(tmp_path, kds):
+    """With a root of its own, nsevctl would not go to AMD's address even if it overlooked the setting."""
+    def verify_with(url, expect):
+        settings = write_json(tmp_path / "settings.json", kds={"url": url})
+        return nsevctl("verify", tmp_path / "report", "--root", tmp_path / "root", "--settings", settings,
+                       env=environment_for(tmp_path), expect=expect)
+
+    assert "must begin with https://" in verify_with("file:///etc", 2).stderr
+    verify_with(kds.url + "/", 0)
+    assert kds.requests == [CHAIN, vcek_path(), CRL]
 
 
 def test_offline_asks_nothing(tmp_path, kds):

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/manager.h"
+
+/*
+ * What went into each launch of nsev's own guests, as JSON. A sync drafts the record from the live XML, a
+ * worker adds what takes files and libvirt, and from then on it never changes.
+ */
+
+/* Leaves `ret` alone unless the guest's present launch still needs a record. */
+int launch_record_draft(Manager *manager, const Uuid *uuid, const char *live_xml, char **ret, Error *error);
+int launch_record_store(Manager *manager, const Uuid *uuid, const char *text, Error *error);
+
+/* Number 0 is the guest's latest launch. */
+int launch_record_read(Manager *manager, const Guest *guest, uint64_t number, json_t **ret, Error *error);
+
+/* Refuses unless the guest is active, and in that launch; 0 stands for any. */
+int launch_check_present(Manager *manager, const Uuid *uuid, uint64_t number, Guest *ret, Error *error);
+
+/* Why a launch with this protection has no measurement and takes no secret, or NULL if it does. */
+const char *launch_why_no_measurement(const Target *target, Choice choice);
