@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
+#include <openssl/crypto.h>
+
 #include "cli/output.h"
 #include "cli/tenant.h"
 #include "lib/attest/launch-inputs.h"
@@ -8,6 +10,10 @@ static int command_measure(const Arguments *arguments, json_t **ret, Error *erro
     _cleanup_(expectation_done) Expectation launch = {0};
     _cleanup_(string_list_done) StringList omissions = {0};
     const char *domain = arguments->operands[0];
+
+    /* OpenSSL's old tables of algorithms take longer to fill than firmware does to hash, and hashing needs
+     * none. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS, NULL);
 
     int r = expect_launch(arguments, domain, domain ? VARIANT_SNP : VARIANT_NONE, &launch, error);
     if (r != 0)

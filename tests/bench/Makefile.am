@@ -6,6 +6,7 @@ EXTRA_PROGRAMS = $(bench_programs)
 MOSTLYCLEANFILES = $(bench_programs)
 
 tests_bench_bench_SOURCES = \
+	tests/bench/attestation.c \
 	tests/bench/bench.c tests/bench/bench.h \
 	tests/bench/clients.c tests/bench/clients.h \
 	tests/bench/fragmentation.c \

@@ -10,15 +10,18 @@
 static const struct {
     const char *name;
     int (*run)(Error *error);
+    bool needs_no_sandbox;
 } measures[] = {
-    {"start", measure_start},
-    {"hook", measure_hook},
-    {"reserve", measure_reserve},
-    {"throughput", measure_throughput},
-    {"scale-virtualization", measure_scale_virtualization},
-    {"scale-passthrough", measure_scale_passthrough},
-    {"memory", measure_memory},
-    {"fragmentation", measure_fragmentation},
+    {"start", measure_start, false},
+    {"hook", measure_hook, false},
+    {"reserve", measure_reserve, false},
+    {"throughput", measure_throughput, false},
+    {"scale-virtualization", measure_scale_virtualization, false},
+    {"scale-passthrough", measure_scale_passthrough, false},
+    {"memory", measure_memory, false},
+    {"fragmentation", measure_fragmentation, true},
+    {"verify", measure_verify, true},
+    {"measure", measure_digest, true},
 };
 
 void print_row(Row row) {
@@ -55,7 +58,7 @@ static int run(const char *name, Error *error) {
         if (!streq_ptr(name, measures[i].name))
             continue;
         /* The others would fill a real host's ledger, and restart its daemons. */
-        if (measures[i].run != measure_fragmentation && !getenv("NSEV_SANDBOX"))
+        if (!measures[i].needs_no_sandbox && !getenv("NSEV_SANDBOX"))
             break;
         return measures[i].run(error);
     }

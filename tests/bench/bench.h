@@ -12,6 +12,8 @@ int measure_scale_virtualization(Error *error);
 int measure_scale_passthrough(Error *error);
 int measure_memory(Error *error);
 int measure_fragmentation(Error *error);
+int measure_verify(Error *error);
+int measure_digest(Error *error);
 
 typedef struct Row {
     const char *name;
