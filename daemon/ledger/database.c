@@ -130,6 +130,7 @@ int query_word(Query *query, const char *const *vocabulary) {
     if (index >= 0)
         return index;
     error_add(query->error, "the ledger is damaged: it holds the unknown word \"%.40s\"", word);
+    query->database->damaged = true;
     query->result = -EUCLEAN;
     return 0;
 }

@@ -353,6 +353,16 @@ def test_damage_that_sqlite_cannot_see_is_found_too(host):
     assert host.json("events")["events"][0]["kind"] == "ledger-replaced"
 
 
+def test_such_damage_to_a_ledger_in_use_ends_nsevd_for_systemd_to_restart(host):
+    host.nsevctl("create", "-", stdin=GUEST)
+    with closing(sqlite3.connect(host.ledger)) as ledger, ledger:
+        ledger.execute("UPDATE claim SET state = 'runnimg' WHERE name = 'guest'")
+    assert host.try_to_list() is None
+    eventually(lambda: host.run("pgrep", "--exact", "nsevd", expect=None).returncode == 1)
+    host.start_nsevd()
+    assert host.check_rules() == "running"
+
+
 def test_a_guest_that_went_with_the_ledger_leaves_no_file(host):
     host.nsevctl("create", "-", stdin=GUEST)
     host.terminate_nsevd()
