@@ -140,7 +140,7 @@ static void print_figures(json_t *result) {
     add_row(&table, "Machine", member_is_true(result, "nested") ? "virtual" : "bare metal",
             member_text(sources, "nested"));
     if (member_is_true(result, "emulated"))
-        add_row(&table, "Emulated", "yes", "");
+        add_row(&table, "Emulated", "yes", member_text(sources, "emulated"));
     add_row(&table, "Own encryption", l1, member_text(sources, "l1"));
     add_row(&table, "Stack", member_text(result, "stack"), member_text(sources, "stack"));
     add_amount(&table, "C-bit", json_object_get(result, "cbitpos"), "", member_text(sources, "cbitpos"));

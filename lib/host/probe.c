@@ -68,6 +68,9 @@ static void settle_machine(Probe *probe) {
     host->nested = readings->hypervisor || host->l1_variant != VARIANT_NONE;
     note_source(probe, "nested", host->nested && !readings->hypervisor ? l1.source : "/proc/cpuinfo");
 
+    host->emulated = readings->emulated;
+    note_source(probe, "emulated", "/proc/cpuinfo");
+
     host->stack = readings->kyutech_module || readings->kyutech_device ? STACK_KYUTECH : STACK_UPSTREAM;
     note_source(probe, "stack",
                 readings->kyutech_module   ? "the sev-shared module"

@@ -193,6 +193,14 @@ static uint64_t read_rmp_coverage(const char *root) {
     return MIN_OF((end - base + 1 - RMP_HEADER_SIZE) / RMP_BYTES_PER_MIB, AMOUNT_MAX);
 }
 
+/* The lab's CPU, like QEMU's own models, has the emulator in its name. It sets no hypervisor flag. */
+static bool cpu_is_emulated(const char *root) {
+    _cleanup_free_ char *text = sysroot_read(root, "/proc/cpuinfo");
+    const char *name = lines_find(text, "model name");
+
+    return name && memmem(name, strcspn(name, "\n"), "QEMU TCG", strlen("QEMU TCG"));
+}
+
 static bool cpu_has_flag(const char *root, const char *wanted) {
     _cleanup_free_ char *text = sysroot_read(root, "/proc/cpuinfo");
 
@@ -262,6 +270,7 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
         .kvm = read_kvm(sysroot),
         .firmware = read_firmware(sysroot),
         .hypervisor = cpu_has_flag(sysroot, "hypervisor"),
+        .emulated = cpu_is_emulated(sysroot),
         .sev_status = AMOUNT_UNKNOWN,
         .snp_guest_driver = has_device(sysroot, "/dev/sev-guest", "/sys/class/misc/sev-guest") ||
                             sysroot_has(sysroot, "/sys/devices/system/cpu/sev/vmpl"),

@@ -60,6 +60,7 @@ typedef struct HostReadings {
     LibvirtReading libvirt;
 
     bool hypervisor;
+    bool emulated;
     uint64_t sev_status; /* the MSR in which a guest finds its own variant */
     bool snp_guest_driver;
     bool kyutech_module;

@@ -407,6 +407,17 @@ def test_bad_probe_inputs_are_refused(machine, option, value, words):
     assert words in machine.run("probe", stdin="<domain/>", expect=2).stderr
 
 
+@pytest.mark.parametrize("model, emulated", [
+    ("AMD EPYC 7313 16-Core Processor", False),
+    ("AMD EPYC-Milan Processor (emulated by QEMU TCG)", True),
+    ("QEMU TCG CPU version 2.5+", True),
+])
+def test_an_emulated_cpu_is_known_by_its_name(tmp_path, model, emulated):
+    machine = Machine(tmp_path)
+    machine.write("proc/cpuinfo", f"model\t\t: 1\nmodel name\t: {model}\nflags\t\t: fpu svm\nbugs\t\t: QEMU TCG\n")
+    assert json.loads(machine.run("probe", "--json").stdout)["emulated"] is emulated
+
+
 def test_a_sysroot_must_be_a_directory(tmp_path):
     assert "takes a directory" in nsevctl("probe", "--sysroot", tmp_path / "absent", expect=2).stderr
 
