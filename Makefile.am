@@ -76,7 +76,8 @@ uninstall-hook:
 	rm -f "$(DESTDIR)$(hookdir)/nsev"
 
 CLEANFILES = $(systemdsystemunit_DATA) $(generated_mans)
-EXTRA_DIST = COPYING README.md dev docs examples tools man/fill-in $(generated_mans:=.in) \
+EXTRA_DIST = COPYING README.md dev docs examples kernel-patches lab qemu-patches tools man/fill-in \
+	$(generated_mans:=.in) \
 	$(systemdsystemunit_DATA:=.in) debian/changelog debian/control debian/copyright debian/nsev.nsevd.default \
 	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/rules debian/source/format
 

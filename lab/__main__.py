@@ -1,0 +1,88 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""The commands behind ./dev lab and ./dev series."""
+
+import argparse
+import fcntl
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from . import linux, machine, qemu
+from .common import VARIANTS, LabError, say
+
+NSEVD_FILES = ("policy", "settings")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="./dev")
+    commands = top.add_subparsers(required=True)
+
+    lab = commands.add_parser("lab", allow_abbrev=False, description="Run a shell or COMMAND in the emulated machine.")
+    lab.add_argument("--variant", choices=VARIANTS, required=True, help="the strongest variant that the CPU has")
+    lab.add_argument("--level", choices=("l0", "l1"), default="l1", help="where to run (default: l1)")
+    lab.add_argument("--stock", action="store_true", help="use Debian's own kernel and QEMU there")
+    lab.add_argument("--bare", action="store_true", help="start neither libvirtd nor nsevd")
+    for name in NSEVD_FILES:
+        lab.add_argument(f"--{name}", metavar="FILE", type=Path, help=f"nsevd's {name}")
+    lab.add_argument("--state", metavar="DIR", type=Path, help="keep the logs here; it is /lab inside")
+    lab.add_argument("--time-limit", metavar="SECONDS", type=int, help="stop the machine after this long")
+    lab.add_argument("command", metavar="-- COMMAND", nargs="*")
+    lab.set_defaults(run=run_lab, parser=lab)
+
+    series = commands.add_parser("series", description="Turn a patch series into git commits, and back.")
+    series.add_argument("action", choices=("edit", "export"))
+    series.add_argument("project", choices=("qemu", "kernel"))
+    series.add_argument("repository", metavar="DIR", type=Path)
+    series.set_defaults(run=run_series)
+    return top
+
+
+def run_lab(options: argparse.Namespace) -> int:
+    if options.level == "l1":
+        options.parser.error("an encrypted L1 needs the nested SEV patches, which this version lacks; use --level l0")
+    if not options.command and not sys.stdin.isatty():
+        options.command = ["bash"]
+
+    with ExitStack() as stack:
+        state = (options.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nsev-lab.")))).resolve()
+        state.mkdir(parents=True, exist_ok=True)
+        try:
+            fcntl.flock(stack.enter_context((state / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            options.parser.error(f"another machine is using {state}; give this one its own --state")
+
+        nsevd_options = []
+        for name in NSEVD_FILES:
+            if file := getattr(options, name):
+                try:
+                    (state / f"{name}.json").write_bytes(file.read_bytes())
+                except OSError as error:
+                    options.parser.error(f"cannot read {file}: {error.strerror}")
+                nsevd_options += [f"--{name}", f"/lab/{name}.json"]
+        status = machine.run(machine.Machine(options.variant, options.stock, state, options.command, nsevd_options,
+                                             options.bare, options.time_limit))
+    return status
+
+
+def run_series(options: argparse.Namespace) -> int:
+    series = qemu.SERIES if options.project == "qemu" else linux.SERIES
+    (series.edit if options.action == "edit" else series.export)(options.repository.resolve())
+    return 0
+
+
+def main() -> int:
+    # As an exception, so that the machine is stopped and its files are removed.
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+
+    options = parser().parse_args()
+    try:
+        return int(options.run(options))
+    except LabError as error:
+        say(str(error))
+        return 1
+
+
+sys.exit(main())

@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Debian's packages and sources, through an apt of our own that needs no root and installs nothing."""
+
+import functools
+import platform
+import re
+import shutil
+import time
+from pathlib import Path
+
+from . import cache
+from .common import LabError, Word, output, say
+
+STATE = cache.ROOT / "apt"
+LISTS_SECONDS = 7 * 24 * 3600
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+# On Debian 12, libvirt and QEMU come from backports, as they do on the host. OVMF comes from Debian 13, since
+# 12's touches the APIC through a private mapping, and KVM stops an SNP guest that does.
+BOOKWORM_PINS = [("src:libvirt src:qemu src:seabios", "bookworm-backports", 500), ("src:edk2", "trixie", 500),
+                 ("*", "trixie", -1)]
+
+
+def release() -> str:
+    """The machine runs programs that were built on the host, so it has the host's release."""
+    codename = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
+    if codename not in ("bookworm", "trixie"):
+        raise LabError("the lab is built from Debian's packages, and needs Debian 12 or 13; use a container of either")
+    return codename
+
+
+def mirror(suite: str) -> str:
+    found = output("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", f"Release: {suite}").split()
+    if not found:
+        raise LabError(f"apt knows no mirror for {suite}; add it to apt's sources, and run 'apt-get update' as root")
+    return found[0]
+
+
+def write_sources() -> None:
+    main, security = mirror(release()), f"{release()}-security"
+    old = release() == "bookworm"
+    entries = [("deb", mirror(security), security), ("deb deb-src", main, "trixie"),
+               ("deb deb-src" if old else "deb-src", main, "bookworm-backports"),
+               *([("deb", main, "bookworm")] if old else [])]
+    (STATE / "sources/lab.sources").write_text("".join(
+        f"Types: {types}\nURIs: {uri}\nSuites: {suite}\nComponents: main\nSigned-By: {KEYRING}\n\n"
+        for types, uri, suite in entries))
+    (STATE / "preferences").write_text("".join(
+        f"Package: {packages}\nPin: release n={suite}\nPin-Priority: {priority}\n\n"
+        for packages, suite, priority in BOOKWORM_PINS if old))
+
+
+@functools.cache
+def options() -> list[str]:
+    """Sets our apt up, and fetches its lists if they are old."""
+    settings = {"Dir::Etc::SourceList": "/dev/null", "Dir::Etc::SourceParts": STATE / "sources",
+                "Dir::Etc::Preferences": STATE / "preferences", "Dir::Etc::PreferencesParts": STATE / "none",
+                "Dir::State::Lists": STATE / "lists", "Dir::State::Status": "/dev/null", "Dir::Cache": STATE,
+                "Dir::Cache::pkgcache": "pkgcache.bin", "Dir::Cache::srcpkgcache": "srcpkgcache.bin",
+                "APT::Install-Recommends": "false", "Debug::NoLocking": "true", "Acquire::Retries": "3"}
+    words = [word for name, value in settings.items() for word in ("-o", f"{name}={value}")]
+
+    with cache.locked("apt"):
+        stamp = STATE / "updated"
+        if not stamp.exists() or time.time() - stamp.stat().st_mtime > LISTS_SECONDS:
+            say("fetching Debian's package lists")
+            shutil.rmtree(STATE / "answers", ignore_errors=True)
+            for directory in "answers", "sources", "none", "lists/partial", "archives/partial":
+                (STATE / directory).mkdir(parents=True, exist_ok=True)
+            write_sources()
+            output("apt-get", *words, "update")
+            stamp.touch()
+    return words
+
+
+def fetch(build: cache.Build, *arguments: Word) -> None:
+    try:
+        build.run("apt-get", *options(), "--yes", *arguments)
+    except LabError as error:
+        # Most likely a security update has replaced the version that the lists name.
+        (STATE / "updated").unlink()
+        raise LabError(f"{error}\nThe package lists may be out of date, and the next run fetches new ones.") from None
+
+
+def ask(program: str, *arguments: str) -> str:
+    """apt takes seconds over each question, and its answers change only with its lists."""
+    words = options()
+    answer = STATE / "answers" / cache.fingerprint([program, *arguments])
+    with cache.locked("apt"):
+        if not answer.exists():
+            answer.write_text(output(program, *words, *arguments))
+        return answer.read_text()
+
+
+def field(package: str, name: str) -> str:
+    record = ask("apt-cache", "--no-all-versions", "show", package)
+    return str(re.findall(rf"^{name}: (.*)", record, re.MULTILINE)[0])
+
+
+def closure(packages: list[str]) -> list[str]:
+    """NAME=VERSION for the packages and all that they depend on."""
+    plan = ask("apt-get", "--simulate", "install", *packages)
+    return sorted(f"{name}={version}" for name, version in re.findall(r"^Inst (\S+) \((\S+)", plan, re.MULTILINE))
+
+
+def unpack(build: cache.Build, packages: list[str], root: Path) -> None:
+    """Unpacks just these packages into `root`, and runs none of their scripts."""
+    fetch(build, "download", *packages)
+    for name in "bin", "sbin", "lib", "lib64":
+        (root / "usr" / name).mkdir(parents=True)
+        (root / name).symlink_to(f"usr/{name}")
+    build.run("bash", "-eo", "pipefail", "-c", """for package in *.deb; do
+        dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink --no-same-owner -C "$0"
+        rm "$package"
+    done""", root)

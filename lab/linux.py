@@ -1,0 +1,151 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Linux 6.12: Debian's own kernel, our small one, and KVM's selftests.
+
+A kernel is a directory with `vmlinuz`, and with `modules/` that holds those which the lab loads, uncompressed.
+"""
+
+import lzma
+import shutil
+from pathlib import Path
+
+from . import cache, debian
+from .common import JOBS, LAB, TOP, LabError, output
+from .series import Series
+
+SOURCE_PACKAGE = "linux-source-6.12"
+CONFIG = LAB / "kernel.config"
+SELFTESTS = ["sev_init2_tests", "sev_smoke_test", "svm_int_ctl_test", "svm_nested_shutdown_test",
+             "svm_nested_soft_inject_test", "svm_vmcall_test"]
+
+# What each level's init loads, where the kernel has it as a module. Ciphers are looked up by name, so nothing
+# depends on them.
+HOST_MODULES = ["virtio_blk", "crc32c_generic", "ext4", "overlay", "9pnet_virtio", "9p", "tun", "bridge", "msr", "ccp",
+                "kvm-amd"]
+GUEST_MODULES = ["virtio_blk", "virtio_net", "ghash-generic", "ctr", "gcm", "sev-guest"]
+
+
+def unpack(tree: Path) -> None:
+    def download(build: cache.Build) -> None:
+        debian.unpack(build, [SOURCE_PACKAGE], build.work / "root")
+        (build.work / f"root/usr/src/{SOURCE_PACKAGE}.tar.xz").rename(build.out / "linux.tar.xz")
+
+    source = cache.artifact("linux-source", "a copy of Linux's source", [source_version()], download)
+    tree.mkdir(parents=True)
+    output("tar", "-x", "--strip-components=1", "--no-same-owner", "-f", source / "linux.tar.xz", "-C", tree)
+
+
+SERIES = Series(TOP / "kernel-patches", unpack)
+
+
+def source_version() -> str:
+    return debian.field(SOURCE_PACKAGE, "Version")
+
+
+def stock_release() -> str:
+    """As `uname -r` has it."""
+    latest = "linux-image-6.12-amd64" if debian.release() == "bookworm" else "linux-image-amd64"
+    return debian.field(latest, "Depends").split()[0].removeprefix("linux-image-")
+
+
+def load_order(modules: Path, wanted: list[str]) -> list[str]:
+    """Those of `wanted` that are modules, each after what it depends on."""
+    order: list[str] = []
+
+    def visit(name: str) -> None:
+        file = next(modules.rglob(name.replace("_", "-").replace("-", "[-_]") + ".ko*"), None)
+        if file and str(file) not in order:
+            for dependency in filter(None, output("modinfo", "--field", "depends", file).strip().split(",")):
+                visit(dependency)
+            order.append(str(file))
+
+    for name in wanted:
+        visit(name)
+    return order
+
+
+def collect_modules(modules: Path, out: Path) -> None:
+    (out / "modules").mkdir()
+    for role, wanted in ("host", HOST_MODULES), ("guest", GUEST_MODULES):
+        names = []
+        for file in map(Path, load_order(modules, wanted)):
+            names.append(file.name.removesuffix(".xz"))
+            data = file.read_bytes()
+            (out / "modules" / names[-1]).write_bytes(lzma.decompress(data) if file.suffix == ".xz" else data)
+        (out / "modules" / role).write_text("".join(f"{name}\n" for name in names))
+
+
+def stock_kernel() -> Path:
+    def make(build: cache.Build) -> None:
+        debian.unpack(build, [f"linux-image-{stock_release()}"], build.work / "root")
+        shutil.copy(build.work / f"root/boot/vmlinuz-{stock_release()}", build.out / "vmlinuz")
+        collect_modules(build.work / "root/usr/lib/modules", build.out)
+
+    return cache.artifact("stock-kernel", "a copy of Debian's kernel",
+                          [stock_release(), *HOST_MODULES, *GUEST_MODULES], make)
+
+
+def build_tree() -> Path:
+    """One tree serves every version of the series. Its user holds the lock "linux"."""
+    tree = cache.artifact("linux-tree", "a tree to build Linux in", [source_version()],
+                          lambda build: unpack(build.out / "source"))
+    return tree / "source"
+
+
+def check_config(config: Path) -> None:
+    """Kconfig silently drops an option whose dependencies are not met."""
+    have = set(config.read_text().splitlines())
+    lost = [line for line in CONFIG.read_text().splitlines()
+            if line.startswith("CONFIG_") and not line.endswith("=n") and line not in have]
+    if lost:
+        raise LabError(f"{CONFIG} asks for {', '.join(lost)}, which this kernel does not allow; add what they need")
+
+
+def lab_kernel() -> Path:
+    def make(build: cache.Build) -> None:
+        with cache.locked("linux"):
+            source = build_tree()
+            objects = source.parent / "build"
+            SERIES.apply(source)
+            make = ["make", f"O={objects}", JOBS, "KBUILD_BUILD_USER=nsev", "KBUILD_BUILD_HOST=lab"]
+            build.run(*make, "tinyconfig", cwd=source)
+            build.run(source / "scripts/kconfig/merge_config.sh", "-m", ".config", CONFIG, cwd=objects)
+            build.run(*make, "olddefconfig", cwd=source)
+            check_config(objects / ".config")
+            build.run(*make, "bzImage", "modules", cwd=source)
+            shutil.copy(objects / "arch/x86/boot/bzImage", build.out / "vmlinuz")
+            collect_modules(objects, build.out)
+
+    return cache.artifact("lab-kernel", "the lab's kernel",
+                          [source_version(), CONFIG, *HOST_MODULES, *GUEST_MODULES, *SERIES.patches()], make)
+
+
+def selftests() -> Path:
+    """Built from the source as Debian ships it, which our series has not touched."""
+    def make(build: cache.Build) -> None:
+        source = build.work / "linux"
+        tests = source / "tools/testing/selftests/kvm"
+        unpack(source)
+        build.run("make", JOBS, "headers", cwd=source)
+        build.run("make", JOBS, *(tests / "x86_64" / name for name in SELFTESTS), cwd=tests)
+        for name in SELFTESTS:
+            shutil.copy(tests / "x86_64" / name, build.out)
+
+    return cache.artifact("selftests", "KVM's selftests", [source_version(), *SELFTESTS], make)
+
+
+def stock_module(source: Path) -> Path:
+    """Builds one C file as a module for Debian's kernel."""
+    def make(build: cache.Build) -> None:
+        root, headers = build.work / "root", f"linux-headers-{stock_release()}"
+        parts = [word.split()[0] for word in debian.field(headers, "Depends").split(", ")
+                 if word.startswith(("linux-headers-", "linux-kbuild-"))]
+        debian.unpack(build, [headers, *parts], root)
+        makefile = root / "usr/src" / headers / "Makefile"
+        makefile.write_text(makefile.read_text().replace(" /usr/src/", f" {root}/usr/src/"))
+
+        shutil.copy(source, build.work)
+        (build.work / "Kbuild").write_text(f"obj-m := {source.stem}.o\nccflags-y := -Werror\n")
+        build.run("make", "-C", makefile.parent, f"M={build.work}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+        build.run("strip", "--strip-debug", "-o", build.out / f"{source.stem}.ko", f"{source.stem}.ko")
+
+    return cache.artifact(source.stem, f"the module {source.stem}", [stock_release(), source], make)

@@ -1,0 +1,190 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Boots the emulated machine, and runs one command in it."""
+
+import ctypes
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import cache, factory, images, linux, ovmf, qemu
+from .common import TOP, VARIANTS, LabError
+
+MEMORY_MIB = 3072
+CPUS = 2
+# So few that tests can use them all up.
+ES_ASIDS, SEV_ASIDS = 4, 4
+MODEL_NAME = "AMD EPYC-Milan Processor (emulated by QEMU TCG)"
+
+# The TSC is the real host's, and a busy host would make Linux lose faith in it and in the timer.
+KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check nowatchdog"
+PR_SET_PDEATHSIG = 1
+
+
+@dataclass
+class Machine:
+    variant: str
+    stock: bool
+    # Logs go here, and it is /lab inside.
+    state: Path
+    # Empty for an interactive shell.
+    command: list[str] = field(default_factory=list)
+    nsevd_options: list[str] = field(default_factory=list)
+    # Leave libvirtd and nsevd out.
+    bare: bool = False
+    seconds: int | None = None
+    # Be a plain SVM machine under Debian's own QEMU, as a baseline for benchmarks.
+    baseline: bool = False
+
+
+def platform_arguments(machine: Machine) -> list[str]:
+    # TCG moves a byte at a time for REP MOVSB, which Linux would choose if told that it is fast.
+    cpu = (f"EPYC-Milan,model-id={MODEL_NAME},check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48,x2apic=on,"
+           "svm=on,npt=on,vgif=on")
+    if machine.baseline:
+        return ["/usr/bin/qemu-system-x86_64", "-cpu", cpu]
+
+    levels = VARIANTS[:VARIANTS.index(machine.variant) + 1]
+    es_asids = ES_ASIDS if "sev-es" in levels else 0
+    features = [f"{name}=on" for name in ("nrip-save", "lbrv", "flushbyasid", "decodeassists", *levels)]
+    return [str(qemu.program()),
+            "-cpu", ",".join([cpu, *features, f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + SEV_ASIDS}"]),
+            "-device", f"amd-iommu,pt=off,intremap=off,snp={'on' if 'sev-snp' in levels else 'off'}",
+            "-device", f"amd-psp,fuses={(factory.chip() / 'fuses').read_text()}"]
+
+
+def escaped(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+def virtio(kind: str, *properties: str) -> list[str]:
+    """A device whose DMA goes through the IOMMU, as all must under SNP."""
+    return ["-device", ",".join([f"virtio-{kind}-pci", "disable-legacy=on", "iommu_platform=on", *properties])]
+
+
+def share_arguments(machine: Machine) -> list[str]:
+    """Each directory has the same path inside, so that arguments and symbolic links hold."""
+    binaries = Path(os.environ.get("NSEV_BIN", TOP / "build")).resolve()
+    shares = {cache.ROOT: "ro", TOP: "ro", binaries: "ro", Path.cwd(): "rw", machine.state: "rw"}
+    arguments = []
+    for index, (path, mode) in enumerate(sorted(shares.items())):
+        arguments += ["-fsdev", f"local,id=share{index},path={escaped(path)},security_model=none,multidevs=remap,"
+                      f"readonly={'on' if mode == 'ro' else 'off'}",
+                      *virtio("9p", f"fsdev=share{index}", f"mount_tag=share{index}")]
+        if path == machine.state:
+            arguments += ["-fsdev", f"local,id=lab,path={escaped(path)},security_model=none",
+                          *virtio("9p", "fsdev=lab", "mount_tag=lab")]
+
+    def array(words: list[str]) -> str:
+        return f"({shlex.join(words)})"
+
+    (machine.state / "settings").write_text("\n".join([
+        f"shares={array([word for path, mode in sorted(shares.items()) for word in (str(path), mode)])}",
+        f"command={array(machine.command)}", f"nsevd_options={array(machine.nsevd_options)}",
+        *(f"{name}={shlex.quote(str(value))}" for name, value in dict(
+            top=TOP, binaries=binaries, directory=Path.cwd(), variant=machine.variant, bare=machine.bare,
+            qemu="" if machine.stock else qemu.program(), TERM=os.environ.get("TERM", "dumb")).items()), ""]))
+    return arguments
+
+
+def link(path: Path, target: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.symlink_to(target)
+
+
+def furnish(machine: Machine) -> Path:
+    """Puts in /lab what guests are made from. Returns the kernel."""
+    kernel = linux.stock_kernel() if machine.stock else linux.lab_kernel()
+    for name, target in {"vmlinuz": kernel / "vmlinuz", "initrd": images.initrd(kernel, "guest"),
+                         "host-initrd": images.initrd(kernel, "host"), "OVMF.amdsev.fd": ovmf.amdsev(),
+                         "chip": factory.chip(), "bin": images.programs()}.items():
+        link(machine.state / name, target)
+    (machine.state / "init").write_bytes((TOP / "lab/init/host").read_bytes())
+    (machine.state / "status").unlink(missing_ok=True)
+    (machine.state / "log").mkdir(exist_ok=True)
+    return kernel
+
+
+def machine_arguments(machine: Machine) -> list[str]:
+    kernel, log = furnish(machine), machine.state / "log"
+    return [
+        *platform_arguments(machine), "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
+        "-machine", "q35,sata=off,smm=off", "-accel", "tcg,thread=single",
+        "-smp", str(CPUS), "-m", str(MEMORY_MIB), "-d", "guest_errors,unimp", "-D", str(log / "machine.log"),
+        "-drive", f"id=root,file={escaped(images.root_image())},format=raw,if=none,readonly=on",
+        *virtio("blk", "drive=root"),
+        "-kernel", str(kernel / "vmlinuz"), "-initrd", str(images.initrd(kernel, "host")), "-append", KERNEL_ARGUMENTS,
+        "-chardev", f"file,id=kernel,path={escaped(log / 'console.log')}", "-serial", "chardev:kernel",
+        *virtio("serial"), *share_arguments(machine), *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
+    ]
+
+
+def start_thread(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+def relay_input(port: socket.socket) -> None:
+    with suppress(OSError):
+        while data := os.read(sys.stdin.fileno(), 65536):
+            port.sendall(data)
+    with suppress(OSError):
+        port.shutdown(socket.SHUT_WR)
+
+
+def relay_output(port: socket.socket, descriptor: int) -> None:
+    with suppress(OSError), port, open(descriptor, "wb", closefd=False) as stream:
+        while data := port.recv(65536):
+            stream.write(data)
+            stream.flush()
+
+
+def die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def run(machine: Machine) -> int:
+    """Returns the command's exit status."""
+    arguments = machine_arguments(machine)
+    streams = [socket.socketpair() for _ in range(3)] if machine.command else []
+    for number, (_, theirs) in enumerate(streams):
+        arguments += ["-chardev", f"socket,id=fd{number},fd={theirs.fileno()}",
+                      "-device", f"virtserialport,chardev=fd{number},name=fd{number}"]
+    if not machine.command:
+        arguments += ["-chardev", "stdio,id=shell,signal=off", "-device", "virtconsole,chardev=shell"]
+
+    with (machine.state / "log/qemu.log").open("wb") as log:
+        process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL if streams else None, stderr=log,
+                                   pass_fds=[theirs.fileno() for _, theirs in streams], preexec_fn=die_with_parent)
+    for _, theirs in streams:
+        theirs.close()
+    relays = []
+    if streams:
+        start_thread(lambda: relay_input(streams[0][0]))
+        relays = [start_thread(lambda: relay_output(streams[1][0], 1)),
+                  start_thread(lambda: relay_output(streams[2][0], 2))]
+
+    why = "stopped before the command had ended"
+    try:
+        process.wait(machine.seconds)
+    except subprocess.TimeoutExpired:
+        why = f"was stopped after {machine.seconds} s, which --time-limit sets"
+    finally:
+        process.terminate()
+        process.wait()
+    for relay in relays:
+        relay.join()
+
+    with suppress(FileNotFoundError, ValueError):
+        return int((machine.state / "status").read_text())
+    logs = (machine.state / "log" / name for name in ("console.log", "qemu.log"))
+    tails = [line for log in logs if log.exists() for line in log.read_text(errors="replace").splitlines()[-30:]]
+    raise LabError("\n".join([*tails, f"the machine {why}"]))
