@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+from pathlib import Path
+
+import pytest
+
+from lab.common import VARIANTS
+from lab_harness import SECONDS_WITH_BUILDS, Guest, Machine
+
+
+# Tests that share a machine stay together, and in one process.
+@pytest.fixture(scope="session", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in VARIANTS])
+def machine(request, tmp_path_factory):
+    """Debian's own kernel, QEMU and OVMF, on a CPU that has everything up to one variant."""
+    with Machine(tmp_path_factory.mktemp(request.param), request.param, "--stock") as machine:
+        yield machine
+
+
+@pytest.fixture(scope="session")
+def booted(machine):
+    """Gives a running Linux guest of a variant, which is booted once, or again if a test has ended it."""
+    guests = {}
+
+    def get(variant):
+        if variant not in guests or not guests[variant].is_alive():
+            guests[variant] = Guest(machine, variant)
+            guests[variant].create()
+            guests[variant].await_shell()
+        return guests[variant]
+
+    return get
+
+
+@pytest.fixture(autouse=True)
+def no_unexpected_complaints(request):
+    machine = request.getfixturevalue("machine") if "machine" in request.fixturenames else None
+    yield
+    assert not machine or machine.complaints() == ""
+
+
+@pytest.fixture
+def guest(machine, booted):
+    return booted(machine.variant)
+
+
+@pytest.fixture
+def control(booted):
+    """An unencrypted guest, to show that a search or an attack would have worked."""
+    return booted(None)
+
+
+def pytest_collection_modifyitems(items):
+    """A test marked `variants` is made only for those. It is not skipped for the rest: here a skip is a failure."""
+    def applies(item):
+        marker = item.get_closest_marker("variants")
+        return not marker or item.callspec.params["machine"] in marker.args
+
+    items[:] = filter(applies, items)
+    for item in items:
+        if item.path.parent == Path(__file__).parent:
+            item.add_marker(pytest.mark.timeout(SECONDS_WITH_BUILDS))

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""A hostile host's view of one guest, through the module in module/tamper.c."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+from lab import linux
+
+DIRECTORY = "/sys/kernel/debug/tamper"
+PAGE = 4096
+FRAME_MASK = (1 << 51) - PAGE
+LARGE_PAGE_BIT = 1 << 7
+
+# Offsets in a VMCB.
+ASID, TLB_CONTROL, NESTED_CR3, VMSA_ADDRESS = 0x58, 0x5c, 0xb0, 0x108
+FLUSH_ASID = b"\3"
+
+
+class Tamper:
+    def __init__(self, guest):
+        self.guest, self.machine = guest, guest.machine
+        module = linux.stock_module(Path(__file__).parent / "module/tamper.c") / "tamper.ko"
+        self.machine.sh(f"[ -d {DIRECTORY} ] || insmod {module}")
+        pid = self.machine.read(f"cat /run/libvirt/qemu/{guest.name}.pid")
+        vcpus = self.machine.read(f"ls /sys/kernel/debug/kvm/{pid}-*/vcpu*/pid").split()
+        self.vmcbs = [self.command(f"vmcb {path}") for path in vcpus]
+
+    def command(self, line):
+        return int(self.machine.read(f"echo {line} >{DIRECTORY}/command; cat {DIRECTORY}/command"))
+
+    def read(self, address, size):
+        self.machine.sh(f"dd if={DIRECTORY}/memory of=/lab/bytes iflag=skip_bytes skip={address} bs={size} count=1")
+        return (self.machine.state / "bytes").read_bytes()
+
+    def write(self, address, data, expect=0):
+        (self.machine.state / "bytes").write_bytes(data)
+        return self.machine.sh(f"dd if=/lab/bytes of={DIRECTORY}/memory oflag=seek_bytes seek={address} bs={len(data)} "
+                               "conv=notrunc", expect)
+
+    def word(self, address, size=8):
+        return int.from_bytes(self.read(address, size), "little")
+
+    def control(self, offset, size=8):
+        return self.word(self.vmcbs[0] + offset, size)
+
+    def nested_entry(self, gpa):
+        """Where the nested page table's last entry for `gpa` is, and how many bytes it maps."""
+        table = self.control(NESTED_CR3)
+        for shift in 39, 30, 21, 12:
+            entry = (table & FRAME_MASK) + (gpa >> shift) % 512 * 8
+            table = self.word(entry)
+            assert table & 1, "the guest has not touched that address"
+            if shift == 12 or table & LARGE_PAGE_BIT:
+                return entry, 1 << shift
+
+    def host_address(self, gpa):
+        entry, size = self.nested_entry(gpa)
+        return (self.word(entry) & FRAME_MASK) + gpa % size
+
+    @contextmanager
+    def paused(self):
+        self.machine.sh(f"virsh suspend {self.guest.name}")
+        yield
+        self.machine.sh(f"virsh resume {self.guest.name}", None)
+
+    def point(self, gpa, address):
+        """Backs `gpa` with another page, and tells neither KVM nor the guest."""
+        entry, size = self.nested_entry(gpa)
+        assert size == PAGE
+        with self.paused():
+            self.write(entry, (self.word(entry) & ~FRAME_MASK | address).to_bytes(8, "little"))
+            for vmcb in self.vmcbs:
+                self.write(vmcb + TLB_CONTROL, FLUSH_ASID)

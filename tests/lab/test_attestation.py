@@ -1,0 +1,153 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""A tenant on a machine of its own proves what was launched."""
+
+import base64
+import json
+import os
+import struct
+import uuid
+
+import pytest
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
+
+from harness import run
+from lab import ovmf
+from lab_harness import GUEST_ARGUMENTS, Guest, tenant
+
+MEASURED = "attestation='hardware'"
+SECRET_AREA = uuid.UUID("4c2eb361-7d9b-4cc3-8081-127c90d3d294")
+
+legacy = pytest.mark.variants("sev", "sev-es")
+snp = pytest.mark.variants("sev-snp")
+
+
+def changed_kernel(machine):
+    """Still a kernel that boots, with one byte more."""
+    (machine.state / "changed").write_bytes((machine.state / "vmlinuz").read_bytes() + b"\0")
+    return "/lab/changed"
+
+
+def launch_paused(guest):
+    """Takes a guest as far as its measurement. Returns the options that `session verify` and `seal` share."""
+    machine = guest.machine
+    platform, record, keys = (machine.state / f"{guest.name}.{suffix}" for suffix in ("platform", "record", "keys"))
+    platform.write_text(machine.read("nsevctl platform show"))
+
+    written = guest.xml.rename(guest.xml.with_suffix(".written"))
+    session = tenant("session", "create", written, "--platform", platform, "--keys", keys, "--output", guest.xml)
+    assert session["valid"] and not session["amd_root"]
+
+    guest.create("--paused")
+    record.write_text(json.dumps(machine.json(f"launch show {guest.name}")))
+    return [record, "--domain", guest.xml, "--keys", keys, *guest.inputs()]
+
+
+def validate_with_libvirts_tool(guest, options, expect=0):
+    record, transport_keys = json.loads(options[0].read_text()), options[options.index("--keys") + 1]
+    run("/usr/bin/python3", "/usr/bin/virt-qemu-sev-validate", "--measurement", record["measurement"],
+        "--api-major", record["api_major"], "--api-minor", record["api_minor"], "--build-id", record["build_id"],
+        "--policy", record["policy"], "--tk", transport_keys, *guest.inputs(),
+        *(["--cmdline", GUEST_ARGUMENTS] if guest.measured else []),
+        "--num-cpus", guest.vcpus, "--cpu-family", 25, "--cpu-model", 1, "--cpu-stepping", 1, expect=expect)
+
+
+@legacy
+def test_the_measurement_of_stock_firmware_is_predicted(machine):
+    with Guest(machine, machine.variant, memory=128) as guest:
+        options = launch_paused(guest)
+        verified = tenant("session", "verify", *options)
+        assert verified["valid"]
+        assert verified["digest"] == tenant("measure", guest.xml, *guest.inputs())["digest"]
+        validate_with_libvirts_tool(guest, options)
+
+
+@legacy
+def test_a_secret_reaches_a_measured_guest(machine):
+    secret, packet = machine.state / "passphrase", machine.state / "packet.json"
+    passphrase = os.urandom(16).hex().encode()
+    secret.write_bytes(passphrase)
+
+    with Guest(machine, machine.variant, request=MEASURED) as guest:
+        options = launch_paused(guest)
+        validate_with_libvirts_tool(guest, options)
+        assert tenant("session", "seal", *options, "--secret", f"luks={secret}", "--output", packet)["valid"]
+
+        forged = json.loads(packet.read_text())
+        forged["payload"] = base64.b64encode(base64.b64decode(forged["payload"])[::-1]).decode()
+        (machine.state / "forged.json").write_text(json.dumps(forged))
+        assert "fw_error=11" in machine.sh(f"nsevctl launch inject {guest.name} --packet /lab/forged.json", 1).stderr
+
+        machine.sh(f"nsevctl launch inject {guest.name} --packet /lab/{packet.name}")
+        machine.sh(f"nsevctl launch resume {guest.name}")
+
+        # Debian's kernel has no efi_secret, so look where the firmware's table says that the secret goes.
+        firmware = ovmf.amdsev().read_bytes()
+        address, _ = struct.unpack_from("<II", firmware, firmware.rindex(SECRET_AREA.bytes_le) - 10)
+        # devmem maps the page as private, which reading /dev/mem does not.
+        words = guest.await_shell().sh(f"for at in $(seq {address} 8 {address + 72}); do devmem $at 64; done").split()
+        assert passphrase in b"".join(int(word, 16).to_bytes(8, "little") for word in words)
+
+
+@legacy
+def test_a_changed_kernel_gets_no_secret(machine):
+    with Guest(machine, machine.variant, request=MEASURED, kernel=changed_kernel(machine), memory=128) as guest:
+        options = launch_paused(guest)
+        validate_with_libvirts_tool(guest, options, expect=1)
+        verified = tenant("session", "verify", *options, expect=5)
+        assert not verified["valid"] and "kernel" in str(verified["differences"])
+
+
+def ask_for_report(guest, nonce):
+    entry = f"/sys/kernel/config/tsm/report/{nonce[:8]}"
+    report = guest.machine.state / "report"
+    report.write_text(guest.sh(f"mkdir {entry}; echo {nonce} | xxd -r -p >{entry}/inblob; xxd -p {entry}/outblob"))
+    return report
+
+
+@snp
+def test_a_report_verifies_under_the_test_root(guest):
+    nonce = os.urandom(64).hex()
+    options = [ask_for_report(guest, nonce), "--domain", guest.xml, *guest.inputs()]
+    verified = tenant("verify", *options, "--report-data", nonce)
+    assert verified["valid"] and not verified["amd_root"]
+    assert verified["measurement"] == tenant("measure", guest.xml, *guest.inputs())["digest"]
+    assert not tenant("verify", *options, "--report-data", "00", expect=5)["valid"]
+
+
+def signed_id_block(digest):
+    """The owner's word on what the launch must come to, as <launchSecurity> takes it."""
+    def numbers(*values):
+        return b"".join(value.to_bytes(72, "little") for value in values)
+
+    key = ec.generate_private_key(ec.SECP384R1())
+    point = key.public_key().public_numbers()
+    block = struct.pack("<48s32xIIQ", digest, 1, 0, 0x30000)
+    signature = numbers(*decode_dss_signature(key.sign(block, ec.ECDSA(hashes.SHA384()))))
+    auth = struct.pack("<I60x512sI144s", 1, signature, 2, numbers(point.x, point.y)).ljust(4096, b"\0")
+    return (f"<launchSecurity type='sev-snp'><policy>0x30000</policy><idBlock>{base64.b64encode(block).decode()}"
+            f"</idBlock><idAuth>{base64.b64encode(auth).decode()}</idAuth></launchSecurity>")
+
+
+@snp
+@pytest.mark.parametrize("right", [True, False])
+def test_the_firmware_holds_a_launch_to_its_id_block(machine, right):
+    with Guest(machine, "sev-snp", kernel=None, memory=64, vcpus=1) as guest:
+        digest = bytes.fromhex(tenant("measure", guest.xml, *guest.inputs())["digest"])
+        security = signed_id_block(digest if right else digest[::-1])
+        guest.xml.write_text(guest.xml.read_text().replace("</domain>", f"{security}</domain>"))
+        # QEMU finishes the launch only as the guest is about to run.
+        guest.create(expect=0 if right else None)
+        assert guest.is_alive() == right
+        assert ("fw_error=11" in machine.read(f"cat /var/log/libvirt/qemu/{guest.name}.log")) != right
+
+
+@snp
+def test_a_report_shows_which_kernel_was_booted(machine):
+    with Guest(machine, "sev-snp", request=MEASURED, kernel=changed_kernel(machine)) as guest:
+        guest.create()
+        options = [ask_for_report(guest.await_shell(), os.urandom(64).hex()), "--domain", guest.xml]
+        assert not tenant("verify", *options, *guest.inputs(), expect=5)["valid"]
+        booted = [machine.state / "changed" if word == machine.state / "vmlinuz" else word for word in guest.inputs()]
+        assert tenant("verify", *options, *booted)["valid"]

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""./dev lab and ./dev series, as a user meets them."""
+
+import os
+
+import pytest
+
+from harness import run
+from lab.common import LabError
+from lab.series import Series
+from lab_harness import LAB_ENVIRONMENT, SECONDS_WITH_BUILDS, lab_command
+
+
+def lab(*arguments, **options):
+    return run(*lab_command(*arguments), env=LAB_ENVIRONMENT, timeout=SECONDS_WITH_BUILDS, **options)
+
+
+def test_a_command_has_its_streams_its_status_and_the_working_directory(tmp_path):
+    directory = tmp_path / "a, b's"
+    directory.mkdir()
+    (directory / "given").write_text("from outside\n")
+    text = os.urandom(200_000).hex()
+    script = 'cat given - ; echo "$1" >&2; nsevctl capacity >made; sleep 1000 & exit 7'
+
+    result = lab("--variant", "sev-snp", "--level", "l0", "--time-limit", 600, "--",
+                 "sh", "-c", script, "sh", "two  words", stdin=text, cwd=directory, expect=7)
+    assert result.stdout == "from outside\n" + text
+    assert result.stderr.endswith("two  words\n")
+    assert "This is an emulated machine" in (directory / "made").read_text()
+
+
+def test_the_time_limit_stops_the_machine():
+    result = lab("--variant", "sev", "--level", "l0", "--stock", "--time-limit", 2, "--", "sleep", 1000, expect=1)
+    assert "was stopped after 2 s" in result.stderr
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    (["--variant", "tdx"], "choose from"),
+    (["--variant", "sev", "--level", "l0", "--policy", "missing.json"], "cannot read missing.json"),
+])
+def test_bad_usage_is_refused_before_anything_is_built(arguments, cause):
+    assert cause in lab(*arguments, expect=2).stderr
+
+
+@pytest.fixture
+def series(tmp_path, monkeypatch):
+    def unpack(tree):
+        tree.mkdir()
+        for name in "kept", "edited", "removed":
+            (tree / name).write_text(f"{name} as upstream has it\n")
+
+    for role in "AUTHOR", "COMMITTER":
+        monkeypatch.setitem(os.environ, f"GIT_{role}_NAME", "nsev tests")
+        monkeypatch.setitem(os.environ, f"GIT_{role}_EMAIL", "tests@nsev.invalid")
+    (tmp_path / "patches").mkdir()
+    (tmp_path / "patches/series").touch()
+    return Series(tmp_path / "patches", unpack)
+
+
+def commit(repository, subject, **files):
+    for name, text in files.items():
+        (repository / name).write_text(text) if text else (repository / name).unlink()
+    run("git", "add", "--all", cwd=repository)
+    run("git", "commit", "--message", subject, cwd=repository)
+
+
+def test_a_series_survives_a_round_trip_through_git(series, tmp_path):
+    series.edit(tmp_path / "first")
+    commit(tmp_path / "first", "Edit one", edited="ours\n")
+    commit(tmp_path / "first", "Add and remove", added="new\n", removed=None)
+    series.export(tmp_path / "first")
+    exported = {patch.name: patch.read_text() for patch in series.patches()}
+    assert list(exported) == ["0001-Edit-one.patch", "0002-Add-and-remove.patch"]
+
+    series.edit(tmp_path / "second")
+    series.export(tmp_path / "second")
+    assert {patch.name: patch.read_text() for patch in series.patches()} == exported
+
+    (tmp_path / "second/kept").write_text("not committed\n")
+    with pytest.raises(LabError, match="not committed"):
+        series.export(tmp_path / "second")
+
+
+def test_applying_another_series_touches_only_what_differs(series, tmp_path):
+    repository, tree = tmp_path / "git", tmp_path / "tree"
+    series.edit(repository)
+    series.unpack(tree)
+
+    def applied():
+        series.export(repository)
+        series.apply(tree)
+        return {file.name: file.read_text() for file in tree.iterdir() if file.is_file()}
+
+    commit(repository, "Edit one", edited="ours\n")
+    commit(repository, "Add and remove", added="new\n", removed=None)
+    assert applied() == {"kept": "kept as upstream has it\n", "edited": "ours\n", "added": "new\n"}
+
+    os.utime(tree / "edited", (0, 0))
+    run("git", "reset", "--hard", "HEAD~", cwd=repository)
+    assert applied() == {"kept": "kept as upstream has it\n", "edited": "ours\n",
+                         "removed": "removed as upstream has it\n"}
+    assert (tree / "edited").stat().st_mtime == 0
+    assert sorted(file.name for file in series.directory.iterdir()) == ["0001-Edit-one.patch", "series"]
