@@ -4,6 +4,7 @@
 import ctypes
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -85,12 +86,14 @@ def share_arguments(machine: Machine) -> list[str]:
     def array(words: list[str]) -> str:
         return f"({shlex.join(words)})"
 
+    terminal = shutil.get_terminal_size()
     (machine.state / "settings").write_text("\n".join([
         f"shares={array([word for path, mode in sorted(shares.items()) for word in (str(path), mode)])}",
         f"command={array(machine.command)}", f"nsevd_options={array(machine.nsevd_options)}",
         *(f"{name}={shlex.quote(str(value))}" for name, value in dict(
             top=TOP, binaries=binaries, directory=Path.cwd(), variant=machine.variant, bare=machine.bare,
-            qemu="" if machine.stock else qemu.program(), TERM=os.environ.get("TERM", "dumb")).items()), ""]))
+            qemu="" if machine.stock else qemu.program(), TERM=os.environ.get("TERM", "dumb"),
+            terminal_columns=terminal.columns, terminal_rows=terminal.lines).items()), ""]))
     return arguments
 
 
