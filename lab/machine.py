@@ -41,17 +41,12 @@ class Machine:
     # Leave libvirtd and nsevd out.
     bare: bool = False
     seconds: int | None = None
-    # Be a plain SVM machine under Debian's own QEMU, as a baseline for benchmarks.
-    baseline: bool = False
 
 
 def platform_arguments(machine: Machine) -> list[str]:
     # TCG moves a byte at a time for REP MOVSB, which Linux would choose if told that it is fast.
     cpu = (f"EPYC-Milan,model-id={MODEL_NAME},check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48,x2apic=on,"
            "svm=on,npt=on,vgif=on")
-    if machine.baseline:
-        return ["/usr/bin/qemu-system-x86_64", "-cpu", cpu]
-
     levels = VARIANTS[:VARIANTS.index(machine.variant) + 1]
     es_asids = ES_ASIDS if "sev-es" in levels else 0
     features = [f"{name}=on" for name in ("nrip-save", "lbrv", "flushbyasid", "decodeassists", *levels)]

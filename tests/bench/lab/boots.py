@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Prints the rows of ./dev bench lab."""
+"""Prints the rows of ./dev bench lab-guests or lab-nesting, whichever its argument names."""
 
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -22,7 +23,10 @@ def seconds(action):
 
 def by_turns(action, subjects):
     """The median time for each subject."""
-    rounds = [[action(subject) for subject in subjects] for _ in range(ROUNDS)]
+    rounds = []
+    for number in range(1, ROUNDS + 1):
+        rounds.append([action(subject) for subject in subjects])
+        print(f"round {number} of {ROUNDS}:", *(f"{figure:.1f} s" for figure in rounds[-1]), file=sys.stderr)
     return map(statistics.median, zip(*rounds))
 
 
@@ -38,20 +42,18 @@ def guest_boots():
 
 
 def three_levels():
-    def boot(baseline):
+    def boot(command):
         with tempfile.TemporaryDirectory() as state:
-            host = machine.Machine("sev", False, Path(state), ["sh", "-c", THREE_LEVELS], bare=True, seconds=900,
-                                   baseline=baseline)
+            host = machine.Machine("sev", False, Path(state), ["sh", "-c", command], bare=True, seconds=300)
             # This builds whatever is missing, which is no part of the boot.
             machine.machine_arguments(host)
             statuses = []
             figure = seconds(lambda: statuses.append(machine.run(host)))
-            assert statuses == [0], "L2 did not boot"
+            assert statuses == [0], f"{command} failed"
             return figure
 
-    ours, debians = by_turns(boot, [False, True])
-    print(f"Booting three unencrypted levels, against Debian's QEMU as the machine\ts\t{ours}\t{debians}\t-")
+    three, one = by_turns(boot, [THREE_LEVELS, "true"])
+    print(f"Booting three unencrypted levels, against L0 alone\ts\t{three}\t{one}\t-")
 
 
-guest_boots()
-three_levels()
+{"lab-guests": guest_boots, "lab-nesting": three_levels}[sys.argv[1]]()
