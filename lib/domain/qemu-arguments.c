@@ -93,11 +93,14 @@ void qemu_arguments_build(const Target *target, Choice choice, const Domain *dom
     }
 }
 
-void qemu_arguments_read(xmlNode *root, StringList *ret) {
-    FOREACH_CHILD (commandline, root)
+#define FOREACH_QEMU_ARGUMENT(argument, root) \
+    FOREACH_CHILD (commandline, root)         \
         FOREACH_CHILD (argument, qemu_element_is(commandline, "commandline") ? commandline : NULL)
-            if (qemu_element_is(argument, "arg") && xml_attribute(argument, "value"))
-                string_list_add(ret, xml_attribute(argument, "value"));
+
+void qemu_arguments_read(xmlNode *root, StringList *ret) {
+    FOREACH_QEMU_ARGUMENT (argument, root)
+        if (qemu_element_is(argument, "arg") && xml_attribute(argument, "value"))
+            string_list_add(ret, xml_attribute(argument, "value"));
 }
 
 /* The value in "type,name=value,...", up to the end of the argument. As in QEMU, the last one counts. */
@@ -136,10 +139,9 @@ static LaunchSecurity argument_security(const char *argument) {
 LaunchSecurity qemu_arguments_security(xmlNode *root) {
     LaunchSecurity security = {0};
 
-    FOREACH_CHILD (commandline, root)
-        FOREACH_CHILD (argument, qemu_element_is(commandline, "commandline") ? commandline : NULL)
-            if (security.variant == VARIANT_NONE && xml_attribute(argument, "value"))
-                security = argument_security(xml_attribute(argument, "value"));
+    FOREACH_QEMU_ARGUMENT (argument, root)
+        if (security.variant == VARIANT_NONE && xml_attribute(argument, "value"))
+            security = argument_security(xml_attribute(argument, "value"));
     return security;
 }
 
@@ -155,10 +157,9 @@ static Choice argument_choice(const char *argument) {
 Choice qemu_arguments_choice(xmlNode *root) {
     Choice choice = {0};
 
-    FOREACH_CHILD (commandline, root)
-        FOREACH_CHILD (argument, qemu_element_is(commandline, "commandline") ? commandline : NULL)
-            if (choice.mechanism == MECHANISM_NONE && xml_attribute(argument, "value"))
-                choice = argument_choice(xml_attribute(argument, "value"));
+    FOREACH_QEMU_ARGUMENT (argument, root)
+        if (choice.mechanism == MECHANISM_NONE && xml_attribute(argument, "value"))
+            choice = argument_choice(xml_attribute(argument, "value"));
     return choice;
 }
 
