@@ -34,3 +34,9 @@ def output(*command: Word, cwd: Path | None = None) -> str:
     if result.returncode != 0:
         raise LabError(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}".rstrip())
     return result.stdout
+
+
+def unpack_source(tarball: Path, tree: Path) -> None:
+    """`tree` does not exist yet, and becomes the tarball's top directory."""
+    tree.mkdir(parents=True)
+    output("tar", "-x", "--strip-components=1", "--no-same-owner", "-f", tarball, "-C", tree)

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from . import cache, debian
-from .common import JOBS, LAB, TOP, LabError, output
+from .common import JOBS, LAB, TOP, LabError, output, unpack_source
 from .series import Series
 
 SOURCE_PACKAGE = "linux-source-6.12"
@@ -30,8 +30,7 @@ def unpack(tree: Path) -> None:
         (build.work / f"root/usr/src/{SOURCE_PACKAGE}.tar.xz").rename(build.out / "linux.tar.xz")
 
     source = cache.artifact("linux-source", "a copy of Linux's source", [source_version()], download)
-    tree.mkdir(parents=True)
-    output("tar", "-x", "--strip-components=1", "--no-same-owner", "-f", source / "linux.tar.xz", "-C", tree)
+    unpack_source(source / "linux.tar.xz", tree)
 
 
 SERIES = Series(TOP / "kernel-patches", unpack)
@@ -84,13 +83,6 @@ def stock_kernel() -> Path:
                           [stock_release(), *HOST_MODULES, *GUEST_MODULES], make)
 
 
-def build_tree() -> Path:
-    """One tree serves every version of the series. Its user holds the lock "linux"."""
-    tree = cache.artifact("linux-tree", "a tree to build Linux in", [source_version()],
-                          lambda build: unpack(build.out / "source"))
-    return tree / "source"
-
-
 def check_config(config: Path) -> None:
     """Kconfig silently drops an option whose dependencies are not met."""
     have = set(config.read_text().splitlines())
@@ -102,18 +94,19 @@ def check_config(config: Path) -> None:
 
 def lab_kernel() -> Path:
     def make(build: cache.Build) -> None:
-        with cache.locked("linux"):
-            source = build_tree()
-            objects = source.parent / "build"
-            SERIES.apply(source)
-            make = ["make", f"O={objects}", JOBS, "KBUILD_BUILD_USER=nsev", "KBUILD_BUILD_HOST=lab"]
-            build.run(*make, "tinyconfig", cwd=source)
-            build.run(source / "scripts/kconfig/merge_config.sh", "-m", ".config", CONFIG, cwd=objects)
-            build.run(*make, "olddefconfig", cwd=source)
-            check_config(objects / ".config")
-            build.run(*make, "bzImage", "modules", cwd=source)
-            shutil.copy(objects / "arch/x86/boot/bzImage", build.out / "vmlinuz")
-            collect_modules(objects, build.out)
+        # One tree serves every version of the series, so that a change costs only the files that it touches.
+        tree = cache.artifact("linux-tree", "a tree to build Linux in", [source_version()],
+                              lambda unpacking: unpack(unpacking.out / "source"))
+        source, objects = tree / "source", tree / "build"
+        SERIES.apply(source)
+        kbuild = ["make", f"O={objects}", JOBS, "KBUILD_BUILD_USER=nsev", "KBUILD_BUILD_HOST=lab"]
+        build.run(*kbuild, "tinyconfig", cwd=source)
+        build.run(source / "scripts/kconfig/merge_config.sh", "-m", ".config", CONFIG, cwd=objects)
+        build.run(*kbuild, "olddefconfig", cwd=source)
+        check_config(objects / ".config")
+        build.run(*kbuild, "bzImage", "modules", cwd=source)
+        shutil.copy(objects / "arch/x86/boot/bzImage", build.out / "vmlinuz")
+        collect_modules(objects, build.out)
 
     return cache.artifact("lab-kernel", "the lab's kernel",
                           [source_version(), CONFIG, *HOST_MODULES, *GUEST_MODULES, *SERIES.patches()], make)

@@ -44,14 +44,13 @@ class Machine:
 
 
 def platform_arguments(machine: Machine) -> list[str]:
-    # TCG moves a byte at a time for REP MOVSB, which Linux would choose if told that it is fast.
-    cpu = (f"EPYC-Milan,model-id={MODEL_NAME},check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48,x2apic=on,"
-           "svm=on,npt=on,vgif=on")
     levels = VARIANTS[:VARIANTS.index(machine.variant) + 1]
     es_asids = ES_ASIDS if "sev-es" in levels else 0
-    features = [f"{name}=on" for name in ("nrip-save", "lbrv", "flushbyasid", "decodeassists", *levels)]
-    return [str(qemu.program()),
-            "-cpu", ",".join([cpu, *features, f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + SEV_ASIDS}"]),
+    features = ["x2apic", "svm", "npt", "vgif", "nrip-save", "lbrv", "flushbyasid", "decodeassists", *levels]
+    # TCG moves a byte at a time for REP MOVSB, which Linux would choose if told that it is fast.
+    cpu = [f"EPYC-Milan,model-id={MODEL_NAME},check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48",
+           *(f"{name}=on" for name in features), f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + SEV_ASIDS}"]
+    return [str(qemu.program()), "-cpu", ",".join(cpu),
             "-device", f"amd-iommu,pt=off,intremap=off,snp={'on' if 'sev-snp' in levels else 'off'}",
             "-device", f"amd-psp,fuses={(factory.chip() / 'fuses').read_text()}"]
 
@@ -65,18 +64,18 @@ def virtio(kind: str, *properties: str) -> list[str]:
     return ["-device", ",".join([f"virtio-{kind}-pci", "disable-legacy=on", "iommu_platform=on", *properties])]
 
 
+def share(tag: str, path: Path, mode: str) -> list[str]:
+    return ["-fsdev", f"local,id={tag},path={escaped(path)},security_model=none,multidevs=remap,"
+            f"readonly={'on' if mode == 'ro' else 'off'}", *virtio("9p", f"fsdev={tag}", f"mount_tag={tag}")]
+
+
 def share_arguments(machine: Machine) -> list[str]:
     """Each directory has the same path inside, so that arguments and symbolic links hold."""
     binaries = Path(os.environ.get("NSEV_BIN", TOP / "build")).resolve()
     shares = {cache.ROOT: "ro", TOP: "ro", binaries: "ro", Path.cwd(): "rw", machine.state: "rw"}
-    arguments = []
+    arguments = share("lab", machine.state, "rw")
     for index, (path, mode) in enumerate(sorted(shares.items())):
-        arguments += ["-fsdev", f"local,id=share{index},path={escaped(path)},security_model=none,multidevs=remap,"
-                      f"readonly={'on' if mode == 'ro' else 'off'}",
-                      *virtio("9p", f"fsdev=share{index}", f"mount_tag=share{index}")]
-        if path == machine.state:
-            arguments += ["-fsdev", f"local,id=lab,path={escaped(path)},security_model=none",
-                          *virtio("9p", "fsdev=lab", "mount_tag=lab")]
+        arguments += share(f"share{index}", path, mode)
 
     def array(words: list[str]) -> str:
         return f"({shlex.join(words)})"

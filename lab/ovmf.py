@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from . import cache, debian
-from .common import JOBS
+from .common import JOBS, unpack_source
 
 VERSION = "2025.02"
 
@@ -13,11 +13,9 @@ VERSION = "2025.02"
 def amdsev() -> Path:
     def make(build: cache.Build) -> None:
         source = build.work / "edk2"
-        source.mkdir()
         for part in "--tar-only", "--diff-only":
             debian.fetch(build, "source", "--download-only", part, "edk2/trixie")
-        build.run("tar", "-x", "--strip-components=1", "--no-same-owner", "-C", source,
-                  "-f", f"edk2_{VERSION}.orig.tar.xz")
+        unpack_source(build.work / f"edk2_{VERSION}.orig.tar.xz", source)
         build.run("tar", "-x", "--no-same-owner", "-C", source, "-f", next(build.work.glob("edk2_*.debian.tar.xz")))
         for name in (source / "debian/patches/series").read_text().split():
             build.run("patch", "--batch", "--binary", "-p1", "-i", f"debian/patches/{name}", cwd=source)

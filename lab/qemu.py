@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from . import cache, debian
-from .common import JOBS, TOP, LabError, output
+from .common import JOBS, TOP, LabError, unpack_source
 from .series import Series
 
 TARBALL = "qemu_10.0.2+ds.orig.tar.xz"
@@ -24,8 +24,7 @@ def unpack(tree: Path) -> None:
         (build.work / TARBALL).rename(build.out / TARBALL)
 
     source = cache.artifact("qemu-source", "a copy of QEMU's source", [TARBALL], download)
-    tree.mkdir(parents=True)
-    output("tar", "-x", "--strip-components=1", "--no-same-owner", "-f", source / TARBALL, "-C", tree)
+    unpack_source(source / TARBALL, tree)
 
 
 SERIES = Series(TOP / "qemu-patches", unpack)

@@ -29,7 +29,7 @@ def lab_command(*arguments):
     return ["/usr/bin/python3", "-P", "-m", "lab", "lab", *map(str, arguments)]
 
 
-# The sanitizers' shadow memory would take minutes to map in there.
+# The root image has no sanitizer libraries.
 PLAIN_BIN = BIN.parent if BIN.name == "sanitized" else BIN
 LAB_ENVIRONMENT = {**os.environ, "PYTHONPATH": str(TOP), "NSEV_BIN": str(PLAIN_BIN)}
 
@@ -185,10 +185,13 @@ class Guest:
 
 def tenant(*arguments, **options):
     """nsevctl on the tenant's own machine, trusting the lab's root. Returns its JSON."""
-    legacy = arguments[0] in ("platform", "session")
-    chip = factory.chip()
-    trust = {"verify": ["--cert", chip / "vcek.pem", "--chain", chip / "chain.pem", "--root", chip / "ark.pem"],
-             "legacy": ["--cert", chip / "cek.cert", "--chain", chip / "ask_ark.cert", "--root", chip / "ark.cert"]}
-    checks_a_chain = arguments[0] == "verify" or arguments[:2] in (("session", "create"), ("platform", "verify"))
-    extra = ["--offline", *trust["legacy" if legacy else "verify"]] if checks_a_chain else []
+    def trust(*names):
+        return ["--offline", *(word for option, name in zip(("--cert", "--chain", "--root"), names)
+                               for word in (option, factory.chip() / name))]
+
+    extra = []
+    if arguments[0] == "verify":
+        extra = trust("vcek.pem", "chain.pem", "ark.pem")
+    elif arguments[:2] == ("session", "create"):
+        extra = trust("cek.cert", "ask_ark.cert", "ark.cert")
     return json.loads(nsevctl(*arguments, *extra, "--json", **options).stdout)
