@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The machine keeps a hostile host out. Each attack is first shown to work where nothing should stop it."""
+"""The machine keeps a hostile host out. Searches and writes are first shown to work on an unencrypted guest."""
 
 import hashlib
 import re
