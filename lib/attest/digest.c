@@ -124,6 +124,11 @@ int launch_image_load(const LaunchPlan *plan, LaunchImage *ret, Error *error) {
             error, REFUSAL_UNFIT,
             "the domain leaves its firmware for libvirt to choose; name it in <loader>, or give --firmware");
 
+    if (plan->vmsa_pool > 0 && plan->variant != VARIANT_ES)
+        return refuse(error, REFUSAL_INVALID,
+                      "only an SEV-ES L1 has a pool of VMSAs, and this launch is %s; leave --vmsa-pool out",
+                      variant_names[plan->variant]);
+
     int r = plan->variant == VARIANT_SEV ? 0 : check_vcpus(plan, error);
     if (r == 0)
         r = load_firmware(plan->firmware, ret, error);
@@ -172,6 +177,9 @@ static bool digest_stream(const LaunchPlan *plan, const LaunchImage *image, EVP_
         build_vmsa(plan, image, vcpu, page);
         ok = EVP_DigestUpdate(context, page, sizeof(page));
     }
+    memset(page, 0, sizeof(page));
+    for (uint64_t i = 0; ok && i < plan->vmsa_pool; i++)
+        ok = EVP_DigestUpdate(context, page, sizeof(page));
     return ok && EVP_DigestFinal_ex(context, ret, NULL);
 }
 

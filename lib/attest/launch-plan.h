@@ -6,6 +6,7 @@
 #include "lib/host/settings.h"
 
 #define LAUNCH_VCPUS_MAX 4096
+#define LAUNCH_VMSA_POOL_MAX 252
 
 /* What QEMU is asked to launch, as far as attestation can tell. */
 typedef struct LaunchPlan {
@@ -21,6 +22,7 @@ typedef struct LaunchPlan {
     char vcpu_type[64];
     bool vcpu_is_known; /* whether that type gave the form its signature */
     VmsaForm form;
+    uint64_t vmsa_pool; /* spare VMSAs, which an ES L1 lends to its passthrough guests */
 
     /* Known only from a domain. They are reported beside the digest, and are no part of it. */
     bool from_domain;

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """nsevctl measure."""
 
+import hashlib
 import json
+import struct
 
 import pytest
 
@@ -141,3 +143,28 @@ def test_bad_input(files, image, arguments, cause):
     (files / "image").write_bytes(image)
     result = tenant(files, "measure", "--variant", "sev-snp", "--firmware", "image", *arguments, expect=2)
     assert cause in result.stderr and result.stdout == ""
+
+
+def es_vmsa(address):
+    """An EPYC-Milan vCPU at reset, as KVM's legacy initialisation leaves it."""
+    page = bytearray(4096)
+    for index, attributes in enumerate([0x93, 0x9b, 0x93, 0x93, 0x93, 0x93, 0, 0x82, 0, 0x8b]):
+        selector, base = (0xf000, address & 0xffff0000) if index == 1 else (0, 0)
+        struct.pack_into("<HHIQ", page, 16 * index, selector, attributes, 0xffff, base)
+    for offset, value in {0xd0: 0x1000, 0x148: 0x40, 0x158: 0x10, 0x160: 0x400, 0x168: 0xffff0ff0, 0x170: 2,
+                          0x178: address & 0xffff, 0x268: 0x7040600070406, 0x310: 0xa00f11, 0x3e8: 1}.items():
+        struct.pack_into("<Q", page, offset, value)
+    return bytes(page)
+
+
+@pytest.mark.parametrize("pool", [0, 1, 252])
+def test_an_es_l1s_pool_follows_its_vcpus_as_zero_pages(files, pool):
+    stream = (files / "plain.fd").read_bytes() + es_vmsa(0xfffffff0) + 2 * es_vmsa(0x80b004) + bytes(4096 * pool)
+    assert by_options(files, "sev-es", "--vmsa-pool", pool, image="plain.fd") == hashlib.sha256(stream).hexdigest()
+
+
+@pytest.mark.parametrize("variant, pool, words", [("sev", 1, "only an SEV-ES L1"), ("sev-snp", 1, "only an SEV-ES L1"),
+                                                  ("sev-es", 253, "up to 252")])
+def test_a_pool_that_no_l1_has_is_refused(files, variant, pool, words):
+    assert words in tenant(files, "measure", "--variant", variant, "--firmware", "plain.fd", "--vmsa-pool", pool,
+                           expect=2).stderr

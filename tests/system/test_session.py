@@ -222,3 +222,16 @@ def test_wipe_takes_only_keys(files, launch):
     tenant(files, "session", "wipe", "guest.xml", expect=2)
     tenant(files, "session", "wipe", "keys")
     assert (files / "guest.xml").exists() and not (files / "keys").exists()
+
+
+def test_an_es_l1_is_verified_only_with_its_pool_of_vmsas(files):
+    launch = ["--firmware", "OVMF.fd", "--vcpus", 2]
+    digest = tenant_json(files, "measure", "--variant", "sev-es", *launch, "--vmsa-pool", 2)["digest"]
+    tik, nonce = os.urandom(16), os.urandom(16)
+    (files / "keys").write_bytes(bytes(16) + tik)
+    measurement = mac(tik, bytes([4, 1, 55, 21]), le(7, 4), bytes.fromhex(digest), nonce) + nonce
+    virsh = (f"sev-measurement: {b64(measurement)}\nsev-api-major: 1\nsev-api-minor: 55\nsev-build-id: 21\n"
+             "sev-policy: 7\n")
+    for pool, code in (2, 0), (1, 5), (0, 5):
+        tenant(files, "session", "verify", "-", "--keys", "keys", *launch, "--vmsa-pool", pool, stdin=virsh,
+               expect=code)
