@@ -122,10 +122,20 @@ static void add_amount(Table *table, const char *label, json_t *amount, const ch
 }
 
 static const char *source_of_pool(json_t *sources, const char *pool) {
-    return member_text(sources, streq(pool, pool_names[POOL_ASID_SEV]) ? "asids_sev"
-                                : startswith(pool, "asid-")            ? "asids_es_snp"
-                                : streq(pool, pool_names[POOL_RMP])    ? "rmp_mib"
-                                                                       : "memory_mib");
+    static const char *const keys[_POOL_MAX] = {
+        [POOL_ASID_SEV] = "asids_sev",
+        [POOL_ASID_ES_SNP] = "asids_es_snp",
+        [POOL_ASID_SNP] = "asids_es_snp",
+        [POOL_ASID_ES] = "asids_es_snp",
+        [POOL_MEMORY_VIRTUALIZATION] = "memory_mib",
+        [POOL_MEMORY_PASSTHROUGH] = "passthrough_memory_mib",
+        [POOL_RMP] = "rmp_mib",
+        [POOL_GPA] = "gpa_windows",
+        [POOL_VMSA] = "vmsa_pool",
+    };
+    int index = word_lookup(pool_names, pool);
+
+    return index < 0 ? "" : member_text(sources, keys[index]);
 }
 
 static void print_figures(json_t *result) {

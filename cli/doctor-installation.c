@@ -43,9 +43,14 @@ static bool check_file(Doctor *doctor, const char *check, const char *path, mode
 }
 
 static void check_firmware_images(Doctor *doctor) {
+    const HostFacts *host = &doctor->probe.facts;
     const Settings *settings = &doctor->settings;
 
-    check_file(doctor, "guest-firmware", settings->firmware, MODE_IMAGE, OUTCOME_FAIL,
+    if (host->passthrough.present)
+        check_file(doctor, "passthrough-firmware", settings->passthrough_firmware, MODE_IMAGE, OUTCOME_FAIL,
+                   "install nsev's passthrough firmware there, or set firmware.passthrough");
+    check_file(doctor, "guest-firmware", settings->firmware, MODE_IMAGE,
+               host->passthrough.present && !host->virtualization.present ? OUTCOME_WARN : OUTCOME_FAIL,
                "install the ovmf package, or set firmware.default");
     check_file(
         doctor, "measured-firmware", settings->measured_firmware, MODE_IMAGE, OUTCOME_WARN,

@@ -14,13 +14,16 @@
 
 /* Nothing is worth mending for a variant that the machine can never run. */
 static bool is_worth_checking(const Probe *probe, Requirement requirement, Variant variant) {
+    /* That L1 has one variant is no defect. */
+    if (probe->facts.stack == STACK_NSEV && nested_is_understood(&probe->readings.nested))
+        return variant == probe->facts.l1_variant;
     return (requirement == REQUIREMENT_CPU ||
             !requirement_obstacle(probe, REQUIREMENT_CPU, variant).problem) &&
            (requirement <= REQUIREMENT_CPU ||
             !requirement_obstacle(probe, REQUIREMENT_STACK, variant).problem);
 }
 
-/* Reports what stands in the way, which fails the check if it stops every variant. False if nothing does. */
+/* Reports what stands in the way, which fails the check if it stops every guest. False if nothing does. */
 static bool report_obstacles(Doctor *doctor, const char *check, Requirement requirement) {
     _cleanup_(string_list_done) StringList problems = {0}, remedies = {0};
     size_t n_checked = 0, n_stopped = 0;
@@ -43,8 +46,10 @@ static bool report_obstacles(Doctor *doctor, const char *check, Requirement requ
     if (n_checked == 0)
         doctor_report(doctor, check, OUTCOME_SKIP, NULL, "this machine cannot host SEV guests");
     else if (n_stopped > 0)
-        doctor_report(doctor, check, n_stopped == n_checked ? OUTCOME_FAIL : OUTCOME_WARN, remedy, "%s",
-                      problem ? problem : "out of memory");
+        doctor_report(doctor, check,
+                      n_stopped == n_checked && !doctor->probe.facts.passthrough.present ? OUTCOME_FAIL
+                                                                                         : OUTCOME_WARN,
+                      remedy, "%s", problem ? problem : "out of memory");
     return n_checked == 0 || n_stopped > 0;
 }
 
@@ -115,6 +120,10 @@ static void check_device(Doctor *doctor, const char *check, const char *path, co
 static void check_sev_device(Doctor *doctor) {
     int result = doctor->probe.readings.firmware.open_result;
 
+    if (doctor->probe.readings.nested.asids == 0) {
+        doctor_report(doctor, "sev-device", OUTCOME_SKIP, NULL, "an L1 without ASIDs has no /dev/sev");
+        return;
+    }
     if (report_obstacles(doctor, "sev-device", REQUIREMENT_FIRMWARE))
         return;
     if (result == 0)
@@ -167,12 +176,31 @@ static void check_libvirt(Doctor *doctor) {
                       readings->libvirt.sev ? "on" : "off");
 }
 
+static void check_passthrough(Doctor *doctor) {
+    const HostFacts *host = &doctor->probe.facts;
+    Obstacle obstacle = passthrough_obstacle(&doctor->probe);
+
+    if (obstacle.problem)
+        doctor_report(doctor, "passthrough", host->virtualization.present ? OUTCOME_WARN : OUTCOME_FAIL,
+                      obstacle.remedy, "%s", obstacle.problem);
+    else if (host->l1_variant == VARIANT_ES)
+        doctor_report(doctor, "passthrough", OUTCOME_PASS, NULL, "offered, with a pool of %" PRIu64 " VMSAs",
+                      host->passthrough.vmsa_pool);
+    else if (host->l1_variant == VARIANT_SNP)
+        doctor_report(doctor, "passthrough", OUTCOME_PASS, NULL,
+                      "offered, with %" PRIu64 " MiB of address windows",
+                      range_set_size(&host->passthrough.windows));
+    else
+        doctor_report(doctor, "passthrough", OUTCOME_PASS, NULL, "offered");
+}
+
 /* Checks that each only warn can still leave no variant between them. */
 static void check_offer(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
-    uint64_t memory = host->virtualization.memory_mib;
+    uint64_t memory = MAX_OF(host->virtualization.present ? host->virtualization.memory_mib : 0,
+                             host->passthrough.memory_mib);
 
-    if (!host->virtualization.present)
+    if (!host->virtualization.present && !host->passthrough.present)
         doctor_report(doctor, "guests", OUTCOME_FAIL, "mend what the checks above found",
                       "no variant is offered, so nsevd admits nothing");
     else if (memory == AMOUNT_UNKNOWN)
@@ -180,6 +208,10 @@ static void check_offer(Doctor *doctor) {
     else if (memory == 0)
         doctor_report(doctor, "guests", OUTCOME_FAIL, "lower host_reserve_mib in the settings",
                       "no memory is left for guests");
+    else if (host->passthrough.present)
+        doctor_report(doctor, "guests", OUTCOME_PASS, NULL, "%s offered with %s",
+                      host->virtualization.present ? "virtualization and passthrough are" : "passthrough is",
+                      variant_names[host->l1_variant]);
     else
         pass_with_variants(doctor, "guests", "virtualization is offered with", host->virtualization.variants);
 }
@@ -196,5 +228,7 @@ void doctor_check_platform(Doctor *doctor) {
         check_device(doctor, "shared-device", "/dev/sev-shared", "load the sev-shared module again");
     check_firmware_version(doctor);
     check_libvirt(doctor);
+    if (doctor->probe.facts.stack == STACK_NSEV)
+        check_passthrough(doctor);
     check_offer(doctor);
 }

@@ -3,6 +3,7 @@
 libnsev_a_SOURCES += \
 	lib/host/domcaps.c \
 	lib/host/facts.c lib/host/facts.h \
+	lib/host/nested.c lib/host/nested.h \
 	lib/host/pools.c lib/host/pools.h \
 	lib/host/probe.c lib/host/probe.h \
 	lib/host/range.c lib/host/range.h \

@@ -7,9 +7,6 @@
 #include "lib/base/input.h"
 #include "lib/base/text.h"
 
-#define GRANULE_DEFAULT_MIB 1024
-#define LOW_MEMORY_MIB 4096
-
 const char *const stack_names[] = {"upstream", "nsev", "kyutech", NULL};
 
 static uint64_t read_amount(JsonFile *file, json_t *object, const char *key) {
@@ -66,9 +63,8 @@ static void read_window(JsonFile *file, json_t *item, uint64_t granule_mib, Rang
         json_file_complain(file, item, NULL,
                            "a window's base and size must be multiples of the granule, %" PRIu64 " MiB",
                            granule_mib);
-    for (size_t i = 0; i < windows->count; i++)
-        if (window.base_mib < range_end(windows->items[i]) && windows->items[i].base_mib < range_end(window))
-            json_file_complain(file, item, NULL, "this window overlaps an earlier one; move or shrink it");
+    if (range_set_overlaps(windows, window))
+        json_file_complain(file, item, NULL, "this window overlaps an earlier one; move or shrink it");
 
     if (windows->count == RANGES_MAX)
         json_file_complain(file, item, NULL, "a host may have %d windows at most", RANGES_MAX);
@@ -91,7 +87,8 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
     host->passthrough.memory_mib = read_amount(file, section, "memory_mib");
     host->passthrough.vmsa_pool = read_amount(file, section, "vmsa_pool");
     host->passthrough.granule_mib = GRANULE_DEFAULT_MIB;
-    json_file_get_number(file, section, "gpa_granule_mib", 2, AMOUNT_MAX, &host->passthrough.granule_mib);
+    json_file_get_number(file, section, "gpa_granule_mib", GRANULE_MIN_MIB, AMOUNT_MAX,
+                         &host->passthrough.granule_mib);
     json_array_foreach (windows, i, item)
         read_window(file, item, host->passthrough.granule_mib, &host->passthrough.windows);
     range_set_sort(&host->passthrough.windows);

@@ -23,9 +23,20 @@ const char *pool_unit(Pool pool) {
     return pool_holds_asids(pool) ? "slots" : pool == POOL_VMSA ? "vCPUs" : "MiB";
 }
 
+static bool host_divides_memory(const HostFacts *host) {
+    return host->virtualization.present && host->passthrough.present && host->l1_variant != VARIANT_SNP;
+}
+
 const char *pool_remedy(const HostFacts *host, Pool pool) {
     if (pool_holds_asids(pool) && host->nested)
         return "ask L0's operator for a larger ASID quota";
+
+    if (host_divides_memory(host) && pool == POOL_MEMORY_PASSTHROUGH)
+        return "raise passthrough_memory_percent in the settings, or give the host more memory";
+    if (host_divides_memory(host) && pool == POOL_MEMORY_VIRTUALIZATION)
+        return "lower passthrough_memory_percent in the settings, or give the host more memory";
+    if (pool == POOL_MEMORY_PASSTHROUGH && host->l1_variant == VARIANT_SNP)
+        pool = POOL_GPA;
 
     switch (pool) {
     case POOL_ASID_SEV:
@@ -37,7 +48,7 @@ const char *pool_remedy(const HostFacts *host, Pool pool) {
     case POOL_ASID_ES:
         return "lower kvm_amd's ciphertext_hiding_asids";
     case POOL_RMP:
-        return "have the RMP cover more memory";
+        return host->stack == STACK_NSEV ? "give the host more memory" : "have the RMP cover more memory";
     case POOL_GPA:
         return "give this L1 larger address windows";
     case POOL_VMSA:

@@ -7,10 +7,12 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/host/pools.h"
 #include "lib/host/requirements.h"
 
 #define SOURCE_CPUID "CPUID 0x8000001F"
 #define SOURCE_LIBVIRT "libvirt's domain capabilities"
+#define SOURCE_MEMORY "/proc/meminfo, less host_reserve_mib"
 
 #define SEV_STATUS_SEV 1U
 #define SEV_STATUS_ES 2U
@@ -33,6 +35,8 @@ static Figure find_l1_variant(Probe *probe) {
     const HostReadings *readings = &probe->readings;
     uint64_t status = readings->sev_status;
 
+    if (readings->nested.variant != VARIANT_NONE)
+        return (Figure){readings->nested.variant, NESTED_SYSFS "/variant"};
     if (status != AMOUNT_UNKNOWN)
         return (Figure){!(status & SEV_STATUS_SEV) ? VARIANT_NONE
                         : status & SEV_STATUS_SNP  ? VARIANT_SNP
@@ -71,9 +75,12 @@ static void settle_machine(Probe *probe) {
     host->emulated = readings->emulated;
     note_source(probe, "emulated", "/proc/cpuinfo");
 
-    host->stack = readings->kyutech_module || readings->kyutech_device ? STACK_KYUTECH : STACK_UPSTREAM;
+    host->stack = readings->nested.present                               ? STACK_NSEV
+                  : readings->kyutech_module || readings->kyutech_device ? STACK_KYUTECH
+                                                                         : STACK_UPSTREAM;
     note_source(probe, "stack",
-                readings->kyutech_module   ? "the sev-shared module"
+                readings->nested.present   ? NESTED_SYSFS
+                : readings->kyutech_module ? "the sev-shared module"
                 : readings->kyutech_device ? "/dev/sev-shared"
                                            : "the absence of a nested SEV module");
 }
@@ -94,6 +101,13 @@ static void settle_cbitpos(Probe *probe) {
                         cpu, libvirt);
 }
 
+/* All of L0's quota is for L1's own variant. */
+static AsidCounts quota_counts(const NestedReading *nested) {
+    if (nested->variant == VARIANT_NONE)
+        return ASID_COUNTS_UNKNOWN;
+    return nested->variant == VARIANT_SEV ? (AsidCounts){nested->asids, 0} : (AsidCounts){0, nested->asids};
+}
+
 static uint64_t settle_asid_count(Probe *probe, Variant variant) {
     const HostReadings *readings = &probe->readings;
     const KvmReading *kvm = &readings->kvm;
@@ -101,14 +115,17 @@ static uint64_t settle_asid_count(Probe *probe, Variant variant) {
     /* The cgroup counts none for a variant that is switched off, which says nothing of the hardware. */
     bool counted =
         plain ? kvm->variants[VARIANT_SEV] : kvm->variants[VARIANT_ES] || kvm->variants[VARIANT_SNP];
+    /* CPUID shows an encrypted L1 no ASIDs, and libvirt repeats it. */
+    bool by_cpu = !readings->nested.present;
     const struct {
         AsidCounts counts;
         const char *name;
     } sources[] = {
-        {readings->cpu.asids, SOURCE_CPUID},
+        {quota_counts(&readings->nested), NESTED_SYSFS "/asids"},
+        {by_cpu ? readings->cpu.asids : ASID_COUNTS_UNKNOWN, SOURCE_CPUID},
         {counted ? kvm->cgroup_capacity : ASID_COUNTS_UNKNOWN, "the misc cgroup's capacity"},
         {counted ? kvm->cgroup_limit : ASID_COUNTS_UNKNOWN, "machine.slice's misc.max"},
-        {readings->libvirt.asids, SOURCE_LIBVIRT},
+        {by_cpu ? readings->libvirt.asids : ASID_COUNTS_UNKNOWN, SOURCE_LIBVIRT},
     };
     _cleanup_(string_list_done) StringList answers = {0};
     Figure smallest = {AMOUNT_UNKNOWN, NULL};
@@ -172,19 +189,54 @@ static Variant nearest_variant(const Probe *probe) {
     return nearest;
 }
 
-static void explain_mechanisms(Probe *probe) {
+static void explain_virtualization(Probe *probe) {
     HostFacts *host = &probe->facts;
 
     if (!host->virtualization.present)
         memcpy(host->why_no_mechanism[MECHANISM_VIRTUALIZATION], host->why_no_variant[nearest_variant(probe)],
                FACTS_REASON_SIZE);
-    TEXT_COPY(host->why_no_mechanism[MECHANISM_PASSTHROUGH],
-              !host->nested ? "passthrough shares an encrypted L1's key, and this machine is bare metal"
-              : host->l1_variant == VARIANT_NONE
-                  ? "passthrough shares an encrypted L1's key, and this L1 is unprotected"
-              : host->stack == STACK_KYUTECH
-                  ? "the kyutech stack has no passthrough"
-                  : "no nested SEV support was found in this L1's kernel, and passthrough needs it");
+}
+
+static void settle_windows(Probe *probe, const Settings *settings) {
+    const NestedReading *nested = &probe->readings.nested;
+    RangeSet trimmed = range_set_trim(&nested->windows, settings->gpa_granule_mib);
+    uint64_t lost = range_set_size(&nested->windows) - range_set_size(&trimmed);
+
+    probe->facts.passthrough.windows = trimmed;
+    note_source(probe, "gpa_windows", NESTED_SYSFS "/windows, in whole granules");
+    if (lost > 0)
+        string_list_say(&probe->warnings,
+                        "%" PRIu64 " MiB of the address windows lie outside whole granules of %" PRIu64
+                        " MiB, and go unused; align sev_l1_window, or lower gpa_granule_mib in the settings",
+                        lost, settings->gpa_granule_mib);
+    if (nested->ignored_windows > 0)
+        string_list_say(&probe->warnings,
+                        "%zu of the lines of " NESTED_SYSFS
+                        "/windows go unused; nsev takes up to %d disjoint "
+                        "windows above 4 GiB",
+                        nested->ignored_windows, RANGES_MAX);
+}
+
+static void settle_passthrough(Probe *probe, const Settings *settings) {
+    HostFacts *host = &probe->facts;
+
+    if (host->stack == STACK_NSEV && host->l1_variant == VARIANT_SNP)
+        settle_windows(probe, settings);
+
+    Obstacle obstacle = passthrough_obstacle(probe);
+    if (obstacle.problem) {
+        host->passthrough.windows.count = 0;
+        snprintf(host->why_no_mechanism[MECHANISM_PASSTHROUGH], FACTS_REASON_SIZE, "%s%s%s", obstacle.problem,
+                 obstacle.remedy ? "; " : "", obstacle.remedy ? obstacle.remedy : "");
+        return;
+    }
+
+    host->passthrough.present = true;
+    host->passthrough.granule_mib = settings->gpa_granule_mib;
+    host->passthrough.vmsa_pool = probe->readings.nested.vmsa_pool;
+    note_source(probe, "passthrough", "kvm_amd's sev_passthrough");
+    if (host->l1_variant == VARIANT_ES)
+        note_source(probe, "vmsa_pool", NESTED_SYSFS "/vmsa_pool/size, times vmsa_overcommit");
 }
 
 /* The facts hold a range, as CPUID does. It is made up here so that each pool gets its count. */
@@ -211,13 +263,46 @@ static void settle_memory(Probe *probe, const Settings *settings) {
     uint64_t total = probe->readings.memory_mib, left = less_reserve(total, settings);
 
     probe->facts.virtualization.memory_mib = left;
-    note_source(probe, "memory_mib", total == AMOUNT_UNKNOWN ? NULL : "/proc/meminfo, less host_reserve_mib");
+    note_source(probe, "memory_mib", total == AMOUNT_UNKNOWN ? NULL : SOURCE_MEMORY);
     if (total == AMOUNT_UNKNOWN)
         string_list_say(&probe->warnings, "/proc/meminfo gives no MemTotal, so no guest is admitted");
     else if (left == 0)
         string_list_say(
             &probe->warnings,
             "host_reserve_mib leaves guests none of the %" PRIu64 " MiB; lower it in the settings", total);
+}
+
+/*
+ * Under SNP, passthrough has the windows, which are no part of MemTotal. Otherwise it takes a share of the
+ * same RAM. The quota decides whether it must share, as what else virtualization lacks can turn up later.
+ */
+static void settle_passthrough_memory(Probe *probe, const Settings *settings) {
+    HostFacts *host = &probe->facts;
+    uint64_t left = host->virtualization.memory_mib;
+
+    if (host->l1_variant == VARIANT_SNP) {
+        host->passthrough.memory_mib = range_set_size(&host->passthrough.windows);
+        note_source(probe, "passthrough_memory_mib", "the address windows");
+    } else if (left == AMOUNT_UNKNOWN || probe->readings.nested.asids == 0) {
+        host->passthrough.memory_mib = left;
+        note_source(probe, "passthrough_memory_mib", left == AMOUNT_UNKNOWN ? NULL : SOURCE_MEMORY);
+    } else {
+        host->passthrough.memory_mib = left * settings->passthrough_memory_percent / 100;
+        host->virtualization.memory_mib = left - host->passthrough.memory_mib;
+        note_source(probe, "passthrough_memory_mib", SOURCE_MEMORY ", times passthrough_memory_percent");
+        note_source(probe, "memory_mib", SOURCE_MEMORY " and passthrough's share");
+    }
+}
+
+/* The RMP is L0's, and covers every page that L1 has. */
+static void settle_nested_rmp(Probe *probe) {
+    HostFacts *host = &probe->facts;
+    uint64_t own_key = host->virtualization.present ? host->virtualization.memory_mib : 0;
+
+    if (own_key != AMOUNT_UNKNOWN)
+        host->rmp_mib = MIN_OF(own_key + host->passthrough.memory_mib, AMOUNT_MAX);
+    note_source(probe, "rmp_mib",
+                own_key == AMOUNT_UNKNOWN ? NULL : "the memory pools, as L0's RMP covers all of L1");
 }
 
 static void settle_rmp(Probe *probe, const Settings *settings) {
@@ -273,14 +358,21 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
     ret->asids.sev = settle_asid_count(ret, VARIANT_SEV);
     ret->asids.es_snp = settle_asid_count(ret, VARIANT_ES);
     settle_variants(ret);
-    explain_mechanisms(ret);
+    explain_virtualization(ret);
+    settle_passthrough(ret, settings);
 
     if (ret->facts.virtualization.present) {
         settle_asid_range(ret);
         settle_memory(ret, settings);
         warn_of_silent_sources(ret);
+    } else if (ret->facts.passthrough.present && ret->facts.l1_variant != VARIANT_SNP) {
+        settle_memory(ret, settings);
     }
-    if (ret->facts.virtualization.variants[VARIANT_SNP])
+    if (ret->facts.passthrough.present)
+        settle_passthrough_memory(ret, settings);
+    if (ret->facts.stack == STACK_NSEV && host_has_pool(&ret->facts, POOL_RMP))
+        settle_nested_rmp(ret);
+    else if (ret->facts.virtualization.variants[VARIANT_SNP])
         settle_rmp(ret, settings);
     settle_tcb(ret);
     string_list_extend(&ret->warnings, &ret->disagreements);

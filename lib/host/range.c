@@ -22,6 +22,26 @@ void range_set_sort(RangeSet *set) {
     qsort(set->items, set->count, sizeof(Range), compare_bases);
 }
 
+bool range_set_overlaps(const RangeSet *set, Range range) {
+    for (size_t i = 0; i < set->count; i++)
+        if (range.base_mib < range_end(set->items[i]) && set->items[i].base_mib < range_end(range))
+            return true;
+    return false;
+}
+
+RangeSet range_set_trim(const RangeSet *set, uint64_t granule_mib) {
+    RangeSet trimmed = {0};
+
+    for (size_t i = 0; i < set->count; i++) {
+        uint64_t first = DIV_ROUND_UP(set->items[i].base_mib, granule_mib);
+        uint64_t end = range_end(set->items[i]) / granule_mib;
+
+        if (first < end)
+            trimmed.items[trimmed.count++] = (Range){first * granule_mib, (end - first) * granule_mib};
+    }
+    return trimmed;
+}
+
 json_t *range_to_json(Range range) {
     return json_pack("{s:o, s:I}", "base", json_sprintf("0x%" PRIx64, range.base_mib * MIB), "size_mib",
                      (json_int_t)range.size_mib);

@@ -12,6 +12,12 @@ typedef struct Range {
 /* The most ranges that a guest may have, and the most windows of a host. */
 #define RANGES_MAX 32
 
+/* Windows lie above this. */
+#define LOW_MEMORY_MIB 4096
+
+#define GRANULE_MIN_MIB 2
+#define GRANULE_DEFAULT_MIB 1024
+
 typedef struct RangeSet {
     Range items[RANGES_MAX];
     size_t count;
@@ -23,6 +29,9 @@ static inline uint64_t range_end(Range range) {
 
 uint64_t range_set_size(const RangeSet *set);
 void range_set_sort(RangeSet *set);
+bool range_set_overlaps(const RangeSet *set, Range range);
+/* The whole, aligned granules in each range. A range that has none is left out. */
+RangeSet range_set_trim(const RangeSet *set, uint64_t granule_mib);
 
 /* {"base": "0x100000000", "size_mib": 1024} */
 json_t *range_to_json(Range range);

@@ -63,13 +63,6 @@ static CpuReading read_cpu(const char *root, const CpuidLeaf *cpuid) {
         .cbitpos = AMOUNT_UNKNOWN, .address_reduction = AMOUNT_UNKNOWN, .asids = ASID_COUNTS_UNKNOWN};
 }
 
-static uint64_t read_number(const char *root, const char *path, int base) {
-    _cleanup_free_ char *text = sysroot_read(root, path);
-    uint64_t number;
-
-    return text && text_to_uint64(text, base, &number) ? number : AMOUNT_UNKNOWN;
-}
-
 static bool parameter_is_on(const char *root, const char *path) {
     _cleanup_free_ char *text = sysroot_read(root, path);
 
@@ -94,7 +87,7 @@ static bool has_device(const char *root, const char *node, const char *class) {
 }
 
 static KvmReading read_kvm(const char *root) {
-    uint64_t hiding = read_number(root, KVM_PARAMETERS "ciphertext_hiding_asids", 10);
+    uint64_t hiding = sysroot_read_number(root, KVM_PARAMETERS "ciphertext_hiding_asids", 10);
     bool sev = parameter_is_on(root, KVM_PARAMETERS "sev");
 
     return (KvmReading){
@@ -103,6 +96,7 @@ static KvmReading read_kvm(const char *root) {
         .variants = {[VARIANT_SEV] = sev,
                      [VARIANT_ES] = sev && parameter_is_on(root, KVM_PARAMETERS "sev_es"),
                      [VARIANT_SNP] = sev && parameter_is_on(root, KVM_PARAMETERS "sev_snp")},
+        .passthrough = parameter_is_on(root, KVM_PARAMETERS "sev_passthrough"),
         .ciphertext_hiding_asids = hiding == AMOUNT_UNKNOWN ? 0 : MIN_OF(hiding, UINT32_MAX),
         .cgroup_capacity = read_cgroup_counts(root, "/sys/fs/cgroup/misc.capacity"),
         .cgroup_limit = read_cgroup_counts(root, "/sys/fs/cgroup/machine.slice/misc.max"),
@@ -259,7 +253,7 @@ static uint64_t read_memory(const char *root) {
 }
 
 static uint64_t read_sev_status(const char *root) {
-    uint64_t status = read_number(root, "/sys/devices/system/cpu/sev/sev_status", 16);
+    uint64_t status = sysroot_read_number(root, "/sys/devices/system/cpu/sev/sev_status", 16);
 
     return status != AMOUNT_UNKNOWN ? status : read_msr(root, MSR_SEV_STATUS);
 }
@@ -269,6 +263,7 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
         .cpu = read_cpu(sysroot, cpuid),
         .kvm = read_kvm(sysroot),
         .firmware = read_firmware(sysroot),
+        .nested = nested_read(sysroot),
         .hypervisor = cpu_has_flag(sysroot, "hypervisor"),
         .emulated = cpu_is_emulated(sysroot),
         .sev_status = AMOUNT_UNKNOWN,
@@ -284,7 +279,8 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
     if (ret->cpu.variants[VARIANT_SEV] || !ret->cpu.known)
         ret->sev_status = read_sev_status(sysroot);
     if (ret->kvm.variants[VARIANT_SNP]) {
-        ret->rmp_covers_mib = read_rmp_coverage(sysroot);
+        if (!ret->nested.present)
+            ret->rmp_covers_mib = read_rmp_coverage(sysroot);
         ret->tcb = read_tcb(sysroot);
     }
 }
@@ -310,8 +306,9 @@ static json_t *cpu_to_json(const CpuReading *cpu) {
 static json_t *kvm_to_json(const KvmReading *kvm) {
     if (!kvm->loaded)
         return json_null();
-    return json_pack("{s:o, s:o, s:o, s:o}",
+    return json_pack("{s:o, s:b, s:o, s:o, s:o}",
                      "variants", variants_to_json(kvm->variants),
+                     "passthrough", kvm->passthrough,
                      "ciphertext_hiding_asids", amount_to_json(kvm->ciphertext_hiding_asids),
                      "cgroup_capacity", counts_to_json(kvm->cgroup_capacity),
                      "cgroup_limit", counts_to_json(kvm->cgroup_limit));
@@ -337,11 +334,12 @@ static json_t *libvirt_to_json(const LibvirtReading *libvirt) {
 }
 
 json_t *readings_to_json(const HostReadings *readings) {
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}",
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
                      "cpuid", cpu_to_json(&readings->cpu),
                      "kvm_amd", kvm_to_json(&readings->kvm),
                      "firmware", firmware_to_json(&readings->firmware),
                      "libvirt", libvirt_to_json(&readings->libvirt),
+                     "nested_sev", nested_to_json(&readings->nested),
                      "memory_mib", amount_to_json(readings->memory_mib),
                      "rmp_covers_mib", amount_to_json(readings->rmp_covers_mib));
 }

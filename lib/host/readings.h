@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/host/facts.h"
+#include "lib/host/nested.h"
 
 /* What each source says of a host, before any is weighed against another. Numbers may be AMOUNT_UNKNOWN. */
 
@@ -30,6 +30,7 @@ typedef struct KvmReading {
     bool has_device;
     bool loaded;
     bool variants[_VARIANT_MAX];
+    bool passthrough;
     uint64_t ciphertext_hiding_asids;
     AsidCounts cgroup_capacity;
     AsidCounts cgroup_limit;
@@ -58,6 +59,7 @@ typedef struct HostReadings {
     KvmReading kvm;
     FirmwareReading firmware;
     LibvirtReading libvirt;
+    NestedReading nested;
 
     bool hypervisor;
     bool emulated;

@@ -5,10 +5,18 @@
 #include "lib/host/pools.h"
 
 static const Obstacle none;
+static const Obstacle unreadable_interface = {
+    NESTED_SYSFS " does not give a version and a variant that nsev knows",
+    "boot a kernel with this release's patches, and let nsev read /sys"};
 
 static Obstacle stack_obstacle(const Probe *probe, Variant variant) {
     const HostFacts *host = &probe->facts;
 
+    if (host->stack == STACK_NSEV && !nested_is_understood(&probe->readings.nested))
+        return unreadable_interface;
+    if (host->stack == STACK_NSEV && variant != host->l1_variant)
+        return (Obstacle){"every guest of an encrypted L1 has L1's own variant",
+                          "ask for that one, or use an L1 of this variant"};
     if (host->stack == STACK_KYUTECH && variant != VARIANT_SNP)
         return (Obstacle){"the kyutech stack runs only SEV-SNP guests", "ask for sev-snp"};
     if (host->stack == STACK_UPSTREAM && host->l1_variant != VARIANT_NONE)
@@ -21,7 +29,8 @@ static Obstacle stack_obstacle(const Probe *probe, Variant variant) {
 static Obstacle cpu_obstacle(const Probe *probe, Variant variant) {
     const CpuReading *cpu = &probe->readings.cpu;
 
-    if (!cpu->known || cpu->variants[variant])
+    /* An L1's CPUID is only L0's word, which its kernel has weighed already. */
+    if (!cpu->known || cpu->variants[variant] || probe->facts.stack == STACK_NSEV)
         return none;
     if (!cpu->variants[VARIANT_SEV])
         return (Obstacle){"the CPU does not offer SEV",
@@ -35,6 +44,12 @@ static Obstacle cpu_obstacle(const Probe *probe, Variant variant) {
 static Obstacle asid_obstacle(const Probe *probe, Variant variant) {
     const KvmReading *kvm = &probe->readings.kvm;
 
+    if (probe->readings.nested.asids == 0)
+        return (Obstacle){"L0 gave this L1 no ASIDs",
+                          variant == VARIANT_SNP
+                              ? "have L0's operator start it with nested-asids=N"
+                              : "have L0's operator start it with nested-asids=N, which a host with SNP on "
+                                "allows only to an SEV-SNP L1"};
     if (variant == VARIANT_SEV && probe->asids.sev == 0)
         return (Obstacle){"no ASIDs are left for plain SEV", pool_remedy(&probe->facts, POOL_ASID_SEV)};
     if (variant != VARIANT_SEV && probe->asids.es_snp == 0)
@@ -47,15 +62,29 @@ static Obstacle asid_obstacle(const Probe *probe, Variant variant) {
     return none;
 }
 
-static Obstacle kvm_obstacle(const Probe *probe, Variant variant) {
+static Obstacle module_obstacle(const Probe *probe) {
     const KvmReading *kvm = &probe->readings.kvm;
 
     if (!kvm->loaded)
-        return (Obstacle){"kvm_amd is not loaded", "turn SVM on in the BIOS, and run 'modprobe kvm_amd'"};
+        return (Obstacle){"kvm_amd is not loaded",
+                          probe->facts.stack == STACK_NSEV
+                              ? "run 'modprobe kvm_amd', and see what 'dmesg' says of it"
+                              : "turn SVM on in the BIOS, and run 'modprobe kvm_amd'"};
     if (!kvm->has_device)
         return (Obstacle){"there is no /dev/kvm", "see what 'dmesg' says of kvm"};
-    if (kvm->variants[variant])
-        return none;
+    return none;
+}
+
+static Obstacle kvm_obstacle(const Probe *probe, Variant variant) {
+    const KvmReading *kvm = &probe->readings.kvm;
+    Obstacle module = module_obstacle(probe);
+
+    if (module.problem || kvm->variants[variant])
+        return module;
+    if (probe->facts.stack == STACK_NSEV)
+        return (Obstacle){
+            "kvm_amd has L1's variant off",
+            "load kvm_amd without turning sev, sev_es or sev_snp off, and see what 'dmesg' says of it"};
     if (!kvm->variants[VARIANT_SEV])
         return (Obstacle){"kvm_amd has sev off", "turn SMEE on in the BIOS, and load kvm_amd with sev=1"};
     if (variant == VARIANT_ES)
@@ -113,4 +142,46 @@ Obstacle first_obstacle(const Probe *probe, Variant variant) {
     for (Requirement requirement = 0; requirement < _REQUIREMENT_MAX && !obstacle.problem; requirement++)
         obstacle = requirement_obstacle(probe, requirement, variant);
     return obstacle;
+}
+
+static Obstacle nested_passthrough_obstacle(const Probe *probe) {
+    const NestedReading *nested = &probe->readings.nested;
+    Obstacle module = module_obstacle(probe);
+
+    if (!nested_is_understood(nested))
+        return unreadable_interface;
+    if (module.problem)
+        return module;
+    if (!probe->readings.kvm.passthrough)
+        return (Obstacle){
+            "kvm_amd has sev_passthrough off",
+            nested->variant == VARIANT_ES
+                ? "'dmesg' says why: L0's operator must start this L1 with nested-passthrough=on and "
+                  "nested-vmsas above 0, on a CPU that accepts a repaired VMSA"
+                : "have L0's operator start this L1 with nested-passthrough=on"};
+    if (nested->variant == VARIANT_ES && (nested->vmsa_pool == 0 || nested->vmsa_pool == AMOUNT_UNKNOWN))
+        return (Obstacle){"the kernel shows no pool of VMSAs",
+                          "have L0's operator start this L1 with nested-vmsas above 0"};
+    if (nested->variant == VARIANT_SNP && nested->windows.count == 0)
+        return (Obstacle){"the kernel has reserved no address window",
+                          "boot it with sev_l1_window=SIZE@BASE, for memory that it has above 4 GiB"};
+    if (nested->variant == VARIANT_SNP && probe->facts.passthrough.windows.count == 0)
+        return (Obstacle){"no address window holds a whole, aligned granule",
+                          "lower gpa_granule_mib in the settings, or enlarge sev_l1_window"};
+    return none;
+}
+
+Obstacle passthrough_obstacle(const Probe *probe) {
+    const HostFacts *host = &probe->facts;
+
+    if (host->stack == STACK_NSEV)
+        return nested_passthrough_obstacle(probe);
+    return (Obstacle){!host->nested
+                          ? "passthrough shares an encrypted L1's key, and this machine is bare metal"
+                      : host->l1_variant == VARIANT_NONE
+                          ? "passthrough shares an encrypted L1's key, and this L1 is unprotected"
+                      : host->stack == STACK_KYUTECH
+                          ? "the kyutech stack has no passthrough"
+                          : "no nested SEV support was found in this L1's kernel, and passthrough needs it",
+                      NULL};
 }

@@ -23,3 +23,7 @@ typedef struct Obstacle {
 /* A source that did not answer is no obstacle. */
 Obstacle requirement_obstacle(const Probe *probe, Requirement requirement, Variant variant);
 Obstacle first_obstacle(const Probe *probe, Variant variant);
+
+/* The first thing that passthrough lacks. The facts must have their windows by now. Only on the nsev stack is
+ * there a remedy. */
+Obstacle passthrough_obstacle(const Probe *probe);

@@ -6,10 +6,13 @@
 #include "lib/base/hook-protocol.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
+#include "lib/host/range.h"
 
 const Settings default_settings = {
     .memory_overhead_mib = {[VARIANT_SEV] = 256, [VARIANT_ES] = 256, [VARIANT_SNP] = 256},
     .host_reserve_mib = 1024,
+    .passthrough_memory_percent = 50,
+    .gpa_granule_mib = GRANULE_DEFAULT_MIB,
     .vmsa_overcommit = 4,
     .hook_timeout_ms = HOOK_TIMEOUT_DEFAULT_MS,
     .nested_emulator = "/usr/bin/nsev-qemu-system-x86_64",
@@ -50,6 +53,8 @@ static const Setting all_settings[] = {
     {"memory_overhead_mib", "sev-es", NUMBER(memory_overhead_mib[VARIANT_ES], 0, MIB)},
     {"memory_overhead_mib", "sev-snp", NUMBER(memory_overhead_mib[VARIANT_SNP], 0, MIB)},
     {NULL, "host_reserve_mib", NUMBER(host_reserve_mib, 0, UINT32_MAX)},
+    {NULL, "passthrough_memory_percent", NUMBER(passthrough_memory_percent, 0, 100)},
+    {NULL, "gpa_granule_mib", NUMBER(gpa_granule_mib, GRANULE_MIN_MIB, MIB)},
     {NULL, "vmsa_overcommit", NUMBER(vmsa_overcommit, 1, 1024)},
     {NULL, "hook_timeout_ms", NUMBER(hook_timeout_ms, 100, 60000)},
     {NULL, "emulators", OF_KIND(SETTING_EMULATORS, emulators)},
@@ -158,6 +163,10 @@ static int parse_file(JsonFile *file, const char *source, const char *text, Sett
     check_keys(file);
     for (const Setting *setting = all_settings; setting < settings_end; setting++)
         read_setting(file, setting, &settings);
+    if (settings.gpa_granule_mib % GRANULE_MIN_MIB != 0)
+        json_file_complain(file, file->root, "gpa_granule_mib",
+                           "\"gpa_granule_mib\" must be a multiple of %d, the size of a large page",
+                           GRANULE_MIN_MIB);
     if (file->result == 0)
         *ret = settings;
     return file->result;

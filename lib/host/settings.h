@@ -14,7 +14,9 @@ typedef char SettingsPath[SETTINGS_PATH_SIZE];
 /* The contents of nsevd.json. */
 typedef struct Settings {
     uint64_t memory_overhead_mib[_VARIANT_MAX];
-    uint64_t host_reserve_mib; /* what a probe keeps back from guests */
+    uint64_t host_reserve_mib;           /* what a probe keeps back from guests */
+    uint64_t passthrough_memory_percent; /* its share of the rest, where both mechanisms draw on that */
+    uint64_t gpa_granule_mib;
     uint64_t vmsa_overcommit;
     uint64_t hook_timeout_ms;
 

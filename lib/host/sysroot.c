@@ -30,6 +30,13 @@ char *sysroot_read(const char *root, const char *path) {
     return file_read_all(sysroot_path(root, path).text, KERNEL_FILE_MAX, &text) < 0 ? NULL : text_trim(text);
 }
 
+uint64_t sysroot_read_number(const char *root, const char *path, int base) {
+    _cleanup_free_ char *text = sysroot_read(root, path);
+    uint64_t number;
+
+    return text && text_to_uint64(text, base, &number) ? number : AMOUNT_UNKNOWN;
+}
+
 const char *lines_find(const char *text, const char *key) {
     for (const char *line = text; line; line = strchr(line, '\n')) {
         line += *line == '\n';

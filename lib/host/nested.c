@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/host/nested.h"
+
+#include "lib/base/text.h"
+#include "lib/host/sysroot.h"
+
+static uint64_t read_count(const char *root, const char *path) {
+    uint64_t count = sysroot_read_number(root, path, 10);
+
+    return count > INT32_MAX ? AMOUNT_UNKNOWN : count;
+}
+
+static Variant read_variant(const char *root) {
+    _cleanup_free_ char *text = sysroot_read(root, NESTED_SYSFS "/variant");
+    int index = text ? word_lookup(variant_names, text) : -1;
+
+    return index < 0 ? VARIANT_NONE : (Variant)index;
+}
+
+/* "0xBASE 0xSIZE", in bytes. */
+static bool add_window(RangeSet *windows, char *line) {
+    const char *first = strsep(&line, " ");
+    uint64_t base, size;
+
+    if (!line || !text_to_uint64(first, 16, &base) || !text_to_uint64(text_trim(line), 16, &size) ||
+        base % MIB != 0 || size % MIB != 0 || size == 0)
+        return false;
+
+    Range window = {base / MIB, size / MIB};
+    if (window.base_mib < LOW_MEMORY_MIB || range_end(window) > AMOUNT_MAX || windows->count == RANGES_MAX ||
+        range_set_overlaps(windows, window))
+        return false;
+    windows->items[windows->count++] = window;
+    return true;
+}
+
+static void read_windows(const char *root, NestedReading *nested) {
+    _cleanup_free_ char *text = sysroot_read(root, NESTED_SYSFS "/windows");
+
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        if (*line && !add_window(&nested->windows, line))
+            nested->ignored_windows++;
+    range_set_sort(&nested->windows);
+}
+
+NestedReading nested_read(const char *sysroot) {
+    NestedReading nested = {
+        .present = sysroot_has(sysroot, NESTED_SYSFS),
+        .version = read_count(sysroot, NESTED_SYSFS "/version"),
+        .variant = read_variant(sysroot),
+        .asids = read_count(sysroot, NESTED_SYSFS "/asids"),
+        .vmsa_pool = read_count(sysroot, NESTED_SYSFS "/vmsa_pool/size"),
+    };
+
+    read_windows(sysroot, &nested);
+    return nested;
+}
+
+json_t *nested_to_json(const NestedReading *nested) {
+    if (!nested->present)
+        return json_null();
+    /* clang-format off */
+    return json_pack("{s:o, s:s?, s:o, s:o, s:o}",
+                     "version", amount_to_json(nested->version),
+                     "variant", nested->variant == VARIANT_NONE ? NULL : variant_names[nested->variant],
+                     "asids", amount_to_json(nested->asids),
+                     "vmsa_pool", amount_to_json(nested->vmsa_pool),
+                     "windows", range_set_to_json(&nested->windows));
+    /* clang-format on */
+}
+
+VmsaCounters nested_read_vmsa_counters(void) {
+    return (VmsaCounters){sysroot_read_number(NULL, NESTED_SYSFS "/vmsa_pool/swaps", 10),
+                          sysroot_read_number(NULL, NESTED_SYSFS "/vmsa_pool/waits", 10)};
+}
