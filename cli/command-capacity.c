@@ -147,6 +147,10 @@ static void print_capacity(json_t *result) {
     else
         puts("This host offers no SEV, so it has no pools and admits nothing.");
 
+    json_array_foreach (pools, i, pool)
+        if (json_object_get(pool, "swaps") && json_object_get(pool, "waits"))
+            printf("\n%s: %" PRIu64 " swaps, %" PRIu64 " waits\n", member_text(pool, "name"),
+                   member_number(pool, "swaps"), member_number(pool, "waits"));
     print_lines(stdout, STYLE_WARNING, "not offered: ", json_object_get(result, "unavailable"));
     if (member_is_true(result, "cordoned"))
         printf("\n%sThe host is cordoned.%s %s\n", style(stdout, STYLE_WARNING), style(stdout, STYLE_PLAIN),

@@ -181,6 +181,15 @@ static void write_pool_metric(Export *export, const char *name, const char *memb
     }
 }
 
+static void write_vmsa_counter(Export *export, const char *name, const char *member, const char *help) {
+    json_t *pool = find_pool(export, POOL_VMSA);
+
+    if (!json_object_get(pool, member))
+        return;
+    begin_metric(export, name, "counter", help);
+    add_line(export, "nsev_%s %" PRIu64, name, member_number(pool, member));
+}
+
 /* Every state has a sample, so that a series falls to zero and does not vanish. */
 static void write_guest_metrics(Export *export) {
     static const char *const states[] = {"reserved", "defined",  "starting", "running",
@@ -236,6 +245,10 @@ static void write_prometheus(Export *export) {
     write_pool_metric(export, "pool_used", "used", "What guests and reservations hold of a pool.");
     write_pool_metric(export, "pool_unmanaged", "unmanaged", "The part held by guests that are not nsev's.");
     write_pool_metric(export, "pool_overdrawn", "overdrawn", "1 if more is held than the pool has.");
+    write_vmsa_counter(export, "vmsa_swaps_total", "swaps",
+                       "Times that a pooled VMSA was rewritten for another vCPU.");
+    write_vmsa_counter(export, "vmsa_waits_total", "waits",
+                       "Times that a vCPU had to wait for a pooled VMSA.");
     write_guest_metrics(export);
     write_counters(export);
 }

@@ -6,6 +6,7 @@
 #include "daemon/operation.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/host/nested.h"
 
 int status_find_guest(Manager *manager, const char *uuid_or_name, Guest *ret, Error *error) {
     int r = ledger_find_guest(manager->ledger, uuid_or_name, ret, error);
@@ -68,15 +69,27 @@ int status_of_guests(Manager *manager, const Caller *caller, json_t **ret, Error
     return *ret ? 0 : -ENOMEM;
 }
 
-static json_t *pool_to_json(Pool pool, uint64_t total, uint64_t used, uint64_t unmanaged) {
+static json_t *counter_to_json(uint64_t count) {
+    return count > INT64_MAX ? NULL : json_integer((json_int_t)count);
+}
+
+static json_t *pool_to_json(const Target *target, Pool pool, uint64_t total, uint64_t used,
+                            uint64_t unmanaged) {
+    VmsaCounters counters = {AMOUNT_UNKNOWN, AMOUNT_UNKNOWN};
+
+    if (pool == POOL_VMSA && !target->rehearse)
+        counters = nested_read_vmsa_counters();
+
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:o, s:I, s:I, s:b}",
+    return json_pack("{s:s, s:s, s:o, s:I, s:I, s:b, s:o*, s:o*}",
                      "name", pool_names[pool],
                      "unit", pool_unit(pool),
                      "total", total == AMOUNT_UNKNOWN ? json_null() : json_integer((json_int_t)total),
                      "used", (json_int_t)used,
                      "unmanaged", (json_int_t)unmanaged,
-                     "overdrawn", used > total);
+                     "overdrawn", used > total,
+                     "swaps", counter_to_json(counters.swaps),
+                     "waits", counter_to_json(counters.waits));
     /* clang-format on */
 }
 
@@ -154,8 +167,8 @@ int status_of_pools(Manager *manager, json_t **ret, Error *error) {
 
     for (Pool pool = 0; pool < _POOL_MAX; pool++)
         if ((host_has_pool(host, pool) || usage.used.of[pool] > 0) &&
-            json_array_append_new(
-                pools, pool_to_json(pool, totals.of[pool], usage.used.of[pool], unmanaged.of[pool])) < 0)
+            json_array_append_new(pools, pool_to_json(target, pool, totals.of[pool], usage.used.of[pool],
+                                                      unmanaged.of[pool])) < 0)
             return -ENOMEM;
 
     /* clang-format off */
