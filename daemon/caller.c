@@ -35,3 +35,10 @@ int caller_bind_domain(const Caller *caller, Domain *domain, const Target *targe
     xml_set_attribute(domain->guest_element, "tenant", caller->tenant);
     return domain_check_confined(domain, target, error);
 }
+
+bool caller_may_use_files(const Caller *caller, const Domain *domain, const Target *target) {
+    _cleanup_(error_done) Error ignored = {0};
+
+    return caller->privileged || (caller_acts_for(caller, domain->request.tenant) &&
+                                  domain_check_confined(domain, target, &ignored) == 0);
+}

@@ -41,6 +41,10 @@ static int probe(Manager *manager, const char *domain_capabilities, uint64_t lib
     const char *cause = found.facts.why_no_mechanism[MECHANISM_VIRTUALIZATION];
     if (*cause && !streq(cause, manager->target.host.why_no_mechanism[MECHANISM_VIRTUALIZATION]))
         log_warning("this host offers no SEV virtualization: %s", cause);
+    cause = found.facts.why_no_mechanism[MECHANISM_PASSTHROUGH];
+    if (found.facts.stack == STACK_NSEV && *cause &&
+        !streq(cause, manager->target.host.why_no_mechanism[MECHANISM_PASSTHROUGH]))
+        log_warning("this host offers no SEV passthrough: %s", cause);
     manager->target.host = found.facts;
     return 0;
 }
@@ -50,6 +54,7 @@ int host_load(Manager *manager, Error *error) {
     int result = settings_load(options->settings, &manager->target.settings, error);
 
     manager->target.rehearse = options->rehearse;
+    manager->target.local = true;
     keep_first(&result, load_policy(manager, error));
     if (options->host_facts)
         keep_first(&result, host_facts_load(options->host_facts, &manager->target.host, error));

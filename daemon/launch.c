@@ -127,14 +127,14 @@ static int prepare_unmanaged(Manager *manager, const Domain *domain, const char 
 }
 
 /* Whether rendering the definition again would find room under another mechanism. */
-static bool other_mechanism_has_room(Manager *manager, const char *xml) {
+static bool other_mechanism_has_room(Manager *manager, const char *xml, Mechanism refused) {
     _cleanup_(admission_done) Admission admission = {0};
     _cleanup_(domain_freep) Domain *domain = NULL;
     _cleanup_(error_done) Error ignored = {0};
 
     return domain_parse_request(LIBVIRT_XML_SOURCE, xml, NULL, &domain, &ignored) == 0 &&
            manager_admit(manager, domain, ADMIT_NOW, &admission, &ignored) == 0 &&
-           admission.verdict.refusal == 0;
+           admission.verdict.refusal == 0 && admission.verdict.protection.choice.mechanism != refused;
 }
 
 static int refuse_unrendered(const char *cause, Error *error) {
@@ -159,7 +159,7 @@ static int prepare_managed(Manager *manager, const Uuid *uuid, const char *xml, 
         return r;
 
     r = admission_result(&admission, error);
-    if (r != 0 && other_mechanism_has_room(manager, xml)) {
+    if (r != 0 && other_mechanism_has_room(manager, xml, domain_choice_in_effect(domain).mechanism)) {
         sync_request(manager, uuid, ADMIT_DEFINITION);
         refuse_unrendered("the other mechanism would work, but the XML must be rendered for it", error);
     } else if (r == 0 && admission.rendering.changes.count > 0) {

@@ -3,6 +3,7 @@
 #include "policy/admission.h"
 
 #include "lib/domain/fitness.h"
+#include "lib/domain/kernel-mark.h"
 
 void admission_done(Admission *admission) {
     verdict_done(&admission->verdict);
@@ -59,6 +60,8 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
     };
 
     int r = debug && !debug_location ? -ENOMEM : domain_check_fitness(domain, target, &findings);
+    if (r == 0)
+        r = domain_check_kernel_mark(domain, target, mode == ADMIT_AS_WRITTEN, &findings);
     if (r == 0)
         r = decide(policy, target, usage, &demand, domain_choice_in_effect(domain).mechanism, mode,
                    &ret->verdict);

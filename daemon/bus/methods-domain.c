@@ -73,8 +73,10 @@ DEFINE_METHOD(bus_method_plan) {
     Caller caller;
 
     int r = read_domain(manager, request, &caller, &domain, &error);
-    if (r == 0)
+    if (r == 0) {
+        domain->files_off_limits = !caller_may_use_files(&caller, domain, &((Manager *)manager)->target);
         r = manager_admit(manager, domain, render ? ADMIT_DEFINITION : ADMIT_NOW, &admission, &error);
+    }
     if (r == 0)
         result = admission_to_json(&admission, &((Manager *)manager)->target, domain, render);
     bus_reply(request, r, result, &error);

@@ -6,6 +6,7 @@ libnsev_a_SOURCES += \
 	lib/domain/domain.c lib/domain/domain.h \
 	lib/domain/findings.c lib/domain/findings.h \
 	lib/domain/fitness.c lib/domain/fitness.h \
+	lib/domain/kernel-mark.c lib/domain/kernel-mark.h \
 	lib/domain/launch-security.c lib/domain/launch-security.h \
 	lib/domain/metadata.c lib/domain/metadata.h \
 	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \

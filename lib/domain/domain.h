@@ -24,6 +24,7 @@ typedef struct Domain {
     Request request;
     LaunchSecurity owner_security; /* the owner's own element, in place or set aside */
     Variant rendered_variant;
+    bool files_off_limits; /* whoever gave it may learn nothing of the files that it names */
 } Domain;
 
 /* Both take decoded text. The first reads any domain; the second reads or adds its request as well. */

@@ -11,6 +11,10 @@
 
 #define OWN_KEY_ES_AND_SNP (CHOICES_VIRTUALIZATION & CHOICES_ES_AND_SNP)
 #define OWN_KEY_SNP (CHOICES_VIRTUALIZATION & CHOICES_SNP)
+#define SHARED_KEY_SEV (CHOICES_PASSTHROUGH & CHOICES_WITH_VARIANT(VARIANT_SEV))
+#define SHARED_KEY_SNP (CHOICES_PASSTHROUGH & CHOICES_SNP)
+
+#define PASSTHROUGH_MEMORY_MIN_MIB 16
 
 typedef struct Check {
     const Domain *domain;
@@ -298,6 +302,68 @@ static void check_memory(Check *check) {
             "removing it");
 }
 
+/* libvirt backs RAM with a file for any access mode, even a private one. */
+static bool makes_file_backing(const xmlNode *node) {
+    if (xml_is(node, "source"))
+        return xml_attribute(node, "type") && !xml_attribute_is(node, "type", "anonymous");
+    return xml_is(node, "hugepages") || (xml_is(node, "access") && xml_attribute(node, "mode"));
+}
+
+/* In an encrypted L1, QEMU swaps these guests' RAM for memory from KVM, which no other process can map. */
+static void check_nested_memory(Check *check) {
+    const ChoiceSet choices = CHOICES_VIRTUALIZATION | SHARED_KEY_SNP;
+
+    FOREACH_CHILD (node, xml_find(check->root, "memoryBacking"))
+        if (makes_file_backing(node))
+            unfit(
+                check, choices, node,
+                "<%s> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from KVM; remove it",
+                xml_name(node));
+    FOREACH_CHILD (cell, xml_find(check->root, "cpu/numa"))
+        if (xml_attribute(cell, "memAccess"))
+            unfit(
+                check, choices, cell,
+                "<cell memAccess=...> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from "
+                "KVM; remove the attribute");
+}
+
+static void check_passthrough(Check *check) {
+    const DomainSize *size = &check->domain->size;
+    xmlNode *memory = xml_find(check->root, "memory"), *smm = xml_find(check->root, "features/smm");
+    xmlNode *numa = xml_find(check->root, "cpu/numa"), *genid = xml_find(check->root, "genid");
+    xmlNode *smbios = xml_find(check->root, "os/smbios");
+
+    /* ES and SNP lack these two under either mechanism. */
+    if (size->vcpu_hotplug)
+        unfit(check, SHARED_KEY_SEV, size->vcpu_hotplug,
+              "<vcpu> allows vCPU hot-plug, but a passthrough guest needs every vCPU from the start; remove "
+              "current= and <vcpus>");
+    if (smm && !xml_attribute_is(smm, "state", "off"))
+        unfit(check, SHARED_KEY_SEV, smm, "<smm> needs firmware that a passthrough guest lacks; remove it");
+
+    if (size->memory_mib < PASSTHROUGH_MEMORY_MIN_MIB)
+        unfit(check, CHOICES_PASSTHROUGH, memory ? memory : check->root,
+              "<memory> is too small for passthrough's firmware; give at least %d MiB",
+              PASSTHROUGH_MEMORY_MIN_MIB);
+    if (size->memory_mib % GRANULE_MIN_MIB != 0)
+        unfit(check, SHARED_KEY_SNP, memory ? memory : check->root,
+              "<memory> is %" PRIu64
+              " MiB, but an SNP passthrough guest has whole pages of %d MiB; give %" PRIu64 " MiB",
+              size->memory_mib, GRANULE_MIN_MIB, size->memory_mib + 1);
+    if (xml_find(numa, "cell"))
+        unfit(
+            check, SHARED_KEY_SNP, numa,
+            "<numa> cannot apply, as an SNP passthrough guest's RAM lies at the addresses that nsevd gives it; "
+            "remove it");
+    if (genid)
+        unfit(check, SHARED_KEY_SNP, genid,
+              "<genid> needs memory below 4 GiB, which an SNP passthrough guest lacks; remove it");
+    if (smbios && !xml_attribute_is(smbios, "mode", "emulate"))
+        caution(
+            check, CHOICES_PASSTHROUGH, smbios,
+            "<smbios> has no effect, as a passthrough guest has no SMBIOS tables; pass such values in <cmdline>");
+}
+
 /* The host maps all of a guest's memory for these, through VFIO or vDPA. */
 static bool is_assigned_device(const xmlNode *device) {
     if (xml_is(device, "hostdev"))
@@ -306,6 +372,12 @@ static bool is_assigned_device(const xmlNode *device) {
         return xml_attribute_is(device, "type", "hostdev") || xml_attribute_is(device, "type", "vdpa");
     return xml_is(device, "disk") &&
            (xml_attribute_is(device, "type", "nvme") || xml_attribute_is(device, "type", "vhostvdpa"));
+}
+
+static bool maps_host_file(const xmlNode *device) {
+    if (xml_is(device, "shmem"))
+        return true;
+    return xml_is(device, "memory") && (xml_attribute(device, "access") || xml_find(device, "source/path"));
 }
 
 static void check_device(Check *check, xmlNode *device) {
@@ -326,6 +398,11 @@ static void check_device(Check *check, xmlNode *device) {
             check, CHOICES_ALL, device,
             "<%.40s> is virtio-transitional, which QEMU refuses in an encrypted guest; use virtio-non-transitional",
             name);
+
+    if (host->stack == STACK_NSEV && maps_host_file(device))
+        unfit(check, CHOICES_VIRTUALIZATION, device,
+              "<%s> maps a file, but in an encrypted L1 all of this guest's memory comes from KVM; remove it",
+              name);
 
     if (is_assigned_device(device) && host->l1_variant != VARIANT_NONE)
         unfit(check, CHOICES_ALL, device,
@@ -354,6 +431,9 @@ int domain_check_fitness(const Domain *domain, const Target *target, Findings *r
     check_boot(&check);
     check_firmware(&check);
     check_memory(&check);
+    if (target->host.stack == STACK_NSEV)
+        check_nested_memory(&check);
+    check_passthrough(&check);
     check_devices(&check);
     check_launch_security(&check);
     if (host_needs_snp_arguments(&target->host))

@@ -9,7 +9,8 @@ typedef struct Target {
     HostFacts host;
     Settings settings;
     bool withdrawn[_VARIANT_MAX]; /* offered under virtualization, but the firmware has refused it since */
-    bool rehearse;                /* decide as for the host, but leave encryption out */
+    bool local;    /* it is this machine, so the files that XML names are those that QEMU would load */
+    bool rehearse; /* decide as for the host, but leave encryption out */
 } Target;
 
 #define REHEARSAL_STACK "rehearsal"

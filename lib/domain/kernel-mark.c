@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/kernel-mark.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "lib/attest/bytes.h"
+#include "lib/base/text.h"
+
+/* From Linux's x86 boot protocol. */
+#define HEADER_MAGIC 0x202
+#define HEADER_VERSION 0x206
+#define HEADER_XLOADFLAGS 0x236
+#define VERSION_WITH_XLOADFLAGS 0x020c
+#define XLF_SEV_PASSTHROUGH (1U << 15)
+
+typedef struct Header {
+    uint8_t bytes[HEADER_XLOADFLAGS + 2];
+} Header;
+
+/* Returns why it cannot be read, or NULL. Opening a device or a pipe could block, or do something. */
+static const char *read_header(const char *path, Header *ret) {
+    struct stat status;
+
+    if (path[0] != '/')
+        return "Not an absolute path";
+    if (stat(path, &status) < 0)
+        return strerror(errno);
+    if (!S_ISREG(status.st_mode))
+        return "Not a regular file";
+
+    _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    return fd < 0 || read(fd, ret->bytes, sizeof(ret->bytes)) < 0 ? strerror(errno) : NULL;
+}
+
+static bool is_bzimage(const Header *header) {
+    return memcmp(header->bytes + HEADER_MAGIC, "HdrS", 4) == 0;
+}
+
+static bool has_mark(const Header *header) {
+    return is_bzimage(header) && read_le(header->bytes + HEADER_VERSION, 2) >= VERSION_WITH_XLOADFLAGS &&
+           (read_le(header->bytes + HEADER_XLOADFLAGS, 2) & XLF_SEV_PASSTHROUGH);
+}
+
+int domain_check_kernel_mark(const Domain *domain, const Target *target, bool launching, Findings *findings) {
+    xmlNode *kernel = xml_find(domain->root, "os/kernel");
+    const char *path = xml_text(kernel);
+    _cleanup_free_ char *text = NULL;
+    Header header = {0};
+
+    if (!path || domain->files_off_limits || target->rehearse || !target->host.passthrough.present ||
+        !domain->request.trusts_l1)
+        return 0;
+
+    const char *unreadable = read_header(path, &header);
+    if (unreadable ? !target->local : has_mark(&header))
+        return 0;
+
+    _cleanup_free_ char *location = xml_location(kernel);
+    if (location && unreadable)
+        text = text_format(
+            "%s: nsevd cannot read <kernel> \"%.200s\" (%s), and starts a passthrough guest only once "
+            "it has seen the kernel's mark; put the file outside /home, /root and /tmp, such as in "
+            "/var/lib/libvirt/images",
+            location, path, unreadable);
+    else if (location)
+        text = text_format(
+            "%s: <kernel> \"%.200s\"%s %s, and would hang; use a bzImage built with nsev's kernel "
+            "patches and CONFIG_AMD_SEV_PASSTHROUGH=y",
+            location, path, target->local ? "" : ", as it is on this machine,",
+            is_bzimage(&header) ? "is not marked for passthrough" : "is no bzImage marked for passthrough");
+    if (!text)
+        return -ENOMEM;
+
+    /* A described host may have another file at that path. */
+    findings_add(findings, CHOICES_PASSTHROUGH, target->local && (launching || !unreadable), text);
+    return findings_failed(findings) ? -ENOMEM : 0;
+}
