@@ -9,7 +9,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import linux, machine, qemu
+from . import l1, linux, machine, qemu
 from .common import VARIANTS, LabError, say
 
 NSEVD_FILES = ("policy", "settings")
@@ -40,8 +40,6 @@ def parser() -> argparse.ArgumentParser:
 
 
 def run_lab(options: argparse.Namespace) -> int:
-    if options.level == "l1":
-        options.parser.error("an encrypted L1 needs the nested SEV patches, which this version lacks; use --level l0")
     if not options.command and not sys.stdin.isatty():
         options.command = ["bash"]
 
@@ -61,8 +59,9 @@ def run_lab(options: argparse.Namespace) -> int:
                 except OSError as error:
                     options.parser.error(f"cannot read {file}: {error.strerror}")
                 nsevd_options += [f"--{name}", f"/lab/{name}.json"]
-        status = machine.run(machine.Machine(options.variant, options.stock, state, options.command, nsevd_options,
-                                             options.bare, options.time_limit))
+        run = l1.run if options.level == "l1" else machine.run
+        status = run(machine.Machine(options.variant, options.stock, state, options.command, nsevd_options,
+                                     options.bare, options.time_limit))
     return status
 
 

@@ -26,11 +26,13 @@ MODEL_NAME = "AMD EPYC-Milan Processor (emulated by QEMU TCG)"
 
 # The TSC is the real host's, and a busy host would make Linux lose faith in it and in the timer.
 KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check nowatchdog"
+SHELL_ARGUMENTS = ["-chardev", "stdio,id=shell,signal=off", "-device", "virtconsole,chardev=shell"]
 PR_SET_PDEATHSIG = 1
 
 
 @dataclass
 class Machine:
+    """A host: L0, or through lab.l1 an L1."""
     variant: str
     stock: bool
     # Logs go here, and it is /lab inside.
@@ -41,6 +43,11 @@ class Machine:
     # Leave libvirtd and nsevd out.
     bare: bool = False
     seconds: int | None = None
+    level: str = "L0"
+    memory_mib: int = MEMORY_MIB
+    also_shared: list[Path] = field(default_factory=list)
+    # Give the command a terminal, as a shell has, in place of three streams.
+    on_terminal: bool = False
 
 
 def platform_arguments(machine: Machine) -> list[str]:
@@ -72,7 +79,8 @@ def share(tag: str, path: Path, mode: str) -> list[str]:
 def share_arguments(machine: Machine) -> list[str]:
     """Each directory has the same path inside, so that arguments and symbolic links hold."""
     binaries = Path(os.environ.get("NSEV_BIN", TOP / "build")).resolve()
-    shares = {cache.ROOT: "ro", TOP: "ro", binaries: "ro", Path.cwd(): "rw", machine.state: "rw"}
+    shares = {cache.ROOT: "ro", TOP: "ro", binaries: "ro",
+              **dict.fromkeys([Path.cwd(), machine.state, *machine.also_shared], "rw")}
     arguments = share("lab", machine.state, "rw")
     for index, (path, mode) in enumerate(sorted(shares.items())):
         arguments += share(f"share{index}", path, mode)
@@ -86,6 +94,7 @@ def share_arguments(machine: Machine) -> list[str]:
         f"command={array(machine.command)}", f"nsevd_options={array(machine.nsevd_options)}",
         *(f"{name}={shlex.quote(str(value))}" for name, value in dict(
             top=TOP, binaries=binaries, directory=Path.cwd(), variant=machine.variant, bare=machine.bare,
+            level=machine.level, on_terminal=machine.on_terminal,
             qemu="" if machine.stock else qemu.program(), TERM=os.environ.get("TERM", "dumb"),
             terminal_columns=terminal.columns, terminal_rows=terminal.lines).items()), ""]))
     return arguments
@@ -100,6 +109,8 @@ def furnish(machine: Machine) -> Path:
     """Puts in /lab what guests are made from. Returns the kernel."""
     kernel = linux.stock_kernel() if machine.stock else linux.lab_kernel()
     for name, target in {"vmlinuz": kernel / "vmlinuz", "initrd": images.initrd(kernel, "guest"),
+                         "stock-vmlinuz": linux.stock_kernel() / "vmlinuz",
+                         "stock-initrd": images.initrd(linux.stock_kernel(), "guest"),
                          "host-initrd": images.initrd(kernel, "host"), "OVMF.amdsev.fd": ovmf.amdsev(),
                          "chip": factory.chip(), "bin": images.programs()}.items():
         link(machine.state / name, target)
@@ -109,18 +120,29 @@ def furnish(machine: Machine) -> Path:
     return kernel
 
 
-def machine_arguments(machine: Machine) -> list[str]:
-    kernel, log = furnish(machine), machine.state / "log"
+def host_arguments(machine: Machine, root: Path, kernel_arguments: str) -> list[str]:
+    """What a host is made of at either level."""
+    kernel = furnish(machine)
     return [
-        *platform_arguments(machine), "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
-        "-machine", "q35,sata=off,smm=off", "-accel", "tcg,thread=single",
-        "-smp", str(CPUS), "-m", str(MEMORY_MIB), "-d", "guest_errors,unimp", "-D", str(log / "machine.log"),
-        "-drive", f"id=root,file={escaped(images.root_image())},format=raw,if=none,readonly=on",
-        *virtio("blk", "drive=root"),
-        "-kernel", str(kernel / "vmlinuz"), "-initrd", str(images.initrd(kernel, "host")), "-append", KERNEL_ARGUMENTS,
-        "-chardev", f"file,id=kernel,path={escaped(log / 'console.log')}", "-serial", "chardev:kernel",
-        *virtio("serial"), *share_arguments(machine), *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
+        "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-machine", "q35,sata=off,smm=off",
+        "-drive", f"id=root,file={escaped(root)},format=raw,if=none,readonly=on", *virtio("blk", "drive=root"),
+        "-kernel", str(kernel / "vmlinuz"), "-initrd", str(images.initrd(kernel, "host")), "-append", kernel_arguments,
+        "-chardev", f"file,id=kernel,path={escaped(machine.state / 'log/console.log')}", "-serial", "chardev:kernel",
+        *virtio("serial"), *share_arguments(machine),
     ]
+
+
+def machine_arguments(machine: Machine) -> list[str]:
+    return [
+        *platform_arguments(machine), "-accel", "tcg,thread=single", "-smp", str(CPUS), "-m", str(machine.memory_mib),
+        "-d", "guest_errors,unimp", "-D", str(machine.state / "log/machine.log"),
+        *host_arguments(machine, images.root_image(), KERNEL_ARGUMENTS),
+        *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
+    ]
+
+
+def port_arguments(number: int, backend: str) -> list[str]:
+    return ["-chardev", f"{backend},id=fd{number}", "-device", f"virtserialport,chardev=fd{number},name=fd{number}"]
 
 
 def start_thread(work: Callable[[], None]) -> threading.Thread:
@@ -151,12 +173,11 @@ def die_with_parent() -> None:
 def run(machine: Machine) -> int:
     """Returns the command's exit status."""
     arguments = machine_arguments(machine)
-    streams = [socket.socketpair() for _ in range(3)] if machine.command else []
+    streams = [socket.socketpair() for _ in range(3)] if machine.command and not machine.on_terminal else []
     for number, (_, theirs) in enumerate(streams):
-        arguments += ["-chardev", f"socket,id=fd{number},fd={theirs.fileno()}",
-                      "-device", f"virtserialport,chardev=fd{number},name=fd{number}"]
-    if not machine.command:
-        arguments += ["-chardev", "stdio,id=shell,signal=off", "-device", "virtconsole,chardev=shell"]
+        arguments += port_arguments(number, f"socket,fd={theirs.fileno()}")
+    if not streams:
+        arguments += SHELL_ARGUMENTS
 
     with (machine.state / "log/qemu.log").open("wb") as log:
         process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL if streams else None, stderr=log,
@@ -179,9 +200,12 @@ def run(machine: Machine) -> int:
         process.wait()
     for relay in relays:
         relay.join()
+    return exit_status(machine, f"the machine {why}")
 
+
+def exit_status(machine: Machine, complaint: str) -> int:
     with suppress(FileNotFoundError, ValueError):
         return int((machine.state / "status").read_text())
     logs = (machine.state / "log" / name for name in ("console.log", "qemu.log"))
     tails = [line for log in logs if log.exists() for line in log.read_text(errors="replace").splitlines()[-30:]]
-    raise LabError("\n".join([*tails, f"the machine {why}"]))
+    raise LabError("\n".join([*tails, complaint]))

@@ -47,6 +47,8 @@ class Series:
         if repository.exists():
             raise LabError(f"{repository} exists already; name a new directory")
         self.unpack(repository)
+        # Debian's .gitignore for Linux ignores every new file, which would then be missing from the series.
+        (repository / ".gitignore").unlink(missing_ok=True)
         for command in (["init", "--quiet", "--initial-branch", BASE], ["add", "--all", "--force"],
                         ["commit", "--quiet", "--message", "Import the upstream source"],
                         ["switch", "--quiet", "--create", "nsev"]):

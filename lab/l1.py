@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""An encrypted L1 in the emulated machine: the script that starts it in L0."""
+
+import json
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from . import machine
+from .machine import Machine
+
+FIRMWARE = "/usr/share/ovmf/OVMF.fd"
+L0_MEMORY_MIB = 4096
+# What L1 has above 4 GiB starts with its window for SNP passthrough guests.
+LOW_MEMORY_MIB, WINDOW_BASE, WINDOW_MIB = 2048, 1 << 32, 512
+GRANULE_MIB = 2
+POLICIES = {"sev": "0x3", "sev-es": "0x7", "sev-snp": "0x30000"}
+SETTINGS = "settings.json"
+
+
+@dataclass
+class Resources:
+    """What L0 grants."""
+    memory_mib: int = LOW_MEMORY_MIB + WINDOW_MIB
+    cpus: int = machine.CPUS
+    # With L1's own, these are all that the machine has.
+    asids: int = machine.SEV_ASIDS - 1
+    # None for QEMU's default.
+    vmsas: int | None = None
+
+
+def encryption_arguments(variant: str, resources: Resources) -> list[str]:
+    properties = ["sev-snp-guest" if variant == "sev-snp" else "sev-guest", "id=sev", "cbitpos=51",
+                  "reduced-phys-bits=1", f"policy={POLICIES[variant]}", f"nested-asids={resources.asids}",
+                  "nested-passthrough=on", *([f"nested-vmsas={resources.vmsas}"] if resources.vmsas else [])]
+    return ["-object", ",".join(properties), "-machine", "confidential-guest-support=sev"]
+
+
+def kernel_arguments(l1: Machine, resources: Resources) -> str:
+    words = [machine.KERNEL_ARGUMENTS, "swiotlb=16384"]
+    if l1.variant == "sev-snp" and resources.memory_mib >= LOW_MEMORY_MIB + WINDOW_MIB:
+        words.append(f"sev_l1_window={WINDOW_MIB}M@{WINDOW_BASE:#x}")
+    return " ".join(words)
+
+
+def stream_arguments(l1: Machine) -> list[str]:
+    """L1's command gets the streams of the script."""
+    if not l1.command:
+        return machine.SHELL_ARGUMENTS
+    backends = ["stdio,signal=off", "file,append=on,path=/dev/stdout", "file,append=on,path=/dev/stderr"]
+    return [word for number, backend in enumerate(backends) for word in machine.port_arguments(number, backend)]
+
+
+def with_default_settings(l1: Machine) -> Machine:
+    if "--settings" in l1.nsevd_options:
+        return l1
+    (l1.state / SETTINGS).write_text(json.dumps({"gpa_granule_mib": GRANULE_MIB}))
+    return replace(l1, nsevd_options=[*l1.nsevd_options, "--settings", f"/lab/{SETTINGS}"])
+
+
+def prepare(l1: Machine, resources: Resources) -> Path:
+    """Returns the script. L0 must have `l1.state` under the same path."""
+    l1 = replace(with_default_settings(l1), level="L1")
+    arguments = [
+        "qemu-system-x86_64", "-accel", "kvm", "-cpu", "host", "-bios", FIRMWARE,
+        "-smp", str(resources.cpus), "-m", str(resources.memory_mib), "-machine", f"max-ram-below-4g={LOW_MEMORY_MIB}M",
+        *encryption_arguments(l1.variant, resources),
+        *machine.host_arguments(l1, Path("/dev/vda"), kernel_arguments(l1, resources)), *stream_arguments(l1)]
+
+    script = l1.state / "start"
+    script.write_text(f"#!/bin/sh\nexec {shlex.join(arguments)}\n")
+    script.chmod(0o755)
+    return script
+
+
+def run(l1: Machine) -> int:
+    """Boots the machine with nothing in L0 but L1, and returns the exit status of L1's command."""
+    script = prepare(l1, Resources())
+    l0 = Machine(l1.variant, False, l1.state / "l0", [str(script)], bare=True, seconds=l1.seconds,
+                 memory_mib=L0_MEMORY_MIB, also_shared=[l1.state], on_terminal=not l1.command)
+    l0.state.mkdir(exist_ok=True)
+    machine.run(l0)
+    return machine.exit_status(l1, "L1 stopped before the command had ended")
