@@ -5,11 +5,9 @@
 #include "lib/attest/blob.h"
 #include "lib/base/text.h"
 #include "lib/domain/metadata.h"
+#include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
 #include "lib/domain/render.h"
-
-/* What libvirt gives a domain that has no <cpu>. */
-#define DEFAULT_CPU_MODEL "qemu64"
 
 void launch_plan_done(LaunchPlan *plan) {
     free(plan->firmware);

@@ -9,6 +9,7 @@ libnsev_a_SOURCES += \
 	lib/domain/kernel-mark.c lib/domain/kernel-mark.h \
 	lib/domain/launch-security.c lib/domain/launch-security.h \
 	lib/domain/metadata.c lib/domain/metadata.h \
+	lib/domain/nested-needs.c lib/domain/nested-needs.h \
 	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \
 	lib/domain/render.c lib/domain/render.h \
 	lib/domain/request.c lib/domain/request.h \

@@ -65,6 +65,17 @@ static void add_kyutech_memory(const Domain *domain, StringList *arguments) {
     string_list_add(arguments, "memory-backend=" MEMORY_ID);
 }
 
+/*
+ * The guest's RAM may lie at any address of L1's, and a named CPU model has only 40 bits. libvirt 9.0 allows
+ * <maxphysaddr mode='passthrough'> for no such model.
+ */
+static void add_address_width(const Domain *domain, StringList *arguments) {
+    if (xml_find(domain->root, "cpu/maxphysaddr"))
+        return;
+    string_list_add(arguments, "-global");
+    string_list_add(arguments, "x86_64-cpu.host-phys-bits=on");
+}
+
 /* The encryption object is named here and not in the file, so that an empty file cannot mean a plain guest.
  */
 void qemu_arguments_build(const Target *target, Choice choice, const Domain *domain, StringList *ret) {
@@ -83,6 +94,8 @@ void qemu_arguments_build(const Target *target, Choice choice, const Domain *dom
         string_list_add(ret, "confidential-guest-support=" OBJECT_ID);
         if (target->host.stack == STACK_KYUTECH)
             add_kyutech_memory(domain, ret);
+        if (choice_has_ranges(choice))
+            add_address_width(domain, ret);
     }
     if (choice_has_ranges(choice)) {
         _cleanup_free_ char *path = qemu_ranges_path(&domain->uuid);

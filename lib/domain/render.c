@@ -6,6 +6,7 @@
 
 #include "lib/domain/fitness.h"
 #include "lib/domain/metadata.h"
+#include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
 
 typedef struct Render {
@@ -135,10 +136,10 @@ static void render_firmware(Render *render) {
     changed(render, "set <loader> to %s", wanted);
     record_change(render->guest, "loader", wanted, NULL);
     loader = xml_ensure(os, "loader", neighbours);
-    if (flash) {
-        xml_set_attribute(loader, "readonly", "yes");
+    /* Even for a ROM, libvirt's AppArmor helper would otherwise ask to write to it, and refuse its path. */
+    xml_set_attribute(loader, "readonly", "yes");
+    if (flash)
         xml_set_attribute(loader, "stateless", "yes");
-    }
     xml_set_attribute(loader, "type", flash ? "pflash" : "rom");
     xml_set_text(loader, wanted);
 }
@@ -173,12 +174,20 @@ static void render_locked_memory(Render *render) {
         record_change(render->guest, "locked", "yes", NULL);
         xml_add(xml_ensure(render->root, "memoryBacking", neighbours), NULL, "locked", NULL);
     } else if (!wanted && locked && record_value(render->guest, "locked")) {
-        xmlNode *backing = locked->parent;
-
         changed(render, "removed the <locked/> that nsev had added");
         record_forget(render->guest, "locked");
-        xml_remove(xmlChildElementCount(backing) == 1 ? backing : locked);
+        xml_remove_and_prune(locked);
     }
+}
+
+static void render_nested_needs(Render *render) {
+    bool nested = !render->target->rehearse && render->target->host.stack == STACK_NSEV;
+    NestedNeeds needs = {
+        .acpi = nested && render->choice.mechanism == MECHANISM_PASSTHROUGH,
+        .rdrand = nested && render->choice.variant != VARIANT_SEV,
+    };
+
+    nested_needs_render(render->domain, needs, &render->out->changes);
 }
 
 static void render_owner_security(Render *render) {
@@ -299,6 +308,7 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     render_firmware(&render);
     render_balloon(&render);
     render_locked_memory(&render);
+    render_nested_needs(&render);
     if (domain->owner_security.node)
         render_owner_security(&render);
     else

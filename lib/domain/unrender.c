@@ -4,12 +4,8 @@
 
 #include "lib/base/text.h"
 #include "lib/domain/metadata.h"
+#include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
-
-/* Leaves no empty parent behind, since rendering may have added that too. */
-static void remove_and_prune(xmlNode *node) {
-    xml_remove(xmlChildElementCount(node->parent) == 1 ? node->parent : node);
-}
 
 static bool attribute_rendered(const Domain *domain, const char *what, const xmlNode *node,
                                const char *name) {
@@ -74,7 +70,7 @@ static void restore_memory(Domain *domain, StringList *changes) {
     }
     if (locked && record_value(domain->guest_element, "locked")) {
         string_list_say(changes, "removed the <locked/> that nsev had added");
-        remove_and_prune(locked);
+        xml_remove_and_prune(locked);
     }
 }
 
@@ -134,6 +130,7 @@ int domain_unrender(Domain *domain, char **ret_xml, StringList *changes) {
     restore_firmware(domain, changes);
     restore_memory(domain, changes);
     restore_security(domain, changes);
+    nested_needs_render(domain, (NestedNeeds){0}, changes);
     for (xmlNode *node = xmlFirstElementChild(root), *next; node; node = next) {
         next = xmlNextElementSibling(node);
 
@@ -146,6 +143,6 @@ int domain_unrender(Domain *domain, char **ret_xml, StringList *changes) {
     if (domain->managed && domain->guest_element)
         string_list_say(changes, "removed <nsev:guest>, so nsev no longer sees to the guest's protection");
     while ((domain->guest_element = metadata_find_own(root)))
-        remove_and_prune(domain->guest_element);
+        xml_remove_and_prune(domain->guest_element);
     return changes->failed ? -ENOMEM : xml_format(domain->doc, ret_xml);
 }

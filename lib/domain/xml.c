@@ -312,3 +312,7 @@ void xml_remove(xmlNode *node) {
         xmlFreeNode(node);
     }
 }
+
+void xml_remove_and_prune(xmlNode *node) {
+    xml_remove(node && xmlChildElementCount(node->parent) == 1 ? node->parent : node);
+}

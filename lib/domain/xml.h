@@ -65,3 +65,5 @@ void xml_set_text(xmlNode *node, const char *text);
 xmlNode *xml_copy_into(xmlNode *parent, xmlNs *ns, const char *name, xmlNode *original);
 void xml_clear(xmlNode *node);
 void xml_remove(xmlNode *node);
+/* Also removes the parent, if that leaves it with no element. */
+void xml_remove_and_prune(xmlNode *node);

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import xml.etree.ElementTree as ET
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -318,14 +319,54 @@ def native_arguments(sandbox, xml):
 ])
 def test_libvirt_turns_the_rendering_into_qemu_arguments(libvirt_with_sev, name, expected, locked, firmware):
     words = native_arguments(libvirt_with_sev, render_as(name, (GOLDEN / "input.xml").read_text()))
-
-    def values(option):
-        return [value for word, value in zip(words, words[1:]) if word == option]
+    values = partial(option_values, words)
 
     assert {"id": "lsec0", "cbitpos": 51, "reduced-phys-bits": 1, **expected} in map(json.loads, values("-object"))
     assert "confidential-guest-support=lsec0" in values("-machine")[0].split(",")
     assert (values("-bios"), values("-overcommit")) == ([firmware], [f"mem-lock={locked}"])
     assert not any("balloon" in device for device in values("-device"))
+
+
+def option_values(words, option):
+    return [value for word, value in zip(words, words[1:]) if word == option]
+
+
+@pytest.mark.parametrize("name", [name for name in RENDERINGS if name.startswith("nsev")])
+@pytest.mark.parametrize("cpu, wanted", [
+    ("", "qemu64,rdrand=on"),
+    ("<cpu><topology sockets='1' cores='1' threads='1'/></cpu>", "qemu64,rdrand=on"),
+    ("<cpu check='none'><model fallback='forbid'>qemu64</model></cpu>", "qemu64,rdrand=on"),
+    ("<cpu check='none'><model>EPYC-Milan</model></cpu>", "EPYC-Milan")], ids=["none", "topology", "qemu64", "named"])
+def test_a_nested_guest_gets_what_libvirts_defaults_lack(libvirt_with_sev, name, cpu, wanted):
+    rendered = render_as(name, domain(kernel="/k", extra=cpu))
+    assert render_as(name, rendered) == rendered
+    words = native_arguments(libvirt_with_sev, rendered.replace("/nsev-qemu", "/qemu"))
+    assert option_values(words, "-cpu") == [wanted]
+    assert ("acpi=on" in option_values(words, "-machine")[0]) == ("passthrough" in name)
+    assert "smm=on" not in option_values(words, "-machine")[0] and "pflash" not in " ".join(words)
+
+
+def test_the_address_width_reaches_qemus_cpu_unless_the_owner_has_chosen_one():
+    def globals_for(cpu):
+        return option_values(qemu_arguments(render_as("nsev-passthrough-snp", domain(kernel="/k", extra=cpu))),
+                             "-global")
+
+    assert globals_for("<cpu><maxphysaddr mode='emulate' bits='42'/></cpu>") == []
+    result = run("qemu-system-x86_64", "-accel", "tcg", "-nodefaults", "-display", "none", "-S", "-monitor", "stdio",
+                 "-global", *globals_for(""), stdin="qom-get /machine/unattached/device[0] host-phys-bits\nquit\n")
+    assert "true" in result.stdout.split()
+
+
+def test_libvirts_apparmor_helper_takes_the_rendered_firmware():
+    xml = (GOLDEN / "upstream-snp.xml").read_text()
+    rules = run("/usr/lib/libvirt/virt-aa-helper", "--dryrun", "--create", "--uuid",
+                f"libvirt-{ET.fromstring(xml).findtext('uuid')}", stdin=xml).stderr
+    assert '"/usr/share/ovmf/OVMF.fd" rk,' in rules
+
+
+def test_a_rom_that_was_rendered_without_readonly_still_passes_as_rendered():
+    earlier = render(domain()).replace(' readonly="yes"', "")
+    assert '<loader type="rom">' in earlier and plan(earlier)["changes"] == []
 
 
 def test_stock_qemu_knows_each_snp_property():
@@ -346,7 +387,7 @@ def test_the_kyutech_memory_takes_the_place_of_libvirts(libvirt_with_sev, tmp_pa
     assert (tmp_path / "ram").stat().st_size == 128 << 20
 
 
-@pytest.mark.parametrize("on", ["bare-metal", "kyutech-snp"])
+@pytest.mark.parametrize("on", ["bare-metal", "kyutech-snp", "nested-snp"])
 def test_what_libvirt_stores_is_still_rendered(libvirt_with_sev, tmp_path, on):
     """The confinement's unit test reads the same files, to see that it allows all that libvirt adds."""
     settings = write_json(tmp_path / "nsevd.json", nested_emulator="/usr/bin/qemu-system-x86_64")

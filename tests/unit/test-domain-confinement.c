@@ -49,7 +49,7 @@ static void test_an_ordinary_guest_passes_before_and_after_rendering(_unused_ vo
 }
 
 static void test_what_libvirt_adds_passes(_unused_ void **state) {
-    static const char *const hosts[] = {"bare-metal", "kyutech-snp"};
+    static const char *const hosts[] = {"bare-metal", "kyutech-snp", "nested-snp"};
     const char *source = getenv("NSEV_SOURCE");
 
     for (size_t i = 0; i < ELEMENTSOF(hosts); i++) {

@@ -17,7 +17,7 @@
   <vcpu>2</vcpu>
   <os>
     <type arch="x86_64" machine="q35">hvm</type>
-    <loader type="rom">/usr/share/ovmf/OVMF.fd</loader>
+    <loader readonly="yes" type="rom">/usr/share/ovmf/OVMF.fd</loader>
     <kernel>/boot/vmlinuz</kernel>
   </os>
   <devices>

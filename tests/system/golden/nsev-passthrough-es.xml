@@ -8,6 +8,9 @@
         <nsev:change what="emulator" value="/usr/bin/nsev-qemu-system-x86_64" was="/usr/bin/qemu-system-x86_64"/>
         <nsev:change what="loader" value="/usr/share/nsev/passthrough.bin"/>
         <nsev:change what="memballoon" value="none" was="virtio"/>
+        <nsev:change what="acpi" value="yes"/>
+        <nsev:change what="cpu-model" value="qemu64"/>
+        <nsev:change what="rdrand" value="require"/>
         <nsev:change what="qemu-arguments" value="-object sev-passthrough-guest,id=nsev0,variant=sev-es -machine confidential-guest-support=nsev0"/>
       </nsev:rendered>
     </nsev:guest>
@@ -17,9 +20,16 @@
   <vcpu>2</vcpu>
   <os>
     <type arch="x86_64" machine="q35">hvm</type>
-    <loader type="rom">/usr/share/nsev/passthrough.bin</loader>
+    <loader readonly="yes" type="rom">/usr/share/nsev/passthrough.bin</loader>
     <kernel>/boot/vmlinuz</kernel>
   </os>
+  <features>
+    <acpi/>
+  </features>
+  <cpu check="none">
+    <model>qemu64</model>
+    <feature policy="require" name="rdrand"/>
+  </cpu>
   <devices>
     <emulator>/usr/bin/nsev-qemu-system-x86_64</emulator>
     <memballoon model="none"/>

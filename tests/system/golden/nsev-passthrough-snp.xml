@@ -8,7 +8,10 @@
         <nsev:change what="emulator" value="/usr/bin/nsev-qemu-system-x86_64" was="/usr/bin/qemu-system-x86_64"/>
         <nsev:change what="loader" value="/usr/share/nsev/passthrough.bin"/>
         <nsev:change what="memballoon" value="none" was="virtio"/>
-        <nsev:change what="qemu-arguments" value="-object sev-passthrough-guest,id=nsev0,variant=sev-snp -machine confidential-guest-support=nsev0 -readconfig /run/nsev/guests/0f1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9.cfg"/>
+        <nsev:change what="acpi" value="yes"/>
+        <nsev:change what="cpu-model" value="qemu64"/>
+        <nsev:change what="rdrand" value="require"/>
+        <nsev:change what="qemu-arguments" value="-object sev-passthrough-guest,id=nsev0,variant=sev-snp -machine confidential-guest-support=nsev0 -global x86_64-cpu.host-phys-bits=on -readconfig /run/nsev/guests/0f1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9.cfg"/>
       </nsev:rendered>
     </nsev:guest>
   </metadata>
@@ -17,9 +20,16 @@
   <vcpu>2</vcpu>
   <os>
     <type arch="x86_64" machine="q35">hvm</type>
-    <loader type="rom">/usr/share/nsev/passthrough.bin</loader>
+    <loader readonly="yes" type="rom">/usr/share/nsev/passthrough.bin</loader>
     <kernel>/boot/vmlinuz</kernel>
   </os>
+  <features>
+    <acpi/>
+  </features>
+  <cpu check="none">
+    <model>qemu64</model>
+    <feature policy="require" name="rdrand"/>
+  </cpu>
   <devices>
     <emulator>/usr/bin/nsev-qemu-system-x86_64</emulator>
     <memballoon model="none"/>
@@ -29,6 +39,8 @@
     <qemu:arg value="sev-passthrough-guest,id=nsev0,variant=sev-snp"/>
     <qemu:arg value="-machine"/>
     <qemu:arg value="confidential-guest-support=nsev0"/>
+    <qemu:arg value="-global"/>
+    <qemu:arg value="x86_64-cpu.host-phys-bits=on"/>
     <qemu:arg value="-readconfig"/>
     <qemu:arg value="/run/nsev/guests/0f1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9.cfg"/>
   </qemu:commandline>

@@ -8,6 +8,8 @@
         <nsev:change what="emulator" value="/usr/bin/nsev-qemu-system-x86_64" was="/usr/bin/qemu-system-x86_64"/>
         <nsev:change what="loader" value="/usr/share/ovmf/OVMF.fd"/>
         <nsev:change what="memballoon" value="none" was="virtio"/>
+        <nsev:change what="cpu-model" value="qemu64"/>
+        <nsev:change what="rdrand" value="require"/>
         <nsev:change what="launch-security" value="sev-snp policy=0x30000"/>
       </nsev:rendered>
     </nsev:guest>
@@ -17,9 +19,13 @@
   <vcpu>2</vcpu>
   <os>
     <type arch="x86_64" machine="q35">hvm</type>
-    <loader type="rom">/usr/share/ovmf/OVMF.fd</loader>
+    <loader readonly="yes" type="rom">/usr/share/ovmf/OVMF.fd</loader>
     <kernel>/boot/vmlinuz</kernel>
   </os>
+  <cpu check="none">
+    <model>qemu64</model>
+    <feature policy="require" name="rdrand"/>
+  </cpu>
   <devices>
     <emulator>/usr/bin/nsev-qemu-system-x86_64</emulator>
     <memballoon model="none"/>

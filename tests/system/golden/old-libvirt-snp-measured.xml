@@ -16,7 +16,7 @@
   <vcpu>2</vcpu>
   <os>
     <type arch="x86_64" machine="q35">hvm</type>
-    <loader type="rom">/usr/share/nsev/OVMF.amdsev.fd</loader>
+    <loader readonly="yes" type="rom">/usr/share/nsev/OVMF.amdsev.fd</loader>
     <kernel>/boot/vmlinuz</kernel>
   </os>
   <devices>

@@ -14,7 +14,7 @@
   <vcpu placement='static'>2</vcpu>
   <os>
     <type arch='x86_64' machine='pc-q35-10.0'>hvm</type>
-    <loader type='rom'>/usr/share/ovmf/OVMF.fd</loader>
+    <loader readonly='yes' type='rom'>/usr/share/ovmf/OVMF.fd</loader>
     <kernel>/var/lib/libvirt/images/nsev/acme/vmlinuz</kernel>
     <cmdline>console=ttyS0 root=/dev/vda</cmdline>
     <boot dev='hd'/>
