@@ -11,8 +11,9 @@ tests_bench_bench_SOURCES = \
 	tests/bench/clients.c tests/bench/clients.h \
 	tests/bench/fragmentation.c \
 	tests/bench/launch.c \
-	tests/bench/reservations.c
-tests_bench_bench_LDADD = $(libnsevd)
+	tests/bench/reservations.c \
+	tests/bench/vmsa.c
+tests_bench_bench_LDADD = tests/unit/libvmsa-swap.a $(libnsevd)
 EXTRA_tests_bench_bench_DEPENDENCIES = $(noinst_LIBRARIES)
 tests_bench_empty_LDADD =
 

@@ -22,6 +22,7 @@ static const struct {
     {"fragmentation", measure_fragmentation, true},
     {"verify", measure_verify, true},
     {"measure", measure_digest, true},
+    {"vmsa", measure_vmsa, true},
 };
 
 void print_row(Row row) {

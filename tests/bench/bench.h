@@ -14,6 +14,7 @@ int measure_memory(Error *error);
 int measure_fragmentation(Error *error);
 int measure_verify(Error *error);
 int measure_digest(Error *error);
+int measure_vmsa(Error *error);
 
 typedef struct Row {
     const char *name;

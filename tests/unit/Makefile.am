@@ -11,7 +11,8 @@ check_PROGRAMS += \
 	tests/unit/test-placement \
 	tests/unit/test-policy \
 	tests/unit/test-pools \
-	tests/unit/test-qemu-arguments
+	tests/unit/test-qemu-arguments \
+	tests/unit/test-vmsa-swap
 endif
 
 include tests/fuzz/Makefile.am
@@ -22,5 +23,21 @@ AM_TESTS_ENVIRONMENT = export NSEV_SOURCE='$(abs_top_srcdir)';
 # Each test is built from the file of its own name.
 LDADD = $(libnsevd) $(CMOCKA_LIBS)
 tests_unit_test_classify_SOURCES = tests/unit/test-classify.c libvirt-hooks/classify.c
+tests_unit_test_vmsa_swap_LDADD = tests/unit/libvmsa-swap.a $(LDADD)
 
-EXTRA_DIST += setup.cfg tests/faults tests/system tests/unit/test-domain.h tests/unit/testing.h
+# The kernel's VMSA repair, taken from its patch and built, as there, without vector registers.
+vmsa_swap_patch = $(wildcard $(srcdir)/kernel-patches/*reload-a-VMSA*)
+vmsa_swap_files = tests/unit/vmsa_swap.c tests/unit/vmsa_swap.h
+EXTRA_LIBRARIES = tests/unit/libvmsa-swap.a
+nodist_tests_unit_libvmsa_swap_a_SOURCES = tests/unit/vmsa_swap.c
+tests_unit_libvmsa_swap_a_CFLAGS = $(AM_CFLAGS) -mgeneral-regs-only -fno-strict-aliasing
+CLEANFILES += $(EXTRA_LIBRARIES) $(vmsa_swap_files)
+
+tests/unit/vmsa_swap.c: tests/unit/vmsa_swap.h
+$(vmsa_swap_files): $(vmsa_swap_patch) tests/unit/new-file.awk
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+		$(AWK) -v name=$(@F) -f $(srcdir)/tests/unit/new-file.awk "$(vmsa_swap_patch)" </dev/null >$@.new && \
+		mv $@.new $@
+
+EXTRA_DIST += setup.cfg tests/faults tests/system tests/unit/new-file.awk tests/unit/test-domain.h \
+	tests/unit/testing.h tests/unit/vmsa-swap.h
