@@ -4,8 +4,9 @@ AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DLOCALSTATEDIR='"$(localstatedir)"' \
 	$(CRYPTO_CFLAGS) $(CURL_CFLAGS) $(JANSSON_CFLAGS) $(LIBVIRT_CFLAGS) $(LIBXML2_CFLAGS) \
 	$(SQLITE_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
-AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wformat=2 -Wno-format-nonliteral -Wmissing-prototypes -Wshadow \
-	-Wstrict-prototypes -Wundef -Wvla -fstack-protector-strong $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
+warning_flags = -Wall -Wextra -Wformat=2 -Wno-format-nonliteral -Wmissing-prototypes -Wshadow \
+	-Wstrict-prototypes -Wundef -Wvla $(WERROR_CFLAGS)
+AM_CFLAGS = -std=gnu11 $(warning_flags) -fstack-protector-strong $(SANITIZER_CFLAGS)
 
 noinst_LIBRARIES = libnsev.a libnsevd.a
 
@@ -92,5 +93,6 @@ include lib/attest/Makefile.am
 include policy/Makefile.am
 include daemon/Makefile.am
 include cli/Makefile.am
+include firmware/Makefile.am
 include tests/unit/Makefile.am
 include tests/bench/Makefile.am

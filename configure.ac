@@ -11,6 +11,11 @@ AC_PROG_LN_S
 AC_PROG_SED
 PKG_PROG_PKG_CONFIG
 
+# The passthrough guests' firmware is built by the same compiler as the rest.
+AC_CANONICAL_HOST
+AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+AC_CHECK_TOOL([OBJCOPY], [objcopy], [objcopy])
+
 PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 3.0])
 # Only its headers: nsevctl loads the library when it first needs it.
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
