@@ -12,8 +12,8 @@ AC_PROG_SED
 PKG_PROG_PKG_CONFIG
 
 # The passthrough guests' firmware is built by the same compiler as the rest.
-AC_CANONICAL_HOST
-AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+AC_CHECK_DECL([__x86_64__], [x86_64=yes], [x86_64=no])
+AM_CONDITIONAL([HOST_X86_64], [test "$x86_64" = yes])
 AC_CHECK_TOOL([OBJCOPY], [objcopy], [objcopy])
 
 PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 3.0])
