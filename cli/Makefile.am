@@ -25,6 +25,7 @@ nsevctl_SOURCES += \
 	cli/doctor-installation.c \
 	cli/doctor-platform.c \
 	cli/doctor.c cli/doctor.h \
+	cli/evidence.c cli/evidence.h \
 	cli/libvirt-query.c cli/libvirt-query.h \
 	cli/nsevctl.c \
 	cli/output.c cli/output.h \

@@ -61,6 +61,9 @@ static const struct {
     [OPTION_ALLOW_DEBUG] = {"allow-debug", NULL, "Accept a guest that the host may debug, and so read"},
     [OPTION_REPORT_DATA] = {"report-data", "HEX",
                             "Expect this report data, such as a nonce, padded with zeros"},
+    [OPTION_NONCE] = {"nonce", "HEX",
+                      "The tenant's 16 to 64 random bytes, for a passthrough guest's evidence"},
+    [OPTION_L1_MEASUREMENT] = {"l1-measurement", "HEX", "With --nonce: expect this launch digest of L1"},
     [OPTION_HOST_DATA] = {"host-data", "HEX", "Expect this host data, padded with zeros"},
     [OPTION_MIN_TCB] = {"min-tcb", "LEVELS",
                         "The oldest firmware to accept, as in bl=3,tee=0,snp=8,ucode=115"},
@@ -149,6 +152,14 @@ int arguments_check(const Arguments *arguments, const char *command, OptionSet a
             result = refuse(error, REFUSAL_INVALID, "'%s' takes no --%s; see 'nsevctl %s --help'", command,
                             options[option].name, command);
     return result;
+}
+
+Option arguments_first_of(const Arguments *arguments, OptionSet set) {
+    Option option = 0;
+
+    while (option < _OPTION_MAX && !(arguments->options[option] && (set & OPTION_BIT(option))))
+        option++;
+    return option;
 }
 
 int arguments_get_number(const Arguments *arguments, Option option, uint64_t max, uint64_t *value,

@@ -41,6 +41,8 @@ typedef enum Option {
     OPTION_LAUNCH,
     OPTION_ALLOW_DEBUG,
     OPTION_REPORT_DATA,
+    OPTION_NONCE,
+    OPTION_L1_MEASUREMENT,
     OPTION_HOST_DATA,
     OPTION_MIN_TCB,
     OPTION_VMPL,
@@ -93,6 +95,8 @@ typedef struct Arguments {
 /* Options may stand anywhere. Whatever could be read is filled in, even on failure. */
 int arguments_parse(int argc, char *argv[], Arguments *ret, Error *error);
 int arguments_check(const Arguments *arguments, const char *command, OptionSet allowed, Error *error);
+/* Gives _OPTION_MAX if none of the set was given. */
+Option arguments_first_of(const Arguments *arguments, OptionSet set);
 /* Leaves `value` alone if the option was not given. */
 int arguments_get_number(const Arguments *arguments, Option option, uint64_t max, uint64_t *value,
                          Error *error);

@@ -7,7 +7,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
-#include "lib/attest/document.h"
+#include "lib/attest/evidence.h"
 
 static int command_platform(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
     return client_call(CALL_JOB, "GetPlatform", ret, error, "");
@@ -26,6 +26,21 @@ static int command_show(const Arguments *arguments, json_t **ret, Error *error) 
 
 static int command_resume(const Arguments *arguments, json_t **ret, Error *error) {
     return call_for_launch("Resume", arguments, ret, error);
+}
+
+static int command_evidence(const Arguments *arguments, json_t **ret, Error *error) {
+    const char *text = arguments->options[OPTION_NONCE];
+    uint64_t launch = 0;
+    Nonce nonce;
+
+    int r = text ? nonce_parse("--nonce", text, &nonce, error)
+                 : refuse(error, REFUSAL_INVALID,
+                          "--nonce is missing; the tenant makes one with 'openssl rand -hex 32'");
+    keep_first(&r, arguments_get_number(arguments, OPTION_LAUNCH, INT64_MAX, &launch, error));
+    if (r != 0)
+        return r;
+    return client_call(CALL_JOB, "GetEvidence", ret, error, "sts", arguments->operands[0], launch,
+                       hex_format(nonce.bytes, nonce.size).text);
 }
 
 static int command_inject(const Arguments *arguments, json_t **ret, Error *error) {
@@ -105,6 +120,8 @@ const Command launch_commands[] = {
      print_json},
     {"launch show", "GUEST", "Show what went into a guest's launch, and its measurement",
      OPTION_BIT(OPTION_LAUNCH), command_show, print_launch},
+    {"launch evidence", "GUEST", "Print L1's signed word on an SNP passthrough guest as JSON, for a tenant",
+     OPTION_BIT(OPTION_NONCE) | OPTION_BIT(OPTION_LAUNCH), command_evidence, print_json},
     {"launch inject", "GUEST", "Give a guest that was started paused its tenant's sealed secrets",
      OPTION_BIT(OPTION_PACKET), command_inject, print_injected},
     {"launch resume", "GUEST", "Let that guest run", OPTION_BIT(OPTION_LAUNCH), command_resume,

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "cli/evidence.h"
 #include "cli/table.h"
 #include "cli/tenant.h"
 #include "lib/attest/document.h"
@@ -13,9 +14,17 @@
 #define UNIX_TIME_MAX UINT64_C(253402300799)
 
 static int read_report(const char *path, Report *ret, Error *error) {
-    _cleanup_blob_ Blob blob = {0};
+    _cleanup_blob_ Blob raw = {0}, blob = {0};
 
-    int r = blob_read(path, &blob, error);
+    int r = blob_read_raw(path, BLOB_SIZE_MAX, &raw, error);
+    if (r != 0)
+        return r;
+    if (raw.size > 0 && raw.bytes[0] == '{')
+        return refuse(
+            error, REFUSAL_INVALID,
+            "%s: this is JSON, not a report; to take L1's word for a passthrough guest, give --nonce",
+            input_name(path));
+    r = blob_decode(input_name(path), raw.bytes, raw.size, &blob, error);
     return r != 0 ? r : report_parse(input_name(path), &blob, ret, error);
 }
 
@@ -108,76 +117,149 @@ static int read_record(const char *path, Expectation *expectation, Error *error)
     return expectation_read_record(expectation, &file);
 }
 
-static int command_verify(const Arguments *arguments, json_t **ret, Error *error) {
-    _cleanup_(expectation_done) Expectation expectation = {0};
-    _cleanup_(endorsement_done) Endorsement endorsement = {0};
-    _cleanup_checks_ Checks checks = {0};
-    _cleanup_(kds_done) Kds kds = {0};
+/* What is common to a guest's own report and to L1's. */
+typedef struct Verification {
     ReportDemands demands;
-    Report report = {0};
-    bool complete = false;
+    Endorsement endorsement;
+    Kds kds;
+    Checks checks;
+    bool complete;
+} Verification;
 
-    int r = read_report(arguments->operands[0], &report, error);
-    keep_first(&r, read_demands(arguments, &demands, error));
-    keep_first(&r, read_endorsement(arguments, &report, &endorsement, error));
-    keep_first(&r, expect_from_arguments(arguments, VARIANT_SNP, &expectation, error));
-    keep_first(&r, read_record(arguments->options[OPTION_RECORD], &expectation, error));
-    keep_first(&r, kds_from_arguments(arguments, &kds, error));
-    if (r != 0)
-        return conclude(&checks, r, NULL, ret, error);
-
-    r = endorsement_complete(&endorsement, &report, demands.now, &kds, error);
-    keep_first(&r, report_check(&report, &endorsement, &demands, &expectation, &checks, &complete, error));
-    if (r == 0 && !complete && report_signer(&report) != SIGNER_NONE)
-        r = refuse(error, REFUSAL_NOT_FOUND,
-                   "%s sent other certificates than were asked for; give --cert and --chain", kds.url);
-    kds_add_warnings(&kds, &checks.warnings);
-
-    json_t *details = report_to_json(&report, endorsement.product);
-    if (json_object_set_new(details, "amd_root",
-                            json_boolean(endorsement.root && certificate_is_amds_root(endorsement.root))) < 0)
-        r = -ENOMEM;
-    return conclude(&checks, r, details, ret, error);
+static void verification_done(Verification *v) {
+    endorsement_done(&v->endorsement);
+    kds_done(&v->kds);
+    checks_done(&v->checks);
 }
 
-static bool measurement_was_checked(json_t *result) {
+static int verification_read(const Arguments *arguments, const Report *report, Verification *v,
+                             Error *error) {
+    int r = read_demands(arguments, &v->demands, error);
+
+    keep_first(&r, read_endorsement(arguments, report, &v->endorsement, error));
+    keep_first(&r, kds_from_arguments(arguments, &v->kds, error));
+    return r;
+}
+
+/* `guest` is the record that L1 vouches for, or NULL. */
+static int verification_conclude(Verification *v, const Report *report, json_t *guest, int r, json_t **ret,
+                                 Error *error) {
+    const Certificate *root = v->endorsement.root;
+
+    if (r == 0 && !v->complete && report_signer(report) != SIGNER_NONE)
+        r = refuse(error, REFUSAL_NOT_FOUND,
+                   "%s sent other certificates than were asked for; give --cert and --chain", v->kds.url);
+    kds_add_warnings(&v->kds, &v->checks.warnings);
+
+    json_t *details = report_to_json(report, v->endorsement.product);
+    if (json_object_update_new(details, json_pack("{s:b, s:O*}", "amd_root",
+                                                  root && certificate_is_amds_root(root), "guest", guest)) <
+        0)
+        r = -ENOMEM;
+    return conclude(&v->checks, r, details, ret, error);
+}
+
+static int verify_report(const Arguments *arguments, Verification *v, json_t **ret, Error *error) {
+    _cleanup_(expectation_done) Expectation expectation = {0};
+    Report report = {0};
+
+    if (arguments->options[OPTION_L1_MEASUREMENT])
+        return conclude(&v->checks,
+                        refuse(error, REFUSAL_INVALID,
+                               "--l1-measurement is for a passthrough guest's evidence; add --nonce"),
+                        NULL, ret, error);
+
+    int r = read_report(arguments->operands[0], &report, error);
+    keep_first(&r, verification_read(arguments, &report, v, error));
+    keep_first(&r, expect_from_arguments(arguments, VARIANT_SNP, &expectation, error));
+    keep_first(&r, read_record(arguments->options[OPTION_RECORD], &expectation, error));
+    if (r != 0)
+        return conclude(&v->checks, r, NULL, ret, error);
+
+    r = endorsement_complete(&v->endorsement, &report, v->demands.now, &v->kds, error);
+    keep_first(&r, report_check(&report, &v->endorsement, &v->demands, &expectation, &v->checks, &v->complete,
+                                error));
+    return verification_conclude(v, &report, NULL, r, ret, error);
+}
+
+static int verify_evidence(const Arguments *arguments, Verification *v, json_t **ret, Error *error) {
+    _cleanup_(passthrough_evidence_done) PassthroughEvidence evidence = {0};
+    _cleanup_(evidence_demands_done) EvidenceDemands demands = {0};
+    const char *path = arguments->operands[0];
+
+    int r = evidence_demands_from_arguments(arguments, &demands, error);
+    keep_first(&r, evidence_from_file(path, &evidence, error));
+    /* L0 wrote the table, so a tenant must be able to do without it. */
+    if (r == 0 && evidence.certificates.size > 0 && !arguments->options[OPTION_CERT])
+        r = bundle_add(&v->endorsement.given, input_name(path), &evidence.certificates, error);
+    keep_first(&r, verification_read(arguments, &evidence.report, v, error));
+    if (r != 0)
+        return conclude(&v->checks, r, NULL, ret, error);
+
+    r = endorsement_complete(&v->endorsement, &evidence.report, v->demands.now, &v->kds, error);
+    report_check_origin(&evidence.report, &v->endorsement, &v->demands, &v->checks, &v->complete);
+    keep_first(&r, evidence_check(&evidence, &demands, &v->checks, error));
+    return verification_conclude(v, &evidence.report, evidence.record, r, ret, error);
+}
+
+/* The tenant's option decides, and not the host's file, so L1's word never passes for a guest's own report.
+ */
+static int command_verify(const Arguments *arguments, json_t **ret, Error *error) {
+    _cleanup_(verification_done) Verification verification = {0};
+
+    return arguments->options[OPTION_NONCE] ? verify_evidence(arguments, &verification, ret, error)
+                                            : verify_report(arguments, &verification, ret, error);
+}
+
+static bool has_passed(json_t *result, const char *name) {
     json_t *check;
     size_t i;
 
     json_array_foreach (json_object_get(result, "checks"), i, check)
-        if (streq(member_text(check, "name"), "measurement"))
+        if (streq(member_text(check, "name"), name))
             return streq(member_text(check, "result"), check_result_names[CHECK_PASSED]);
     return false;
 }
 
-static void print_verification(json_t *result) {
+static void print_report(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "ll"};
-    bool valid = member_is_true(result, "valid");
 
-    if (!json_object_get(result, "measurement"))
-        return;
     table_add_field(&table, "Report", "version %d, from %s with firmware %s",
                     (int)member_number(result, "version"), member_text(result, "product"),
                     member_text(result, "firmware"));
     table_add_field(&table, "Measurement", "%s", member_text(result, "measurement"));
     table_add_field(&table, "Report data", "%s", member_text(result, "report_data"));
     table_print(&table);
+}
+
+static void print_verification(json_t *result) {
+    bool valid = member_is_true(result, "valid"), vouched = json_object_get(result, "guest");
+
+    if (!json_object_get(result, "measurement"))
+        return;
+    (vouched ? print_vouched_guest : print_report)(result);
     putchar('\n');
     print_checks(result);
-    printf("\n%sThe report is %s%s.%s\n", style(stdout, valid ? STYLE_GOOD : STYLE_BAD),
+    printf("\n%sThe %s is %s%s.", style(stdout, valid ? STYLE_GOOD : STYLE_BAD),
+           vouched ? "evidence" : "report",
            !valid                               ? "not verified"
            : member_is_true(result, "amd_root") ? "valid"
                                                 : "valid under a root that is not AMD's",
-           valid && !measurement_was_checked(result) ? ", but what the guest runs was not checked" : "",
-           style(stdout, STYLE_PLAIN));
+           valid && !has_passed(result, vouched ? "guest" : "measurement")
+               ? ", but what the guest runs was not checked"
+               : "");
+    if (valid && vouched)
+        printf(" It is as good as L1's word%s.",
+               has_passed(result, "l1-measurement") ? "" : ", and who L1 is was not checked");
+    printf("%s\n", style(stdout, STYLE_PLAIN));
 }
 
 const Command verify_commands[] = {
-    {"verify", "FILE", "Check an SNP attestation report",
+    {"verify", "FILE", "Check an SNP report, or with --nonce a passthrough guest's evidence",
      OPTIONS_CERTIFICATES | OPTIONS_EXPECTATION | OPTION_BIT(OPTION_CRL) | OPTION_BIT(OPTION_REQUIRE_CRL) |
          OPTION_BIT(OPTION_AT) | OPTION_BIT(OPTION_PRODUCT) | OPTION_BIT(OPTION_REPORT_DATA) |
          OPTION_BIT(OPTION_HOST_DATA) | OPTION_BIT(OPTION_MIN_TCB) | OPTION_BIT(OPTION_VMPL) |
-         OPTION_BIT(OPTION_RECORD),
+         OPTION_BIT(OPTION_RECORD) | OPTION_BIT(OPTION_NONCE) | OPTION_BIT(OPTION_L1_MEASUREMENT),
      command_verify, print_verification},
     {0},
 };

@@ -56,7 +56,7 @@ static int plan_from_options(const Arguments *arguments, Variant fallback, Launc
     return 0;
 }
 
-static int overrule_plan(const Arguments *arguments, LaunchPlan *plan, Error *error) {
+int overrule_plan(const Arguments *arguments, LaunchPlan *plan, Error *error) {
     const char *const *options = arguments->options;
     const char *features = options[OPTION_GUEST_FEATURES], *init = options[OPTION_KVM_INIT];
     int init_index = init ? word_lookup(kvm_init_names, init) : (int)plan->form.kvm_init;
@@ -114,11 +114,9 @@ int arguments_get_hex(const Arguments *arguments, Option option, size_t min, siz
 
 int expect_from_arguments(const Arguments *arguments, Variant variant, Expectation *ret, Error *error) {
     const char *domain = arguments->options[OPTION_DOMAIN];
-    bool described = domain != NULL;
+    bool described =
+        domain || arguments_first_of(arguments, OPTIONS_LAUNCH & ~OPTION_BIT(OPTION_SETTINGS)) != _OPTION_MAX;
 
-    for (Option option = 0; option < _OPTION_MAX; option++)
-        described |=
-            arguments->options[option] && (OPTION_BIT(option) & OPTIONS_LAUNCH) && option != OPTION_SETTINGS;
     ret->allow_debug = arguments->options[OPTION_ALLOW_DEBUG] != NULL;
 
     int r = arguments_get_number(arguments, OPTION_LAUNCH, INT64_MAX, &ret->launch, error);

@@ -22,6 +22,8 @@
     (OPTION_BIT(OPTION_CERT) | OPTION_BIT(OPTION_CHAIN) | OPTION_BIT(OPTION_ROOT) | \
      OPTION_BIT(OPTION_OFFLINE) | OPTION_BIT(OPTION_KDS) | OPTION_BIT(OPTION_TIMEOUT))
 
+int overrule_plan(const Arguments *arguments, LaunchPlan *plan, Error *error);
+
 /* Fills in the plan, image and digest, from a domain if its path is not NULL. `fallback` is the variant if
  * none is named. */
 int expect_launch(const Arguments *arguments, const char *domain, Variant fallback, Expectation *ret,

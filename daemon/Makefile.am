@@ -7,6 +7,7 @@ libnsevd_a_SOURCES += \
 	daemon/bus/link.c daemon/bus/link.h \
 	daemon/bus/manager-object.c \
 	daemon/bus/methods-domain.c \
+	daemon/bus/methods-evidence.c \
 	daemon/bus/methods-guest.c \
 	daemon/bus/methods-host.c \
 	daemon/bus/methods-launch.c \
@@ -44,4 +45,5 @@ libnsevd_a_SOURCES += \
 	daemon/sync.c daemon/sync.h \
 	daemon/virt/attestation.c daemon/virt/attestation.h \
 	daemon/virt/call.c daemon/virt/call.h \
+	daemon/virt/l1-report.c daemon/virt/l1-report.h \
 	daemon/virt/worker.c daemon/virt/worker.h

@@ -9,6 +9,7 @@
 #include "daemon/ledger/launches.h"
 #include "daemon/sync.h"
 #include "lib/attest/launch-inputs.h"
+#include "lib/domain/qemu-arguments.h"
 
 const char *launch_why_no_measurement(const Target *target, Choice choice) {
     if (choice.mechanism != MECHANISM_VIRTUALIZATION)
@@ -43,6 +44,17 @@ static int read_inputs(const char *xml, Choice choice, json_t **ret, Error *erro
     return *ret ? 0 : -ENOMEM;
 }
 
+int launch_record_stamp(const Domain *domain, HexText *ret, Error *error) {
+    _cleanup_(launch_plan_done) LaunchPlan plan = {0};
+
+    int r = launch_plan_from_rendered(domain, VARIANT_SNP, &plan, error);
+    if (r != 0)
+        return r;
+
+    _cleanup_json_ json_t *inputs = launch_inputs_new(&plan);
+    return inputs ? launch_inputs_stamp(inputs, ret, error) : -ENOMEM;
+}
+
 int launch_record_draft(Manager *manager, const Uuid *uuid, const char *live_xml, char **ret, Error *error) {
     _cleanup_json_ json_t *inputs = NULL, *draft = NULL;
     _cleanup_(error_done) Error unreadable = {0};
@@ -65,7 +77,7 @@ int launch_record_draft(Manager *manager, const Uuid *uuid, const char *live_xml
         return r;
 
     /* clang-format off */
-    draft = json_pack("{s:I, s:I, s:s, s:s, s:b, s:b, s:O*, s:s*, s:o}",
+    draft = json_pack("{s:I, s:I, s:s, s:s, s:b, s:b, s:O*, s:s*, s:s*, s:o}",
                       "launch", (json_int_t)guest.launches,
                       "time", (json_int_t)time(NULL),
                       "mechanism", mechanism_names[choice.mechanism],
@@ -73,6 +85,7 @@ int launch_record_draft(Manager *manager, const Uuid *uuid, const char *live_xml
                       "rehearsal", manager->target.rehearse,
                       "emulated", manager->target.host.emulated,
                       "inputs", inputs,
+                      EXAMINE_STAMP, inputs && choice_has_ranges(choice) ? launch_published_stamp(uuid).text : NULL,
                       "no_measurement", launch_why_no_measurement(&manager->target, choice),
                       "problems", json_from_string_list(&unreadable.reasons));
     /* clang-format on */
@@ -116,6 +129,51 @@ int launch_record_read(Manager *manager, const Guest *guest, uint64_t number, js
         return -ENOMEM;
     *ret = TAKE_PTR(result);
     return 0;
+}
+
+static int check_vouchable(const Guest *guest, Error *error) {
+    Choice choice = guest->protection.choice;
+
+    if (!choice_has_ranges(choice))
+        return refuse(error, REFUSAL_UNSUPPORTED, "L1 vouches only for SNP passthrough guests; %s",
+                      choice.mechanism == MECHANISM_VIRTUALIZATION
+                          ? "the Secure Processor itself attests this one"
+                          : "this one cannot be attested");
+    if (!guest->protection.attested)
+        return refuse(
+            error, REFUSAL_UNSUPPORTED,
+            "this launch was not admitted with attestation=\"software\"; ask for that, and start the "
+            "guest again");
+    if (guest->confirmation == CONFIRMATION_PENDING)
+        return refuse(error, REFUSAL_BUSY, "QEMU has not confirmed the guest's protection yet; try again");
+    if (guest->confirmation == CONFIRMATION_DENIED)
+        return refuse(error, REFUSAL_UNSUPPORTED,
+                      "QEMU does not confirm the guest's protection; check its <emulator>");
+    return 0;
+}
+
+int launch_record_vouch(Manager *manager, const Guest *guest, char **ret, Error *error) {
+    _cleanup_json_ json_t *record = NULL;
+    RangeSet ranges;
+
+    int r = check_vouchable(guest, error);
+    if (r == 0)
+        r = launch_record_read(manager, guest, 0, &record, error);
+    if (r == 0)
+        r = ledger_read_ranges(manager->ledger, &guest->uuid, &ranges, error);
+    if (r != 0)
+        return r;
+
+    const char *problem = json_string_value(json_array_get(json_object_get(record, "problems"), 0));
+    if (problem)
+        return refuse(error, REFUSAL_CONFLICT,
+                      "nsevd cannot tell what was launched: %s; stop the guest, and start it again", problem);
+    if (json_object_update_new(record, json_pack("{s:s, s:I, s:o}", "tenant", guest->tenant, "memory_mib",
+                                                 (json_int_t)guest->memory_mib, "gpa",
+                                                 range_set_to_json(&ranges))) < 0)
+        return -ENOMEM;
+    *ret = json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
+    return *ret ? 0 : -ENOMEM;
 }
 
 int launch_check_present(Manager *manager, const Uuid *uuid, uint64_t number, Guest *ret, Error *error) {

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "daemon/manager.h"
+#include "lib/attest/blob.h"
 
 /*
  * What went into each launch of nsev's own guests, as JSON. A sync drafts the record from the live XML, a
  * worker adds what takes files and libvirt, and from then on it never changes.
  */
+
+/* For the files that an SNP passthrough guest is about to boot, which only L1 will ever hash. */
+int launch_record_stamp(const Domain *domain, HexText *ret, Error *error);
 
 /* Leaves `ret` alone unless the guest's present launch still needs a record. */
 int launch_record_draft(Manager *manager, const Uuid *uuid, const char *live_xml, char **ret, Error *error);
@@ -14,6 +18,8 @@ int launch_record_store(Manager *manager, const Uuid *uuid, const char *text, Er
 
 /* Number 0 is the guest's latest launch. */
 int launch_record_read(Manager *manager, const Guest *guest, uint64_t number, json_t **ret, Error *error);
+/* The text that evidence binds: an active guest's record, with what it holds. Refuses if any is in doubt. */
+int launch_record_vouch(Manager *manager, const Guest *guest, char **ret, Error *error);
 
 /* Refuses unless the guest is active, and in that launch; 0 stands for any. */
 int launch_check_present(Manager *manager, const Uuid *uuid, uint64_t number, Guest *ret, Error *error);

@@ -3,6 +3,7 @@
 #include "daemon/launch.h"
 
 #include "daemon/audit.h"
+#include "daemon/launch-record.h"
 #include "daemon/log.h"
 #include "daemon/operation.h"
 #include "daemon/sync.h"
@@ -11,17 +12,44 @@
 #include "lib/base/text.h"
 #include "lib/domain/qemu-arguments.h"
 
-static int publish_ranges(Manager *manager, const Uuid *uuid, const RangeSet *ranges, Error *error) {
-    _cleanup_free_ char *path = qemu_ranges_path(uuid), *text = qemu_ranges_format(&manager->target, ranges);
+#define STAMP_COMMENT "# files "
 
-    int r = path && text ? file_replace(path, text) : -ENOMEM;
+/* The stamp goes with the ranges, as both are made just before QEMU starts, and must outlive nsevd. */
+static int publish_ranges(Manager *manager, const Domain *domain, const RangeSet *ranges, Error *error) {
+    _cleanup_free_ char *path = qemu_ranges_path(&domain->uuid),
+                        *objects = qemu_ranges_format(&manager->target, ranges);
+    HexText stamp;
+
+    int r = path && objects ? launch_record_stamp(domain, &stamp, error) : -ENOMEM;
+    if (r != 0)
+        return r;
+
+    _cleanup_free_ char *text = text_format("%s" STAMP_COMMENT "%s\n", objects, stamp.text);
+    r = text ? file_replace(path, text) : -ENOMEM;
     return r < 0 ? fault(error, r, "cannot write the guest's address ranges") : 0;
 }
 
-static bool read_published_ranges(const Uuid *uuid, RangeSet *ret) {
-    _cleanup_free_ char *path = qemu_ranges_path(uuid), *text = NULL;
+static char *read_published(const Uuid *uuid) {
+    _cleanup_free_ char *path = qemu_ranges_path(uuid);
+    char *text = NULL;
 
-    return path && file_read_all(path, MIB, &text) == 0 && qemu_ranges_parse(text, ret);
+    return path && file_read_all(path, MIB, &text) == 0 ? text : NULL;
+}
+
+static bool read_published_ranges(const Uuid *uuid, RangeSet *ret) {
+    _cleanup_free_ char *text = read_published(uuid);
+
+    return text && qemu_ranges_parse(text, ret);
+}
+
+HexText launch_published_stamp(const Uuid *uuid) {
+    _cleanup_free_ char *text = read_published(uuid);
+    char *comment = text ? strstr(text, STAMP_COMMENT) : NULL;
+    HexText stamp = {0};
+
+    if (comment)
+        TEXT_COPY(stamp.text, text_trim(comment + strlen(STAMP_COMMENT)));
+    return stamp;
 }
 
 int launch_list_published(StringList *uuids, Error *error) {
@@ -75,7 +103,7 @@ int launch_claim(Manager *manager, const Domain *domain, const char *request, co
     guest_init(&guest, domain, verdict, state);
     r = ledger_claim(manager->ledger, &guest, request, &verdict->cost, &ranges, CLAIM_IF_FREE, error);
     if (r == 0 && state == GUEST_STARTING && ranges.count > 0)
-        r = publish_ranges(manager, &domain->uuid, &ranges, error);
+        r = publish_ranges(manager, domain, &ranges, error);
     return r;
 }
 

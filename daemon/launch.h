@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/manager.h"
+#include "lib/attest/blob.h"
 
 /* What messages call XML that came from libvirt, whose lines are those of 'virsh dumpxml'. */
 #define LIBVIRT_XML_SOURCE "dumpxml"
@@ -24,3 +25,6 @@ int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestS
 int launch_release(Manager *manager, const Uuid *uuid, Error *error);
 /* Adds the UUID of each launch that has a file of address ranges, which may have outlived a ledger. */
 int launch_list_published(StringList *uuids, Error *error);
+
+/* The stamp that an SNP passthrough guest's files had as it was launched, or an empty one. */
+HexText launch_published_stamp(const Uuid *uuid);

@@ -69,6 +69,7 @@ typedef struct Manager {
     struct Authority *authority;
     struct Drain *drain;
     unsigned platform_calls; /* with libvirt now */
+    unsigned evidence_calls; /* with the worker now */
     uint64_t announced_sequence;
     struct {
         sd_bus_message *requests[RESERVE_BATCH_MAX];

@@ -45,6 +45,7 @@ static const sd_bus_vtable manager_vtable[] = {
     METHOD("CreatePaused", SD_BUS_ARGS(DOMAIN), bus_method_define),
     METHOD("StartPaused", SD_BUS_ARGS(GUEST), bus_method_guest_job),
     METHOD("GetLaunch", SD_BUS_ARGS(GUEST, "t", launch), bus_method_launch),
+    METHOD("GetEvidence", SD_BUS_ARGS(GUEST, "t", launch, "s", nonce), bus_method_evidence),
     METHOD("InjectSecret", SD_BUS_ARGS(GUEST, "t", launch, "s", header, "s", payload), bus_method_launch),
     METHOD("Resume", SD_BUS_ARGS(GUEST, "t", launch), bus_method_launch),
 

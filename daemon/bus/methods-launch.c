@@ -12,9 +12,8 @@
 /* As these are not jobs, they need a limit of their own for when libvirt hangs. */
 #define PLATFORM_CALLS_MAX 2
 
-/* Each of these methods begins with a guest and the number of a launch. */
-static int read_launch(Manager *manager, sd_bus_message *request, Caller *ret_caller, Guest *ret_guest,
-                       uint64_t *ret_number, Error *error) {
+int bus_read_launch(Manager *manager, sd_bus_message *request, Caller *ret_caller, Guest *ret_guest,
+                    uint64_t *ret_number, Error *error) {
     const char *name;
 
     int r = sd_bus_message_read(request, "st", &name, ret_number);
@@ -32,7 +31,7 @@ static void answer_launch(Manager *manager, sd_bus_message *request, bool stale)
     Caller caller;
     Guest guest;
 
-    int r = read_launch(manager, request, &caller, &guest, &number, &error);
+    int r = bus_read_launch(manager, request, &caller, &guest, &number, &error);
     if (r == 0)
         r = launch_record_read(manager, &guest, number, &result, &error);
     if (r == 0 && json_object_set_new(result, "stale", json_boolean(stale)) < 0)
@@ -81,7 +80,7 @@ static int submit_launch_order(Manager *manager, sd_bus_message *request, Error 
     Caller caller;
     Guest guest;
 
-    int r = read_launch(manager, request, &caller, &guest, &number, error);
+    int r = bus_read_launch(manager, request, &caller, &guest, &number, error);
     if (r == 0 && kind == OPERATION_INJECT)
         r = read_packet(request, &packet, error);
     if (r != 0)

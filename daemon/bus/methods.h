@@ -31,6 +31,12 @@ DECLARE_METHOD(bus_method_adopt);
 /* methods-launch.c: GetLaunch, InjectSecret and Resume; GetPlatform. */
 DECLARE_METHOD(bus_method_launch);
 DECLARE_METHOD(bus_method_platform);
+/* Reads the guest and the number of a launch that begin a call, and checks that the guest is the caller's. */
+int bus_read_launch(Manager *manager, sd_bus_message *request, Caller *ret_caller, Guest *ret_guest,
+                    uint64_t *ret_number, Error *error);
+
+/* methods-evidence.c: GetEvidence. */
+DECLARE_METHOD(bus_method_evidence);
 
 /* methods-status.c: List, Show, Capacity, Events and GetJob; GetGuest; ListDomains. */
 DECLARE_METHOD(bus_method_status);

@@ -71,12 +71,30 @@ static int get_measurement(virConnectPtr connection, virDomainPtr domain, json_t
     return json_object_set_new(record, "no_measurement", json_string(text)) < 0 ? -ENOMEM : 0;
 }
 
+/* Files that were the same before QEMU read them as after they were hashed are what it launched. */
+static int check_stamp(json_t *record, Error *problems) {
+    const char *before = json_string_value(json_object_get(record, EXAMINE_STAMP));
+    HexText now;
+
+    if (!before)
+        return 0;
+
+    int r = launch_inputs_stamp(json_object_get(record, "inputs"), &now, problems);
+    if (r == 0 && !streq(before, now.text))
+        error_add(problems,
+                  "the firmware, kernel or initrd has changed since the launch, so its hash may not be "
+                  "that of what runs");
+    json_object_del(record, EXAMINE_STAMP);
+    return r;
+}
+
 int virt_examine(VirtCall *call, virConnectPtr connection, virDomainPtr domain) {
     _cleanup_json_ json_t *record = json_loads(call->text, 0, NULL);
     _cleanup_(parameters_done) Parameters parameters = {0};
     _cleanup_(error_done) Error unread = {0};
 
-    if (!record || launch_inputs_add_files(json_object_get(record, "inputs"), &unread) == -ENOMEM)
+    if (!record || launch_inputs_add_files(json_object_get(record, "inputs"), &unread) == -ENOMEM ||
+        check_stamp(record, &unread) != 0)
         return -ENOMEM;
 
     _cleanup_json_ json_t *problems = json_from_string_list(&unread.reasons);

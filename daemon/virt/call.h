@@ -23,7 +23,11 @@ typedef enum VirtVerb {
     VIRT_PLATFORM,   /* -> its SEV certificates in reply */
     VIRT_EXAMINE,    /* text is a launch's record -> reply, with the files' hashes and the measurement */
     VIRT_SET_SECRET, /* text is the packet */
+    VIRT_L1_REPORT,  /* needs no libvirt; text is the report data in hex -> reply */
 } VirtVerb;
+
+/* A member that VIRT_EXAMINE checks and removes: the stamp that the files had before the launch. */
+#define EXAMINE_STAMP "stamp"
 
 typedef enum VirtState {
     VIRT_ABSENT,

@@ -9,6 +9,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "daemon/virt/l1-report.h"
+
 /* libvirtd serves five requests of a client at a time, and keepalives need one of those. */
 #define CALL_THREADS 4
 /* Leaves a thread for rendering definitions while many guests start. */
@@ -37,6 +39,7 @@ struct VirtWorker {
     CallQueue waiting;
     CallQueue finished;
     unsigned slow_calls;
+    bool reporting;      /* Linux makes one report at a time, so a second thread would only wait */
     StringList changed;  /* UUIDs */
     StringList rebooted; /* UUIDs */
     bool lost;
@@ -165,6 +168,10 @@ static void run_call(VirtWorker *worker, VirtCall *call) {
         call->result = reconnect(worker, &call->error);
         return;
     }
+    if (call->verb == VIRT_L1_REPORT) {
+        call->result = virt_get_l1_report(call);
+        return;
+    }
 
     pthread_mutex_lock(&worker->lock);
     virConnectPtr connection = worker->connection;
@@ -178,16 +185,23 @@ static void run_call(VirtWorker *worker, VirtCall *call) {
 }
 
 static bool is_slow(const VirtCall *call) {
-    return call->verb == VIRT_START_PAUSED || call->verb == VIRT_DESTROY;
+    return call->verb == VIRT_START_PAUSED || call->verb == VIRT_DESTROY || call->verb == VIRT_L1_REPORT;
+}
+
+static bool may_begin(const VirtWorker *worker, const VirtCall *call) {
+    if (call->verb == VIRT_L1_REPORT && worker->reporting)
+        return false;
+    return !is_slow(call) || worker->slow_calls < SLOW_CALLS_MAX;
 }
 
 static VirtCall *take_call(VirtWorker *worker) {
     VirtCall *call;
 
     TAILQ_FOREACH (call, &worker->waiting, link)
-        if (!is_slow(call) || worker->slow_calls < SLOW_CALLS_MAX) {
+        if (may_begin(worker, call)) {
             TAILQ_REMOVE(&worker->waiting, call, link);
             worker->slow_calls += is_slow(call);
+            worker->reporting |= call->verb == VIRT_L1_REPORT;
             return call;
         }
     return NULL;
@@ -209,6 +223,7 @@ static void *call_thread(void *userdata) {
         pthread_mutex_lock(&worker->lock);
 
         worker->slow_calls -= is_slow(call);
+        worker->reporting &= call->verb != VIRT_L1_REPORT;
         TAILQ_INSERT_TAIL(&worker->finished, call, link);
         pthread_cond_broadcast(&worker->work_available);
         ev_async_send(worker->loop, &worker->wakeup);

@@ -11,6 +11,8 @@ libnsev_a_SOURCES += \
 	lib/attest/digest.c lib/attest/digest.h \
 	lib/attest/document.c lib/attest/document.h \
 	lib/attest/endorsement.c lib/attest/endorsement.h \
+	lib/attest/evidence-check.c lib/attest/evidence-check.h \
+	lib/attest/evidence.c lib/attest/evidence.h \
 	lib/attest/expectation.c lib/attest/expectation.h \
 	lib/attest/firmware.c lib/attest/firmware.h \
 	lib/attest/http.c lib/attest/http.h \

@@ -52,6 +52,15 @@ int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error)
     return ok && EVP_DigestFinal_ex(context, ret, NULL) ? 0 : crypto_fault(error, "hash");
 }
 
+int sha512(const Piece *pieces, size_t n_pieces, uint8_t ret[static SHA512_SIZE], Error *error) {
+    _cleanup_(EVP_MD_CTX_freep) EVP_MD_CTX *context = EVP_MD_CTX_new();
+
+    bool ok = context && EVP_DigestInit_ex(context, EVP_sha512(), NULL);
+    for (size_t i = 0; ok && i < n_pieces; i++)
+        ok = EVP_DigestUpdate(context, pieces[i].bytes, pieces[i].size);
+    return ok && EVP_DigestFinal_ex(context, ret, NULL) ? 0 : crypto_fault(error, "hash");
+}
+
 int hmac_sha256(Piece key, const Piece *pieces, size_t n_pieces, uint8_t ret[static SHA256_SIZE],
                 Error *error) {
     const OSSL_PARAM parameters[] = {OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 0),

@@ -9,6 +9,7 @@
 
 #define SHA256_SIZE 32
 #define SHA384_SIZE 48
+#define SHA512_SIZE 64
 #define AES_KEY_SIZE 16
 #define AES_IV_SIZE 16
 
@@ -35,6 +36,7 @@ typedef struct Piece {
 
 int sha256(const void *bytes, size_t size, uint8_t ret[static SHA256_SIZE], Error *error);
 int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error);
+int sha512(const Piece *pieces, size_t n_pieces, uint8_t ret[static SHA512_SIZE], Error *error);
 int hmac_sha256(Piece key, const Piece *pieces, size_t n_pieces, uint8_t ret[static SHA256_SIZE],
                 Error *error);
 int aes_128_ctr(const uint8_t key[static AES_KEY_SIZE], const uint8_t iv[static AES_IV_SIZE], Piece input,

@@ -20,9 +20,9 @@ int expectation_read_record(Expectation *expectation, JsonFile *document) {
     return document->result;
 }
 
-static void check_policy(const Expectation *expectation, const Attested *attested, Checks *checks) {
-    uint64_t policy = attested->policy;
-    bool debug = sev_policy_allows_debug(attested->variant, policy), snp = attested->variant == VARIANT_SNP;
+void expectation_check_policy(const Expectation *expectation, Variant variant, uint64_t policy,
+                              Checks *checks) {
+    bool debug = sev_policy_allows_debug(variant, policy), snp = variant == VARIANT_SNP;
 
     if (debug && !expectation->allow_debug)
         check_failed(checks, "policy",
@@ -155,7 +155,7 @@ static void check_launch(const Expectation *expectation, Checks *checks) {
 
 int expectation_check(const Expectation *expectation, const Attested *attested, Checks *checks,
                       Error *error) {
-    check_policy(expectation, attested, checks);
+    expectation_check_policy(expectation, attested->variant, attested->policy, checks);
 
     int r = check_measurement(expectation, attested, checks, error);
     check_launch(expectation, checks);

@@ -40,5 +40,7 @@ typedef struct Attested {
     const char *mismatch; /* what to say if it has another */
 } Attested;
 
+void expectation_check_policy(const Expectation *expectation, Variant variant, uint64_t policy,
+                              Checks *checks);
 /* Adds the checks "policy", "measurement" and "launch". */
 int expectation_check(const Expectation *expectation, const Attested *attested, Checks *checks, Error *error);

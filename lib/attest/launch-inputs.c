@@ -65,6 +65,19 @@ int launch_inputs_add_image(json_t *inputs, const LaunchPlan *plan, const Launch
     return r;
 }
 
+int launch_inputs_add_plan(json_t *inputs, const LaunchPlan *plan, Error *error) {
+    const char *const paths[ELEMENTSOF(files)] = {plan->firmware, plan->kernel, plan->initrd};
+    int result = 0;
+
+    for (size_t i = 0; i < ELEMENTSOF(files); i++) {
+        uint8_t hash[SHA256_SIZE];
+
+        int r = paths[i] ? sha256_file(paths[i], hash, error) : sha256("", 0, hash, error);
+        keep_first(&result, r != 0 ? r : set_hash(inputs, files[i].hash_key, hash));
+    }
+    return result;
+}
+
 /* A device or a pipe may have no end. */
 static int hash_regular_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error) {
     struct stat status;
@@ -89,6 +102,28 @@ int launch_inputs_add_files(json_t *inputs, Error *error) {
         keep_first(&result, r != 0 ? r : set_hash(inputs, files[i].hash_key, hash));
     }
     return result;
+}
+
+/* Not the time of a change of status, as libvirt gives the files to QEMU's user in between. */
+int launch_inputs_stamp(json_t *inputs, HexText *ret, Error *error) {
+    uint64_t facts[ELEMENTSOF(files)][5] = {0};
+    uint8_t hash[SHA256_SIZE];
+
+    for (size_t i = 0; i < ELEMENTSOF(files); i++) {
+        const char *path = json_string_value(json_object_get(inputs, files[i].path_key));
+        struct stat status;
+
+        if (path && stat(path, &status) == 0)
+            memcpy(facts[i],
+                   (uint64_t[]){status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                                status.st_mtim.tv_nsec},
+                   sizeof(facts[i]));
+    }
+
+    int r = sha256(facts, sizeof(facts), hash, error);
+    if (r == 0)
+        *ret = hex_format(hash, sizeof(hash));
+    return r;
 }
 
 typedef enum InputScope {
@@ -131,6 +166,16 @@ static bool values_equal(const json_t *a, const json_t *b) {
                                                   : json_equal(a, b);
 }
 
+void launch_say_difference(const char *name, json_t *expected, json_t *launched, StringList *differences) {
+    _cleanup_free_ char *wanted = json_dumps(expected, JSON_ENCODE_ANY),
+                        *got = json_dumps(launched, JSON_ENCODE_ANY);
+
+    if (wanted && got)
+        string_list_say(differences, "%s differs: expected %s, but the host launched %s", name, wanted, got);
+    else
+        differences->failed = true;
+}
+
 void launch_inputs_compare(json_t *expected, json_t *launched, StringList *differences) {
     for (size_t i = 0; i < ELEMENTSOF(compared); i++) {
         const char *key = compared[i].key;
@@ -140,14 +185,7 @@ void launch_inputs_compare(json_t *expected, json_t *launched, StringList *diffe
             !in_scope(launched, compared[i].scope) ||
             values_equal(json_object_get(expected, key), json_object_get(launched, key)))
             continue;
-
-        _cleanup_free_ char *wanted = json_dumps(ours, JSON_ENCODE_ANY),
-                            *got = json_dumps(theirs, JSON_ENCODE_ANY);
-        if (wanted && got)
-            string_list_say(differences, "%s differs: expected %s, but the host launched %s",
-                            compared[i].name, wanted, got);
-        else
-            differences->failed = true;
+        launch_say_difference(compared[i].name, ours, theirs, differences);
     }
 }
 

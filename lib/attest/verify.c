@@ -206,13 +206,8 @@ static int report_has_digest(const void *evidence, const Digest *digest, bool *r
     return 0;
 }
 
-int report_check(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
-                 const Expectation *expectation, Checks *checks, bool *ret_complete, Error *error) {
-    const uint8_t *host_data = demands->has_host_data          ? demands->host_data
-                               : expectation->plan.from_domain ? expectation->plan.host_data
-                                                               : NULL;
-    char mismatch[256];
-
+static bool check_origin(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
+                         Checks *checks) {
     check_signature(report, endorsement->leaf, checks);
     check_chain(endorsement, checks);
     check_root(endorsement, checks);
@@ -222,12 +217,32 @@ int report_check(const Report *report, const Endorsement *endorsement, const Rep
     check_tcb(report, endorsement, checks);
     check_min_tcb(report, endorsement->product, demands, checks);
     check_vmpl(report, demands, checks);
+    return endorsement->leaf && endorsement->intermediate && endorsement->root;
+}
+
+static void check_host_data(const Report *report, const ReportDemands *demands, const uint8_t *otherwise,
+                            Checks *checks) {
+    check_data(checks, "host-data", report->host_data,
+               demands->has_host_data ? demands->host_data : otherwise, sizeof(report->host_data),
+               "the host may have set any");
+}
+
+void report_check_origin(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
+                         Checks *checks, bool *ret_complete) {
+    *ret_complete = check_origin(report, endorsement, demands, checks);
+    check_host_data(report, demands, NULL, checks);
+}
+
+int report_check(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
+                 const Expectation *expectation, Checks *checks, bool *ret_complete, Error *error) {
+    char mismatch[256];
+
+    *ret_complete = check_origin(report, endorsement, demands, checks);
     check_data(checks, "report-data", report->report_data,
                demands->has_report_data ? demands->report_data : NULL, REPORT_DATA_SIZE,
                "the report may be an old one, replayed");
-    check_data(checks, "host-data", report->host_data, host_data, sizeof(report->host_data),
-               "the host may have set any");
-    *ret_complete = endorsement->leaf && endorsement->intermediate && endorsement->root;
+    check_host_data(report, demands, expectation->plan.from_domain ? expectation->plan.host_data : NULL,
+                    checks);
 
     snprintf(mismatch, sizeof(mismatch), "the report has %.96s, but %.96s was expected",
              HEX_OF(report->measurement), HEX_OF(expectation->digest.bytes));

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* An SNP report in any spelling. With no certificate, every check must cope with it and none may prove it. */
+/*
+ * An SNP report in any spelling, or a passthrough guest's evidence. With no certificate, every check must
+ * cope with it and none may prove it.
+ */
 
-#include "lib/attest/verify.h"
+#include "lib/attest/evidence-check.h"
 #include "tests/fuzz/fuzz.h"
 
 static void ensure_round_trip(const Blob *blob) {
@@ -14,6 +17,21 @@ static void ensure_round_trip(const Blob *blob) {
     ensure(again.size == blob->size && memcmp(again.bytes, blob->bytes, blob->size) == 0);
 }
 
+static void check_as_evidence(const Blob *raw) {
+    _cleanup_(evidence_demands_done) EvidenceDemands demands = {
+        .l1_digest.size = SHA384_SIZE,
+        .record = json_pack("{s:s, s:{s:i}}", "name", "guest", "inputs", "vcpus", 1),
+    };
+    _cleanup_(passthrough_evidence_done) PassthroughEvidence evidence = {0};
+    _cleanup_(error_done) Error error = {0};
+    _cleanup_checks_ Checks checks = {0};
+
+    if (!accepted(passthrough_evidence_parse(FUZZ_SOURCE, raw, &evidence, &error), &error))
+        return;
+    ensure(evidence_check(&evidence, &demands, &checks, &error) == 0);
+    ensure(checks_verdict(&checks, &error) == REFUSAL_UNVERIFIED);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const ReportDemands demands = {.has_min_tcb = true, .has_report_data = true, .has_host_data = true};
     _cleanup_(endorsement_done) Endorsement endorsement = {0};
@@ -23,6 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     bool complete = true;
     Report report;
 
+    check_as_evidence(&(Blob){(uint8_t *)data, size});
     if (!accepted(blob_decode(FUZZ_SOURCE, data, size, &blob, &error), &error))
         return 0;
     ensure_round_trip(&blob);

@@ -30,6 +30,7 @@ def plain_qemu(tmp_path_factory):
         arguments=()
         while [ $# -gt 0 ]; do
             [[ $1 = -object && $2 = *lsec0* ]] && shift 2 && continue
+            [[ $1 = -readconfig || $1 =~ ^-(object|machine)$ && $2 = *=nsev0* ]] && shift 2 && continue
             arguments+=("${1/,confidential-guest-support=lsec0/}")
             [ "$1" = kvm ] && arguments[-1]=tcg
             shift

@@ -94,7 +94,7 @@ def test_a_launch_is_only_for_its_tenant_to_attest(host):
     as_user(host, TENANT, "create", "--paused", "-", stdin=domain())
     for user in STRANGER, OTHER_TENANT:
         for command in ["launch", "show"], ["launch", "resume"], ["launch", "inject", "--packet", "-"], \
-                       ["start", "--paused"]:
+                       ["launch", "evidence", "--nonce", "00" * 16], ["start", "--paused"]:
             as_user(host, user, *command, "guest", stdin=packet, expect=9)
     as_user(host, STRANGER, "platform", "show", expect=9)
     as_user(host, STRANGER, "create", "--paused", "-", stdin=domain("other"), expect=9)

@@ -277,6 +277,8 @@ def complete(runner, program, line):
 @pytest.mark.parametrize("line, expected", [
     ("cap", ["capacity"]),
     ("policy ch", ["check"]),
+    ("launch ev", ["evidence"]),
+    ("verify evidence.json --l1", ["--l1-measurement"]),
     ("--json create x.xml --min", ["--min-variant"]),
     ("create --mechanism ", ["auto", "virtualization", "passthrough"]),
     ("create --variant = sev-", ["sev-es", "sev-snp"]),

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "cli/arguments.h"
+#include "lib/attest/evidence-check.h"
+
+/* What 'verify --nonce' has of its own, for a passthrough guest. */
+
+int evidence_from_file(const char *path, PassthroughEvidence *ret, Error *error);
+int evidence_demands_from_arguments(const Arguments *arguments, EvidenceDemands *ret, Error *error);
+
+/* Prints the head of a result that has a "guest". */
+void print_vouched_guest(json_t *result);
