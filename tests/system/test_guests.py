@@ -110,7 +110,7 @@ def test_exactly_14_of_20_simultaneous_guests_start(sandbox, kernel, tool):
 
 def test_address_ranges_reach_qemu_and_are_reused(sandbox, kernel):
     def create(name, gib):
-        memory = f"<memory unit='MiB'>{gib * 1024 - 5}</memory>"
+        memory = f"<memory unit='MiB'>{gib * 1024 - 6}</memory>"
         xml = domain(name, "l1='trusted'", kernel=kernel, memory=memory)
         ranges = sandbox.json("create", "-", stdin=xml)["gpa"]
         return [(int(item["base"], 16) >> 30, item["size_mib"] >> 10) for item in ranges]
