@@ -61,7 +61,7 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
 
     int r = debug && !debug_location ? -ENOMEM : domain_check_fitness(domain, target, &findings);
     if (r == 0)
-        r = domain_check_kernel_mark(domain, target, mode == ADMIT_AS_WRITTEN, &findings);
+        r = domain_check_kernel_mark(domain, target, mode == ADMIT_AS_WRITTEN, &findings, &demand.kernel_mib);
     if (r == 0)
         r = decide(policy, target, usage, &demand, domain_choice_in_effect(domain).mechanism, mode,
                    &ret->verdict);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/domain/kernel-mark.h"
 #include "policy/placement.h"
 
 typedef struct Decision {
@@ -206,6 +207,20 @@ static void check_quota(const Decision *d, Choice choice, Verdict *verdict) {
                    d->rule->name, needs[q]);
 }
 
+/* RAM fills the ranges lowest first, and ends with the firmware, so the last one has less than its size. */
+static bool kernel_fits(const Demand *demand, const RangeSet *ranges) {
+    uint64_t left = demand->memory_mib - MIN_OF(demand->memory_mib, FIRMWARE_AREA_MIB);
+
+    for (const Range *range = ranges->items; range < ranges->items + ranges->count; range++) {
+        uint64_t usable = MIN_OF(range->size_mib, left);
+
+        if (usable >= demand->kernel_mib)
+            return true;
+        left -= usable;
+    }
+    return false;
+}
+
 static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
     Amounts totals = host_pool_totals(d->host, &d->target->settings);
 
@@ -234,6 +249,11 @@ static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
         object(verdict, REFUSAL_CAPACITY, true,
                "pool gpa is too fragmented to give %" PRIu64 " MiB in %d ranges; stop a passthrough guest",
                verdict->cost.of[POOL_GPA], RANGES_MAX);
+    else if (!kernel_fits(d->demand, &verdict->ranges))
+        object(verdict, REFUSAL_CAPACITY, true,
+               "pool gpa is too fragmented to give the kernel its %" PRIu64
+               " MiB in one range; stop a passthrough guest",
+               d->demand->kernel_mib);
 }
 
 /* Gives one choice its own verdict, with every obstacle to it. */

@@ -380,6 +380,46 @@ static bool maps_host_file(const xmlNode *device) {
     return xml_is(device, "memory") && (xml_attribute(device, "access") || xml_find(device, "source/path"));
 }
 
+static bool has_frame_buffer(const xmlNode *video) {
+    const xmlNode *model = xml_find(video, "model");
+
+    return !xml_attribute_is(model, "type", "none") && !xml_attribute_is(model, "type", "virtio");
+}
+
+static bool has_only_32_bit_dma(const xmlNode *device) {
+    static const char *const network_cards[] = {"rtl8139", "pcnet", "e1000", NULL};
+    const char *card = xml_attribute(xml_find(device, "model"), "type"),
+               *model = xml_attribute(device, "model");
+
+    if (xml_is(device, "interface"))
+        return !card || word_lookup(network_cards, card) >= 0;
+    if (xml_is(device, "controller"))
+        return model && (strstr(model, "uhci") || strstr(model, "ohci") || strstr(model, "ehci"));
+    return xml_is(device, "disk") && xml_attribute_is(xml_find(device, "target"), "bus", "ide");
+}
+
+/*
+ * Linux maps a device's RAM without the C-bit, so a passthrough guest and QEMU would not agree on its
+ * contents. A TPM's buffers are smaller than a page, and so are emulated as its registers are.
+ */
+static void check_passthrough_device(Check *check, xmlNode *device) {
+    if (xml_is(device, "shmem"))
+        unfit(check, CHOICES_PASSTHROUGH, device,
+              "<shmem> is memory on a device, which a passthrough guest cannot share with L1; remove it");
+    if ((xml_is(device, "video") && has_frame_buffer(device)) ||
+        (xml_is(device, "graphics") && !xml_find(check->root, "devices/video")))
+        unfit(check, CHOICES_PASSTHROUGH, device,
+              "<%s> gives the guest a frame buffer, which a passthrough guest cannot share with L1; use "
+              "<video><model type='virtio'/></video>, or type='none'",
+              xml_name(device));
+    if (has_only_32_bit_dma(device))
+        caution(
+            check, SHARED_KEY_SNP, device,
+            "<%s> is a device that needs memory below 4 GiB, which an SNP passthrough guest lacks; use virtio, "
+            "or qemu-xhci for USB",
+            xml_name(device));
+}
+
 static void check_device(Check *check, xmlNode *device) {
     const HostFacts *host = &check->target->host;
     xmlNode *driver = xml_find(device, "driver");
@@ -403,6 +443,8 @@ static void check_device(Check *check, xmlNode *device) {
         unfit(check, CHOICES_VIRTUALIZATION, device,
               "<%s> maps a file, but in an encrypted L1 all of this guest's memory comes from KVM; remove it",
               name);
+
+    check_passthrough_device(check, device);
 
     if (is_assigned_device(device) && host->l1_variant != VARIANT_NONE)
         unfit(check, CHOICES_ALL, device,

@@ -3,6 +3,7 @@
 #include "lib/domain/kernel-mark.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "lib/attest/bytes.h"
@@ -12,11 +13,13 @@
 #define HEADER_MAGIC 0x202
 #define HEADER_VERSION 0x206
 #define HEADER_XLOADFLAGS 0x236
+#define HEADER_PREFERRED_ADDRESS 0x258
+#define HEADER_INIT_SIZE 0x260
 #define VERSION_WITH_XLOADFLAGS 0x020c
 #define XLF_SEV_PASSTHROUGH (1U << 15)
 
 typedef struct Header {
-    uint8_t bytes[HEADER_XLOADFLAGS + 2];
+    uint8_t bytes[HEADER_INIT_SIZE + 4];
 } Header;
 
 /* Returns why it cannot be read, or NULL. Opening a device or a pipe could block, or do something. */
@@ -43,7 +46,35 @@ static bool has_mark(const Header *header) {
            (read_le(header->bytes + HEADER_XLOADFLAGS, 2) & XLF_SEV_PASSTHROUGH);
 }
 
-int domain_check_kernel_mark(const Domain *domain, const Target *target, bool launching, Findings *findings) {
+/* With too little, the firmware halts, and the guest would seem to run. SNP's RAM is above any preferred
+ * address. */
+static int check_room(const Domain *domain, const Target *target, const Header *header, Findings *findings,
+                      uint64_t *ret_kernel_mib) {
+    uint64_t kernel_mib = DIV_ROUND_UP(read_le32(header->bytes + HEADER_INIT_SIZE), MIB);
+    uint64_t below_mib = target->host.l1_variant == VARIANT_SNP
+                             ? 0
+                             : read_le(header->bytes + HEADER_PREFERRED_ADDRESS, 8) / MIB;
+    uint64_t needed_mib = below_mib + kernel_mib + FIRMWARE_AREA_MIB;
+
+    *ret_kernel_mib = target->local ? kernel_mib : 0;
+    if (domain->size.memory_mib >= needed_mib)
+        return 0;
+
+    _cleanup_free_ char *location = xml_location(xml_find(domain->root, "os/kernel"));
+    _cleanup_free_ char *text =
+        location
+            ? text_format("%s: <kernel> needs %" PRIu64 " MiB just to unpack itself, and more for its initrd "
+                          "and to run, but the guest has %" PRIu64 " MiB; raise <memory>",
+                          location, needed_mib, domain->size.memory_mib)
+            : NULL;
+    if (!text)
+        return -ENOMEM;
+    findings_add(findings, CHOICES_PASSTHROUGH, target->local, text);
+    return findings_failed(findings) ? -ENOMEM : 0;
+}
+
+int domain_check_kernel_mark(const Domain *domain, const Target *target, bool launching, Findings *findings,
+                             uint64_t *ret_kernel_mib) {
     xmlNode *kernel = xml_find(domain->root, "os/kernel");
     const char *path = xml_text(kernel);
     _cleanup_free_ char *text = NULL;
@@ -54,8 +85,10 @@ int domain_check_kernel_mark(const Domain *domain, const Target *target, bool la
         return 0;
 
     const char *unreadable = read_header(path, &header);
-    if (unreadable ? !target->local : has_mark(&header))
+    if (unreadable && !target->local)
         return 0;
+    if (!unreadable && has_mark(&header))
+        return check_room(domain, target, &header, findings, ret_kernel_mib);
 
     _cleanup_free_ char *location = xml_location(kernel);
     if (location && unreadable)

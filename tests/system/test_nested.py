@@ -213,6 +213,11 @@ def test_libvirt_gives_an_snp_guest_anonymous_ram(tmp_path):
     ({"vcpu": "<vcpu current='1'>2</vcpu>"}, "vCPU hot-plug", []),
     ({"extra": "<features><smm/></features>"}, "<smm>", []),
     ({"os": "<loader type='pflash'>/flash</loader>"}, "nsev's own firmware", []),
+    ({"devices": "<shmem name='m'/>"}, "memory on a device", []),
+    ({"devices": "<video><model type='vga'/></video>"}, "<video> gives the guest a frame buffer", []),
+    ({"devices": "<video/>"}, "<video> gives the guest a frame buffer", []),
+    ({"devices": "<graphics type='vnc'/>"}, "<graphics> gives the guest a frame buffer", []),
+    ({"devices": "<graphics type='vnc'/><video><model type='virtio'/></video>"}, None, ALL),
     ({"devices": "<tpm model='tpm-crb'><backend type='emulator' version='2.0'/></tpm>"}, None, ALL),
 ])
 @pytest.mark.parametrize("variant", ALL)
@@ -233,6 +238,17 @@ def test_a_passthrough_guest_is_warned_that_it_has_no_smbios():
     assert "no SMBIOS" in planned["warnings"][0]
 
 
+@pytest.mark.parametrize("device, warned", [
+    ("<interface type='user'/>", True), ("<interface type='user'><model type='e1000'/></interface>", True),
+    ("<interface type='user'><model type='virtio'/></interface>", False),
+    ("<disk><target dev='hda' bus='ide'/></disk>", True), ("<disk><target dev='sda' bus='sata'/></disk>", False),
+    ("<controller type='usb' model='ich9-ehci1'/>", True), ("<controller type='usb' model='qemu-xhci'/>", False)])
+def test_an_snp_passthrough_guest_is_warned_of_devices_that_need_low_memory(device, warned):
+    xml = domain(request=PASSTHROUGH, kernel="/absent", devices=device)
+    assert ["below 4 GiB" in warning for warning in plan(xml, on="nested-snp")["warnings"]] == [True] * warned
+    assert plan(xml, on="nested-es")["warnings"] == []
+
+
 def test_the_memory_of_an_introspected_guest_can_be_dumped(sandbox, kernel, tmp_path):
     sandbox.nsevctl("create", "-", stdin=domain(request="l1='trusted' introspection='yes'", kernel=kernel))
     sandbox.virsh("dump", "--memory-only", "guest", tmp_path / "core")
@@ -241,8 +257,8 @@ def test_the_memory_of_an_introspected_guest_can_be_dumped(sandbox, kernel, tmp_
     (tmp_path / "core").unlink()
 
 
-def write_kernel(path, magic=b"HdrS", version=0x020f, flags=0x807f):
-    path.write_bytes(bytes(0x202) + magic + struct.pack("<H46xH", version, flags))
+def write_kernel(path, magic=b"HdrS", version=0x020f, flags=0x807f, init_mib=0):
+    path.write_bytes(bytes(0x202) + magic + struct.pack("<H46xH32xQI", version, flags, 16 << 20, init_mib << 20))
     return path
 
 
@@ -293,6 +309,31 @@ def test_only_a_marked_kernel_gets_passthrough(tmp_path, kernel):
             assert planned("l1='trusted'", path)["mechanism"] == "virtualization"
         for path in tmp_path / "absent", tmp_path, "/dev/zero":
             assert "cannot read <kernel>" in planned(PASSTHROUGH, path)["warnings"][0]
+
+
+def guest_with(kernel, mib):
+    return domain(request=PASSTHROUGH, kernel=kernel, memory=f"<memory unit='MiB'>{mib}</memory>")
+
+
+def test_a_passthrough_guest_needs_room_for_its_kernel_above_the_preferred_address(tmp_path):
+    kernel = write_kernel(tmp_path / "kernel", init_mib=52)
+    with nsevd_in(L1(tmp_path / "l1", SEV), tmp_path) as sandbox:
+        assert "needs 70 MiB" in sandbox.json("plan", "-", stdin=guest_with(kernel, 69), expect=3)["reasons"][0]
+        assert sandbox.json("plan", "-", stdin=guest_with(kernel, 70))["admitted"]
+
+
+def test_one_address_range_must_hold_the_kernel(tmp_path):
+    l1 = L1(tmp_path / "l1", SNP)
+    l1.windows((4 * GIB, 40 << 20), (5 * GIB, 60 << 20))
+    with nsevd_in(l1, tmp_path, gpa_granule_mib=2) as sandbox:
+        def planned(init_mib, mib, expect=0):
+            kernel = write_kernel(tmp_path / "kernel", init_mib=init_mib)
+            return sandbox.json("plan", "-", stdin=guest_with(kernel, mib), expect=expect)
+
+        # The firmware has the top 2 MiB of the larger window.
+        assert len(planned(58, 100)["gpa"]) == 2 and len(planned(58, 60)["gpa"]) == 1
+        assert "its 59 MiB in one range" in planned(59, 100, expect=4)["reasons"][0]
+        assert "needs 60 MiB" in planned(58, 58, expect=3)["reasons"][0]
 
 
 def test_the_hook_vetoes_a_kernel_that_was_swapped_or_cannot_be_read(tmp_path):
