@@ -4,6 +4,8 @@
 import os
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[1]
@@ -34,6 +36,16 @@ def output(*command: Word, cwd: Path | None = None) -> str:
     if result.returncode != 0:
         raise LabError(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}".rstrip())
     return result.stdout
+
+
+def wait_until(check: Callable[[], object], seconds: float, pause: float = 0.1) -> bool:
+    """Says whether `check` returned something true in time."""
+    deadline = time.monotonic() + seconds
+    while not check():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause)
+    return True
 
 
 def unpack_source(tarball: Path, tree: Path) -> None:

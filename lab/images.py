@@ -10,8 +10,8 @@ from .common import LAB
 PACKAGES = """
     base-files base-passwd bash busybox-static coreutils dash dbus-daemon dbus-system-bus-common diffutils findutils
     grep iproute2 kmod libc-bin libcurl4 libev4 libhogweed6 libjansson4 libsqlite3-0 libvirt-clients libvirt-daemon
-    libvirt-daemon-driver-qemu libvirt-daemon-log mawk mount ncurses-base ovmf procps qemu-system-x86 sed systemd
-    util-linux
+    libvirt-daemon-driver-qemu libvirt-daemon-log mawk mount ncurses-base ovmf procps qemu-system-x86 sed swtpm
+    swtpm-tools systemd util-linux
 """.split()
 PROGRAMS = sorted((LAB / "programs").glob("*.c"))
 

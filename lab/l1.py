@@ -3,17 +3,20 @@
 
 import json
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from . import machine
+from .common import VARIANTS
 from .machine import Machine
 
 FIRMWARE = "/usr/share/ovmf/OVMF.fd"
 L0_MEMORY_MIB = 4096
 # What L1 has above 4 GiB starts with its window for SNP passthrough guests.
 LOW_MEMORY_MIB, WINDOW_BASE, WINDOW_MIB = 2048, 1 << 32, 512
-GRANULE_MIB = 2
+# nsevd's defaults are for hosts and guests of many gigabytes.
+DEFAULT_SETTINGS = {"format": 1, "gpa_granule_mib": 2, "host_reserve_mib": 384,
+                    "memory_overhead_mib": dict.fromkeys(VARIANTS, 64)}
 POLICIES = {"sev": "0x3", "sev-es": "0x7", "sev-snp": "0x30000"}
 SETTINGS = "settings.json"
 
@@ -22,39 +25,47 @@ SETTINGS = "settings.json"
 class Resources:
     """What L0 grants."""
     memory_mib: int = LOW_MEMORY_MIB + WINDOW_MIB
+    # How much of that may lie below 4 GiB.
+    low_memory_mib: int = LOW_MEMORY_MIB
     cpus: int = machine.CPUS
     # With L1's own, these are all that the machine has.
     asids: int = machine.SEV_ASIDS - 1
     # None for QEMU's default.
     vmsas: int | None = None
+    # False for ordinary nesting, to compare with.
+    encrypted: bool = True
+    # More for QEMU: properties of its encryption object, and arguments.
+    properties: list[str] = field(default_factory=list)
+    arguments: list[str] = field(default_factory=list)
 
 
 def encryption_arguments(variant: str, resources: Resources) -> list[str]:
     properties = ["sev-snp-guest" if variant == "sev-snp" else "sev-guest", "id=sev", "cbitpos=51",
                   "reduced-phys-bits=1", f"policy={POLICIES[variant]}", f"nested-asids={resources.asids}",
-                  "nested-passthrough=on", *([f"nested-vmsas={resources.vmsas}"] if resources.vmsas else [])]
+                  "nested-passthrough=on", *([f"nested-vmsas={resources.vmsas}"] if resources.vmsas else []),
+                  *resources.properties]
     return ["-object", ",".join(properties), "-machine", "confidential-guest-support=sev"]
 
 
 def kernel_arguments(l1: Machine, resources: Resources) -> str:
     words = [machine.KERNEL_ARGUMENTS, "swiotlb=16384"]
-    if l1.variant == "sev-snp" and resources.memory_mib >= LOW_MEMORY_MIB + WINDOW_MIB:
+    if resources.encrypted and l1.variant == "sev-snp" and resources.memory_mib >= LOW_MEMORY_MIB + WINDOW_MIB:
         words.append(f"sev_l1_window={WINDOW_MIB}M@{WINDOW_BASE:#x}")
     return " ".join(words)
 
 
 def stream_arguments(l1: Machine) -> list[str]:
-    """L1's command gets the streams of the script."""
+    """L1's command gets the streams of the script, whose standard error QEMU has as descriptor 3."""
     if not l1.command:
         return machine.SHELL_ARGUMENTS
-    backends = ["stdio,signal=off", "file,append=on,path=/dev/stdout", "file,append=on,path=/dev/stderr"]
+    backends = ["stdio,signal=off", "file,append=on,path=/dev/stdout", "file,append=on,path=/dev/fd/3"]
     return [word for number, backend in enumerate(backends) for word in machine.port_arguments(number, backend)]
 
 
 def with_default_settings(l1: Machine) -> Machine:
     if "--settings" in l1.nsevd_options:
         return l1
-    (l1.state / SETTINGS).write_text(json.dumps({"gpa_granule_mib": GRANULE_MIB}))
+    (l1.state / SETTINGS).write_text(json.dumps(DEFAULT_SETTINGS))
     return replace(l1, nsevd_options=[*l1.nsevd_options, "--settings", f"/lab/{SETTINGS}"])
 
 
@@ -63,12 +74,15 @@ def prepare(l1: Machine, resources: Resources) -> Path:
     l1 = replace(with_default_settings(l1), level="L1")
     arguments = [
         "qemu-system-x86_64", "-accel", "kvm", "-cpu", "host", "-bios", FIRMWARE,
-        "-smp", str(resources.cpus), "-m", str(resources.memory_mib), "-machine", f"max-ram-below-4g={LOW_MEMORY_MIB}M",
-        *encryption_arguments(l1.variant, resources),
-        *machine.host_arguments(l1, Path("/dev/vda"), kernel_arguments(l1, resources)), *stream_arguments(l1)]
+        "-smp", str(resources.cpus), "-m", str(resources.memory_mib),
+        "-machine", f"max-ram-below-4g={resources.low_memory_mib}M",
+        *(encryption_arguments(l1.variant, resources) if resources.encrypted else []),
+        *machine.host_arguments(l1, Path("/dev/vda"), kernel_arguments(l1, resources)), *stream_arguments(l1),
+        *resources.arguments]
 
     script = l1.state / "start"
-    script.write_text(f"#!/bin/sh\nexec {shlex.join(arguments)}\n")
+    log = shlex.quote(str(l1.state / "log/qemu.log"))
+    script.write_text(f"#!/bin/sh\nexec {shlex.join(arguments)} 3>&2 2>{log}\n")
     script.chmod(0o755)
     return script
 

@@ -25,9 +25,18 @@ ES_ASIDS, SEV_ASIDS = 4, 4
 MODEL_NAME = "AMD EPYC-Milan Processor (emulated by QEMU TCG)"
 
 # The TSC is the real host's, and a busy host would make Linux lose faith in it and in the timer.
-KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check nowatchdog"
+# Looking for further PCI root buses would cost an L1 16,000 exits.
+KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check nowatchdog pci=lastbus=0"
 SHELL_ARGUMENTS = ["-chardev", "stdio,id=shell,signal=off", "-device", "virtconsole,chardev=shell"]
+# OVMF opens the ports below this one, and would swallow input that is waiting there.
+FIRST_PORT = 8
 PR_SET_PDEATHSIG = 1
+
+
+def built_programs() -> Path:
+    path = Path(os.environ.get("NSEV_BIN", TOP / "build")).resolve()
+    # The root image has no sanitizer libraries.
+    return path.parent if path.name == "sanitized" else path
 
 
 @dataclass
@@ -48,6 +57,9 @@ class Machine:
     also_shared: list[Path] = field(default_factory=list)
     # Give the command a terminal, as a shell has, in place of three streams.
     on_terminal: bool = False
+    # The working directory, and where nsev's programs are.
+    directory: Path = field(default_factory=Path.cwd)
+    binaries: Path = field(default_factory=built_programs)
 
 
 def platform_arguments(machine: Machine) -> list[str]:
@@ -78,9 +90,8 @@ def share(tag: str, path: Path, mode: str) -> list[str]:
 
 def share_arguments(machine: Machine) -> list[str]:
     """Each directory has the same path inside, so that arguments and symbolic links hold."""
-    binaries = Path(os.environ.get("NSEV_BIN", TOP / "build")).resolve()
-    shares = {cache.ROOT: "ro", TOP: "ro", binaries: "ro",
-              **dict.fromkeys([Path.cwd(), machine.state, *machine.also_shared], "rw")}
+    shares = {cache.ROOT: "ro", TOP: "ro", machine.binaries: "ro",
+              **dict.fromkeys([machine.directory, machine.state, *machine.also_shared], "rw")}
     arguments = share("lab", machine.state, "rw")
     for index, (path, mode) in enumerate(sorted(shares.items())):
         arguments += share(f"share{index}", path, mode)
@@ -93,8 +104,8 @@ def share_arguments(machine: Machine) -> list[str]:
         f"shares={array([word for path, mode in sorted(shares.items()) for word in (str(path), mode)])}",
         f"command={array(machine.command)}", f"nsevd_options={array(machine.nsevd_options)}",
         *(f"{name}={shlex.quote(str(value))}" for name, value in dict(
-            top=TOP, binaries=binaries, directory=Path.cwd(), variant=machine.variant, bare=machine.bare,
-            level=machine.level, on_terminal=machine.on_terminal,
+            top=TOP, binaries=machine.binaries, directory=machine.directory, variant=machine.variant,
+            bare=machine.bare, level=machine.level, on_terminal=machine.on_terminal,
             qemu="" if machine.stock else qemu.program(), TERM=os.environ.get("TERM", "dumb"),
             terminal_columns=terminal.columns, terminal_rows=terminal.lines).items()), ""]))
     return arguments
@@ -142,7 +153,8 @@ def machine_arguments(machine: Machine) -> list[str]:
 
 
 def port_arguments(number: int, backend: str) -> list[str]:
-    return ["-chardev", f"{backend},id=fd{number}", "-device", f"virtserialport,chardev=fd{number},name=fd{number}"]
+    return ["-chardev", f"{backend},id=fd{number}",
+            "-device", f"virtserialport,chardev=fd{number},name=fd{number},nr={FIRST_PORT + number}"]
 
 
 def start_thread(work: Callable[[], None]) -> threading.Thread:
@@ -170,8 +182,8 @@ def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def run(machine: Machine) -> int:
-    """Returns the command's exit status."""
+def start(machine: Machine) -> tuple[subprocess.Popen[bytes], list[socket.socket]]:
+    """Returns the emulator, and the command's three streams unless it has our terminal."""
     arguments = machine_arguments(machine)
     streams = [socket.socketpair() for _ in range(3)] if machine.command and not machine.on_terminal else []
     for number, (_, theirs) in enumerate(streams):
@@ -184,11 +196,17 @@ def run(machine: Machine) -> int:
                                    pass_fds=[theirs.fileno() for _, theirs in streams], preexec_fn=die_with_parent)
     for _, theirs in streams:
         theirs.close()
+    return process, [ours for ours, _ in streams]
+
+
+def run(machine: Machine) -> int:
+    """Returns the command's exit status."""
+    process, streams = start(machine)
     relays = []
     if streams:
-        start_thread(lambda: relay_input(streams[0][0]))
-        relays = [start_thread(lambda: relay_output(streams[1][0], 1)),
-                  start_thread(lambda: relay_output(streams[2][0], 2))]
+        start_thread(lambda: relay_input(streams[0]))
+        relays = [start_thread(lambda: relay_output(streams[1], 1)),
+                  start_thread(lambda: relay_output(streams[2], 2))]
 
     why = "stopped before the command had ended"
     try:
@@ -206,6 +224,10 @@ def run(machine: Machine) -> int:
 def exit_status(machine: Machine, complaint: str) -> int:
     with suppress(FileNotFoundError, ValueError):
         return int((machine.state / "status").read_text())
+    raise failure(machine, complaint)
+
+
+def failure(machine: Machine, complaint: str) -> LabError:
     logs = (machine.state / "log" / name for name in ("console.log", "qemu.log"))
     tails = [line for log in logs if log.exists() for line in log.read_text(errors="replace").splitlines()[-30:]]
-    raise LabError("\n".join([*tails, complaint]))
+    return LabError("\n".join([*tails, complaint]))

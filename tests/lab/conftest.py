@@ -4,14 +4,16 @@ from pathlib import Path
 import pytest
 
 from lab.common import VARIANTS
-from lab_harness import SECONDS_WITH_BUILDS, Guest, Machine
+from lab.guests import Guest
+from lab.hosts import L0
+from lab_harness import SECONDS_WITH_BUILDS
 
 
 # Tests that share a machine stay together, and in one process.
 @pytest.fixture(scope="session", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in VARIANTS])
 def machine(request, tmp_path_factory):
     """Debian's own kernel, QEMU and OVMF, on a CPU that has everything up to one variant."""
-    with Machine(tmp_path_factory.mktemp(request.param), request.param, "--stock") as machine:
+    with L0(tmp_path_factory.mktemp(request.param), request.param, stock=True) as machine:
         yield machine
 
 

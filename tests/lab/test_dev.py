@@ -12,7 +12,7 @@ from lab_harness import LAB_ENVIRONMENT, SECONDS_WITH_BUILDS, lab_command
 
 
 def lab(*arguments, **options):
-    return run(*lab_command(*arguments), env=LAB_ENVIRONMENT, timeout=SECONDS_WITH_BUILDS, **options)
+    return run(*lab_command("lab", *arguments), env=LAB_ENVIRONMENT, timeout=SECONDS_WITH_BUILDS, **options)
 
 
 def test_a_command_has_its_streams_its_status_and_the_working_directory(tmp_path):

@@ -7,7 +7,8 @@ import re
 import pytest
 
 from harness import eventually
-from lab_harness import Guest, Secret
+from lab.guests import Guest
+from lab.search import Secret, count_in_memory
 from tampering import ASID, NESTED_CR3, PAGE, VMSA_ADDRESS, Tamper
 
 RMP_FAULT = 1 << 31
@@ -26,7 +27,7 @@ def holds(guest, secret, content):
 
 def test_a_search_of_the_hosts_memory_finds_only_the_unencrypted_secret(machine, guest, control):
     hidden, plain = Secret(guest, "sought"), Secret(control, "sought")
-    in_guest, in_control = machine.count_in_memory(hidden, plain)
+    in_guest, in_control = count_in_memory(machine, hidden.inverted, plain.inverted)
     assert in_guest == 0 and in_control > 0
     assert holds(guest, hidden, hidden.bytes())
 

@@ -9,7 +9,7 @@ import pytest
 
 from lab import linux
 from lab.common import VARIANTS
-from lab_harness import Guest
+from lab.guests import Guest
 
 FEATURES = {"sev": "AMD SEV", "sev-es": "AMD SEV SEV-ES", "sev-snp": "AMD SEV SEV-ES SEV-SNP"}
 

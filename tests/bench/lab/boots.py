@@ -9,7 +9,8 @@ from pathlib import Path
 
 from lab import machine
 from lab.common import VARIANTS
-from lab_harness import Guest, Machine
+from lab.guests import Guest
+from lab.hosts import L0
 
 ROUNDS = 3
 THREE_LEVELS = f"{Path(__file__).with_name('three-levels')} >/dev/null"
@@ -35,7 +36,7 @@ def guest_boots():
         with Guest(host, variant) as guest:
             return seconds(lambda: guest.create() and guest.await_shell())
 
-    with tempfile.TemporaryDirectory() as state, Machine(state, "sev-snp", "--stock") as host:
+    with tempfile.TemporaryDirectory() as state, L0(Path(state), "sev-snp", stock=True) as host:
         plain, *encrypted = by_turns(boot, [None, *VARIANTS])
     for variant, figure in zip(VARIANTS, encrypted):
         print(f"Booting a guest on {variant}, against an unencrypted one\ts\t{figure}\t{plain}\t3x at most")

@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Guests of a running L0 or L1: their domain XML, starting them, and running scripts in them."""
+
+import re
+import shlex
+from typing import Any, Self
+
+from . import ovmf
+from .common import LabError, Word, wait_until
+from .hosts import Host, Result
+
+BOOT_SECONDS = 600
+LIVENESS_SECONDS = 60
+GUEST_ARGUMENTS = "console=ttyS0 quiet mitigations=off no_timer_check nowatchdog pci=lastbus=0 swiotlb=4096"
+STOCK_FIRMWARE, SMALL_FIRMWARE = "/usr/share/ovmf/OVMF.fd", "/usr/share/qemu/qboot.rom"
+LAB_KERNEL, STOCK_KERNEL = "/lab/vmlinuz", "/lab/stock-vmlinuz"
+MECHANISMS = ("virtualization", "passthrough")
+NULL_CONSOLE = "<console type='null'><target type='virtio'/></console>"
+
+
+class Guest:
+    """A domain in a host. With `variant` None it is unencrypted, and none of nsevd's business."""
+
+    def __init__(self, machine: Host, variant: str | None, *, request: str = "", kernel: str | None = LAB_KERNEL,
+                 memory: int = 384, vcpus: int = 2, devices: str = "", plain_firmware: str = STOCK_FIRMWARE) -> None:
+        self.machine, self.variant, self.kernel, self.memory, self.vcpus = machine, variant, kernel, memory, vcpus
+        self.number = next(machine.numbers)
+        self.name = f"guest{self.number}"
+        self.measured = "hardware" in request
+        self.prefix = "stock-" if kernel == STOCK_KERNEL else ""
+        self.disk = machine.state / f"{self.name}.img"
+        self.disk.write_bytes(bytes(4 << 20))
+
+        metadata = f"<metadata><n:guest xmlns:n='urn:nsev:guest:1' variant='{variant}' {request}/></metadata>"
+        boot = f"<kernel>{kernel}</kernel><initrd>/lab/{self.prefix}initrd</initrd><cmdline>{GUEST_ARGUMENTS}</cmdline>"
+        self.xml = machine.state / f"{self.name}.xml"
+        self.xml.write_text(f"""<domain type='kvm'>
+  <name>{self.name}</name>
+  {metadata if variant else ""}
+  <memory unit='MiB'>{memory}</memory>
+  <vcpu>{vcpus}</vcpu>
+  <cpu mode='custom' check='none'><model>EPYC-Milan</model></cpu>
+  <os>
+    <type arch='x86_64' machine='q35'>hvm</type>
+    {"" if variant else f"<loader type='rom' stateless='yes'>{plain_firmware}</loader>"}
+    {boot if kernel else ""}
+  </os>
+  <features><acpi/></features>
+  <on_reboot>destroy</on_reboot>
+  <devices>
+    <disk type='file'><source file='/lab/{self.disk.name}'/><target dev='vda' bus='virtio'/></disk>
+    <interface type='bridge'>
+      <source bridge='lab0'/><mac address='52:54:00:00:00:{self.number:02x}'/>
+      <model type='virtio'/><driver name='qemu'/><rom enabled='no'/>
+    </interface>
+    <serial type='file'><source path='/lab/log/{self.name}.log'/></serial>
+    <controller type='usb' model='none'/>
+    <memballoon model='none'/>
+    {devices}
+  </devices>
+</domain>""")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.destroy()
+
+    def create(self, options: str = "", expect: int | None = 0) -> Result:
+        program = "nsevctl" if self.variant else "virsh"
+        return self.machine.sh(f"{program} create /lab/{self.xml.name} {options}", expect)
+
+    def create_with_virsh(self) -> None:
+        """nsevd hears of the definition and renders it, and vetoes a start that comes before that."""
+        self.machine.sh(f"""virsh define /lab/{self.xml.name}
+            until virsh dumpxml {self.name} | grep -q :rendered; do sleep 1; done
+            virsh start {self.name}""")
+
+    def destroy(self) -> None:
+        self.machine.sh(f"nsevctl delete --force {self.name}" if self.variant else f"virsh destroy {self.name}", None)
+
+    def is_alive(self) -> bool:
+        return self.machine.sh(f"virsh domstate {self.name}", None).stdout.strip() == "running"
+
+    def pid(self) -> int:
+        """That of its QEMU."""
+        return int(self.machine.read(f"cat /run/libvirt/qemu/{self.name}.pid"))
+
+    def show(self) -> Any:
+        return self.machine.json(f"show {self.name}")
+
+    def console(self) -> str:
+        return self.machine.log(self.name)
+
+    def has_booted(self) -> bool:
+        """For better or worse. This costs the machine nothing."""
+        return bool(re.search("Hello from the shell|Kernel panic", self.console()))
+
+    def await_shell(self) -> Self:
+        wait_until(lambda: wait_until(self.has_booted, LIVENESS_SECONDS) or not self.is_alive(), BOOT_SECONDS)
+        if "Hello from the shell" not in self.console():
+            log = self.machine.sh(f"tail -n 30 /var/log/libvirt/qemu/{self.name}.log; dmesg | tail", None).stdout
+            raise LabError(f"{self.console()}\n{log}{self.name} has not booted")
+        return self
+
+    def sh(self, script: str) -> str:
+        """Runs a script in the guest, over the network."""
+        wrapped = shlex.quote(f"(set -e; {script}\n) 2>&1 </dev/null; echo \"status $?\"; exit")
+        out = self.machine.read(f"echo {wrapped} | timeout 300 busybox nc -w 60 10.0.0.{self.number} 23")
+        text, _, status = out.rpartition("status ")
+        if status != "0":
+            raise LabError(f"in {self.name}, this failed:\n{script}\n{out}")
+        return text.strip()
+
+    def read(self, script: str) -> str:
+        """As a host has it."""
+        return self.sh(script)
+
+    def inputs(self) -> list[Word]:
+        """Options that point the tenant's commands at the tenant's own copies of what is measured."""
+        if not self.measured:
+            return ["--firmware", self.machine.fetch(STOCK_FIRMWARE)]
+        copies = self.machine.state
+        return ["--firmware", ovmf.amdsev(), "--kernel", copies / f"{self.prefix}vmlinuz",
+                "--initrd", copies / f"{self.prefix}initrd"]
+
+
+def l2(l1: Host, mechanism: str, *, request: str = "", devices: str = "", **options: Any) -> Guest:
+    """A small guest of L1's variant. Under virtualization, all of its software is Debian's."""
+    defaults: dict[str, Any]
+    if mechanism == "passthrough":
+        request += " l1='trusted' mechanism='passthrough'"
+        defaults = {"kernel": LAB_KERNEL, "memory": 128}
+    else:
+        request += " l1='untrusted'"
+        defaults = {"kernel": STOCK_KERNEL, "memory": 256}
+    return Guest(l1, l1.variant, request=request, devices=NULL_CONSOLE + devices, **defaults | options)

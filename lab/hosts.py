@@ -1,0 +1,174 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Keeps the emulated machine up, with any L1s in it, and runs scripts in each of those hosts."""
+
+import itertools
+import json
+import shlex
+import subprocess
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from . import l1, machine
+from .common import LabError, wait_until
+from .l1 import Resources
+from .machine import Machine
+
+MACHINE_SECONDS = 2400
+JOB_SECONDS = 600
+
+# Runs each script whose name it is given, and answers with the exit status.
+SERVER = ["bash", "-c", f"""while read -r job; do
+    timeout --foreground {JOB_SECONDS} bash -e /lab/$job.sh >/lab/$job.out 2>/lab/$job.err </dev/null; echo $?
+done"""]
+
+# What is written to this console passes through its owner's bounce buffers, and is copied nowhere else.
+NULL_CONSOLE = ["-chardev", "null,id=null", "-device", "virtconsole,chardev=null,name=null"]
+FIRST_QMP_PORT = 4440
+
+Result = subprocess.CompletedProcess[str]
+
+
+class Host:
+    """A running L0 or L1. `state` is its /lab."""
+
+    def __init__(self, description: Machine) -> None:
+        self.description = replace(description, command=SERVER, directory=description.state)
+        self.state, self.variant = description.state, description.variant
+        # For its guests, each of which has the address 10.0.0.NUMBER.
+        self.numbers = itertools.count(2)
+        self.jobs = itertools.count()
+        (self.state / "jobs").mkdir(parents=True, exist_ok=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def kill(self) -> None:
+        raise NotImplementedError
+
+    def submit(self, job: str) -> str:
+        """Returns the server's answer, or nothing if the host has stopped."""
+        raise NotImplementedError
+
+    def sh(self, script: str, expect: int | None = 0) -> Result:
+        """`expect` is the exit status that the script must have, or None for any."""
+        job = f"jobs/{next(self.jobs)}"
+        (self.state / f"{job}.sh").write_text(script)
+        status = self.submit(job)
+        if not status:
+            raise machine.failure(self.description,
+                                  f"{self.description.level} has stopped or hangs; its logs are in {self.state}/log")
+
+        out, err = ((self.state / f"{job}.{stream}").read_text(errors="replace") for stream in ("out", "err"))
+        if expect not in (None, int(status)):
+            raise LabError(f"in {self.description.level}, this ended with {int(status)}:\n{script}\n{out}\n{err}")
+        return Result(script, int(status), out, err)
+
+    def read(self, script: str) -> str:
+        return self.sh(script).stdout.strip()
+
+    def json(self, command: str) -> Any:
+        return json.loads(self.read(f"nsevctl {command} --json"))
+
+    def log(self, name: str) -> str:
+        path = self.state / f"log/{name}.log"
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def fetch(self, path: str) -> Path:
+        """A copy of one of the host's files, as its tenant would have."""
+        self.sh(f"cp {path} /lab/")
+        return self.state / Path(path).name
+
+
+class L0(Host):
+    """The machine's own host. Unless it is stock, it has the memory for an L1."""
+
+    def __init__(self, state: Path, variant: str, *, stock: bool = False, bare: bool = False,
+                 seconds: int = MACHINE_SECONDS) -> None:
+        super().__init__(Machine(variant, stock, state.resolve(), bare=bare,
+                                 memory_mib=machine.MEMORY_MIB if stock else l1.L0_MEMORY_MIB))
+        self.complaints_seen = 0
+        self.process, self.streams = machine.start(self.description)
+        self.answers = self.streams[1].makefile()
+        machine.start_thread(lambda: machine.relay_output(self.streams[2], 2))
+        self.time_limit = threading.Timer(seconds, self.process.terminate)
+        self.time_limit.daemon = True
+        self.time_limit.start()
+
+    def kill(self) -> None:
+        self.time_limit.cancel()
+        self.process.terminate()
+        self.process.wait()
+        self.answers.close()
+        for stream in self.streams[:2]:
+            stream.close()
+
+    def submit(self, job: str) -> str:
+        try:
+            self.streams[0].sendall(f"{job}\n".encode())
+            return self.answers.readline()
+        except OSError:
+            return ""
+
+    def complaints(self) -> str:
+        """What the machine has logged against its software since this was last called."""
+        text = self.log("machine")
+        new, self.complaints_seen = text[self.complaints_seen:], len(text)
+        return new
+
+
+class L1(Host):
+    """It starts to boot at once, and its first script waits for that. L0 carries each script to it and back."""
+
+    def __init__(self, l0: L0, resources: Resources | None = None, *, bare: bool = False) -> None:
+        number = next(l0.numbers)
+        name = f"l1-{number}"
+        super().__init__(Machine(l0.variant, False, l0.state / name, bare=bare, level="L1"))
+        self.l0, self.resources = l0, resources or Resources()
+        self.fifos, self.qmp_port = f"/run/{name}", FIRST_QMP_PORT + number
+
+        arguments = [*self.resources.arguments, *NULL_CONSOLE,
+                     "-qmp", f"tcp:127.0.0.1:{self.qmp_port},server=on,wait=off"]
+        script = l1.prepare(self.description, replace(self.resources, arguments=arguments))
+        # L0 caches writes to its other shares, and so would hold L1's logs back.
+        self.pid = int(l0.read(f"""mount --bind /lab/{name} {shlex.quote(str(self.state))}
+            mkfifo {self.fifos}.in {self.fifos}.out
+            exec 3<>{self.fifos}.in 4<>{self.fifos}.out
+            {shlex.quote(str(script))} <&3 >&4 2>/lab/{name}/log/stderr.log 3>&- 4>&- &
+            echo $!"""))
+
+    def is_alive(self) -> bool:
+        return self.l0.sh(f"kill -0 {self.pid}", None).returncode == 0
+
+    def kill(self) -> None:
+        if self.l0.process.poll() is None:
+            self.l0.sh(f"kill -KILL {self.pid} || exit 0; while [ -d /proc/{self.pid} ]; do sleep 0.2; done")
+
+    def submit(self, job: str) -> str:
+        # Opened in this order, a FIFO whose writer has died gives an end of file and does not block.
+        return self.l0.sh(f"""exec 3<>{self.fifos}.out 4<{self.fifos}.out 3>&-
+            echo {job} 1<>{self.fifos}.in
+            read -ru 4 status && echo $status""", None).stdout
+
+    def qmp(self, command: str) -> Any:
+        """What L1's QEMU returns for a command without arguments."""
+        lines = shlex.join(json.dumps({"execute": name, "id": name}) for name in ("qmp_capabilities", command))
+        script = f"""exec 3<>/dev/tcp/127.0.0.1/{self.qmp_port}
+            printf '%s\\n' {lines} >&3
+            grep -m1 '"id": "{command}"' <&3"""
+        wait_until(lambda: self.l0.sh(script, None).returncode == 0 or not self.is_alive(), JOB_SECONDS, 1)
+        return json.loads(self.l0.read(script))["return"]
+
+    @property
+    def debugfs(self) -> str:
+        """A pattern for L1's directory in L0's KVM."""
+        return f"/sys/kernel/debug/kvm/{self.pid}-*"
+
+    def real_asids(self) -> tuple[int, dict[int, bool]]:
+        """As L0 has them: L1's own, and those of its quota, each with whether a guest is using it."""
+        own, *quota = map(str.split, self.l0.read(f"cat {self.debugfs}/nested_sev_asids").splitlines())
+        return int(own[1]), {int(real): use == "active" for _, real, use in quota}

@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Secrets that guests make up, and searches for them in the physical memory of the levels below."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from .common import LabError
+from .guests import MECHANISMS, Guest
+from .hosts import L1, Host
+
+# For each owner of a secret, whether each level below it can read that.
+Table = dict[str, dict[str, bool]]
+
+
+class Secret:
+    """A page in a guest or a host that starts with 32 random bytes."""
+
+    def __init__(self, owner: Guest | Host, name: str) -> None:
+        self.owner, self.file = owner, f"/tmp/{name}"
+        self.inverted, address = owner.read(f"rm -f {self.file}; keep-secret {self.file}").split()
+        self.gpa = int(address, 16)
+
+    def bytes(self) -> bytes:
+        return b"".join((~int(word, 16) % 2**64).to_bytes(8, "little") for word in re.findall("." * 16, self.inverted))
+
+    def is_intact(self) -> bool:
+        digest = self.owner.read(f"head -c 32 {self.file} | sha256sum").split()[0]
+        return digest == hashlib.sha256(self.bytes()).hexdigest()
+
+    def leave_in_shared_page(self) -> None:
+        """Writes it to the null console, which leaves a copy in a bounce buffer and none outside the owner."""
+        self.owner.read(f"exec 3<>/dev/hvc0; stty raw <&3; cat {self.file} >&3")
+
+    def send_to_disk(self) -> None:
+        self.owner.read(f"dd if={self.file} of=/dev/vda bs=4096 conv=fsync")
+
+
+def count_in_memory(host: Host, *inverted: str) -> list[int]:
+    return [int(word) for word in host.read("find-secrets " + " ".join(inverted)).split()]
+
+
+@contextmanager
+def held_in_registers(guest: Guest) -> Iterator[str]:
+    """Stops the guest while its last vCPU has a secret in its registers, and gives that secret inverted."""
+    inverted, pid = guest.sh(f"taskset -c {guest.vcpus - 1} hold-secret").split()
+    guest.machine.sh(f"virsh suspend {guest.name}")
+    yield inverted
+    guest.machine.sh(f"virsh resume {guest.name}")
+    # This fails if the holder has not lasted.
+    guest.sh(f"kill {pid}")
+
+
+@dataclass
+class Findings:
+    memory: Table
+    registers: Table
+
+
+def search(host: Host, sought: dict[tuple[str, str], str]) -> dict[tuple[str, str], bool]:
+    """`sought` has inverted secrets by kind and owner. A search that misses a marker proves nothing."""
+    found = {key: count > 0 for key, count in zip(sought, count_in_memory(host, *sought.values()), strict=True)}
+    for (kind, owner), is_there in found.items():
+        if kind == "marker" and not is_there:
+            raise LabError(f"{host.description.level}'s search missed the marker of '{owner}', so it proves nothing")
+    return found
+
+
+def survey(l1: L1, guests: dict[str, Guest], registers: bool) -> Findings:
+    """Who can read whom. `guests` has one of each mechanism in L1, and "control" in L0."""
+    owners: dict[str, Guest | Host] = {"l1": l1, **guests}
+    secrets = {name: Secret(owner, "secret") for name, owner in owners.items()}
+    markers = {name: Secret(owner, "marker") for name, owner in owners.items() if name != "control"}
+    sought = {(kind, name): secret.inverted
+              for kind, group in (("memory", secrets), ("marker", markers)) for name, secret in group.items()}
+
+    markers["l1"].leave_in_shared_page()
+    markers["virtualization"].leave_in_shared_page()
+    # It has no shared page of its own. On the way to the disk, L1 puts this in one.
+    markers["passthrough"].send_to_disk()
+
+    with ExitStack() as stack:
+        for name, guest in guests.items() if registers else ():
+            sought["registers", name] = stack.enter_context(held_in_registers(guest))
+        found = {"l0": search(l1.l0, sought),
+                 "l1": search(l1, {key: value for key, value in sought.items() if key[1] in MECHANISMS})}
+
+    for name, secret in secrets.items():
+        if not secret.is_intact():
+            raise LabError(f"'{name}' has lost its secret, so the search proves nothing")
+
+    def table(kind: str) -> Table:
+        return {name: {level: results[kind, name] for level, results in found.items() if (kind, name) in results}
+                for name in owners if (kind, name) in sought}
+
+    return Findings(table("memory"), table("registers"))
