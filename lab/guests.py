@@ -8,10 +8,11 @@ from typing import Any, Self
 from . import ovmf
 from .common import LabError, Word, wait_until
 from .hosts import Host, Result
+from .machine import COMMON_ARGUMENTS
 
 BOOT_SECONDS = 600
 LIVENESS_SECONDS = 60
-GUEST_ARGUMENTS = "console=ttyS0 quiet mitigations=off no_timer_check nowatchdog pci=lastbus=0 swiotlb=4096"
+GUEST_ARGUMENTS = f"{COMMON_ARGUMENTS} swiotlb=4096"
 STOCK_FIRMWARE, SMALL_FIRMWARE = "/usr/share/ovmf/OVMF.fd", "/usr/share/qemu/qboot.rom"
 LAB_KERNEL, STOCK_KERNEL = "/lab/vmlinuz", "/lab/stock-vmlinuz"
 MECHANISMS = ("virtualization", "passthrough")

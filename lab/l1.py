@@ -11,9 +11,9 @@ from .common import VARIANTS
 from .machine import Machine
 
 FIRMWARE = "/usr/share/ovmf/OVMF.fd"
-L0_MEMORY_MIB = 4096
+L0_MEMORY_MIB = 3584
 # What L1 has above 4 GiB starts with its window for SNP passthrough guests.
-LOW_MEMORY_MIB, WINDOW_BASE, WINDOW_MIB = 2048, 1 << 32, 512
+LOW_MEMORY_MIB, WINDOW_BASE, WINDOW_MIB = 1536, 1 << 32, 512
 # nsevd's defaults are for hosts and guests of many gigabytes.
 DEFAULT_SETTINGS = {"format": 1, "gpa_granule_mib": 2, "host_reserve_mib": 384,
                     "memory_overhead_mib": dict.fromkeys(VARIANTS, 64)}
@@ -91,7 +91,7 @@ def run(l1: Machine) -> int:
     """Boots the machine with nothing in L0 but L1, and returns the exit status of L1's command."""
     script = prepare(l1, Resources())
     l0 = Machine(l1.variant, False, l1.state / "l0", [str(script)], bare=True, seconds=l1.seconds,
-                 memory_mib=L0_MEMORY_MIB, also_shared=[l1.state], on_terminal=not l1.command)
+                 memory_mib=L0_MEMORY_MIB, also_shared=[l1.state], on_terminal=not l1.command, counted_time=True)
     l0.state.mkdir(exist_ok=True)
     machine.run(l0)
     return machine.exit_status(l1, "L1 stopped before the command had ended")

@@ -25,8 +25,10 @@ ES_ASIDS, SEV_ASIDS = 4, 4
 MODEL_NAME = "AMD EPYC-Milan Processor (emulated by QEMU TCG)"
 
 # The TSC is the real host's, and a busy host would make Linux lose faith in it and in the timer.
-# Looking for further PCI root buses would cost an L1 16,000 exits.
-KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check nowatchdog pci=lastbus=0"
+# Looking for further PCI root buses and for a keyboard would cost thousands of exits.
+COMMON_ARGUMENTS = ("console=ttyS0 quiet mitigations=off no_timer_check nowatchdog pci=lastbus=0 "
+                    "initcall_blacklist=i8042_init")
+KERNEL_ARGUMENTS = f"{COMMON_ARGUMENTS} panic=-1 tsc=reliable"
 SHELL_ARGUMENTS = ["-chardev", "stdio,id=shell,signal=off", "-device", "virtconsole,chardev=shell"]
 # OVMF opens the ports below this one, and would swallow input that is waiting there.
 FIRST_PORT = 8
@@ -57,6 +59,8 @@ class Machine:
     also_shared: list[Path] = field(default_factory=list)
     # Give the command a terminal, as a shell has, in place of three streams.
     on_terminal: bool = False
+    # Let the clock follow the instructions that have run. By the real one, a nested guest does little but tick.
+    counted_time: bool = False
     # The working directory, and where nsev's programs are.
     directory: Path = field(default_factory=Path.cwd)
     binaries: Path = field(default_factory=built_programs)
@@ -146,6 +150,7 @@ def host_arguments(machine: Machine, root: Path, kernel_arguments: str) -> list[
 def machine_arguments(machine: Machine) -> list[str]:
     return [
         *platform_arguments(machine), "-accel", "tcg,thread=single", "-smp", str(CPUS), "-m", str(machine.memory_mib),
+        *(["-icount", "shift=1"] if machine.counted_time else []),
         "-d", "guest_errors,unimp", "-D", str(machine.state / "log/machine.log"),
         *host_arguments(machine, images.root_image(), KERNEL_ARGUMENTS),
         *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
