@@ -19,6 +19,8 @@
 
 #define MAX_SECRETS 64
 #define WORD_DIGITS 16
+#define MAX_SEGMENTS 256
+#define LINE_BYTES 600
 #define CHUNK_WORDS (16 * PAGE_WORDS)
 
 typedef struct Search {
@@ -54,11 +56,11 @@ static bool matches(const Search *search, const uint64_t *words) {
 }
 
 /* keep-secret aligns a secret to its size, and so does any copy of its page. */
-static void search_segment(int fd, const Elf64_Phdr *segment) {
+static void search_part(int fd, const Elf64_Phdr *segment, uint64_t start, uint64_t end) {
     static uint64_t chunk[CHUNK_WORDS];
 
-    for (uint64_t done = 0; done < segment->p_filesz; done += sizeof(chunk)) {
-        uint64_t left = segment->p_filesz - done;
+    for (uint64_t done = start; done < end; done += sizeof(chunk)) {
+        uint64_t left = end - done;
         size_t size = left < sizeof(chunk) ? left : sizeof(chunk);
 
         if (pread(fd, chunk, size, (off_t)(segment->p_offset + done)) != (ssize_t)size)
@@ -69,8 +71,49 @@ static void search_segment(int fd, const Elf64_Phdr *segment) {
     }
 }
 
+/* 0 if there is none. */
+static uint64_t kernel_symbol(const char *name) {
+    FILE *symbols = fopen("/proc/kallsyms", "re");
+    char line[LINE_BYTES];
+    uint64_t address = 0;
+
+    while (symbols && !address && fgets(line, sizeof(line), symbols)) {
+        line[strcspn(line, "\n")] = '\0';
+        if (strcmp(line + WORD_DIGITS + strlen(" T "), name) == 0)
+            address = strtoull(line, NULL, 16);
+    }
+    if (symbols)
+        fclose(symbols);
+    return address;
+}
+
+/*
+ * A guest's kernel shares a few pages of its own image, but leaves them private in the direct map. Under SNP
+ * a read there is fatal, so those are searched only as part of the image.
+ */
+static void search_segments(int fd, const Elf64_Phdr *segments, size_t count) {
+    uint64_t shared = kernel_symbol("__start_bss_decrypted");
+    uint64_t size = kernel_symbol("__start_bss_decrypted_unused") - shared, physical = UINT64_MAX;
+
+    for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++)
+        if (shared - segment->p_vaddr < segment->p_filesz)
+            physical = segment->p_paddr + (shared - segment->p_vaddr);
+
+    for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++) {
+        uint64_t offset = physical - segment->p_paddr;
+
+        if (offset < segment->p_filesz && segment->p_vaddr + offset != shared) {
+            search_part(fd, segment, 0, offset);
+            search_part(fd, segment, offset + size, segment->p_filesz);
+        } else {
+            search_part(fd, segment, 0, segment->p_filesz);
+        }
+    }
+}
+
 int main(int argc, char **argv) {
-    uint64_t searched = 0;
+    static Elf64_Phdr segments[MAX_SEGMENTS];
+    size_t n_segments = 0;
     Elf64_Ehdr header;
 
     if (argc < 2 || argc > MAX_SECRETS + 1)
@@ -88,13 +131,15 @@ int main(int argc, char **argv) {
         if (pread(fd, &segment, sizeof(segment), (off_t)(header.e_phoff + i * sizeof(segment))) < 0)
             err(1, "cannot read /proc/kcore");
         /* The others are views of virtual memory. */
-        if (segment.p_type == PT_LOAD && segment.p_paddr != UINT64_MAX) {
-            search_segment(fd, &segment);
-            searched += segment.p_filesz;
-        }
+        if (segment.p_type != PT_LOAD || segment.p_paddr == UINT64_MAX)
+            continue;
+        if (n_segments == MAX_SEGMENTS)
+            errx(1, "/proc/kcore has more than %d ranges of memory", MAX_SEGMENTS);
+        segments[n_segments++] = segment;
     }
-    if (searched == 0)
+    if (n_segments == 0)
         errx(1, "/proc/kcore shows no physical memory");
+    search_segments(fd, segments, n_segments);
 
     for (size_t i = 0; i < n_searches; i++)
         printf("%lu\n", searches[i].found);
