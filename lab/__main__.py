@@ -1,15 +1,16 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The commands behind ./dev lab and ./dev series."""
+"""The commands behind ./dev lab, ./dev lab-demo and ./dev series."""
 
 import argparse
 import fcntl
 import signal
 import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from . import l1, linux, machine, qemu
+from . import demo, hosts, l1, linux, machine, qemu
 from .common import VARIANTS, LabError, say
 
 NSEVD_FILES = ("policy", "settings")
@@ -31,6 +32,15 @@ def parser() -> argparse.ArgumentParser:
     lab.add_argument("command", metavar="-- COMMAND", nargs="*")
     lab.set_defaults(run=run_lab, parser=lab)
 
+    show = commands.add_parser("lab-demo", allow_abbrev=False,
+                               description="Run guests in an encrypted L1, and show who can read whose memory.")
+    show.add_argument("--variant", choices=VARIANTS, default="sev-snp", help="of L1 and its guests (default: sev-snp)")
+    show.add_argument("--json", action="store_true", help="print the result as JSON")
+    show.add_argument("--state", metavar="DIR", type=Path, help="keep the logs here")
+    show.add_argument("--time-limit", metavar="SECONDS", type=int, default=hosts.MACHINE_SECONDS,
+                      help="stop the machine after this long (default: %(default)s)")
+    show.set_defaults(run=run_demo, parser=show)
+
     series = commands.add_parser("series", description="Turn a patch series into git commits, and back.")
     series.add_argument("action", choices=("edit", "export"))
     series.add_argument("project", choices=("qemu", "kernel"))
@@ -39,10 +49,8 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def run_lab(options: argparse.Namespace) -> int:
-    if not options.command and not sys.stdin.isatty():
-        options.command = ["bash"]
-
+@contextmanager
+def state_directory(options: argparse.Namespace) -> Iterator[Path]:
     with ExitStack() as stack:
         state = (options.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nsev-lab.")))).resolve()
         state.mkdir(parents=True, exist_ok=True)
@@ -50,7 +58,14 @@ def run_lab(options: argparse.Namespace) -> int:
             fcntl.flock(stack.enter_context((state / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             options.parser.error(f"another machine is using {state}; give this one its own --state")
+        yield state
 
+
+def run_lab(options: argparse.Namespace) -> int:
+    if not options.command and not sys.stdin.isatty():
+        options.command = ["bash"]
+
+    with state_directory(options) as state:
         nsevd_options = []
         for name in NSEVD_FILES:
             if file := getattr(options, name):
@@ -63,6 +78,12 @@ def run_lab(options: argparse.Namespace) -> int:
         status = run(machine.Machine(options.variant, options.stock, state, options.command, nsevd_options,
                                      options.bare, options.time_limit))
     return status
+
+
+def run_demo(options: argparse.Namespace) -> int:
+    with state_directory(options) as state:
+        demo.run(options.variant, state, options.time_limit, options.json)
+    return 0
 
 
 def run_series(options: argparse.Namespace) -> int:

@@ -92,12 +92,15 @@ def check_config(config: Path) -> None:
         raise LabError(f"{CONFIG} asks for {', '.join(lost)}, which this kernel does not allow; add what they need")
 
 
+def lab_tree() -> Path:
+    """One tree serves every version of the series, so that a change costs only the files that it touches."""
+    return cache.artifact("linux-tree", "a tree to build Linux in", [source_version()],
+                          lambda unpacking: unpack(unpacking.out / "source"))
+
+
 def lab_kernel() -> Path:
     def make(build: cache.Build) -> None:
-        # One tree serves every version of the series, so that a change costs only the files that it touches.
-        tree = cache.artifact("linux-tree", "a tree to build Linux in", [source_version()],
-                              lambda unpacking: unpack(unpacking.out / "source"))
-        source, objects = tree / "source", tree / "build"
+        source, objects = lab_tree() / "source", lab_tree() / "build"
         SERIES.apply(source)
         kbuild = ["make", f"O={objects}", JOBS, "KBUILD_BUILD_USER=nsev", "KBUILD_BUILD_HOST=lab"]
         build.run(*kbuild, "tinyconfig", cwd=source)
@@ -126,6 +129,22 @@ def selftests() -> Path:
     return cache.artifact("selftests", "KVM's selftests", [source_version(), *SELFTESTS], make)
 
 
+def build_module(build: cache.Build, source: Path, headers: Path) -> None:
+    shutil.copy(source, build.work)
+    (build.work / "Kbuild").write_text(f"obj-m := {source.stem}.o\nccflags-y := -Werror\n")
+    build.run("make", "-C", headers, f"M={build.work}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
+    build.run("strip", "--strip-debug", "-o", build.out / f"{source.stem}.ko", f"{source.stem}.ko")
+
+
+def lab_module(source: Path) -> Path:
+    """Builds one C file as a module for the lab's kernel, with the headers of the one that was built last."""
+    def make(build: cache.Build) -> None:
+        with cache.locked("lab-kernel"):
+            build_module(build, source, lab_tree() / "build")
+
+    return cache.artifact(f"lab-{source.stem}", f"the module {source.stem}", [lab_kernel(), source], make)
+
+
 def stock_module(source: Path) -> Path:
     """Builds one C file as a module for Debian's kernel."""
     def make(build: cache.Build) -> None:
@@ -135,10 +154,6 @@ def stock_module(source: Path) -> Path:
         debian.unpack(build, [headers, *parts], root)
         makefile = root / "usr/src" / headers / "Makefile"
         makefile.write_text(makefile.read_text().replace(" /usr/src/", f" {root}/usr/src/"))
-
-        shutil.copy(source, build.work)
-        (build.work / "Kbuild").write_text(f"obj-m := {source.stem}.o\nccflags-y := -Werror\n")
-        build.run("make", "-C", makefile.parent, f"M={build.work}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules")
-        build.run("strip", "--strip-debug", "-o", build.out / f"{source.stem}.ko", f"{source.stem}.ko")
+        build_module(build, source, makefile.parent)
 
     return cache.artifact(source.stem, f"the module {source.stem}", [stock_release(), source], make)

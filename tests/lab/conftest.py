@@ -7,6 +7,10 @@ from lab.common import VARIANTS
 from lab.guests import Guest
 from lab.hosts import L0
 from lab_harness import SECONDS_WITH_BUILDS
+from nesting import Stage
+
+MACHINES = ("machine", "l0")
+NESTED_SECONDS = 2 * 3600
 
 
 # Tests that share a machine stay together, and in one process.
@@ -32,11 +36,35 @@ def booted(machine):
     return get
 
 
+@pytest.fixture(scope="session", params=[
+    pytest.param(name, id=f"nested-{name}", marks=pytest.mark.xdist_group(f"nested-{name}")) for name in VARIANTS])
+def l0(request, tmp_path_factory):
+    """The same CPU, with our kernel and QEMU."""
+    with L0(tmp_path_factory.mktemp(f"nested-{request.param}"), request.param, seconds=NESTED_SECONDS) as l0:
+        yield l0
+
+
+@pytest.fixture(scope="session")
+def stage(l0):
+    return Stage(l0)
+
+
+@pytest.fixture
+def l1(stage):
+    return stage.l1()
+
+
+@pytest.fixture
+def l2s(stage):
+    return stage.guests()
+
+
 @pytest.fixture(autouse=True)
 def no_unexpected_complaints(request):
-    machine = request.getfixturevalue("machine") if "machine" in request.fixturenames else None
+    machines = [request.getfixturevalue(name) for name in MACHINES if name in request.fixturenames]
     yield
-    assert not machine or machine.complaints() == ""
+    for machine in machines:
+        assert machine.complaints() == ""
 
 
 @pytest.fixture
@@ -50,13 +78,16 @@ def control(booted):
     return booted(None)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A test marked `variants` is made only for those. It is not skipped for the rest: here a skip is a failure."""
     def applies(item):
         marker = item.get_closest_marker("variants")
-        return not marker or item.callspec.params["machine"] in marker.args
+        return not marker or any(item.callspec.params.get(name) in marker.args for name in MACHINES)
 
     items[:] = filter(applies, items)
     for item in items:
         if item.path.parent == Path(__file__).parent:
             item.add_marker(pytest.mark.timeout(SECONDS_WITH_BUILDS))
+            if item.path.name.startswith("test_l1"):
+                item.add_marker(pytest.mark.nested)

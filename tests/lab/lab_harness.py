@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """What the lab's tests need beyond the hosts and guests of lab/."""
 
+import hashlib
 import json
 import os
 
@@ -13,6 +14,7 @@ __all__ = ["BOOT_SECONDS", "GUEST_ARGUMENTS", "Guest"]
 # Whichever test comes first has to wait for the lab to be built.
 SECONDS_WITH_BUILDS = 3600
 LAB_ENVIRONMENT = {**os.environ, "PYTHONPATH": str(TOP)}
+FEATURES = {"sev": "AMD SEV", "sev-es": "AMD SEV SEV-ES", "sev-snp": "AMD SEV SEV-ES SEV-SNP"}
 
 
 def lab_command(*arguments):
@@ -31,3 +33,17 @@ def tenant(*arguments, **options):
     elif arguments[:2] == ("session", "create"):
         extra = trust("cek.cert", "ask_ark.cert", "ark.cert")
     return json.loads(nsevctl(*arguments, *extra, "--json", **options).stdout)
+
+
+def check_disk_and_network(guest):
+    machine = guest.machine
+    data = os.urandom(1 << 20)
+    (machine.state / "data").write_bytes(data)
+    machine.sh(f"dd if=/lab/data of=/lab/{guest.disk.name} bs=1M conv=notrunc,fsync")
+    assert guest.sh("head -c 1048576 /dev/vda | sha256sum").split()[0] == hashlib.sha256(data).hexdigest()
+
+    # In through the network and out to the disk, and then out through the network.
+    machine.sh("busybox nc -l -p 2000 </lab/data >/dev/null 2>&1 &")
+    guest.sh("nc 10.0.0.1 2000 -e dd of=/tmp/data; dd if=/tmp/data of=/dev/vda bs=1M seek=2 conv=fsync")
+    assert guest.disk.read_bytes()[2 << 20:3 << 20] == data
+    assert bytes.fromhex(guest.sh("head -c 65536 /tmp/data | xxd -p")) == data[:65536]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""A hostile host's view of one guest, through the module in module/tamper.c."""
+"""A hostile host's view of its memory and its guests, through the module in module/tamper.c."""
 
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,14 +16,15 @@ ASID, TLB_CONTROL, NESTED_CR3, VMSA_ADDRESS = 0x58, 0x5c, 0xb0, 0x108
 FLUSH_ASID = b"\3"
 
 
-class Tamper:
-    def __init__(self, guest):
-        self.guest, self.machine = guest, guest.machine
-        module = linux.stock_module(Path(__file__).parent / "module/tamper.c") / "tamper.ko"
-        self.machine.sh(f"[ -d {DIRECTORY} ] || insmod {module}")
-        pid = self.machine.read(f"cat /run/libvirt/qemu/{guest.name}.pid")
+class HostileHost:
+    def __init__(self, machine):
+        self.machine = machine
+        build = linux.stock_module if machine.description.stock else linux.lab_module
+        machine.sh(f"[ -d {DIRECTORY} ] || insmod {build(Path(__file__).parent / 'module/tamper.c')}/tamper.ko")
+
+    def vmcbs_of(self, pid):
         vcpus = self.machine.read(f"ls /sys/kernel/debug/kvm/{pid}-*/vcpu*/pid").split()
-        self.vmcbs = [self.command(f"vmcb {path}") for path in vcpus]
+        return [self.command(f"vmcb {path}") for path in vcpus]
 
     def command(self, line):
         return int(self.machine.read(f"echo {line} >{DIRECTORY}/command; cat {DIRECTORY}/command"))
@@ -39,6 +40,22 @@ class Tamper:
 
     def word(self, address, size=8):
         return int.from_bytes(self.read(address, size), "little")
+
+    @contextmanager
+    def swapped(self, first, second):
+        """Exchanges two of the host's pages wherever KVM maps them. Gives the number of entries that changed."""
+        try:
+            yield self.command(f"swap {first} {second}")
+        finally:
+            self.command("unswap")
+
+
+class Tamper(HostileHost):
+    """With one guest in mind."""
+
+    def __init__(self, guest):
+        super().__init__(guest.machine)
+        self.guest, self.vmcbs = guest, self.vmcbs_of(guest.pid())
 
     def control(self, offset, size=8):
         return self.word(self.vmcbs[0] + offset, size)

@@ -5,7 +5,6 @@ import base64
 import json
 import os
 import struct
-import uuid
 
 import pytest
 from cryptography.hazmat.primitives import hashes
@@ -13,11 +12,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 
 from harness import run
-from lab import ovmf
-from lab_harness import GUEST_ARGUMENTS, Guest, tenant
-
-MEASURED = "attestation='hardware'"
-SECRET_AREA = uuid.UUID("4c2eb361-7d9b-4cc3-8081-127c90d3d294")
+from lab.guests import GUEST_ARGUMENTS, Guest
+from lab_harness import tenant
+from launches import MEASURED, ask_for_report, launch_paused, secret_area
 
 legacy = pytest.mark.variants("sev", "sev-es")
 snp = pytest.mark.variants("sev-snp")
@@ -27,21 +24,6 @@ def changed_kernel(machine):
     """Still a kernel that boots, with one byte more."""
     (machine.state / "changed").write_bytes((machine.state / "vmlinuz").read_bytes() + b"\0")
     return "/lab/changed"
-
-
-def launch_paused(guest):
-    """Takes a guest as far as its measurement. Returns the options that `session verify` and `seal` share."""
-    machine = guest.machine
-    platform, record, keys = (machine.state / f"{guest.name}.{suffix}" for suffix in ("platform", "record", "keys"))
-    platform.write_text(machine.read("nsevctl platform show"))
-
-    written = guest.xml.rename(guest.xml.with_suffix(".written"))
-    session = tenant("session", "create", written, "--platform", platform, "--keys", keys, "--output", guest.xml)
-    assert session["valid"] and not session["amd_root"]
-
-    guest.create("--paused")
-    record.write_text(json.dumps(machine.json(f"launch show {guest.name}")))
-    return [record, "--domain", guest.xml, "--keys", keys, *guest.inputs()]
 
 
 def validate_with_libvirts_tool(guest, options, expect=0):
@@ -81,13 +63,7 @@ def test_a_secret_reaches_a_measured_guest(machine):
 
         machine.sh(f"nsevctl launch inject {guest.name} --packet /lab/{packet.name}")
         machine.sh(f"nsevctl launch resume {guest.name}")
-
-        # Debian's kernel has no efi_secret, so look where the firmware's table says that the secret goes.
-        firmware = ovmf.amdsev().read_bytes()
-        address, _ = struct.unpack_from("<II", firmware, firmware.rindex(SECRET_AREA.bytes_le) - 10)
-        # devmem maps the page as private, which reading /dev/mem does not.
-        words = guest.await_shell().sh(f"for at in $(seq {address} 8 {address + 72}); do devmem $at 64; done").split()
-        assert passphrase in b"".join(int(word, 16).to_bytes(8, "little") for word in words)
+        assert passphrase in secret_area(guest.await_shell())
 
 
 @legacy
@@ -97,13 +73,6 @@ def test_a_changed_kernel_gets_no_secret(machine):
         validate_with_libvirts_tool(guest, options, expect=1)
         verified = tenant("session", "verify", *options, expect=5)
         assert not verified["valid"] and "kernel" in str(verified["differences"])
-
-
-def ask_for_report(guest, nonce):
-    entry = f"/sys/kernel/config/tsm/report/{nonce[:8]}"
-    report = guest.machine.state / "report"
-    report.write_text(guest.sh(f"mkdir {entry}; echo {nonce} | xxd -r -p >{entry}/inblob; xxd -p {entry}/outblob"))
-    return report
 
 
 @snp

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""./dev lab and ./dev series, as a user meets them."""
+"""./dev lab, ./dev lab-demo and ./dev series, as a user meets them."""
 
+import json
 import os
 
 import pytest
@@ -9,6 +10,7 @@ from harness import run
 from lab.common import LabError
 from lab.series import Series
 from lab_harness import LAB_ENVIRONMENT, SECONDS_WITH_BUILDS, lab_command
+from nesting import READABLE, REGISTERS_READABLE
 
 
 def lab(*arguments, **options):
@@ -27,6 +29,13 @@ def test_a_command_has_its_streams_its_status_and_the_working_directory(tmp_path
     assert result.stdout == "from outside\n" + text
     assert result.stderr.endswith("two  words\n")
     assert "This is an emulated machine" in (directory / "made").read_text()
+
+
+@pytest.mark.nested
+def test_the_demo_shows_who_can_read_whom_under_snp():
+    shown = json.loads(run(*lab_command("lab-demo", "--json"), env=LAB_ENVIRONMENT, timeout=SECONDS_WITH_BUILDS).stdout)
+    assert shown == {"variant": "sev-snp", "emulated": True, "readable": READABLE,
+                     "registers_readable": REGISTERS_READABLE}
 
 
 def test_the_time_limit_stops_the_machine():

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """Software that we did not write accepts the machine, and nsevd runs it with nothing rehearsed."""
 
-import hashlib
-import os
 import re
 
 import pytest
@@ -10,8 +8,7 @@ import pytest
 from lab import linux
 from lab.common import VARIANTS
 from lab.guests import Guest
-
-FEATURES = {"sev": "AMD SEV", "sev-es": "AMD SEV SEV-ES", "sev-snp": "AMD SEV SEV-ES SEV-SNP"}
+from lab_harness import FEATURES, check_disk_and_network
 
 
 def test_kvm_enables_the_variant(machine):
@@ -42,17 +39,8 @@ def test_a_guest_knows_that_it_is_encrypted(machine, guest):
     assert (shown["state"], shown["variant"], shown["evidence"]) == ("running", machine.variant, "emulated")
 
 
-def test_a_guest_does_disk_and_network_io(machine, guest):
-    data = os.urandom(1 << 20)
-    (machine.state / "data").write_bytes(data)
-    machine.sh(f"dd if=/lab/data of=/lab/{guest.disk.name} conv=notrunc,fsync")
-    assert guest.sh("head -c 1048576 /dev/vda | sha256sum").split()[0] == hashlib.sha256(data).hexdigest()
-
-    # In through the network and out to the disk, and then out through the network.
-    machine.sh("busybox nc -l -p 2000 </lab/data >/dev/null 2>&1 &")
-    guest.sh("nc 10.0.0.1 2000 -e dd of=/tmp/data; dd if=/tmp/data of=/dev/vda bs=1M seek=2 conv=fsync")
-    assert guest.disk.read_bytes()[2 << 20:3 << 20] == data
-    assert bytes.fromhex(guest.sh("head -c 65536 /tmp/data | xxd -p")) == data[:65536]
+def test_a_guest_does_disk_and_network_io(guest):
+    check_disk_and_network(guest)
 
 
 def test_asids_agree_with_the_kernel_up_to_exhaustion_and_back(machine):

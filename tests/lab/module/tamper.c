@@ -11,6 +11,8 @@
  *   release ADDR           and take it back
  *   dma-out ADDR PATH      write a page to a file, straight from where it is
  *   dma-in ADDR PATH       or read it from one
+ *   swap ADDR ADDR         exchange two pages in all of KVM's page tables, and count the entries
+ *   unswap                 restore those of the entries that KVM has left alone since
  */
 
 #include <linux/debugfs.h>
@@ -22,10 +24,19 @@
 #include <asm/sev.h>
 
 #define LINE_SIZE 256
+#define MAX_SWAPPED 16
+/* KVM marks its entries with a bit that the CPU ignores. */
+#define KVM_PRESENT (_PAGE_PRESENT | BIT_ULL(11))
 
 static struct dentry *directory;
 static void *spare;
 static u64 result;
+
+static struct {
+    u64 *entry;
+    u64 original, forged;
+} swapped[MAX_SWAPPED];
+static unsigned n_swapped;
 
 static void *find_bytes(loff_t address, size_t *size) {
     *size = min_t(size_t, *size, PAGE_SIZE - offset_in_page(address));
@@ -78,9 +89,55 @@ static int transfer(u64 address, const char *name, bool out) {
     return r < 0 ? r : 0;
 }
 
+/* KVM keeps its own record of a page table in the page's private word. */
+static bool may_be_kvm_table(unsigned long pfn) {
+    struct page *page = pfn_to_online_page(pfn);
+
+    return page && page_ref_count(page) == 1 && !PageCompound(page) && !PageSlab(page) && !page->mapping &&
+           virt_addr_valid((void *)page_private(page));
+}
+
+static bool repoint(u64 *entry, u64 from, u64 to) {
+    u64 old = READ_ONCE(*entry);
+
+    return (old & KVM_PRESENT) == KVM_PRESENT && (old & PTE_PFN_MASK) == from &&
+           cmpxchg(entry, old, old ^ from ^ to) == old;
+}
+
+static void remember(u64 *entry, u64 from, u64 to) {
+    swapped[n_swapped].entry = entry;
+    swapped[n_swapped].original = from;
+    swapped[n_swapped].forged = to;
+    n_swapped++;
+}
+
+static int swap_pages(u64 first, u64 second) {
+    for (unsigned long pfn = 0; pfn < PHYS_PFN(__pa(high_memory - 1)); pfn++) {
+        if (!may_be_kvm_table(pfn))
+            continue;
+        for (u64 *entry = pfn_to_kaddr(pfn), *end = entry + PTRS_PER_PTE; entry < end; entry++) {
+            if (n_swapped == MAX_SWAPPED)
+                return -ENOSPC;
+            if (repoint(entry, first, second))
+                remember(entry, first, second);
+            else if (repoint(entry, second, first))
+                remember(entry, second, first);
+        }
+    }
+    result = n_swapped;
+    return 0;
+}
+
+static int unswap_pages(void) {
+    for (unsigned i = 0; i < n_swapped; i++)
+        repoint(swapped[i].entry, swapped[i].forged, swapped[i].original);
+    n_swapped = 0;
+    return 0;
+}
+
 static int run_command(const char *line) {
     char name[LINE_SIZE];
-    u64 address, gpa;
+    u64 address, gpa, other;
     u32 asid;
 
     result = __pa(spare);
@@ -96,6 +153,10 @@ static int run_command(const char *line) {
         return transfer(address, name, true);
     if (sscanf(line, "dma-in %llu %s", &address, name) == 2)
         return transfer(address, name, false);
+    if (sscanf(line, "swap %llu %llu", &address, &other) == 2)
+        return swap_pages(address, other);
+    if (sysfs_streq(line, "unswap"))
+        return unswap_pages();
     return -EINVAL;
 }
 
