@@ -7,9 +7,6 @@ import os
 
 from harness import TOP, nsevctl
 from lab import factory
-from lab.guests import BOOT_SECONDS, GUEST_ARGUMENTS, Guest
-
-__all__ = ["BOOT_SECONDS", "GUEST_ARGUMENTS", "Guest"]
 
 # Whichever test comes first has to wait for the lab to be built.
 SECONDS_WITH_BUILDS = 3600
