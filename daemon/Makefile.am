@@ -3,6 +3,7 @@
 libnsevd_a_SOURCES += \
 	daemon/audit.c daemon/audit.h \
 	daemon/bus/authorize.c daemon/bus/authorize.h \
+	daemon/bus/errand.c daemon/bus/errand.h \
 	daemon/bus/guest-object.c \
 	daemon/bus/link.c daemon/bus/link.h \
 	daemon/bus/manager-object.c \

@@ -2,6 +2,7 @@
 
 /* L1 vouches for one of its SNP passthrough guests. */
 
+#include "daemon/bus/errand.h"
 #include "daemon/bus/methods.h"
 #include "daemon/launch-record.h"
 #include "daemon/reconcile.h"
@@ -10,32 +11,11 @@
 /* They wait their turn for the Secure Processor, which L0 may make slow. */
 #define EVIDENCE_CALLS_MAX 32
 
-typedef struct EvidenceRequest {
-    Manager *manager;
-    sd_bus_message *message;
-    uint64_t launch;
-    json_t *result;
-} EvidenceRequest;
-
-static void evidence_request_free(void *userdata) {
-    EvidenceRequest *request = userdata;
-
-    request->manager->evidence_calls--;
-    sd_bus_message_unref(request->message);
-    json_decref(request->result);
-    free(request);
-}
-
-static void on_report(VirtCall *call) {
-    const EvidenceRequest *request = call->userdata;
+static int add_report(Errand *errand, VirtCall *call) {
     Guest guest;
 
-    int r = call->result;
-    if (r == 0)
-        r = launch_check_present(request->manager, &call->uuid, request->launch, &guest, &call->error);
-    if (r == 0 && json_object_update_new(request->result, json_loads(call->reply, 0, NULL)) < 0)
-        r = -ENOMEM;
-    bus_reply(request->message, r, request->result, &call->error);
+    int r = launch_check_present(errand->manager, &call->uuid, errand->launch, &guest, &call->error);
+    return r != 0 ? r : errand_add_reply(errand, call);
 }
 
 static int ask_for_report(Manager *manager, sd_bus_message *message, const Guest *guest,
@@ -44,18 +24,9 @@ static int ask_for_report(Manager *manager, sd_bus_message *message, const Guest
         return refuse(error, REFUSAL_BUSY, "%d requests for evidence are waiting already; try again",
                       EVIDENCE_CALLS_MAX);
 
-    _cleanup_free_ EvidenceRequest *request = malloc(sizeof(EvidenceRequest));
-    VirtCall *call = request ? virt_call_new(VIRT_L1_REPORT, &guest->uuid, report_data, NULL) : NULL;
-    if (!call)
-        return -ENOMEM;
-
-    *request = (EvidenceRequest){manager, sd_bus_message_ref(message), guest->launches, json_incref(result)};
-    manager->evidence_calls++;
-    call->done = on_report;
-    call->userdata = TAKE_PTR(request);
-    call->free_userdata = evidence_request_free;
-    virt_worker_submit(manager->worker, call);
-    return 0;
+    Errand errand = {
+        manager, message, result, &manager->evidence_calls, guest->launches, .finish = add_report};
+    return errand_submit(&errand, VIRT_L1_REPORT, &guest->uuid, report_data);
 }
 
 static int read_request(Manager *manager, sd_bus_message *request, bool stale, Guest *ret_guest,

@@ -2,6 +2,7 @@
 
 /* The host's side of attestation. */
 
+#include "daemon/bus/errand.h"
 #include "daemon/bus/methods.h"
 #include "daemon/job.h"
 #include "daemon/launch-record.h"
@@ -113,29 +114,6 @@ DEFINE_METHOD(bus_method_launch) {
     return bus_authorize(manager, request, ACTION_MANAGE_GUESTS, await_launch);
 }
 
-typedef struct PlatformRequest {
-    Manager *manager;
-    sd_bus_message *message;
-} PlatformRequest;
-
-static void platform_request_free(void *userdata) {
-    PlatformRequest *request = userdata;
-
-    request->manager->platform_calls--;
-    sd_bus_message_unref(request->message);
-    free(request);
-}
-
-static void on_platform(VirtCall *call) {
-    const PlatformRequest *request = call->userdata;
-    _cleanup_json_ json_t *result =
-        json_pack("{s:i, s:b}", "format", 1, "emulated", request->manager->target.host.emulated);
-
-    if (call->result == 0 && json_object_update_new(result, json_loads(call->reply, 0, NULL)) < 0)
-        call->result = -ENOMEM;
-    bus_reply(request->message, call->result, result, &call->error);
-}
-
 static int ask_for_platform(Manager *manager, sd_bus_message *message, Error *error) {
     if (manager->target.rehearse)
         return refuse(error, REFUSAL_UNSUPPORTED,
@@ -143,18 +121,10 @@ static int ask_for_platform(Manager *manager, sd_bus_message *message, Error *er
     if (manager->platform_calls == PLATFORM_CALLS_MAX)
         return refuse(error, REFUSAL_BUSY, "libvirt is being asked for the certificates already; try again");
 
-    _cleanup_free_ PlatformRequest *request = malloc(sizeof(PlatformRequest));
-    VirtCall *call = request ? virt_call_new(VIRT_PLATFORM, NULL, NULL, NULL) : NULL;
-    if (!call)
-        return -ENOMEM;
-
-    *request = (PlatformRequest){manager, sd_bus_message_ref(message)};
-    manager->platform_calls++;
-    call->done = on_platform;
-    call->userdata = TAKE_PTR(request);
-    call->free_userdata = platform_request_free;
-    virt_worker_submit(manager->worker, call);
-    return 0;
+    _cleanup_json_ json_t *result =
+        json_pack("{s:i, s:b}", "format", 1, "emulated", manager->target.host.emulated);
+    Errand errand = {manager, message, result, &manager->platform_calls, .finish = errand_add_reply};
+    return errand_submit(&errand, VIRT_PLATFORM, NULL, NULL);
 }
 
 static void answer_platform(Manager *manager, sd_bus_message *request, _unused_ bool stale) {

@@ -2,6 +2,7 @@
 
 /* The methods that only read. */
 
+#include "daemon/bus/errand.h"
 #include "daemon/bus/methods.h"
 #include "daemon/bus/objects.h"
 #include "daemon/reconcile.h"
@@ -71,35 +72,23 @@ DEFINE_METHOD(bus_method_get_guest) {
     return 1;
 }
 
-static void on_domains_listed(VirtCall *call) {
-    _cleanup_json_ json_t *domains = json_array(), *result = NULL;
-
-    for (size_t i = 0; call->result == 0 && i < call->uuids.count; i++) {
+static int add_domains(Errand *errand, VirtCall *call) {
+    for (size_t i = 0; i < call->uuids.count; i++) {
         _cleanup_free_ char *name = text_escape(call->names.items[i]);
 
-        if (json_array_append_new(domains,
+        if (json_array_append_new(json_object_get(errand->result, "domains"),
                                   json_pack("{s:s, s:s}", "name", name, "uuid", call->uuids.items[i])) < 0)
-            call->result = -ENOMEM;
+            return -ENOMEM;
     }
-    result = json_pack("{s:O}", "domains", domains);
-    bus_reply(call->userdata, call->result, result, &call->error);
-}
-
-static void drop_request(void *request) {
-    sd_bus_message_unref(request);
+    return 0;
 }
 
 static void list_domains(Manager *manager, sd_bus_message *request, _unused_ bool stale) {
-    VirtCall *call = virt_call_new(VIRT_LIST, NULL, NULL, NULL);
+    _cleanup_json_ json_t *result = json_pack("{s:[]}", "domains");
 
-    if (!call) {
-        bus_reply(request, -ENOMEM, NULL, &(Error){0});
-        return;
-    }
-    call->done = on_domains_listed;
-    call->userdata = sd_bus_message_ref(request);
-    call->free_userdata = drop_request;
-    virt_worker_submit(manager->worker, call);
+    int r = errand_submit(&(Errand){manager, request, result, .finish = add_domains}, VIRT_LIST, NULL, NULL);
+    if (r != 0)
+        bus_reply(request, r, NULL, &(Error){0});
 }
 
 static void await_domains(Manager *manager, sd_bus_message *request) {
