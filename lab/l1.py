@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import machine
+from . import encryption, machine
 from .common import VARIANTS
 from .machine import Machine
 
@@ -17,7 +17,6 @@ LOW_MEMORY_MIB, WINDOW_BASE, WINDOW_MIB = 1536, 1 << 32, 512
 # nsevd's defaults are for hosts and guests of many gigabytes.
 DEFAULT_SETTINGS = {"format": 1, "gpa_granule_mib": 2, "host_reserve_mib": 384,
                     "memory_overhead_mib": dict.fromkeys(VARIANTS, 64)}
-POLICIES = {"sev": "0x3", "sev-es": "0x7", "sev-snp": "0x30000"}
 SETTINGS = "settings.json"
 
 
@@ -40,11 +39,9 @@ class Resources:
 
 
 def encryption_arguments(variant: str, resources: Resources) -> list[str]:
-    properties = ["sev-snp-guest" if variant == "sev-snp" else "sev-guest", "id=sev", "cbitpos=51",
-                  "reduced-phys-bits=1", f"policy={POLICIES[variant]}", f"nested-asids={resources.asids}",
-                  "nested-passthrough=on", *([f"nested-vmsas={resources.vmsas}"] if resources.vmsas else []),
-                  *resources.properties]
-    return ["-object", ",".join(properties), "-machine", "confidential-guest-support=sev"]
+    vmsas = f",vmsas={resources.vmsas}" if resources.vmsas else ""
+    return [*encryption.own_key(variant, resources.properties),
+            "-object", f"sev-nested,id=l1,asids={resources.asids},passthrough=on{vmsas}"]
 
 
 def kernel_arguments(l1: Machine, resources: Resources) -> str:

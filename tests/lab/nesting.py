@@ -3,12 +3,14 @@
 
 import os
 import re
+import shlex
 
 from harness import eventually
+from lab import encryption
 from lab.demo import control_guest
 from lab.guests import GUEST_ARGUMENTS, STOCK_FIRMWARE, l2
 from lab.hosts import L1
-from lab.l1 import POLICIES, WINDOW_BASE, Resources
+from lab.l1 import WINDOW_BASE, Resources
 from launches import MEASURED, launch_with_secret
 
 TROUBLE = "WARNING:|BUG:|Oops|general protection|Kernel panic"
@@ -40,16 +42,12 @@ def pool(l1, name):
 def bare_qemu(l1, mechanism, *, base=WINDOW_BASE, memory=64):
     """A command for a small guest without libvirt and nsevd, which take ten times as long to start one."""
     if mechanism == "virtualization":
-        kind = "sev-snp-guest" if l1.variant == "sev-snp" else "sev-guest"
-        rest = (f"-bios {STOCK_FIRMWARE} "
-                f"-object {kind},id=sev,cbitpos=51,reduced-phys-bits=1,policy={POLICIES[l1.variant]}")
+        rest = ["-bios", STOCK_FIRMWARE, *encryption.own_key(l1.variant)]
     else:
-        rest = (f"-bios /usr/share/nsev/passthrough.bin -kernel /lab/vmlinuz -append '{GUEST_ARGUMENTS}' "
-                f"-object sev-passthrough-guest,id=sev,variant={l1.variant}")
-        if l1.variant == "sev-snp":
-            rest += f" -object sev-address-range,id=ram,base={base},size={memory << 20}"
+        rest = ["-bios", "/usr/share/nsev/passthrough.bin", "-kernel", "/lab/vmlinuz", "-append", GUEST_ARGUMENTS,
+                *encryption.l1s_key(l1.variant, [(base, memory)])]
     return (f"nsev-qemu-system-x86_64 -nodefaults -display none -no-reboot -accel kvm -cpu host -m {memory} "
-            f"-machine q35,confidential-guest-support=sev {rest}")
+            f"-machine q35 {shlex.join(rest)}")
 
 
 def launch_and_quit(l1, command, expect=0, monitor=""):

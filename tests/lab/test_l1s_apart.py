@@ -8,8 +8,9 @@ import struct
 import pytest
 
 from lab import linux
+from lab.encryption import POLICIES
 from lab.hosts import L1
-from lab.l1 import POLICIES, Resources
+from lab.l1 import Resources
 from nesting import TROUBLE, rmp_owners
 from raw_requests import (ASID_SELF, BAD_ADDRESS, BUFFER, CONTEXT, DATA, EXIT_INTR, NOT_PERMITTED, PAGE, RMP_UPDATE,
                           RUN, Command, Requests, Status)

@@ -5,9 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from lab.encryption import POLICIES
 from lab.guests import Guest
 from lab.hosts import L1
-from lab.l1 import POLICIES, Resources
+from lab.l1 import Resources
 from lab_harness import tenant
 
 

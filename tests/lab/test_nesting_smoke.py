@@ -2,30 +2,29 @@
 """The nested test that is quick enough for every change: both mechanisms boot Linux, with no libvirt."""
 
 import re
+import shlex
 
 import pytest
 
+from lab import encryption
 from lab.common import VARIANTS, wait_until
 from lab.guests import BOOT_SECONDS, GUEST_ARGUMENTS, MECHANISMS, STOCK_FIRMWARE
 from lab.hosts import L0, L1
-from lab.l1 import POLICIES, WINDOW_BASE, Resources
+from lab.l1 import WINDOW_BASE, Resources
 
 RESOURCES = Resources(asids=1)
 
 
 def protection(l1, mechanism):
     if mechanism == "virtualization":
-        kind = "sev-snp-guest" if l1.variant == "sev-snp" else "sev-guest"
-        return (f"-bios {STOCK_FIRMWARE} "
-                f"-object {kind},id=sev,cbitpos=51,reduced-phys-bits=1,policy={POLICIES[l1.variant]}")
-    ranges = [f" -object sev-address-range,id=r{n},base={WINDOW_BASE + (n << 28)},size={96 << 20}" for n in (0, 1)]
-    return (f"-bios {l1.description.binaries}/passthrough.bin -object sev-passthrough-guest,id=sev,variant={l1.variant}"
-            + "".join(ranges if l1.variant == "sev-snp" else []))
+        return ["-bios", STOCK_FIRMWARE, *encryption.own_key(l1.variant)]
+    return ["-bios", f"{l1.description.binaries}/passthrough.bin",
+            *encryption.l1s_key(l1.variant, [(WINDOW_BASE + (n << 28), 96) for n in (0, 1)])]
 
 
 def boot(l1, mechanism):
     l1.sh(f"""qemu-system-x86_64 -nodefaults -display none -no-reboot -accel kvm -cpu host -smp 2 -m 192 \\
-        -machine q35,sata=off,i8042=off,confidential-guest-support=sev {protection(l1, mechanism)} \\
+        -machine q35,sata=off,i8042=off {shlex.join(protection(l1, mechanism))} \\
         -kernel /lab/vmlinuz -initrd /lab/initrd -append '{GUEST_ARGUMENTS}' -serial file:/lab/log/{mechanism}.log \\
         -pidfile /run/{mechanism}.pid -daemonize""")
     wait_until(lambda: re.search("Hello from the shell|Kernel panic", l1.log(mechanism)), BOOT_SECONDS)
