@@ -95,6 +95,22 @@ static int command_events(const Arguments *arguments, json_t **ret, Error *error
     return read_events(after, ret, error);
 }
 
+/* The trail tells what the comparison changed. */
+static int command_reconcile(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
+    _cleanup_json_ json_t *before = NULL, *outcome = NULL;
+
+    int r = client_call(CALL_QUERY, "Events", &before, error, "t", (uint64_t)INT64_MAX);
+    if (r == 0)
+        r = client_call(CALL_JOB, "Reconcile", &outcome, error, "");
+    return r != 0 ? r : read_events(member_number(before, "sequence"), ret, error);
+}
+
+static void print_reconciled(json_t *result) {
+    print_events(result);
+    printf("nsevd is in step with libvirt%s.\n",
+           json_array_size(json_object_get(result, "events")) > 0 ? "" : ", and nothing had to change");
+}
+
 static int command_job(const Arguments *arguments, json_t **ret, Error *error) {
     uint64_t id;
 
@@ -117,6 +133,8 @@ static void print_job(json_t *result) {
 const Command events_commands[] = {
     {"events", NULL, "Show the audit trail: every decision and change, numbered",
      OPTION_BIT(OPTION_SINCE) | OPTION_BIT(OPTION_FOLLOW), command_events, print_events},
+    {"reconcile", NULL, "Have nsevd probe the host, and compare every guest with libvirt and QEMU", 0,
+     command_reconcile, print_reconciled},
     {"job", "NUMBER", "Say how a start or stop made with --no-wait has gone", 0, command_job, print_job},
     {0},
 };

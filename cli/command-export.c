@@ -192,18 +192,15 @@ static void write_vmsa_counter(Export *export, const char *name, const char *mem
 
 /* Every state has a sample, so that a series falls to zero and does not vanish. */
 static void write_guest_metrics(Export *export) {
-    static const char *const states[] = {"reserved", "defined",  "starting", "running",
-                                         "paused",   "stopping", "unknown"};
+    const char *state;
+    json_t *count;
 
     begin_metric(export, "guests", "gauge", "Guests and reservations, by state.");
-    for (size_t s = 0; s < ELEMENTSOF(states); s++) {
-        size_t count = 0, i;
-        json_t *guest;
-
-        json_array_foreach (export->guests, i, guest)
-            count += streq(member_text(guest, "state"), states[s]);
-        add_line(export, "nsev_guests{state=\"%s\"} %zu", states[s], count);
-    }
+    json_object_foreach (json_object_get(export->guests, "states"), state, count)
+        add_line(export, "nsev_guests{state=\"%s\"} %" JSON_INTEGER_FORMAT, state, json_integer_value(count));
+    begin_metric(export, "guests_differing", "gauge",
+                 "Running guests that do not have all that they asked for.");
+    add_line(export, "nsev_guests_differing %" PRIu64, member_number(export->guests, "differing"));
 }
 
 static void add_seconds(Export *export, const char *name, uint64_t usec) {
@@ -271,10 +268,10 @@ static int run_export(void (*write_format)(Export *), json_t *guests, json_t **r
 }
 
 static int command_prometheus(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
-    _cleanup_json_ json_t *listing = NULL;
+    _cleanup_json_ json_t *counts = NULL;
 
-    int r = client_call(CALL_QUERY, "List", &listing, error, "");
-    return r != 0 ? r : run_export(write_prometheus, json_object_get(listing, "guests"), ret, error);
+    int r = client_call(CALL_QUERY, "CountGuests", &counts, error, "");
+    return r != 0 ? r : run_export(write_prometheus, counts, ret, error);
 }
 
 static int command_nfd(_unused_ const Arguments *arguments, json_t **ret, Error *error) {

@@ -58,6 +58,7 @@ static void print_guest(json_t *result) {
     if (member_is_true(result, "debug"))
         table_add_field(&table, "Debugging", "on, so the host can read and change the guest");
     table_print(&table);
+    print_effect(result);
     print_protection(result);
     print_remarks(result);
 }

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "lib/domain/effect.h"
 #include "policy/protection.h"
 
 static bool evidence_is(json_t *guest, const char *evidence) {
@@ -89,6 +90,31 @@ void print_protection(json_t *guest) {
         }
     }
     table_print(&table);
+}
+
+void print_effect(json_t *guest) {
+    _cleanup_table_ Table table = {.alignment = "llll"};
+    json_t *rows = json_object_get(guest, "effect"), *row;
+    size_t i;
+
+    if (!rows)
+        return;
+    table_add_headings(&table, "IN EFFECT", "ASKED FOR", "REPORTED BY QEMU AND KVM", "", NULL);
+    json_array_foreach (rows, i, row) {
+        bool differs = effect_row_is(row, EFFECT_DIFFERS);
+
+        table_add_plain(&table, "%s", member_text(row, "name"));
+        table_add_plain(&table, "%s", member_text(row, "asked"));
+        table_add_plain(&table, "%s", member_text(row, "reported"));
+        table_add(&table, differs ? STYLE_BAD : STYLE_WARNING, "%s",
+                  differs                           ? "DIFFERS"
+                  : effect_row_is(row, EFFECT_SAME) ? ""
+                                                    : member_text(row, "status"));
+    }
+    putchar('\n');
+    table_print(&table);
+    printf("As of %" PRIu64 " s ago; 'nsevctl reconcile' asks again.\n",
+           member_number(guest, "effect_age_sec"));
 }
 
 void print_remarks(json_t *result) {

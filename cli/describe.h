@@ -13,6 +13,8 @@ Style evidence_style(json_t *guest);
 /* Adds rule, mechanism, variant, size, addresses and evidence. */
 void add_placement_fields(Table *table, json_t *guest);
 void print_protection(json_t *guest);
+/* What it asked for, beside what QEMU and KVM report. */
+void print_effect(json_t *guest);
 
 /* What became of a guest, in a line. */
 void print_outcome(json_t *result);

@@ -2,7 +2,6 @@
 
 #include "cli/output.h"
 
-#include <inttypes.h>
 #include <langinfo.h>
 
 #include "lib/base/text.h"
@@ -39,19 +38,4 @@ void print_lines(FILE *stream, Style which, const char *prefix, json_t *lines) {
         fprintf(stream, "%s%s%s%s\n", style(stream, which), prefix, style(stream, STYLE_PLAIN),
                 text ? text : "?");
     }
-}
-
-SizeText format_kib(uint64_t kib) {
-    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
-    uint64_t scale = 1;
-    size_t unit = 0;
-    SizeText size;
-
-    for (; unit + 1 < ELEMENTSOF(units) && kib / scale >= 1024; unit++)
-        scale *= 1024;
-    if (kib % scale == 0)
-        snprintf(size.text, sizeof(size.text), "%" PRIu64 " %s", kib / scale, units[unit]);
-    else
-        snprintf(size.text, sizeof(size.text), "%.1f %s", (double)kib / (double)scale, units[unit]);
-    return size;
 }

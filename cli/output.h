@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/base/json-file.h"
+#include "lib/base/text.h"
 
 typedef enum Style {
     STYLE_PLAIN,
@@ -20,13 +21,6 @@ bool terminal_is_utf8(void);
 void print_json(json_t *value);
 /* Prints a list of strings, a line each after `prefix`. */
 void print_lines(FILE *stream, Style which, const char *prefix, json_t *lines);
-
-typedef struct SizeText {
-    char text[32];
-} SizeText;
-
-/* Such as "512 MiB" or "1.5 GiB". */
-SizeText format_kib(uint64_t kib);
 
 /* Members of a result. One that is missing reads as "", 0 or false. */
 static inline const char *member_text(json_t *object, const char *key) {

@@ -29,6 +29,7 @@ libnsevd_a_SOURCES += \
 	daemon/launch-record.c daemon/launch-record.h \
 	daemon/launch.c daemon/launch.h \
 	daemon/ledger/database.c daemon/ledger/database.h \
+	daemon/ledger/effects.c daemon/ledger/effects.h \
 	daemon/ledger/launches.c daemon/ledger/launches.h \
 	daemon/ledger/ledger-private.h \
 	daemon/ledger/ledger.c daemon/ledger/ledger.h \
@@ -38,6 +39,7 @@ libnsevd_a_SOURCES += \
 	daemon/ledger/usage.c \
 	daemon/log.c daemon/log.h \
 	daemon/manager.c daemon/manager.h \
+	daemon/observe.c daemon/observe.h \
 	daemon/operation.c daemon/operation.h \
 	daemon/reconcile.c daemon/reconcile.h \
 	daemon/reservation.c daemon/reservation.h \

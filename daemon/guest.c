@@ -58,6 +58,8 @@ static json_t *problems_to_json(const Guest *guest) {
     if (guest->confirmation == CONFIRMATION_DENIED)
         string_list_add(&problems,
                         "QEMU does not confirm this guest's protection; take it to be unencrypted");
+    else if (guest->effect_differs)
+        string_list_add(&problems, "not all that it asked for is in effect");
     string_list_say_lines(&problems, guest->problem);
     return json_from_string_list(&problems);
 }
@@ -70,7 +72,7 @@ static json_t *lifetime_to_json(const Guest *guest) {
 
 json_t *guest_to_json(const Guest *guest, const Target *target, const RangeSet *ranges) {
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:b, s:b, s:b, s:I, s:I, s:o, s:o, s:o, s:o, s:I, s:o*}",
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:b, s:b, s:b, s:b, s:I, s:I, s:o, s:o, s:o, s:o, s:I, s:o*}",
                      "name", guest->name,
                      "uuid", guest->uuid.text,
                      "tenant", guest->tenant,
@@ -80,6 +82,7 @@ json_t *guest_to_json(const Guest *guest, const Target *target, const RangeSet *
                      "rule", guest->rule,
                      "evidence", guest_evidence(guest, target),
                      "confirmed", guest->confirmation == CONFIRMATION_CONFIRMED,
+                     "differs", guest_differs(guest),
                      "emulated", target->host.emulated,
                      "debug", guest->protection.debug,
                      "memory_kib", (json_int_t)guest->memory_kib,

@@ -35,6 +35,7 @@ typedef struct Guest {
     GuestState state;
     Protection protection;
     Confirmation confirmation;
+    bool effect_differs;
     uint64_t expires_usec; /* on CLOCK_BOOTTIME; 0 unless it is a reservation that a caller made */
     uint64_t launches;
     uint64_t memory_kib;
@@ -46,5 +47,15 @@ typedef struct Guest {
 /* `verdict` may be NULL for a domain that was not judged. */
 void guest_init(Guest *guest, const Domain *domain, const Verdict *verdict, GuestState state);
 void guest_set_problem(Guest *guest, const StringList *reasons);
+
+static inline bool guest_runs(const Guest *guest) {
+    return guest->state == GUEST_RUNNING || guest->state == GUEST_PAUSED;
+}
+
+/* Whether it runs with anything other than what it asked for. */
+static inline bool guest_differs(const Guest *guest) {
+    return guest_runs(guest) && (guest->effect_differs || guest->confirmation == CONFIRMATION_DENIED ||
+                                 guest->protection.choice.mechanism == MECHANISM_NONE);
+}
 
 json_t *guest_to_json(const Guest *guest, const Target *target, const RangeSet *ranges);

@@ -63,8 +63,7 @@ int launch_record_draft(Manager *manager, const Uuid *uuid, const char *live_xml
 
     int r = live_xml ? ledger_find_claim(manager->ledger, uuid, &guest, error) : REFUSAL_NOT_FOUND;
     if (r != 0 || !guest.managed || guest.launches == 0 ||
-        guest.protection.choice.mechanism == MECHANISM_NONE ||
-        (guest.state != GUEST_RUNNING && guest.state != GUEST_PAUSED))
+        guest.protection.choice.mechanism == MECHANISM_NONE || !guest_runs(&guest))
         return MIN_OF(r, 0);
     r = launches_read(manager->ledger, uuid, guest.launches, &stored, error);
     if (r != 0 || stored)

@@ -5,6 +5,7 @@
 #include "daemon/audit.h"
 #include "daemon/launch-record.h"
 #include "daemon/log.h"
+#include "daemon/observe.h"
 #include "daemon/operation.h"
 #include "daemon/sync.h"
 #include "lib/base/file.h"
@@ -88,6 +89,20 @@ int launch_release(Manager *manager, const Uuid *uuid, Error *error) {
     return ledger_update_claim(manager->ledger, &guest, error);
 }
 
+/* One transaction, so that a launch costs one commit. */
+static int claim(Manager *manager, const Domain *domain, const Guest *guest, const char *request,
+                 const Amounts *cost, const RangeSet *ranges, ClaimMode mode, Error *error) {
+    Choice choice = guest->protection.choice;
+
+    int r = ledger_begin(manager->ledger, error);
+    if (r != 0)
+        return r;
+    r = ledger_claim(manager->ledger, guest, request, cost, ranges, mode, error);
+    if (r == 0 && guest->managed && guest->state != GUEST_RESERVED && choice.mechanism != MECHANISM_NONE)
+        r = observe_note_launch(manager, domain, choice, error);
+    return ledger_end(manager->ledger, r, error);
+}
+
 int launch_claim(Manager *manager, const Domain *domain, const char *request, const Verdict *verdict,
                  GuestState state, Error *error) {
     RangeSet ranges;
@@ -101,7 +116,7 @@ int launch_claim(Manager *manager, const Domain *domain, const char *request, co
         ranges = verdict->ranges;
 
     guest_init(&guest, domain, verdict, state);
-    r = ledger_claim(manager->ledger, &guest, request, &verdict->cost, &ranges, CLAIM_IF_FREE, error);
+    r = claim(manager, domain, &guest, request, &verdict->cost, &ranges, CLAIM_IF_FREE, error);
     if (r == 0 && state == GUEST_STARTING && ranges.count > 0)
         r = publish_ranges(manager, domain, &ranges, error);
     return r;
@@ -141,7 +156,7 @@ int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestS
         describe_unadmitted(xml, &guest);
     if (choice_has_ranges(choice))
         read_published_ranges(&domain->uuid, &ranges);
-    return ledger_claim(manager->ledger, &guest, NULL, &cost, &ranges, CLAIM_REGARDLESS, error);
+    return claim(manager, domain, &guest, NULL, &cost, &ranges, CLAIM_REGARDLESS, error);
 }
 
 static int prepare_unmanaged(Manager *manager, const Domain *domain, const char *xml, Error *error) {

@@ -16,6 +16,7 @@
 #include "daemon/host.h"
 #include "daemon/launch.h"
 #include "daemon/log.h"
+#include "daemon/observe.h"
 #include "daemon/operation.h"
 #include "daemon/reconcile.h"
 #include "daemon/reservation.h"
@@ -217,6 +218,7 @@ int manager_run(Manager *manager, Error *error) {
     manager->ledger_watcher.data = manager;
     ev_prepare_start(manager->loop, &manager->ledger_watcher);
     reservation_expire(manager);
+    observe_start_timer(manager);
     if (sd_watchdog_enabled(false, &watchdog_usec) > 0) {
         ev_timer_init(&manager->watchdog_timer, on_watchdog_timer, 0, (double)watchdog_usec / 3e6);
         ev_timer_start(manager->loop, &manager->watchdog_timer);

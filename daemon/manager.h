@@ -58,6 +58,8 @@ typedef struct Manager {
     bool pinging;
     uint64_t compared_usec; /* on CLOCK_BOOTTIME */
     ev_timer reconnect_timer;
+    ev_timer observation_timer;
+    uint64_t observations_expired_usec; /* on CLOCK_BOOTTIME */
 
     TAILQ_HEAD(, Operation) operations; /* oldest first */
     uint64_t last_serial;

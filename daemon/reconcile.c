@@ -90,6 +90,13 @@ static void on_described(VirtCall *call) {
         submit(manager, VIRT_LIST, on_listed);
 }
 
+static void probe_and_list(Manager *manager) {
+    if (manager->options.host_facts)
+        submit(manager, VIRT_LIST, on_listed);
+    else
+        submit(manager, VIRT_DESCRIBE, on_described);
+}
+
 static void on_connected(VirtCall *call) {
     Manager *manager = call->userdata;
 
@@ -100,10 +107,14 @@ static void on_connected(VirtCall *call) {
     log_info("connected to libvirt");
     manager->link_failure_logged = false;
     string_list_done(&manager->unrenderable);
-    if (manager->options.host_facts)
-        submit(manager, VIRT_LIST, on_listed);
+    probe_and_list(manager);
+}
+
+void reconcile_now(Manager *manager) {
+    if (manager->link == LINK_UP)
+        probe_and_list(manager);
     else
-        submit(manager, VIRT_DESCRIBE, on_described);
+        compare_everything(manager);
 }
 
 static void compare_everything(Manager *manager) {

@@ -7,6 +7,8 @@
 int reconcile_start(Manager *manager, const char *uri, Error *error);
 /* Something could not be settled now; compare everything again shortly. */
 void reconcile_later(Manager *manager);
+/* Probes the host again, and then compares everything. */
+void reconcile_now(Manager *manager);
 void reconcile_note_progress(Manager *manager);
 
 /* `stale` says that the ledger may be behind libvirt. */

@@ -3,6 +3,7 @@
 #include "daemon/status.h"
 
 #include "daemon/ledger/trail.h"
+#include "daemon/observe.h"
 #include "daemon/operation.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -38,8 +39,11 @@ int status_of_guest(Manager *manager, const Caller *caller, const Guest *guest, 
     shown.state = shown_state(manager, guest);
     if (*shown.problem && !caller_acts_for(caller, guest->tenant))
         TEXT_COPY(shown.problem, "it has a problem, which only its tenant and root may read");
-    *ret = guest_to_json(&shown, &manager->target, &ranges);
-    return *ret ? 0 : -ENOMEM;
+    _cleanup_json_ json_t *status = guest_to_json(&shown, &manager->target, &ranges);
+    r = status ? observe_add_status(manager, guest, status, error) : -ENOMEM;
+    if (r == 0)
+        *ret = TAKE_PTR(status);
+    return r;
 }
 
 typedef struct Listing {
@@ -66,6 +70,34 @@ int status_of_guests(Manager *manager, const Caller *caller, json_t **ret, Error
     if (r != 0)
         return r;
     *ret = json_pack("{s:O, s:I}", "guests", guests, "sequence", (json_int_t)last);
+    return *ret ? 0 : -ENOMEM;
+}
+
+typedef struct Census {
+    Manager *manager;
+    json_int_t by_state[GUEST_UNKNOWN + 1];
+    json_int_t differing;
+} Census;
+
+static int count_guest(const Guest *guest, void *userdata, _unused_ Error *error) {
+    Census *census = userdata;
+
+    census->by_state[shown_state(census->manager, guest)]++;
+    census->differing += guest_differs(guest);
+    return 0;
+}
+
+int status_count_guests(Manager *manager, json_t **ret, Error *error) {
+    _cleanup_json_ json_t *states = json_object();
+    Census census = {.manager = manager};
+
+    int r = ledger_list_guests(manager->ledger, count_guest, &census, error);
+    if (r != 0)
+        return r;
+    for (size_t i = 0; i < ELEMENTSOF(census.by_state); i++)
+        if (json_object_set_new(states, guest_state_names[i], json_integer(census.by_state[i])) < 0)
+            return -ENOMEM;
+    *ret = json_pack("{s:O, s:I}", "states", states, "differing", census.differing);
     return *ret ? 0 : -ENOMEM;
 }
 

@@ -6,6 +6,7 @@
 #include "daemon/launch-record.h"
 #include "daemon/launch.h"
 #include "daemon/log.h"
+#include "daemon/observe.h"
 #include "daemon/reconcile.h"
 #include "lib/base/text.h"
 #include "lib/domain/fitness.h"
@@ -101,7 +102,7 @@ static int on_answered(Operation *operation, VirtCall *call) {
     }
 
     int r = sync_store_answer(operation, call->reply, &guest);
-    return r != 0 ? r : operation_finish(operation);
+    return r != 0 ? r : observe_if_due(operation);
 }
 
 static int confirm_if_due(Operation *operation) {
@@ -111,10 +112,9 @@ static int confirm_if_due(Operation *operation) {
     if (r < 0)
         return r;
     if (r == 0 && guest.managed && guest.confirmation == CONFIRMATION_PENDING &&
-        guest.protection.choice.mechanism != MECHANISM_NONE &&
-        (guest.state == GUEST_RUNNING || guest.state == GUEST_PAUSED))
+        guest.protection.choice.mechanism != MECHANISM_NONE && guest_runs(&guest))
         return sync_ask_qemu(operation, &guest, on_answered);
-    return operation_finish(operation);
+    return observe_if_due(operation);
 }
 
 /* A launch goes on without its record, which the next sync then makes. */

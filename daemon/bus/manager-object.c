@@ -50,6 +50,7 @@ static const sd_bus_vtable manager_vtable[] = {
     METHOD("Resume", SD_BUS_ARGS(GUEST, "t", launch), bus_method_launch),
 
     METHOD("List", SD_BUS_NO_ARGS, bus_method_status),
+    METHOD("CountGuests", SD_BUS_NO_ARGS, bus_method_status),
     METHOD("Show", SD_BUS_ARGS(GUEST), bus_method_status),
     METHOD("Capacity", SD_BUS_NO_ARGS, bus_method_status),
     METHOD("Events", SD_BUS_ARGS("t", after), bus_method_status),
@@ -62,6 +63,7 @@ static const sd_bus_vtable manager_vtable[] = {
     METHOD("Drain", SD_BUS_ARGS("s", reason, "u", timeout_sec), bus_method_host),
     METHOD("Reload", SD_BUS_NO_ARGS, bus_method_host),
 
+    METHOD("Reconcile", SD_BUS_NO_ARGS, bus_method_reconcile),
     METHOD("ListDomains", SD_BUS_NO_ARGS, bus_method_list_domains),
     METHOD("Adopt", SD_BUS_ARGS("s", uuid, "a{ss}", options, "b", change_firmware, "b", dry_run), bus_method_adopt),
     METHOD("Disown", SD_BUS_ARGS("s", uuid, "b", dry_run), bus_method_adopt),

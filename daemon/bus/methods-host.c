@@ -5,9 +5,12 @@
 #include "daemon/bus/methods.h"
 #include "daemon/host.h"
 #include "daemon/job.h"
+#include "daemon/observe.h"
+#include "daemon/reconcile.h"
 #include "lib/base/clock.h"
 
 #define DRAIN_POLL_SEC 0.25
+#define RECONCILE_PATIENCE_SEC 120.0
 
 /* One at a time. It asks each guest once, and kills none. */
 typedef struct Drain {
@@ -136,4 +139,30 @@ static void answer_host(Manager *manager, sd_bus_message *request) {
 
 DEFINE_METHOD(bus_method_host) {
     return bus_authorize(manager, request, ACTION_MANAGE_HOST, answer_host);
+}
+
+static void answer_reconciled(Manager *manager, sd_bus_message *request, bool stale) {
+    _cleanup_json_ json_t *result = json_pack("{s:b}", "stale", stale);
+    _cleanup_(error_done) Error error = {0};
+    int r = 0;
+
+    if (stale)
+        r = refuse(&error, manager->link == LINK_DOWN ? REFUSAL_UNREACHABLE : REFUSAL_BUSY,
+                   "nsevd could not compare every guest with libvirt; see 'journalctl -u nsevd'");
+    bus_reply(request, r, result, &error);
+}
+
+/* A comparison that was under way when the request came may have missed what the caller has just done. */
+static void begin_reconciling(Manager *manager, sd_bus_message *request, _unused_ bool stale) {
+    observe_expire(manager);
+    reconcile_now(manager);
+    reconcile_wait(manager, request, RECONCILE_PATIENCE_SEC, answer_reconciled);
+}
+
+static void await_reconciling(Manager *manager, sd_bus_message *request) {
+    reconcile_wait(manager, request, JOB_PATIENCE_SEC, begin_reconciling);
+}
+
+DEFINE_METHOD(bus_method_reconcile) {
+    return bus_authorize(manager, request, ACTION_MANAGE_HOST, await_reconciling);
 }

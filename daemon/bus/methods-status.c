@@ -27,6 +27,8 @@ static int read_status(Manager *manager, sd_bus_message *request, json_t **ret, 
 
     if (method_is(request, "List"))
         return status_of_guests(manager, &caller, ret, error);
+    if (method_is(request, "CountGuests"))
+        return status_count_guests(manager, ret, error);
     if (method_is(request, "Capacity"))
         return status_of_pools(manager, ret, error);
     if (method_is(request, "Show")) {

@@ -13,13 +13,16 @@
         (g)->memory_kib, (g)->memory_mib, (g)->vcpus, (g)->problem
 
 #define LAUNCHES(table) "(SELECT count FROM launch_count WHERE uuid = " table ".uuid)"
+#define DIFFERS "(SELECT differs FROM effect WHERE effect.claim = claim.id)"
+
+/* clang-format off */
 #define SELECT_CLAIMS \
-    "SELECT " GUEST_COLUMNS ", managed, state, confirmation, expires_usec, " LAUNCHES("claim") " FROM claim"
-#define SELECT_GUESTS                                                      \
-    "SELECT * FROM (" SELECT_CLAIMS " WHERE managed UNION ALL"             \
-    " SELECT " GUEST_COLUMNS ", 1, 'defined', 'pending', NULL, " LAUNCHES( \
-        "definition") " FROM definition"                                   \
-                      " WHERE NOT EXISTS (SELECT 1 FROM claim WHERE claim.uuid = definition.uuid AND managed))"
+    "SELECT " GUEST_COLUMNS ", managed, state, confirmation, expires_usec, " DIFFERS ", " LAUNCHES("claim") " FROM claim"
+#define SELECT_GUESTS \
+    "SELECT * FROM (" SELECT_CLAIMS " WHERE managed UNION ALL" \
+    " SELECT " GUEST_COLUMNS ", 1, 'defined', 'pending', NULL, 0, " LAUNCHES("definition") " FROM definition" \
+    " WHERE NOT EXISTS (SELECT 1 FROM claim WHERE claim.uuid = definition.uuid AND managed))"
+/* clang-format on */
 
 static int insert_claim(Ledger *ledger, const Guest *guest, const char *request, uint64_t *ret_id,
                         Error *error) {
@@ -212,6 +215,7 @@ static bool next_guest(Query *query, Guest *guest) {
     guest->state = (GuestState)query_word(query, guest_state_names);
     guest->confirmation = (Confirmation)query_word(query, confirmation_names);
     guest->expires_usec = query_number(query);
+    guest->effect_differs = query_number(query);
     guest->launches = query_number(query);
     return query->result == 0;
 }

@@ -126,6 +126,11 @@ static const char *const migrations[] = {
     "  WHERE name = OLD.tenant;"
     "  DELETE FROM tenant WHERE name = OLD.tenant AND guests = 0;"
     "END;",
+
+    "CREATE TABLE effect ("
+    "  claim INTEGER PRIMARY KEY REFERENCES claim ON DELETE CASCADE, asked TEXT NOT NULL, comparison TEXT,"
+    "  differs INTEGER NOT NULL, time_usec INTEGER NOT NULL"
+    ") STRICT;",
 };
 
 typedef struct Header {

@@ -7,6 +7,7 @@
 #include <libvirt/virterror.h>
 
 #include "daemon/virt/attestation.h"
+#include "lib/base/json-file.h"
 #include "lib/base/text.h"
 
 DEFINE_CLEANUP(virDomainPtr, virDomainFree)
@@ -189,6 +190,28 @@ static int run_on_domain(VirtCall *call, virDomainPtr domain) {
     }
 }
 
+static int question(VirtCall *call, virConnectPtr connection, virDomainPtr domain) {
+    _cleanup_json_ json_t *questions = json_loads(call->text, 0, NULL), *answers = json_object();
+    const char *name;
+    json_t *command;
+
+    json_object_foreach (questions, name, command) {
+        _cleanup_free_ char *text = json_dumps(command, JSON_COMPACT), *reply = NULL;
+
+        if (!text)
+            return -ENOMEM;
+        if (virDomainQemuMonitorCommand(domain, text, &reply, 0) < 0)
+            return virt_failure(connection, &call->error);
+
+        _cleanup_json_ json_t *message = json_loads(reply, 0, NULL);
+        json_t *answer = json_object_get(message, "return");
+        if (answer && json_object_set(answers, name, answer) < 0)
+            return -ENOMEM;
+    }
+    call->reply = questions ? json_dumps(answers, JSON_COMPACT) : NULL;
+    return call->reply ? 0 : -ENOMEM;
+}
+
 static int run(VirtCall *call, virConnectPtr connection) {
     if (call->verb == VIRT_PING)
         return virConnectGetLibVersion(connection, &call->version) < 0
@@ -204,6 +227,8 @@ static int run(VirtCall *call, virConnectPtr connection) {
         return define(connection, call->text) < 0 ? virt_failure(connection, &call->error) : 0;
 
     _cleanup_(virDomainFreep) virDomainPtr domain = virDomainLookupByUUIDString(connection, call->uuid.text);
+    if (domain && call->verb == VIRT_QUESTION)
+        return question(call, connection, domain);
     if (domain && call->verb == VIRT_EXAMINE)
         return virt_examine(call, connection, domain);
     if (domain && call->verb == VIRT_SET_SECRET)

@@ -20,6 +20,8 @@ typedef enum VirtVerb {
     VIRT_SHUTDOWN,
     VIRT_DESTROY,
     VIRT_MONITOR,    /* text is a QMP command -> reply */
+    VIRT_QUESTION,   /* text is an object of QMP commands -> reply, with what QEMU returned for those that it
+                        took */
     VIRT_PLATFORM,   /* -> its SEV certificates in reply */
     VIRT_EXAMINE,    /* text is a launch's record -> reply, with the files' hashes and the measurement */
     VIRT_SET_SECRET, /* text is the packet */

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 
 /* A member has one type even when its list is empty, so lists of dictionaries go by name. */
-static const char *const dictionary_lists[] = {"domains", "events", "gpa",     "guests",
+static const char *const dictionary_lists[] = {"domains", "effect", "events",  "gpa", "guests",
                                                "pools",   "ranges", "windows", NULL};
 
 static const char *signature_of(const char *key, const json_t *value) {

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -188,4 +189,19 @@ WordHint word_hint(const char *const *vocabulary, const char *word) {
         snprintf(hint.text + used, sizeof(hint.text) - used, "%s %s", i > 0 ? "," : "", vocabulary[i]);
     }
     return hint;
+}
+
+SizeText format_kib(uint64_t kib) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
+    uint64_t scale = 1;
+    size_t unit = 0;
+    SizeText size;
+
+    for (; unit + 1 < ELEMENTSOF(units) && kib / scale >= 1024; unit++)
+        scale *= 1024;
+    if (kib % scale == 0)
+        snprintf(size.text, sizeof(size.text), "%" PRIu64 " %s", kib / scale, units[unit]);
+    else
+        snprintf(size.text, sizeof(size.text), "%.1f %s", (double)kib / (double)scale, units[unit]);
+    return size;
 }

@@ -35,3 +35,16 @@ typedef struct WordHint {
 
 /* What to tell somebody who wrote an unknown word: the nearest known one, or else all of them. */
 WordHint word_hint(const char *const *vocabulary, const char *word);
+
+/* The line after the one that begins at `line`, or NULL. */
+static inline const char *text_next_line(const char *line) {
+    line = strchr(line, '\n');
+    return line ? line + 1 : NULL;
+}
+
+typedef struct SizeText {
+    char text[32];
+} SizeText;
+
+/* Such as "512 MiB" or "1.5 GiB". */
+SizeText format_kib(uint64_t kib);

@@ -4,6 +4,7 @@ libnsev_a_SOURCES += \
 	lib/domain/allow-list.c lib/domain/allow-list.h \
 	lib/domain/confinement.c lib/domain/confinement.h \
 	lib/domain/domain.c lib/domain/domain.h \
+	lib/domain/effect.c lib/domain/effect.h \
 	lib/domain/findings.c lib/domain/findings.h \
 	lib/domain/fitness.c lib/domain/fitness.h \
 	lib/domain/kernel-mark.c lib/domain/kernel-mark.h \
@@ -11,6 +12,7 @@ libnsev_a_SOURCES += \
 	lib/domain/metadata.c lib/domain/metadata.h \
 	lib/domain/nested-needs.c lib/domain/nested-needs.h \
 	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \
+	lib/domain/qemu-reports.c lib/domain/qemu-reports.h \
 	lib/domain/render.c lib/domain/render.h \
 	lib/domain/request.c lib/domain/request.h \
 	lib/domain/size.c lib/domain/size.h \

@@ -279,7 +279,6 @@ static void check_boot(Check *check) {
 static void check_memory(Check *check) {
     const DomainSize *size = &check->domain->size;
     uint64_t needed_kib = size->memory_kib + LOCKED_HEADROOM_MIB * UINT64_C(1024);
-    xmlNode *hugepages = xml_find(check->root, "memoryBacking/hugepages");
 
     if (size->hard_limit_kib > 0 && size->hard_limit_kib < needed_kib)
         unfit(check, CHOICES_VIRTUALIZATION, xml_find(check->root, "memtune/hard_limit"),
@@ -295,9 +294,9 @@ static void check_memory(Check *check) {
         unfit(
             check, CHOICES_ES_AND_SNP, size->vcpu_hotplug,
             "<vcpu> allows vCPU hot-plug, but ES and SNP encrypt every vCPU at launch; remove current= and <vcpus>");
-    if (hugepages)
+    if (size->huge_pages)
         caution(
-            check, OWN_KEY_SNP, hugepages,
+            check, OWN_KEY_SNP, size->huge_pages,
             "<hugepages> backs only an SNP guest's shared memory, so the host pays for its RAM twice; consider "
             "removing it");
 }

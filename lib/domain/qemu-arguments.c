@@ -7,6 +7,7 @@
 
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
+#include "lib/domain/qemu-reports.h"
 #include "lib/domain/snp-properties.h"
 
 #define OBJECT_ID "nsev0"
@@ -232,11 +233,7 @@ bool qemu_reply_confirms(const Target *target, Choice choice, bool debug, const 
     if (choice.mechanism == MECHANISM_PASSTHROUGH)
         return streq_ptr(json_string_value(result), variant_names[choice.variant]);
 
-    bool snp = streq_ptr(json_string_value(json_object_get(result, "sev-type")), "sev-snp");
-    json_t *policy = json_object_get(result, snp ? "snp-policy" : "policy");
-    uint64_t bits = (uint64_t)json_integer_value(policy);
-
-    return json_is_true(json_object_get(result, "enabled")) && json_is_integer(policy) &&
-           sev_policy_variant(snp, bits) == choice.variant &&
-           sev_policy_allows_debug(choice.variant, bits) == debug;
+    LaunchSecurity reported = qemu_reported_security(result);
+    return reported.variant == choice.variant &&
+           sev_policy_allows_debug(reported.variant, reported.policy) == debug;
 }

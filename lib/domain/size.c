@@ -100,11 +100,25 @@ static int memory_add(Memory *sum, xmlNode *node, const char *attribute, Error *
     return 0;
 }
 
+/* libvirt judges these sizes itself. */
+static void read_huge_pages(xmlNode *root, DomainSize *size) {
+    size->huge_pages = xml_find(root, "memoryBacking/hugepages");
+    FOREACH_CHILD (page, size->huge_pages) {
+        const char *text = xml_attribute(page, "size");
+        uint64_t count, bytes;
+
+        if (text && text_to_uint64(text, 10, &count) &&
+            !__builtin_mul_overflow(count, unit_bytes(xml_attribute(page, "unit")), &bytes))
+            size->page_kib = MAX_OF(size->page_kib, bytes / 1024);
+    }
+}
+
 static int read_memory(xmlNode *root, DomainSize *size, Error *error) {
     xmlNode *memory = xml_find(root, "memory"), *max_memory = xml_find(root, "maxMemory");
     Memory stated = {0}, boot = {0}, modules = {0}, max = {0};
     int result = memory_add(&stated, memory, NULL, error);
 
+    read_huge_pages(root, size);
     keep_first(&result, memory_add(&max, max_memory, NULL, error));
     keep_first(&result, read_kib(xml_find(root, "memtune/hard_limit"), NULL, &size->hard_limit_kib, error));
     FOREACH_CHILD (cell, xml_find(root, "cpu/numa"))

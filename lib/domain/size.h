@@ -10,6 +10,8 @@ typedef struct DomainSize {
     uint64_t vcpus;
 
     uint64_t hard_limit_kib; /* 0 if there is none */
+    xmlNode *huge_pages;
+    uint64_t page_kib;       /* the largest that it names, or 0 for the host's default */
     xmlNode *memory_hotplug; /* the first element that allows it, if any */
     xmlNode *vcpu_hotplug;
 } DomainSize;

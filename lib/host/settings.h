@@ -19,6 +19,7 @@ typedef struct Settings {
     uint64_t gpa_granule_mib;
     uint64_t vmsa_overcommit;
     uint64_t hook_timeout_ms;
+    uint64_t observe_every_sec;
 
     SettingsPath emulators[SETTINGS_EMULATORS_MAX]; /* trusted besides the distribution's */
     size_t n_emulators;

@@ -156,7 +156,7 @@ MINOR(char *, NULL, virDomainGetXMLDesc, (virDomainPtr domain, unsigned flags), 
 
 MAJOR(virDomainPtr, NULL, virDomainDefineXML, (virConnectPtr conn, const char *xml), (conn, xml))
 MAJOR(int, -1, virDomainCreateWithFlags, (virDomainPtr domain, unsigned flags), (domain, flags))
-MAJOR(int, -1, virDomainQemuMonitorCommand,
+INTERCEPT(!strstr(cmd, "identity"), int, -1, virDomainQemuMonitorCommand,
       (virDomainPtr domain, const char *cmd, char **result, unsigned flags), (domain, cmd, result, flags))
 MAJOR(int, -1, virDomainResume, (virDomainPtr domain), (domain))
 MAJOR(int, -1, virDomainShutdown, (virDomainPtr domain), (domain))
