@@ -187,6 +187,18 @@ static bool lists_variant(json_t *section, const char *name) {
     return false;
 }
 
+static void add_cpu_features(Table *table, json_t *result) {
+    _cleanup_(error_done) Error ignored = {0};
+    CpuFeatures features = {0};
+
+    cpu_features_read(&(JsonFile){.error = &ignored}, json_object_get(result, "cpu_features"), &features);
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
+        FeatureLack lack = cpu_feature_lack(&features, feature);
+
+        add_offer(table, "CPU feature", cpu_feature_names[feature], !*lack.text, lack.text);
+    }
+}
+
 void print_probe(json_t *result) {
     json_t *virtualization = json_object_get(result, "virtualization");
     json_t *reasons = json_object_get(result, "unavailable");
@@ -200,6 +212,8 @@ void print_probe(json_t *result) {
         add_offer(&table, "virtualization", "", false, member_text(reasons, "virtualization"));
     add_offer(&table, "passthrough", "", json_object_get(result, "passthrough") != NULL,
               member_text(reasons, "passthrough"));
+
+    add_cpu_features(&table, result);
 
     print_figures(result);
     putchar('\n');

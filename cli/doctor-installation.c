@@ -57,23 +57,13 @@ static void check_firmware_images(Doctor *doctor) {
         "guests with a measured kernel need OVMF's AmdSev build; put one there, or set firmware.measured");
 }
 
-static const char *find_distribution_emulator(const Doctor *doctor) {
-    for (const char *const *path = distribution_emulators; *path; path++)
-        if (!file_problem(doctor, *path, MODE_PROGRAM))
-            return *path;
-    return distribution_emulators[0];
-}
-
 static void check_emulators(Doctor *doctor) {
     const Settings *settings = &doctor->settings;
-    const Target target = {.host = doctor->probe.facts, .settings = *settings};
+    const HostFacts *host = &doctor->probe.facts;
 
-    if (target.host.stack == STACK_UPSTREAM)
-        check_file(doctor, "emulator", find_distribution_emulator(doctor), MODE_PROGRAM, OUTCOME_FAIL,
-                   "install the qemu-system-x86 package");
-    else
-        check_file(doctor, "emulator", target_nested_emulator(&target), MODE_PROGRAM, OUTCOME_FAIL,
-                   "set nested_emulator to this stack's QEMU");
+    check_file(doctor, "emulator", host_emulator(host, settings, doctor->sysroot), MODE_PROGRAM, OUTCOME_FAIL,
+               host->stack == STACK_UPSTREAM ? "install the qemu-system-x86 package"
+                                             : "set nested_emulator to this stack's QEMU");
     for (size_t i = 0; i < settings->n_emulators; i++)
         check_file(doctor, "listed-emulator", settings->emulators[i], MODE_PROGRAM, OUTCOME_WARN,
                    "install it, or take it out of emulators in the settings");

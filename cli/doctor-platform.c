@@ -216,6 +216,17 @@ static void check_offer(Doctor *doctor) {
         pass_with_variants(doctor, "guests", "virtualization is offered with", host->virtualization.variants);
 }
 
+/* Few guests need these, so a host without them is not unhealthy. */
+static void check_cpu_features(Doctor *doctor) {
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
+        FeatureLack lack = cpu_feature_lack(&doctor->probe.facts.cpu_features, feature);
+
+        doctor_report(doctor, cpu_feature_names[feature], *lack.text ? OUTCOME_SKIP : OUTCOME_PASS, NULL,
+                      "%s%s", *lack.text ? "not offered: " : "the kernel, QEMU and libvirt offer it",
+                      lack.text);
+    }
+}
+
 void doctor_check_platform(Doctor *doctor) {
     check_cpu(doctor);
     check_stack(doctor);
@@ -231,4 +242,5 @@ void doctor_check_platform(Doctor *doctor) {
     if (doctor->probe.facts.stack == STACK_NSEV)
         check_passthrough(doctor);
     check_offer(doctor);
+    check_cpu_features(doctor);
 }

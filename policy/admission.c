@@ -59,6 +59,9 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
         .rendered_variant = domain->rendered_variant,
     };
 
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)
+        demand.required_features[feature] = domain_requires_cpu_feature(domain, cpu_feature_names[feature]);
+
     int r = debug && !debug_location ? -ENOMEM : domain_check_fitness(domain, target, &findings);
     if (r == 0)
         r = domain_check_kernel_mark(domain, target, mode == ADMIT_AS_WRITTEN, &findings, &demand.kernel_mib);

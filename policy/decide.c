@@ -256,6 +256,22 @@ static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
                d->demand->kernel_mib);
 }
 
+/* libvirt would take the definition, and fail only at the start. */
+static void check_cpu_features(const Decision *d, Verdict *verdict) {
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
+        if (!d->demand->required_features[feature])
+            continue;
+
+        FeatureLack lack = cpu_feature_lack(&d->host->cpu_features, feature);
+        if (*lack.text)
+            object(
+                verdict, REFUSAL_UNSUPPORTED, false,
+                "the guest requires the CPU feature %s, but on this host %s; remove that <feature>, or use "
+                "another host",
+                cpu_feature_names[feature], lack.text);
+    }
+}
+
 /* Gives one choice its own verdict, with every obstacle to it. */
 static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
     bool own_key = choice.mechanism == MECHANISM_VIRTUALIZATION;
@@ -277,6 +293,7 @@ static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
             variant_names[choice.variant]);
     FOREACH_STRING (problem, findings_problems(d->demand->findings, choice))
         object(verdict, REFUSAL_UNFIT, false, "%s", *problem);
+    check_cpu_features(d, verdict);
     check_rule(d, choice, verdict);
     check_room(d, choice, verdict);
 }

@@ -11,6 +11,7 @@ libnsev_a_SOURCES += \
 	lib/base/json-file.c lib/base/json-file.h \
 	lib/base/macro.h \
 	lib/base/paths.h \
+	lib/base/program.c lib/base/program.h \
 	lib/base/string-list.c lib/base/string-list.h \
 	lib/base/text.c lib/base/text.h \
 	lib/base/uuid.c lib/base/uuid.h \

@@ -205,3 +205,12 @@ SizeText format_kib(uint64_t kib) {
         snprintf(size.text, sizeof(size.text), "%.1f %s", (double)kib / (double)scale, units[unit]);
     return size;
 }
+
+bool text_has_word(const char *text, const char *word) {
+    size_t length = strlen(word);
+
+    for (const char *at = text; at && (at = strstr(at, word)); at++)
+        if ((at == text || strchr(WHITESPACE, at[-1])) && strchr(WHITESPACE, at[length]))
+            return true;
+    return false;
+}

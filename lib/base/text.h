@@ -14,6 +14,9 @@ char *text_formatv(const char *format, va_list arguments) _printf_(1, 0);
 char *text_escape(const char *text);
 
 bool text_is_printable(const char *text);
+/* Whether `word` stands alone anywhere in `text`, which may be NULL. */
+bool text_has_word(const char *text, const char *word);
+
 /* Trims in place, and returns its argument. */
 char *text_trim(char *text);
 /* Returns false if the text did not fit; it is then cut between two characters. */

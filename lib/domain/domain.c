@@ -125,6 +125,16 @@ bool domain_boots_kernel(const Domain *domain) {
     return xml_text(xml_find(domain->root, "os/kernel")) != NULL;
 }
 
+/* With no policy, libvirt requires it. */
+bool domain_requires_cpu_feature(const Domain *domain, const char *name) {
+    FOREACH_CHILD (feature, xml_find(domain->root, "cpu"))
+        if (xml_is(feature, "feature") && xml_attribute_is(feature, "name", name) &&
+            (!xml_attribute(feature, "policy") || xml_attribute_is(feature, "policy", "require") ||
+             xml_attribute_is(feature, "policy", "force")))
+            return true;
+    return false;
+}
+
 bool domain_measures_kernel(const Domain *domain) {
     return domain_boots_kernel(domain) &&
            (domain->owner_security.kernel_hashes || domain->request.attestation != ATTESTATION_NONE);

@@ -3,6 +3,7 @@
 
 #include "lib/host/facts.h"
 #include "lib/host/settings.h"
+#include "lib/host/sysroot.h"
 
 /* Where a domain is to run. */
 typedef struct Target {
@@ -35,12 +36,25 @@ static inline bool target_uses_launch_security(const Target *target, Choice choi
 }
 
 /* The default is this project's QEMU, which does not work with the kyutech stack's kernel. */
-static inline const char *target_nested_emulator(const Target *target) {
-    const char *emulator = target->settings.nested_emulator;
-
-    if (target->host.stack == STACK_KYUTECH && streq(emulator, default_settings.nested_emulator))
+static inline const char *host_nested_emulator(const HostFacts *host, const Settings *settings) {
+    if (host->stack == STACK_KYUTECH && streq(settings->nested_emulator, default_settings.nested_emulator))
         return KYUTECH_EMULATOR;
-    return emulator;
+    return settings->nested_emulator;
+}
+
+static inline const char *target_nested_emulator(const Target *target) {
+    return host_nested_emulator(&target->host, &target->settings);
+}
+
+/* The QEMU that a guest gets unless it names another. */
+static inline const char *host_emulator(const HostFacts *host, const Settings *settings,
+                                        const char *sysroot) {
+    if (host->stack != STACK_UPSTREAM)
+        return host_nested_emulator(host, settings);
+    for (const char *const *path = distribution_emulators; *path; path++)
+        if (sysroot_has(sysroot, *path))
+            return *path;
+    return distribution_emulators[0];
 }
 
 static inline bool target_trusts_emulator(const Target *target, const char *path) {

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 libnsev_a_SOURCES += \
+	lib/host/cpu-features.c lib/host/cpu-features.h \
 	lib/host/domcaps.c \
 	lib/host/facts.c lib/host/facts.h \
 	lib/host/nested.c lib/host/nested.h \

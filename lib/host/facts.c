@@ -127,7 +127,7 @@ static void read_tcb(JsonFile *file, json_t *section, HostTcb *tcb) {
 int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error) {
     static const char *const keys[] = {"format", "description", "stack", "nested", "emulated", "l1",
                                        "cbitpos", "virtualization", "passthrough", "rmp_mib",
-                                       "libvirt_version", "unavailable", "tcb",
+                                       "libvirt_version", "unavailable", "tcb", "cpu_features",
                                        /* A probe prints these beside the facts. */
                                        "pools", "sources", "readings", "warnings", NULL};
     static const char *const l1_keys[] = {"variant", "vcpus", NULL};
@@ -157,6 +157,7 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
         read_passthrough(&file, section, &host);
     if ((section = json_file_get_object(&file, file.root, "tcb")))
         read_tcb(&file, section, &host.tcb);
+    cpu_features_read(&file, json_file_get_object(&file, file.root, "cpu_features"), &host.cpu_features);
     read_reasons(&file, json_file_get_object(&file, file.root, "unavailable"), &host);
 
     if (file.result == 0)
@@ -219,7 +220,7 @@ static json_t *passthrough_to_json(const HostFacts *host) {
 }
 
 static json_t *machine_to_json(const HostFacts *host) {
-    return json_pack("{s:i, s:s, s:b, s:b, s:{s:s}, s:o, s:o, s:o, s:o}",
+    return json_pack("{s:i, s:s, s:b, s:b, s:{s:s}, s:o, s:o, s:o, s:o, s:o}",
                      "format", 1,
                      "stack", stack_names[host->stack],
                      "nested", host->nested,
@@ -228,6 +229,7 @@ static json_t *machine_to_json(const HostFacts *host) {
                      "cbitpos", amount_to_json(host->cbitpos),
                      "rmp_mib", amount_to_json(host->rmp_mib),
                      "libvirt_version", host->libvirt_version ? amount_to_json(host->libvirt_version) : json_null(),
+                     "cpu_features", cpu_features_to_json(&host->cpu_features),
                      "unavailable", reasons_to_json(host));
 }
 /* clang-format on */

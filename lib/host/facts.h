@@ -3,6 +3,7 @@
 
 #include "lib/attest/tcb.h"
 #include "lib/base/choice.h"
+#include "lib/host/cpu-features.h"
 #include "lib/host/range.h"
 
 /* A figure that nobody could tell. It is not zero, and it admits nothing. */
@@ -36,6 +37,7 @@ typedef struct HostFacts {
     uint64_t cbitpos;
     uint64_t rmp_mib;
     HostTcb tcb;
+    CpuFeatures cpu_features;
     uint64_t libvirt_version; /* as virGetVersion() counts; 0 if not known, which is taken for a recent one */
 
     /* From a probe: why a mechanism, or a variant under virtualization, is not offered. Empty if not known.

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/domain/target.h"
 #include "lib/host/pools.h"
 #include "lib/host/requirements.h"
 
@@ -375,6 +376,8 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
     else if (ret->facts.virtualization.variants[VARIANT_SNP])
         settle_rmp(ret, settings);
     settle_tcb(ret);
+    ret->facts.cpu_features = cpu_features_probe(
+        inputs->sysroot, host_emulator(&ret->facts, settings, inputs->sysroot), inputs->earlier_features);
     string_list_extend(&ret->warnings, &ret->disagreements);
     return ret->sources && !ret->warnings.failed ? 0 : -ENOMEM;
 }

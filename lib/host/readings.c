@@ -63,12 +63,6 @@ static CpuReading read_cpu(const char *root, const CpuidLeaf *cpuid) {
         .cbitpos = AMOUNT_UNKNOWN, .address_reduction = AMOUNT_UNKNOWN, .asids = ASID_COUNTS_UNKNOWN};
 }
 
-static bool parameter_is_on(const char *root, const char *path) {
-    _cleanup_free_ char *text = sysroot_read(root, path);
-
-    return text && (streq(text, "1") || strcasecmp(text, "y") == 0);
-}
-
 static AsidCounts read_cgroup_counts(const char *root, const char *path) {
     _cleanup_free_ char *text = sysroot_read(root, path);
     AsidCounts counts = {lines_number(text, "sev", 10), lines_number(text, "sev_es", 10)};
@@ -88,15 +82,15 @@ static bool has_device(const char *root, const char *node, const char *class) {
 
 static KvmReading read_kvm(const char *root) {
     uint64_t hiding = sysroot_read_number(root, KVM_PARAMETERS "ciphertext_hiding_asids", 10);
-    bool sev = parameter_is_on(root, KVM_PARAMETERS "sev");
+    bool sev = sysroot_parameter_is_on(root, KVM_PARAMETERS "sev");
 
     return (KvmReading){
         .has_device = has_device(root, "/dev/kvm", "/sys/class/misc/kvm"),
         .loaded = sysroot_has(root, KVM_PARAMETERS),
         .variants = {[VARIANT_SEV] = sev,
-                     [VARIANT_ES] = sev && parameter_is_on(root, KVM_PARAMETERS "sev_es"),
-                     [VARIANT_SNP] = sev && parameter_is_on(root, KVM_PARAMETERS "sev_snp")},
-        .passthrough = parameter_is_on(root, KVM_PARAMETERS "sev_passthrough"),
+                     [VARIANT_ES] = sev && sysroot_parameter_is_on(root, KVM_PARAMETERS "sev_es"),
+                     [VARIANT_SNP] = sev && sysroot_parameter_is_on(root, KVM_PARAMETERS "sev_snp")},
+        .passthrough = sysroot_parameter_is_on(root, KVM_PARAMETERS "sev_passthrough"),
         .ciphertext_hiding_asids = hiding == AMOUNT_UNKNOWN ? 0 : MIN_OF(hiding, UINT32_MAX),
         .cgroup_capacity = read_cgroup_counts(root, "/sys/fs/cgroup/misc.capacity"),
         .cgroup_limit = read_cgroup_counts(root, "/sys/fs/cgroup/machine.slice/misc.max"),

@@ -30,6 +30,12 @@ char *sysroot_read(const char *root, const char *path) {
     return file_read_all(sysroot_path(root, path).text, KERNEL_FILE_MAX, &text) < 0 ? NULL : text_trim(text);
 }
 
+bool sysroot_parameter_is_on(const char *root, const char *path) {
+    _cleanup_free_ char *text = sysroot_read(root, path);
+
+    return text && (streq(text, "1") || strcasecmp(text, "y") == 0);
+}
+
 uint64_t sysroot_read_number(const char *root, const char *path, int base) {
     _cleanup_free_ char *text = sysroot_read(root, path);
     uint64_t number;

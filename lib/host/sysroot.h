@@ -16,6 +16,7 @@ RootedPath sysroot_path(const char *root, const char *path);
 bool sysroot_has(const char *root, const char *path);
 /* The file's text, trimmed, or NULL if it cannot be read. */
 char *sysroot_read(const char *root, const char *path);
+bool sysroot_parameter_is_on(const char *root, const char *path);
 /* The number that is all of a file, or AMOUNT_UNKNOWN. */
 uint64_t sysroot_read_number(const char *root, const char *path, int base);
 

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/host/cpu-features.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "lib/base/program.h"
+#include "lib/base/text.h"
+#include "lib/host/sysroot.h"
+
+#define LIBVIRT_FEATURES "/usr/share/libvirt/cpu_map/x86_features.xml"
+#define QEMU_TIMEOUT_SEC 5
+#define CPUID_SVM 0x8000000aU
+#define CPUID_SVM_GMET (1U << 17)
+
+const char *const cpu_feature_names[] = {"gmet", "vmx-mbec", NULL};
+
+static const char *const provider_keys[] = {"cpu", "kernel", "qemu", "libvirt", NULL};
+static const char *const provider_names[] = {"the CPU", "the kernel", "QEMU", "libvirt"};
+
+/* KVM turns these off where the CPU lacks the feature. Linux 6.12 has neither. */
+static const char *const kernel_parameters[] = {"/sys/module/kvm_amd/parameters/gmet",
+                                                "/sys/module/kvm_intel/parameters/mbec"};
+
+static Support support_if(bool offered) {
+    return offered ? SUPPORT_YES : SUPPORT_NO;
+}
+
+/* /proc/cpuinfo does not show it. */
+static Support cpu_has_gmet(const char *sysroot) {
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+
+    if (sysroot)
+        return SUPPORT_UNKNOWN;
+#ifdef __x86_64__
+    __get_cpuid(CPUID_SVM, &eax, &ebx, &ecx, &edx);
+#endif
+    return support_if(edx & CPUID_SVM_GMET);
+}
+
+static Support cpu_has_mbec(const char *sysroot) {
+    _cleanup_free_ char *text = sysroot_read(sysroot, "/proc/cpuinfo");
+
+    return text ? support_if(text_has_word(lines_find(text, "vmx flags"), "ept_mode_based_exec"))
+                : SUPPORT_UNKNOWN;
+}
+
+/* Nothing under a sysroot is run. There, a file beside the emulator holds its answer. */
+static char *ask_qemu(const char *sysroot, const char *emulator) {
+    _cleanup_(program_result_done) ProgramResult result = {0};
+    _cleanup_(error_done) Error ignored = {0};
+
+    if (sysroot) {
+        _cleanup_free_ char *recording = text_format("%s.cpu-help", emulator);
+        return recording ? sysroot_read(sysroot, recording) : NULL;
+    }
+    int r = program_run((const char *const[]){emulator, "-cpu", "help", NULL}, QEMU_TIMEOUT_SEC, &result,
+                        &ignored);
+    return r == 0 && result.status == 0 ? TAKE_PTR(result.output) : NULL;
+}
+
+static bool libvirt_knows(const char *map, const char *name) {
+    char element[64];
+
+    snprintf(element, sizeof(element), "<feature name='%s'", name);
+    return strstr(map, element) != NULL;
+}
+
+CpuFeatures cpu_features_probe(const char *sysroot, const char *emulator, const CpuFeatures *earlier) {
+    struct stat status = {0};
+    bool unchanged = stat(sysroot_path(sysroot, emulator).text, &status) == 0 && earlier &&
+                     earlier->emulator_changed == status.st_ctime &&
+                     earlier->by[0][PROVIDER_QEMU] != SUPPORT_UNKNOWN;
+    _cleanup_free_ char *help = unchanged ? NULL : ask_qemu(sysroot, emulator),
+                        *map = sysroot_read(sysroot, LIBVIRT_FEATURES);
+    CpuFeatures found = {.emulator_changed = status.st_ctime};
+
+    found.by[CPU_FEATURE_GMET][PROVIDER_CPU] = cpu_has_gmet(sysroot);
+    found.by[CPU_FEATURE_MBEC][PROVIDER_CPU] = cpu_has_mbec(sysroot);
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
+        const char *name = cpu_feature_names[feature];
+        Support *by = found.by[feature];
+
+        by[PROVIDER_KERNEL] = support_if(sysroot_parameter_is_on(sysroot, kernel_parameters[feature]));
+        by[PROVIDER_QEMU] = unchanged ? earlier->by[feature][PROVIDER_QEMU]
+                            : help    ? support_if(text_has_word(help, name))
+                                      : SUPPORT_UNKNOWN;
+        by[PROVIDER_LIBVIRT] = map ? support_if(libvirt_knows(map, name)) : SUPPORT_UNKNOWN;
+    }
+    return found;
+}
+
+void cpu_features_read(JsonFile *file, json_t *section, CpuFeatures *ret) {
+    json_file_check_keys(file, section, cpu_feature_names);
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
+        json_t *providers = json_file_get_object(file, section, cpu_feature_names[feature]);
+
+        json_file_check_keys(file, providers, provider_keys);
+        for (Provider provider = 0; provider < _PROVIDER_MAX; provider++) {
+            bool offered = false;
+
+            json_file_get_bool(file, providers, provider_keys[provider], &offered);
+            if (json_is_boolean(json_object_get(providers, provider_keys[provider])))
+                ret->by[feature][provider] = support_if(offered);
+        }
+    }
+}
+
+json_t *cpu_features_to_json(const CpuFeatures *features) {
+    _cleanup_json_ json_t *section = json_object();
+    int r = 0;
+
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
+        json_t *providers = json_object();
+
+        for (Provider provider = 0; provider < _PROVIDER_MAX; provider++) {
+            Support support = features->by[feature][provider];
+
+            r |= json_object_set_new(providers, provider_keys[provider],
+                                     support == SUPPORT_UNKNOWN ? json_null()
+                                                                : json_boolean(support == SUPPORT_YES));
+        }
+        r |= json_object_set_new(section, cpu_feature_names[feature], providers);
+    }
+    return r == 0 ? TAKE_PTR(section) : NULL;
+}
+
+FeatureLack cpu_feature_lack(const CpuFeatures *features, CpuFeature feature) {
+    FeatureLack lack = {0};
+
+    for (Provider provider = 0; provider < _PROVIDER_MAX; provider++) {
+        Support support = features->by[feature][provider];
+        size_t used = strlen(lack.text);
+
+        /* The kernel speaks for the CPU. */
+        if (support == SUPPORT_NO || (support == SUPPORT_UNKNOWN && provider != PROVIDER_CPU))
+            snprintf(lack.text + used, sizeof(lack.text) - used, "%s%s %s", used > 0 ? ", " : "",
+                     provider_names[provider],
+                     support == SUPPORT_NO ? "lacks it" : "is not known to have it");
+    }
+    return lack;
+}
