@@ -132,6 +132,7 @@ static const char *source_of_pool(json_t *sources, const char *pool) {
         [POOL_RMP] = "rmp_mib",
         [POOL_GPA] = "gpa_windows",
         [POOL_VMSA] = "vmsa_pool",
+        [POOL_HUGE_PAGES] = "huge_pages_mib",
     };
     int index = word_lookup(pool_names, pool);
 
@@ -213,6 +214,7 @@ void print_probe(json_t *result) {
     add_offer(&table, "passthrough", "", json_object_get(result, "passthrough") != NULL,
               member_text(reasons, "passthrough"));
 
+    add_offer(&table, "encrypted L1s", "", json_object_get(result, "l0") != NULL, "");
     add_cpu_features(&table, result);
 
     print_figures(result);

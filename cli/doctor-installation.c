@@ -7,6 +7,7 @@
 #include "cli/libvirt-query.h"
 #include "lib/base/file.h"
 #include "lib/domain/target.h"
+#include "lib/host/pools.h"
 #include "lib/host/sysroot.h"
 
 /* libvirt's own, whatever nsev's prefix. */
@@ -67,6 +68,31 @@ static void check_emulators(Doctor *doctor) {
     for (size_t i = 0; i < settings->n_emulators; i++)
         check_file(doctor, "listed-emulator", settings->emulators[i], MODE_PROGRAM, OUTCOME_WARN,
                    "install it, or take it out of emulators in the settings");
+}
+
+static void check_l0(Doctor *doctor) {
+    const HostFacts *host = &doctor->probe.facts;
+    const KvmReading *kvm = &doctor->probe.readings.kvm;
+    bool snp = host->virtualization.variants[VARIANT_SNP];
+    uint64_t asids =
+        snp ? doctor->probe.asids.es_snp : MAX_OF(doctor->probe.asids.es_snp, doctor->probe.asids.sev);
+
+    if (!kvm->has_nested_sev)
+        doctor_report(doctor, "l0", OUTCOME_SKIP, NULL,
+                      "this kernel lacks nsev's patches, so no guest can be an L1");
+    else if (!kvm->nested_sev)
+        doctor_report(doctor, "l0", OUTCOME_WARN, "load kvm_amd with nested=1 and nested_sev=1",
+                      "kvm_amd has nesting off, so no guest can be an L1");
+    else if (asids < 2)
+        doctor_report(doctor, "l0", OUTCOME_WARN, pool_remedy(host, POOL_ASID_ES_SNP),
+                      "an L1 would take the only ASID, and have none for its guests");
+    else
+        doctor_report(doctor, "l0", OUTCOME_PASS, NULL, "guests can be L1s%s",
+                      snp ? "; as SNP is on, only an SNP L1 can have ASIDs" : "");
+
+    if (host->l0.present)
+        check_file(doctor, "l0-emulator", doctor->settings.nested_emulator, MODE_PROGRAM, OUTCOME_WARN,
+                   "an L1 needs nsev's QEMU; install the nsev-qemu package, or set nested_emulator");
 }
 
 /* Turns the comments of a libvirt configuration file into spaces. */
@@ -176,6 +202,8 @@ static void check_hook(Doctor *doctor) {
 void doctor_check_installation(Doctor *doctor) {
     check_firmware_images(doctor);
     check_emulators(doctor);
+    if (doctor->probe.facts.stack == STACK_UPSTREAM && doctor->probe.facts.virtualization.present)
+        check_l0(doctor);
     check_device_acl(doctor);
     check_hook(doctor);
 }

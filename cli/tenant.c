@@ -72,8 +72,7 @@ int overrule_plan(const Arguments *arguments, LaunchPlan *plan, Error *error) {
         launch_plan_set_vcpu_type(plan, options[OPTION_VCPU_TYPE]);
 
     int r = arguments_get_number(arguments, OPTION_VCPUS, LAUNCH_VCPUS_MAX, &plan->vcpus, error);
-    keep_first(
-        &r, arguments_get_number(arguments, OPTION_VMSA_POOL, LAUNCH_VMSA_POOL_MAX, &plan->vmsa_pool, error));
+    keep_first(&r, arguments_get_number(arguments, OPTION_VMSA_POOL, L1_VMSAS_MAX, &plan->vmsa_pool, error));
     keep_first(&r, launch_plan_set(&plan->firmware, options[OPTION_FIRMWARE]));
     keep_first(&r, launch_plan_set(&plan->kernel, options[OPTION_KERNEL]));
     keep_first(&r, launch_plan_set(&plan->initrd, options[OPTION_INITRD]));

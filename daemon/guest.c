@@ -18,6 +18,7 @@ void guest_init(Guest *guest, const Domain *domain, const Verdict *verdict, Gues
         .memory_kib = domain->size.memory_kib,
         .memory_mib = domain->size.memory_mib,
         .vcpus = domain->size.vcpus,
+        .nested_asids = domain->l1.grant.asids,
     };
     TEXT_COPY(guest->name, domain->name);
     TEXT_COPY(guest->tenant, domain->request.tenant);

@@ -41,7 +41,8 @@ typedef struct Guest {
     uint64_t memory_kib;
     uint64_t memory_mib;
     uint64_t vcpus;
-    char problem[4096]; /* lines that say why it cannot start, or should not be running */
+    uint64_t nested_asids; /* an L1's quota; only written to the ledger */
+    char problem[4096];    /* lines that say why it cannot start, or should not be running */
 } Guest;
 
 /* `verdict` may be NULL for a domain that was not judged. */

@@ -146,10 +146,16 @@ int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestS
     Choice choice = domain_choice_in_effect(domain);
     Amounts cost = host_guest_cost(&target->host, &target->settings, choice, domain->size.memory_mib,
                                    domain->size.vcpus);
+    L1Grant l1 = qemu_arguments_grant(domain->root);
     RangeSet ranges = {0};
     Guest guest;
 
+    l1.huge_pages = l1.present && domain->size.huge_pages;
+    if (choice.mechanism == MECHANISM_VIRTUALIZATION)
+        host_add_l1_cost(&target->host, choice.variant, &l1, domain->size.memory_mib, &cost);
+
     guest_init(&guest, domain, NULL, state);
+    guest.nested_asids = l1.asids;
     guest.protection.choice = choice;
     guest.protection.debug = sev_policy_allows_debug(domain->security.variant, domain->security.policy);
     if (domain->managed)

@@ -53,12 +53,14 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
         .memory_mib = domain->size.memory_mib,
         .vcpus = domain->size.vcpus,
         .findings = &findings,
+        .l1 = domain->l1.grant,
         .measures_kernel = domain_measures_kernel(domain),
         .owner_variant = owner->variant,
         .debug_location = debug_location,
         .rendered_variant = domain->rendered_variant,
     };
 
+    demand.l1.huge_pages |= domain->l1.node && domain->size.huge_pages;
     for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)
         demand.required_features[feature] = domain_requires_cpu_feature(domain, cpu_feature_names[feature]);
 

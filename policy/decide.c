@@ -51,6 +51,8 @@ static _printf_(4, 5) void object(Verdict *verdict, Refusal refusal, bool tempor
 static const char *why_virtualization(const Demand *demand) {
     if (demand->request.mechanism == MECHANISM_VIRTUALIZATION)
         return "mechanism=\"virtualization\"";
+    if (demand->l1.present)
+        return "<nsev:nested>";
     if (!demand->request.trusts_l1)
         return "l1=\"untrusted\"";
     if (demand->request.attestation == ATTESTATION_HARDWARE)
@@ -193,7 +195,7 @@ static void check_pool(const Decision *d, Pool pool, uint64_t total, uint64_t co
 static void check_quota(const Decision *d, Choice choice, Verdict *verdict) {
     const uint64_t needs[_QUOTA_MAX] = {
         [QUOTA_GUESTS] = 1,
-        [QUOTA_ASIDS] = choice.mechanism == MECHANISM_VIRTUALIZATION,
+        [QUOTA_ASIDS] = (choice.mechanism == MECHANISM_VIRTUALIZATION) + d->demand->l1.asids,
         [QUOTA_MEMORY_MIB] = d->demand->memory_mib,
     };
 
@@ -226,6 +228,8 @@ static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
 
     verdict->cost =
         host_guest_cost(d->host, &d->target->settings, choice, d->demand->memory_mib, d->demand->vcpus);
+    host_add_l1_cost(d->host, choice.variant, &d->demand->l1, d->demand->memory_mib, &verdict->cost);
+
     if (d->usage->cordon && !d->usage->holds_claim)
         object(verdict, REFUSAL_CORDONED, true,
                "this host is cordoned%s%s; use another, or run 'nsevctl uncordon'",
@@ -236,7 +240,7 @@ static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
                "another tenant is using passthrough, whose guests share one key; wait for it, or set "
                "\"passthrough_tenants\": \"many\" in the policy");
     for (Pool pool = 0; pool < _POOL_MAX; pool++)
-        if (verdict->cost.of[pool] > 0)
+        if (verdict->cost.of[pool] > 0 && (pool != POOL_HUGE_PAGES || d->host->l0.present))
             check_pool(d, pool, totals.of[pool], verdict->cost.of[pool], verdict);
     check_quota(d, choice, verdict);
     if (verdict->refusal != 0 || verdict->cost.of[POOL_GPA] == 0)
@@ -272,6 +276,18 @@ static void check_cpu_features(const Decision *d, Verdict *verdict) {
     }
 }
 
+static void check_l0(const Decision *d, Choice choice, Verdict *verdict) {
+    if (!d->host->l0.present)
+        object(verdict, REFUSAL_UNSUPPORTED, false, "this host cannot run an L1: %s",
+               d->host->l1_variant != VARIANT_NONE
+                   ? "it is encrypted itself, and its guests cannot be hypervisors"
+                   : "that takes a kernel with nsev's patches, and kvm_amd with nested and nested_sev on");
+    else if (d->demand->l1.asids > 0 && choice.variant != VARIANT_SNP &&
+             d->host->virtualization.variants[VARIANT_SNP])
+        object(verdict, REFUSAL_UNSUPPORTED, false,
+               "a host with SNP on gives ASIDs only to an SNP L1; ask for sev-snp, or for asids=\"0\"");
+}
+
 /* Gives one choice its own verdict, with every obstacle to it. */
 static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
     bool own_key = choice.mechanism == MECHANISM_VIRTUALIZATION;
@@ -293,6 +309,8 @@ static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
             variant_names[choice.variant]);
     FOREACH_STRING (problem, findings_problems(d->demand->findings, choice))
         object(verdict, REFUSAL_UNFIT, false, "%s", *problem);
+    if (d->demand->l1.present)
+        check_l0(d, choice, verdict);
     check_cpu_features(d, verdict);
     check_rule(d, choice, verdict);
     check_room(d, choice, verdict);

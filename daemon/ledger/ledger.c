@@ -38,12 +38,13 @@ static int insert_claim(Ledger *ledger, const Guest *guest, const char *request,
     bool new_launch =
         guest->state == GUEST_STARTING || (guest->state != GUEST_RESERVED && !database_changed(db));
     if (r == 0)
-        r = database_run(
-            db, error,
-            "INSERT INTO claim (" GUEST_COLUMNS ", managed, state, confirmation, expires_usec, request)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?)",
-            GUEST_TYPES "bssis", GUEST_VALUES(guest), guest->managed, guest_state_names[guest->state],
-            confirmation_names[guest->confirmation], guest->expires_usec, request ? request : earlier);
+        r = database_run(db, error,
+                         "INSERT INTO claim (" GUEST_COLUMNS
+                         ", managed, state, confirmation, expires_usec, request, nested_asids)"
+                         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?)",
+                         GUEST_TYPES "bssisi", GUEST_VALUES(guest), guest->managed,
+                         guest_state_names[guest->state], confirmation_names[guest->confirmation],
+                         guest->expires_usec, request ? request : earlier, guest->nested_asids);
     *ret_id = (uint64_t)sqlite3_last_insert_rowid(db->handle);
     if (r == 0 && guest->managed && new_launch)
         r = database_run(db, error,

@@ -131,6 +131,15 @@ static const char *const migrations[] = {
     "  claim INTEGER PRIMARY KEY REFERENCES claim ON DELETE CASCADE, asked TEXT NOT NULL, comparison TEXT,"
     "  differs INTEGER NOT NULL, time_usec INTEGER NOT NULL"
     ") STRICT;",
+
+    /* An L1's quota counts against its tenant's. These work before or after the other triggers on a claim. */
+    "ALTER TABLE claim ADD COLUMN nested_asids INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TRIGGER l1_added AFTER INSERT ON claim WHEN NEW.nested_asids > 0 BEGIN"
+    "  INSERT INTO tenant VALUES (NEW.tenant, 0, NEW.nested_asids, 0, 0)"
+    "  ON CONFLICT DO UPDATE SET asids = asids + excluded.asids;"
+    "END;"
+    "CREATE TRIGGER l1_removed AFTER DELETE ON claim WHEN OLD.nested_asids > 0"
+    "  BEGIN UPDATE tenant SET asids = asids - OLD.nested_asids WHERE name = OLD.tenant; END;",
 };
 
 typedef struct Header {

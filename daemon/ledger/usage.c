@@ -18,7 +18,8 @@ static int read_amounts(Query query, Amounts *ret) {
 static int read_tenant(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *usage, Error *error) {
     _cleanup_query_ Query query = database_query(
         &ledger->database, error,
-        "SELECT t.guests - (own.uuid IS NOT NULL), t.asids - (own.mechanism IS 'virtualization'),"
+        "SELECT t.guests - (own.uuid IS NOT NULL), "
+        "  t.asids - (own.mechanism IS 'virtualization') - coalesce(own.nested_asids, 0),"
         "  t.memory_mib - coalesce(own.memory_mib, 0) "
         "FROM tenant t LEFT JOIN claim own ON own.uuid = ? AND t.name = own.tenant WHERE t.name = ?",
         "ss", uuid->text, tenant);

@@ -147,6 +147,7 @@ static const struct {
     {"vcpu_signature", "the vCPU model", SCOPE_VMSA},
     {"guest_features", "the guest features value", SCOPE_VMSA},
     {"kvm_init", "the form of VMSA", SCOPE_VMSA},
+    {"vmsa_pool", "the pool of VMSAs", SCOPE_VMSA},
     {"policy", "the policy", SCOPE_ALWAYS},
 };
 

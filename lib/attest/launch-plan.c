@@ -7,6 +7,7 @@
 #include "lib/domain/metadata.h"
 #include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
+#include "lib/domain/render-l1.h"
 #include "lib/domain/render.h"
 
 void launch_plan_done(LaunchPlan *plan) {
@@ -143,11 +144,13 @@ int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan 
     ret->kernel_hashes =
         domain_measures_kernel(domain) || (security.kernel_hashes && domain_boots_kernel(domain));
     read_cpu(domain, ret);
+    ret->vmsa_pool = l1_request_vmsa_pool(&domain->l1, variant, ret->vcpus);
+    if (!(ret->cmdline = l1_command_line(domain, &domain->l1)))
+        return -ENOMEM;
 
     int r = launch_plan_set(&ret->firmware, xml_text(xml_find(os, "loader")));
     keep_first(&r, launch_plan_set(&ret->kernel, xml_text(xml_find(os, "kernel"))));
     keep_first(&r, launch_plan_set(&ret->initrd, xml_text(xml_find(os, "initrd"))));
-    keep_first(&r, launch_plan_set(&ret->cmdline, xml_text(xml_find(os, "cmdline"))));
     keep_first(&r, read_qemu_arguments(domain, ret));
     keep_first(&r, read_host_data(security.node, ret, error));
     return r;

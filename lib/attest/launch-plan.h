@@ -6,7 +6,6 @@
 #include "lib/host/settings.h"
 
 #define LAUNCH_VCPUS_MAX 4096
-#define LAUNCH_VMSA_POOL_MAX 252
 
 /* What QEMU is asked to launch, as far as attestation can tell. */
 typedef struct LaunchPlan {

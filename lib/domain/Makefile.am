@@ -8,11 +8,13 @@ libnsev_a_SOURCES += \
 	lib/domain/findings.c lib/domain/findings.h \
 	lib/domain/fitness.c lib/domain/fitness.h \
 	lib/domain/kernel-mark.c lib/domain/kernel-mark.h \
+	lib/domain/l1-request.c lib/domain/l1-request.h \
 	lib/domain/launch-security.c lib/domain/launch-security.h \
 	lib/domain/metadata.c lib/domain/metadata.h \
 	lib/domain/nested-needs.c lib/domain/nested-needs.h \
 	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \
 	lib/domain/qemu-reports.c lib/domain/qemu-reports.h \
+	lib/domain/render-l1.c lib/domain/render-l1.h \
 	lib/domain/render.c lib/domain/render.h \
 	lib/domain/request.c lib/domain/request.h \
 	lib/domain/size.c lib/domain/size.h \

@@ -273,6 +273,8 @@ int domain_check_confined(const Domain *domain, const Target *target, Error *err
 
     check_element(&check, domain->root, &allowed_domain);
     check_set_aside(&check);
+    if (domain->l1.grant.huge_pages)
+        forbid(&check, domain->l1.node, "huge pages are only for root; remove huge-pages");
     if (check.failed)
         return -ENOMEM;
     return check.refusals > 0 ? REFUSAL_NOT_AUTHORIZED : 0;

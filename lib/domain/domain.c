@@ -65,6 +65,7 @@ static int read_request(Domain *domain, const RequestOptions *options, Error *er
                    xml_complain(xml_find(domain->root, "name"), error,
                                 "<name> holds a '/', a line break or a control character; remove it"));
     keep_first(&result, read_owner_security(domain, error));
+    keep_first(&result, l1_request_read(metadata_find_l1(domain->guest_element), &domain->l1, error));
 
     const char *variant = xml_attribute(record_find(domain->guest_element), "variant");
     int index = variant ? word_lookup(variant_names, variant) : -1;

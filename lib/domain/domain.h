@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/uuid.h"
+#include "lib/domain/l1-request.h"
 #include "lib/domain/launch-security.h"
 #include "lib/domain/request.h"
 #include "lib/domain/size.h"
@@ -22,6 +23,7 @@ typedef struct Domain {
     /* Only with domain_parse_request(). */
     xmlNode *guest_element;
     Request request;
+    L1Request l1;
     LaunchSecurity owner_security; /* the owner's own element, in place or set aside */
     Variant rendered_variant;
     bool files_off_limits; /* whoever gave it may learn nothing of the files that it names */

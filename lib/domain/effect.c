@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/domain/qemu-arguments.h"
 #include "lib/domain/qemu-reports.h"
 
 #define BOOT_CPU "/machine/unattached/device[0]"
@@ -35,14 +36,16 @@ static json_t *features_asked(const Domain *domain) {
 
 json_t *effect_asked(const Domain *domain, Choice choice) {
     const LaunchSecurity *security = &domain->security;
+    L1Grant l1 = qemu_arguments_grant(domain->root);
 
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:o*, s:I, s:o*, s:o}",
+    return json_pack("{s:s, s:s, s:o*, s:I, s:o*, s:o*, s:o}",
                      "mechanism", mechanism_names[choice.mechanism],
                      "variant", variant_names[choice.variant],
                      "policy", security->variant != VARIANT_NONE ? json_sprintf("0x%" PRIx64, security->policy) : NULL,
                      "memory_mib", (json_int_t)domain->size.memory_mib,
                      "page_kib", domain->size.huge_pages ? json_integer((json_int_t)domain->size.page_kib) : NULL,
+                     "nested_asids", l1.present ? json_sprintf("%" PRIu64, l1.asids) : NULL,
                      "features", features_asked(domain));
     /* clang-format on */
 }
@@ -71,11 +74,12 @@ json_t *effect_questions(json_t *asked) {
     json_t *wanted;
 
     /* clang-format off */
-    _cleanup_json_ json_t *questions = json_pack("{s:o, s:o, s:{s:s, s:{s:s}}, s:o*}",
+    _cleanup_json_ json_t *questions = json_pack("{s:o, s:o, s:{s:s, s:{s:s}}, s:o*, s:o*}",
         shares_key ? "shared-key" : "own-key",
         shares_key ? qom_get("/machine/confidential-guest-support", "variant") : json_pack("{s:s}", "execute", "query-sev"),
         "blocks", human("info ramblock"),
         "statistics", "execute", "query-stats", "arguments", "target", "vm",
+        "nested-asids", text_of(asked, "nested_asids") ? qom_get("/objects/" QEMU_L1_OBJECT_ID, "asids") : NULL,
         "map", asks_for_ranges(asked) ? human("info mtree -f") : NULL);
     /* clang-format on */
 
@@ -129,6 +133,15 @@ static void compare_encryption(Comparison *c) {
                        shared ? shared : variant_names[own.variant]);
     if (text_of(c->asked, "policy"))
         add_encryption_row(c, "policy", text_of(c->asked, "policy"), policy);
+}
+
+/* QEMU does not start unless KVM has set that many aside. */
+static void compare_quota(Comparison *c) {
+    char reported[32];
+
+    snprintf(reported, sizeof(reported), "%" JSON_INTEGER_FORMAT,
+             json_integer_value(json_object_get(c->answers, "nested-asids")));
+    add_encryption_row(c, "nested-asids", text_of(c->asked, "nested_asids"), reported);
 }
 
 /* The first `size_mib` of sorted ranges, with neighbours joined. */
@@ -221,6 +234,8 @@ json_t *effect_compare(json_t *asked, const RangeSet *ranges, json_t *answers, b
     compare_encryption(&c);
     if (asks_for_ranges(asked))
         compare_ranges(&c, ranges);
+    if (text_of(asked, "nested_asids"))
+        compare_quota(&c);
     compare_pages(&c);
     compare_features(&c);
     return c.failed ? NULL : TAKE_PTR(rows);

@@ -15,6 +15,11 @@
 #define SHARED_KEY_SNP (CHOICES_PASSTHROUGH & CHOICES_SNP)
 
 #define PASSTHROUGH_MEMORY_MIN_MIB 16
+/* A q35 machine with at least the first amount of RAM has the second below 4 GiB, and the rest above. */
+#define Q35_SPLIT_FROM_MIB 2816
+#define Q35_LOW_MIB 2048
+/* With much more, QEMU moves that rest to 1 TiB, clear of AMD's HyperTransport range. */
+#define Q35_UNMOVED_MAX_MIB (896 * UINT64_C(1024))
 
 typedef struct Check {
     const Domain *domain;
@@ -294,9 +299,9 @@ static void check_memory(Check *check) {
         unfit(
             check, CHOICES_ES_AND_SNP, size->vcpu_hotplug,
             "<vcpu> allows vCPU hot-plug, but ES and SNP encrypt every vCPU at launch; remove current= and <vcpus>");
-    if (size->huge_pages)
+    if (size->huge_pages || check->domain->l1.grant.huge_pages)
         caution(
-            check, OWN_KEY_SNP, size->huge_pages,
+            check, OWN_KEY_SNP, size->huge_pages ? size->huge_pages : check->domain->l1.node,
             "<hugepages> backs only an SNP guest's shared memory, so the host pays for its RAM twice; consider "
             "removing it");
 }
@@ -361,6 +366,47 @@ static void check_passthrough(Check *check) {
         caution(
             check, CHOICES_PASSTHROUGH, smbios,
             "<smbios> has no effect, as a passthrough guest has no SMBIOS tables; pass such values in <cmdline>");
+}
+
+static void check_windows(Check *check) {
+    const L1Request *l1 = &check->domain->l1;
+    const char *machine = xml_attribute(xml_find(check->root, "os/type"), "machine");
+    uint64_t memory_mib = check->domain->size.memory_mib, end_mib = 0;
+    _cleanup_free_ char *words = l1_request_kernel_words(l1);
+
+    for (size_t i = 0; i < l1->windows.count; i++)
+        end_mib = MAX_OF(end_mib, range_end(l1->windows.items[i]));
+    uint64_t needed_mib = MAX_OF(end_mib - LOW_MEMORY_MIB + Q35_LOW_MIB, Q35_SPLIT_FROM_MIB);
+
+    unfit(check, CHOICES_ALL & ~CHOICES_SNP, l1->node, "only an SNP L1 has windows; remove <nsev:window>");
+    if (!machine || !strstr(machine, "q35") || memory_mib > Q35_UNMOVED_MAX_MIB)
+        unfit(
+            check, CHOICES_SNP, l1->node,
+            "nsev knows where RAM lies only with machine='q35' and up to 896 GiB; use that, or reserve the windows "
+            "on L1's own command line");
+    else if (memory_mib < needed_mib)
+        unfit(check, CHOICES_SNP, l1->node,
+              "the windows must lie in L1's RAM, of which 2 GiB are below them; give it %" PRIu64
+              " MiB or more",
+              needed_mib);
+    if (!domain_boots_kernel(check->domain))
+        caution(check, CHOICES_SNP, l1->node,
+                "L1 boots from its disk, so put this on its kernel's command line: %s",
+                words ? words : "sev_l1_window");
+}
+
+static void check_l1(Check *check) {
+    const L1Request *l1 = &check->domain->l1;
+
+    if (l1->vmsas > 0)
+        unfit(check, CHOICES_ALL & ~CHOICES_WITH_VARIANT(VARIANT_ES), l1->node,
+              "only an SEV-ES L1 has a pool of VMSAs; remove vmsas");
+    if (l1->windows.count > 0)
+        check_windows(check);
+    else if (l1->passthrough)
+        caution(
+            check, CHOICES_SNP, l1->node,
+            "an SNP L1 needs windows for passthrough; add <nsev:window size-mib=\"...\"/>, or passthrough=\"no\"");
 }
 
 /* The host maps all of a guest's memory for these, through VFIO or vDPA. */
@@ -475,6 +521,7 @@ int domain_check_fitness(const Domain *domain, const Target *target, Findings *r
     if (target->host.stack == STACK_NSEV)
         check_nested_memory(&check);
     check_passthrough(&check);
+    check_l1(&check);
     check_devices(&check);
     check_launch_security(&check);
     if (host_needs_snp_arguments(&target->host))

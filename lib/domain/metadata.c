@@ -6,6 +6,7 @@
 
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
+#include "lib/domain/l1-request.h"
 
 /* More than rendering ever writes. It bounds the search of a forged record. */
 #define RECORDED_ARGUMENTS_MAX 8192
@@ -37,6 +38,10 @@ xmlNode *metadata_find_own(xmlNode *root) {
     return NULL;
 }
 
+xmlNode *metadata_find_l1(xmlNode *guest) {
+    return find_own_child(guest, L1_REQUEST_ELEMENT);
+}
+
 /* An element that was meant as a request, but that would not make the domain nsev's. */
 static bool is_lost_request(const xmlNode *node) {
     if (!xml_is(node->parent, "metadata"))
@@ -57,6 +62,8 @@ static int check_placement(xmlNode *node, const xmlNode *metadata, const xmlNode
         return xml_complain(node, error,
                             "namespace \"%.80s\" is unknown to this release; use \"" NSEV_NAMESPACE "\"",
                             xml_namespace(node));
+    if (streq(xml_name(node), L1_REQUEST_ELEMENT))
+        return xml_complain(node, error, "<nsev:nested> would be ignored here; put it inside <nsev:guest>");
     if (!streq(xml_name(node), "guest"))
         return xml_complain(node, error, "unknown element <nsev:%.80s>; did you mean <nsev:guest>?",
                             xml_name(node));
@@ -112,11 +119,12 @@ static int read_element(xmlNode *element, Request *request, Error *error) {
     for (const xmlAttr *attribute = element->properties; attribute; attribute = attribute->next)
         keep_first(&result, read_attribute(element, attribute, request, error));
     FOREACH_CHILD (child, element)
-        if (child != record)
-            keep_first(&result, xml_complain(child, error,
-                                             "<%.80s> does not belong in <nsev:guest>; make the request with "
-                                             "attributes, such as l1=\"trusted\"",
-                                             xml_name(child)));
+        if (child != record && child != metadata_find_l1(element))
+            keep_first(&result,
+                       xml_complain(child, error,
+                                    "<%.80s> does not belong in <nsev:guest>; make the request with "
+                                    "attributes, such as l1=\"trusted\", and for an L1 one <nsev:nested>",
+                                    xml_name(child)));
     /* Rendering removes the first, and the second would then speak for the owner. */
     FOREACH_CHILD (entry, record_find(element))
         if (streq(xml_name(entry), RECORD_SET_ASIDE) && entry != set_aside)

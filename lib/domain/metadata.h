@@ -8,6 +8,8 @@
 bool metadata_is_managed(xmlNode *root);
 /* The first child of <metadata> that makes it so, whether or not it is a valid request. */
 xmlNode *metadata_find_own(xmlNode *root);
+/* The request's <nsev:nested>. */
+xmlNode *metadata_find_l1(xmlNode *guest);
 
 /*
  * Reads the one <nsev:guest>, refusing any form of it that libvirt would drop. Adds the element if there is

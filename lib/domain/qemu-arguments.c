@@ -16,6 +16,8 @@
 #define PASSTHROUGH_OBJECT "sev-passthrough-guest,id=" OBJECT_ID ",variant="
 /* A rehearsal names its choice in an object that stock QEMU accepts and never uses. */
 #define STAND_IN_OBJECT "authz-simple,id=" OBJECT_ID ",identity="
+#define L1_OBJECT "sev-nested,"
+#define L1_STAND_IN_OBJECT "authz-simple,id=" QEMU_L1_OBJECT_ID ",identity=rehearsal:asids:"
 #define RANGE_COMMENT "# range "
 
 typedef struct Identity {
@@ -77,9 +79,34 @@ static void add_address_width(const Domain *domain, StringList *arguments) {
     string_list_add(arguments, "x86_64-cpu.host-phys-bits=on");
 }
 
+/* A named CPU model leaves SVM out. */
+static void add_l1_object(const Target *target, Choice choice, const Domain *domain, StringList *arguments) {
+    static const char *const features[] = {"svm", "npt", "nrip-save", "flushbyasid", "lbrv"};
+    uint64_t vmsas = l1_request_vmsa_pool(&domain->l1, choice.variant, domain->size.vcpus);
+    char pool[32] = "";
+
+    string_list_add(arguments, "-object");
+    if (target->rehearse) {
+        string_list_addf(arguments, L1_STAND_IN_OBJECT "%" PRIu64, domain->l1.grant.asids);
+        return;
+    }
+
+    if (vmsas > 0)
+        snprintf(pool, sizeof(pool), ",vmsas=%" PRIu64, vmsas);
+    string_list_addf(arguments, L1_OBJECT "id=" QEMU_L1_OBJECT_ID ",asids=%" PRIu64 ",passthrough=%s%s",
+                     domain->l1.grant.asids, domain->l1.passthrough ? "on" : "off", pool);
+    for (size_t i = 0; i < ELEMENTSOF(features); i++) {
+        string_list_add(arguments, "-global");
+        string_list_addf(arguments, "x86_64-cpu.%s=on", features[i]);
+    }
+    add_address_width(domain, arguments);
+}
+
 /* The encryption object is named here and not in the file, so that an empty file cannot mean a plain guest.
  */
 void qemu_arguments_build(const Target *target, Choice choice, const Domain *domain, StringList *ret) {
+    if (domain->l1.node)
+        add_l1_object(target, choice, domain, ret);
     if (target_uses_launch_security(target, choice))
         return;
 
@@ -175,6 +202,21 @@ Choice qemu_arguments_choice(xmlNode *root) {
         if (choice.mechanism == MECHANISM_NONE && xml_attribute(argument, "value"))
             choice = argument_choice(xml_attribute(argument, "value"));
     return choice;
+}
+
+L1Grant qemu_arguments_grant(xmlNode *root) {
+    FOREACH_QEMU_ARGUMENT (argument, root) {
+        const char *value = xml_attribute(argument, "value");
+        bool real = value && startswith(value, L1_OBJECT);
+        const char *asids = real    ? find_property(value, "asids")
+                            : value ? startswith(value, L1_STAND_IN_OBJECT)
+                                    : NULL;
+
+        if (real || asids)
+            return (L1Grant){.present = true,
+                             .asids = asids ? MIN_OF(strtoull(asids, NULL, 0), UINT32_MAX) : 0};
+    }
+    return (L1Grant){0};
 }
 
 /* Only numbers go into the file: nothing in it is anybody's text. */

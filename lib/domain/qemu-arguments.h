@@ -9,6 +9,8 @@
 #define QEMU_NAMESPACE_FAMILY "http://libvirt.org/schemas/domain/qemu/"
 #define QEMU_NAMESPACE QEMU_NAMESPACE_FAMILY "1.0"
 
+#define QEMU_L1_OBJECT_ID "nsev-l1"
+
 bool qemu_element_is(const xmlNode *node, const char *name);
 
 /* Whether the guest has address ranges, which are decided at launch and reach QEMU through a file. */
@@ -20,6 +22,9 @@ void qemu_arguments_read(xmlNode *root, StringList *ret);
 LaunchSecurity qemu_arguments_security(xmlNode *root);
 /* The passthrough that they set up, or the protection that they stand in for. */
 Choice qemu_arguments_choice(xmlNode *root);
+
+/* What they give the guest as an L1, but for its huge pages. */
+L1Grant qemu_arguments_grant(xmlNode *root);
 
 char *qemu_ranges_path(const Uuid *uuid);
 /* The text of that file, for -readconfig. */

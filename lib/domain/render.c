@@ -8,6 +8,7 @@
 #include "lib/domain/metadata.h"
 #include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
+#include "lib/domain/render-l1.h"
 
 typedef struct Render {
     Domain *domain;
@@ -66,7 +67,8 @@ static void render_emulator(Render *render) {
     const char *current = xml_text(emulator), *wanted = target_nested_emulator(render->target);
     bool ours = domain_rendered(render->domain, "emulator", emulator);
 
-    if (render->target->rehearse || render->target->host.stack == STACK_UPSTREAM) {
+    if (render->target->rehearse ||
+        (render->target->host.stack == STACK_UPSTREAM && !render->domain->l1.node)) {
         if (ours) {
             changed(render, "removed the <emulator> that nsev had chosen for another host");
             record_forget(render->guest, "emulator");
@@ -184,10 +186,19 @@ static void render_nested_needs(Render *render) {
     bool nested = !render->target->rehearse && render->target->host.stack == STACK_NSEV;
     NestedNeeds needs = {
         .acpi = nested && render->choice.mechanism == MECHANISM_PASSTHROUGH,
-        .rdrand = nested && render->choice.variant != VARIANT_SEV,
+        .rdrand = (nested || (!render->target->rehearse && render->domain->l1.node)) &&
+                  render->choice.variant != VARIANT_SEV,
     };
 
     nested_needs_render(render->domain, needs, &render->out->changes);
+}
+
+static int render_l1(Render *render) {
+    L1Request request = render->domain->l1;
+
+    /* A rehearsal's machine need not have any. */
+    request.grant.huge_pages &= !render->target->rehearse;
+    return l1_render(render->domain, &request, &render->out->changes);
 }
 
 static void render_owner_security(Render *render) {
@@ -267,9 +278,10 @@ static int render_qemu_arguments(Render *render, const StringList *wanted) {
 
     changed(render, "set the QEMU arguments that %s %s %s",
             render->target->rehearse ? "stand in for" : "set up", variant_names[render->choice.variant],
-            mechanism_names[render->choice.mechanism]);
+            render->domain->l1.node ? "nesting" : mechanism_names[render->choice.mechanism]);
     record_change(render->guest, "qemu-arguments", joined, NULL);
-    if (!render->target->rehearse && render->choice.mechanism == MECHANISM_VIRTUALIZATION)
+    if (!render->target->rehearse && render->choice.mechanism == MECHANISM_VIRTUALIZATION &&
+        !target_uses_launch_security(render->target, render->choice))
         string_list_say(
             &render->out->warnings,
             "libvirt will not know that this guest uses SEV, so cgroup_device_acl in qemu.conf must "
@@ -314,7 +326,9 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     else
         render_own_security(&render);
 
-    r = render_qemu_arguments(&render, &arguments);
+    r = render_l1(&render);
+    if (r == 0)
+        r = render_qemu_arguments(&render, &arguments);
     if (r < 0)
         return r;
     return ret->changes.failed ? -ENOMEM : xml_format(domain->doc, &ret->xml);

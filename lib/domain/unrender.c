@@ -6,6 +6,7 @@
 #include "lib/domain/metadata.h"
 #include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
+#include "lib/domain/render-l1.h"
 
 static bool attribute_rendered(const Domain *domain, const char *what, const xmlNode *node,
                                const char *name) {
@@ -131,6 +132,8 @@ int domain_unrender(Domain *domain, char **ret_xml, StringList *changes) {
     restore_memory(domain, changes);
     restore_security(domain, changes);
     nested_needs_render(domain, (NestedNeeds){0}, changes);
+    if (l1_render(domain, &(L1Request){0}, changes) < 0)
+        return -ENOMEM;
     for (xmlNode *node = xmlFirstElementChild(root), *next; node; node = next) {
         next = xmlNextElementSibling(node);
 

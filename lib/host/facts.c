@@ -94,6 +94,18 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
     range_set_sort(&host->passthrough.windows);
 }
 
+static void read_l0(JsonFile *file, json_t *section, HostFacts *host) {
+    static const char *const keys[] = {"huge_pages_mib", NULL};
+
+    json_file_check_keys(file, section, keys);
+    if (host->stack != STACK_UPSTREAM || host->l1_variant != VARIANT_NONE)
+        json_file_complain(
+            file, section, NULL,
+            "an L0 has \"stack\": \"upstream\" and is not encrypted itself; correct that, or remove \"l0\"");
+    host->l0.present = true;
+    host->l0.huge_pages_mib = read_amount(file, section, "huge_pages_mib");
+}
+
 static void read_reasons(JsonFile *file, json_t *section, HostFacts *host) {
     static const char *const keys[] = {"virtualization", "passthrough", "sev", "sev-es", "sev-snp", NULL};
 
@@ -127,7 +139,7 @@ static void read_tcb(JsonFile *file, json_t *section, HostTcb *tcb) {
 int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error) {
     static const char *const keys[] = {"format", "description", "stack", "nested", "emulated", "l1",
                                        "cbitpos", "virtualization", "passthrough", "rmp_mib",
-                                       "libvirt_version", "unavailable", "tcb", "cpu_features",
+                                       "libvirt_version", "unavailable", "tcb", "cpu_features", "l0",
                                        /* A probe prints these beside the facts. */
                                        "pools", "sources", "readings", "warnings", NULL};
     static const char *const l1_keys[] = {"variant", "vcpus", NULL};
@@ -155,6 +167,8 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
         read_virtualization(&file, section, &host);
     if ((section = json_file_get_object(&file, file.root, "passthrough")))
         read_passthrough(&file, section, &host);
+    if ((section = json_file_get_object(&file, file.root, "l0")))
+        read_l0(&file, section, &host);
     if ((section = json_file_get_object(&file, file.root, "tcb")))
         read_tcb(&file, section, &host.tcb);
     cpu_features_read(&file, json_file_get_object(&file, file.root, "cpu_features"), &host.cpu_features);
@@ -242,6 +256,10 @@ json_t *host_facts_to_json(const HostFacts *host) {
         return NULL;
     if (host->passthrough.present &&
         json_object_set_new(object, "passthrough", passthrough_to_json(host)) < 0)
+        return NULL;
+    if (host->l0.present &&
+        json_object_set_new(
+            object, "l0", json_pack("{s:o}", "huge_pages_mib", amount_to_json(host->l0.huge_pages_mib))) < 0)
         return NULL;
     if (host->tcb.known &&
         json_object_set_new(object, "tcb",

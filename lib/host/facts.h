@@ -61,6 +61,11 @@ typedef struct HostFacts {
         uint64_t granule_mib;
         RangeSet windows; /* sorted, disjoint and aligned to the granule */
     } passthrough;
+
+    struct {
+        bool present; /* its guests can be L1s */
+        uint64_t huge_pages_mib;
+    } l0;
 } HostFacts;
 
 int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error);

@@ -12,6 +12,7 @@ const char *const pool_names[] = {
     [POOL_RMP] = "rmp",
     [POOL_GPA] = "gpa",
     [POOL_VMSA] = "vmsa",
+    [POOL_HUGE_PAGES] = "huge-pages",
     [_POOL_MAX] = NULL,
 };
 
@@ -53,6 +54,8 @@ const char *pool_remedy(const HostFacts *host, Pool pool) {
         return "give this L1 larger address windows";
     case POOL_VMSA:
         return "raise vmsa_overcommit in the settings, or have L0 give this L1 a larger VMSA pool";
+    case POOL_HUGE_PAGES:
+        return "raise vm.nr_hugepages, and run 'nsevctl reconcile'";
     default:
         return "give the host more memory";
     }
@@ -79,6 +82,8 @@ bool host_has_pool(const HostFacts *host, Pool pool) {
         return snp_passthrough;
     case POOL_VMSA:
         return host_offers(host, (Choice){MECHANISM_PASSTHROUGH, VARIANT_ES});
+    case POOL_HUGE_PAGES:
+        return host->l0.present;
     default:
         return host->virtualization.present;
     }
@@ -112,6 +117,8 @@ static uint64_t pool_total(const HostFacts *host, const Settings *settings, Pool
         if (host->passthrough.vmsa_pool == AMOUNT_UNKNOWN)
             return AMOUNT_UNKNOWN;
         return host->passthrough.vmsa_pool * settings->vmsa_overcommit;
+    case POOL_HUGE_PAGES:
+        return host->l0.huge_pages_mib;
     default:
         return asid_total(host, pool);
     }
@@ -154,4 +161,13 @@ Amounts host_guest_cost(const HostFacts *host, const Settings *settings, Choice 
             cost.of[POOL_VMSA] = vcpus;
     }
     return cost;
+}
+
+void host_add_l1_cost(const HostFacts *host, Variant variant, const L1Grant *grant, uint64_t memory_mib,
+                      Amounts *cost) {
+    cost->of[asid_pool(host, variant)] += grant->asids;
+    cost->of[POOL_HUGE_PAGES] += grant->huge_pages ? memory_mib : 0;
+    /* Under SNP an address can have two pages at once: a shared one, and a private one of L1's or an L2's. */
+    if (variant == VARIANT_SNP && (grant->asids > 0 || grant->huge_pages))
+        cost->of[POOL_MEMORY_VIRTUALIZATION] += memory_mib;
 }

@@ -14,6 +14,7 @@ typedef enum Pool {
     POOL_RMP,
     POOL_GPA,
     POOL_VMSA,
+    POOL_HUGE_PAGES,
     _POOL_MAX,
 } Pool;
 
@@ -34,3 +35,13 @@ Amounts host_pool_totals(const HostFacts *host, const Settings *settings);
 /* What one guest takes. */
 Amounts host_guest_cost(const HostFacts *host, const Settings *settings, Choice choice, uint64_t memory_mib,
                         uint64_t vcpus);
+
+/* What a guest that is an L1 has of its host's, beyond that. Zeroed, it is none. */
+typedef struct L1Grant {
+    bool present;
+    uint64_t asids;
+    bool huge_pages;
+} L1Grant;
+
+void host_add_l1_cost(const HostFacts *host, Variant variant, const L1Grant *grant, uint64_t memory_mib,
+                      Amounts *cost);

@@ -332,6 +332,17 @@ static void settle_tcb(Probe *probe) {
             tcb_format(&tcb->current).text, tcb_format(&tcb->reported).text);
 }
 
+static void settle_l0(Probe *probe) {
+    HostFacts *host = &probe->facts;
+
+    if (!probe->readings.kvm.nested_sev || host->stack != STACK_UPSTREAM || !host->virtualization.present)
+        return;
+    host->l0.present = true;
+    host->l0.huge_pages_mib = probe->readings.huge_pages_mib;
+    note_source(probe, "l0", "kvm_amd's nested_sev");
+    note_source(probe, "huge_pages_mib", "Hugetlb in /proc/meminfo");
+}
+
 static void warn_of_silent_sources(Probe *probe) {
     const HostReadings *readings = &probe->readings;
 
@@ -375,6 +386,7 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
         settle_nested_rmp(ret);
     else if (ret->facts.virtualization.variants[VARIANT_SNP])
         settle_rmp(ret, settings);
+    settle_l0(ret);
     settle_tcb(ret);
     ret->facts.cpu_features = cpu_features_probe(
         inputs->sysroot, host_emulator(&ret->facts, settings, inputs->sysroot), inputs->earlier_features);

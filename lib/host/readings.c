@@ -91,6 +91,9 @@ static KvmReading read_kvm(const char *root) {
                      [VARIANT_ES] = sev && sysroot_parameter_is_on(root, KVM_PARAMETERS "sev_es"),
                      [VARIANT_SNP] = sev && sysroot_parameter_is_on(root, KVM_PARAMETERS "sev_snp")},
         .passthrough = sysroot_parameter_is_on(root, KVM_PARAMETERS "sev_passthrough"),
+        .has_nested_sev = sysroot_has(root, KVM_PARAMETERS "nested_sev"),
+        .nested_sev = sysroot_parameter_is_on(root, KVM_PARAMETERS "nested_sev") &&
+                      sysroot_parameter_is_on(root, KVM_PARAMETERS "nested"),
         .ciphertext_hiding_asids = hiding == AMOUNT_UNKNOWN ? 0 : MIN_OF(hiding, UINT32_MAX),
         .cgroup_capacity = read_cgroup_counts(root, "/sys/fs/cgroup/misc.capacity"),
         .cgroup_limit = read_cgroup_counts(root, "/sys/fs/cgroup/machine.slice/misc.max"),
@@ -239,9 +242,9 @@ static HostTcb read_tcb(const char *root) {
     return (HostTcb){true, tcb_decode(product, status.current_tcb), tcb_decode(product, status.reported_tcb)};
 }
 
-static uint64_t read_memory(const char *root) {
+static uint64_t read_memory(const char *root, const char *key) {
     _cleanup_free_ char *text = sysroot_read(root, "/proc/meminfo");
-    uint64_t kib = lines_number(text, "MemTotal", 10);
+    uint64_t kib = lines_number(text, key, 10);
 
     return kib == AMOUNT_UNKNOWN ? kib : MIN_OF(kib / 1024, AMOUNT_MAX);
 }
@@ -265,7 +268,8 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
                             sysroot_has(sysroot, "/sys/devices/system/cpu/sev/vmpl"),
         .kyutech_module = sysroot_has(sysroot, "/sys/module/sev_shared"),
         .kyutech_device = sysroot_has(sysroot, "/dev/sev-shared"),
-        .memory_mib = read_memory(sysroot),
+        .memory_mib = read_memory(sysroot, "MemTotal"),
+        .huge_pages_mib = read_memory(sysroot, "Hugetlb"),
         .rmp_covers_mib = AMOUNT_UNKNOWN,
     };
 

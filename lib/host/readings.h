@@ -31,6 +31,8 @@ typedef struct KvmReading {
     bool loaded;
     bool variants[_VARIANT_MAX];
     bool passthrough;
+    bool has_nested_sev; /* the patches */
+    bool nested_sev;     /* and both parameters that an L0 needs */
     uint64_t ciphertext_hiding_asids;
     AsidCounts cgroup_capacity;
     AsidCounts cgroup_limit;
@@ -69,6 +71,7 @@ typedef struct HostReadings {
     bool kyutech_device;
 
     uint64_t memory_mib;
+    uint64_t huge_pages_mib;
     uint64_t rmp_covers_mib;
     HostTcb tcb;
 } HostReadings;

@@ -45,11 +45,12 @@ static Obstacle asid_obstacle(const Probe *probe, Variant variant) {
     const KvmReading *kvm = &probe->readings.kvm;
 
     if (probe->readings.nested.asids == 0)
-        return (Obstacle){"L0 gave this L1 no ASIDs",
-                          variant == VARIANT_SNP
-                              ? "have L0's operator start it with nested-asids=N"
-                              : "have L0's operator start it with nested-asids=N, which a host with SNP on "
-                                "allows only to an SEV-SNP L1"};
+        return (Obstacle){
+            "L0 gave this L1 no ASIDs",
+            variant == VARIANT_SNP
+                ? "have L0's operator give it some, with <nsev:nested asids=\"N\"/>"
+                : "have L0's operator give it some, with <nsev:nested asids=\"N\"/>, which a host with SNP on "
+                  "allows only to an SEV-SNP L1"};
     if (variant == VARIANT_SEV && probe->asids.sev == 0)
         return (Obstacle){"no ASIDs are left for plain SEV", pool_remedy(&probe->facts, POOL_ASID_SEV)};
     if (variant != VARIANT_SEV && probe->asids.es_snp == 0)
@@ -156,12 +157,12 @@ static Obstacle nested_passthrough_obstacle(const Probe *probe) {
         return (Obstacle){
             "kvm_amd has sev_passthrough off",
             nested->variant == VARIANT_ES
-                ? "'dmesg' says why: L0's operator must start this L1 with nested-passthrough=on and "
-                  "nested-vmsas above 0, on a CPU that accepts a repaired VMSA"
-                : "have L0's operator start this L1 with nested-passthrough=on"};
+                ? "'dmesg' says why: L0's operator must start this L1 with <nsev:nested passthrough=\"yes\"/>, "
+                  "on a CPU that accepts a repaired VMSA"
+                : "have L0's operator start this L1 with <nsev:nested passthrough=\"yes\"/>"};
     if (nested->variant == VARIANT_ES && (nested->vmsa_pool == 0 || nested->vmsa_pool == AMOUNT_UNKNOWN))
         return (Obstacle){"the kernel shows no pool of VMSAs",
-                          "have L0's operator start this L1 with nested-vmsas above 0"};
+                          "have L0's operator start this L1 with <nsev:nested vmsas=\"N\"/>"};
     if (nested->variant == VARIANT_SNP && nested->windows.count == 0)
         return (Obstacle){"the kernel has reserved no address window",
                           "boot it with sev_l1_window=SIZE@BASE, for memory that it has above 4 GiB"};

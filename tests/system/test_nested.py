@@ -84,7 +84,7 @@ def test_an_l1_without_a_quota_has_only_passthrough(tmp_path, variant):
     l1.quota(0)
     facts = l1.probe()
     assert "virtualization" not in facts and facts["warnings"] == []
-    assert re.match("L0 gave this L1 no ASIDs.*nested-asids", facts["unavailable"]["virtualization"])
+    assert re.match("L0 gave this L1 no ASIDs.*nsev:nested asids", facts["unavailable"]["virtualization"])
     assert pools(facts)["memory-passthrough"] == (3072 if variant == SNP else 64512)
     assert pools(facts).get("rmp") == (3072 if variant == SNP else None)
     assert troubles(l1.doctor()) == {"asids": "warn"}
@@ -94,7 +94,7 @@ def test_an_l1_without_a_quota_has_only_passthrough(tmp_path, variant):
     assert troubles(l1.doctor(expect=3)) == {"asids": "fail", "passthrough": "fail", "guests": "fail"}
 
 
-@pytest.mark.parametrize("variant, remedy", [(SEV, "nested-passthrough=on"), (ES, "dmesg.*nested-vmsas")])
+@pytest.mark.parametrize("variant, remedy", [(SEV, 'passthrough="yes"'), (ES, "dmesg.*repaired VMSA")])
 def test_without_passthrough_virtualization_has_all_the_memory(tmp_path, variant, remedy):
     l1 = L1(tmp_path, variant)
     l1.parameters(sev_passthrough="N\n")
