@@ -25,7 +25,7 @@ nsevd_LDADD = $(libnsevd)
 EXTRA_nsevd_DEPENDENCIES = $(noinst_LIBRARIES)
 
 nsevctl_SOURCES =
-nsevctl_LDADD = $(libnsev)
+nsevctl_LDADD = $(libnsev) -lm
 EXTRA_nsevctl_DEPENDENCIES = libnsev.a
 
 # It takes from libnsev.a only files that need nothing but libc, or it would not link.

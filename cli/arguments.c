@@ -31,8 +31,9 @@ static const struct {
                         "Take this 'virsh domcapabilities' output, and do not ask libvirt"},
     [OPTION_LIBVIRT_VERSION] = {"libvirt-version", "X.Y.Z", "Take this for libvirt's version"},
     [OPTION_FORCE] = {"force", NULL, "Cut the guest's power if it is running"},
-    [OPTION_TIMEOUT] = {"timeout", "SECONDS",
-                        "How long to wait (default: 60 for stop, 300 for drain, 30 for the key service)"},
+    [OPTION_TIMEOUT] =
+        {"timeout", "SECONDS",
+         "How long to wait (default: stop 60, drain 300, selftest 300, compare 3600, key service 30)"},
     [OPTION_NO_WAIT] = {"no-wait", NULL, "Print the job's number at once, and let it go on"},
     [OPTION_LIFETIME] = {"lifetime", "SECONDS", "How long the reservation lasts (default: 300)"},
     [OPTION_REASON] = {"reason", "TEXT", "Why; it is told to whoever is refused"},
@@ -84,6 +85,14 @@ static const struct {
     [OPTION_OUTPUT] = {"output", "FILE", "Where to write what goes to the host"},
     [OPTION_PAUSED] = {"paused", NULL, "Launch the guest, but let it run only at 'launch resume'"},
     [OPTION_PACKET] = {"packet", "FILE", "What the tenant's 'session seal' wrote"},
+    [OPTION_INTERVAL] = {"interval", "SECONDS", "How long to count for each figure (default: 1)"},
+    [OPTION_ONCE] = {"once", NULL, "Print one interval and end, as is done anyway off a terminal"},
+    [OPTION_READY] = {"ready", "COMMAND", "A shell command that succeeds once $NSEV_GUEST has booted"},
+    [OPTION_WORKLOAD] = {"workload", "COMMAND",
+                         "A shell command that makes $NSEV_GUEST do the work, and ends with it"},
+    [OPTION_RUNS] = {"runs", "NUMBER", "How often each domain runs (default and least: 3)"},
+    [OPTION_IDLE] = {"idle", "SECONDS", "How long each rests before the workload (default: 10)"},
+    [OPTION_CHART] = {"chart", "FILE", "Write an SVG chart here too"},
     [OPTION_JSON] = {"json", NULL, "Print the result, or the error, as JSON"},
     [OPTION_HELP] = {"help", NULL, "Show this help"},
     [OPTION_VERSION] = {"version", NULL, "Show the version"},
@@ -170,6 +179,15 @@ int arguments_get_number(const Arguments *arguments, Option option, uint64_t max
         return refuse(error, REFUSAL_INVALID, "--%s takes a whole number up to %" PRIu64 ", not \"%.40s\"",
                       options[option].name, max, text);
     return 0;
+}
+
+int arguments_get_range(const Arguments *arguments, Option option, uint64_t min, uint64_t max,
+                        uint64_t *value, Error *error) {
+    int r = arguments_get_number(arguments, option, max, value, error);
+
+    if (r == 0 && *value < min)
+        return refuse(error, REFUSAL_INVALID, "--%s takes at least %" PRIu64, options[option].name, min);
+    return r;
 }
 
 RequestOptions arguments_request(const Arguments *arguments) {

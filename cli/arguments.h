@@ -61,6 +61,13 @@ typedef enum Option {
     OPTION_OUTPUT,
     OPTION_PAUSED,
     OPTION_PACKET,
+    OPTION_INTERVAL,
+    OPTION_ONCE,
+    OPTION_READY,
+    OPTION_WORKLOAD,
+    OPTION_RUNS,
+    OPTION_IDLE,
+    OPTION_CHART,
     OPTION_JSON,
     OPTION_HELP,
     OPTION_VERSION,
@@ -69,13 +76,12 @@ typedef enum Option {
 
 #define TIMEOUT_MAX_SEC 86400
 
-typedef uint64_t OptionSet;
-
-#define OPTION_BIT(option) (UINT64_C(1) << (option))
+__extension__ typedef unsigned __int128 OptionSet;
+#define OPTION_BIT(option) ((OptionSet)1 << (option))
 #define OPTIONS_REQUEST (OPTION_BIT(_REQUEST_FIELD_MAX) - 1)
 #define OPTIONS_COMMON (OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_HELP))
 
-_Static_assert(_OPTION_MAX <= 64, "an OptionSet has a bit for each");
+_Static_assert(_OPTION_MAX <= 8 * sizeof(OptionSet), "an OptionSet has a bit for each");
 
 #define GIVEN_OPTIONS_MAX 128
 
@@ -97,7 +103,9 @@ int arguments_parse(int argc, char *argv[], Arguments *ret, Error *error);
 int arguments_check(const Arguments *arguments, const char *command, OptionSet allowed, Error *error);
 /* Gives _OPTION_MAX if none of the set was given. */
 Option arguments_first_of(const Arguments *arguments, OptionSet set);
-/* Leaves `value` alone if the option was not given. */
+/* These leave `value` alone if the option was not given. */
+int arguments_get_range(const Arguments *arguments, Option option, uint64_t min, uint64_t max,
+                        uint64_t *value, Error *error);
 int arguments_get_number(const Arguments *arguments, Option option, uint64_t max, uint64_t *value,
                          Error *error);
 RequestOptions arguments_request(const Arguments *arguments);

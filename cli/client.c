@@ -2,6 +2,7 @@
 
 #include "cli/client.h"
 
+#include "cli/output.h"
 #include "lib/base/bus-json.h"
 #include "lib/base/input.h"
 #include "lib/base/paths.h"
@@ -146,6 +147,17 @@ int client_call_with_domain(CallKind kind, const char *method, const Arguments *
     r = call(kind, method, &(Subject){xml, source, arguments}, ret, error, types, values);
     va_end(values);
     return r;
+}
+
+int client_plan_result(json_t *plan, Error *error) {
+    json_t *reason;
+    size_t i;
+
+    if (member_is_true(plan, "admitted"))
+        return 0;
+    json_array_foreach (json_object_get(plan, "reasons"), i, reason)
+        error_add(error, "%s", json_string_value(reason));
+    return result_from_error_name(member_text(plan, "error"));
 }
 
 struct ClientWatch {

@@ -22,6 +22,9 @@ int client_call_with_options(CallKind kind, const char *method, const char *subj
 int client_call_with_domain(CallKind kind, const char *method, const Arguments *arguments, json_t **ret,
                             Error *error, const char *types, ...);
 
+/* Turns the answer of Plan or Render into 0, or its refusal with the reasons. */
+int client_plan_result(json_t *plan, Error *error);
+
 typedef struct ClientWatch ClientWatch;
 
 int client_watch_events(ClientWatch **ret, Error *error);

@@ -35,8 +35,6 @@ static int judge_alone(const Arguments *arguments, bool render, json_t **ret, Er
 
 static int judge(const Arguments *arguments, bool render, json_t **ret, Error *error) {
     const char *const *options = arguments->options;
-    json_t *reason;
-    size_t i;
     int r;
 
     if (options[OPTION_HOST_FACTS])
@@ -47,12 +45,7 @@ static int judge(const Arguments *arguments, bool render, json_t **ret, Error *e
             "--policy, --settings and --rehearse need --host-facts, as nsevd has its own; add it, or leave them out");
     else
         r = client_call_with_domain(CALL_QUERY, render ? "Render" : "Plan", arguments, ret, error, "");
-    if (r != 0 || member_is_true(*ret, "admitted"))
-        return r;
-
-    json_array_foreach (json_object_get(*ret, "reasons"), i, reason)
-        error_add(error, "%s", json_string_value(reason));
-    return result_from_error_name(member_text(*ret, "error"));
+    return r != 0 ? r : client_plan_result(*ret, error);
 }
 
 static int command_plan(const Arguments *arguments, json_t **ret, Error *error) {

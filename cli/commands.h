@@ -12,8 +12,9 @@ typedef int (*CommandRun)(const Arguments *arguments, json_t **ret, Error *error
 typedef void (*CommandPrint)(json_t *result);
 
 typedef struct Command {
-    const char *name;    /* one word or two */
-    const char *operand; /* NULL for none; in [brackets] if it may be left out */
+    const char *name; /* one word or two */
+    const char *
+        operand; /* NULL for none; in [brackets] if it may be left out; ends in "..." if it may be repeated */
     const char *summary;
     OptionSet options;
     CommandRun run;
@@ -36,3 +37,5 @@ extern const Command measure_commands[];
 extern const Command verify_commands[];
 extern const Command session_commands[];
 extern const Command launch_commands[];
+extern const Command exits_commands[];
+extern const Command compare_commands[];

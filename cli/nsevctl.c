@@ -7,10 +7,9 @@
 #include "lib/base/text.h"
 
 static const Command *const groups[] = {
-    plan_commands,   guest_commands,    reserve_commands, adopt_commands,
-    status_commands, capacity_commands, events_commands,  cordon_commands,
-    export_commands, policy_commands,   host_commands,    measure_commands,
-    verify_commands, session_commands,  launch_commands,  NULL};
+    plan_commands,   guest_commands,   reserve_commands, adopt_commands,  status_commands,  capacity_commands,
+    events_commands, cordon_commands,  export_commands,  policy_commands, host_commands,    measure_commands,
+    verify_commands, session_commands, launch_commands,  exits_commands,  compare_commands, NULL};
 
 #define COMMANDS_MAX 64
 
@@ -67,7 +66,8 @@ static int run_command(const Command *command, const Arguments *arguments, json_
     size_t most = command->operand != NULL, least = most && command->operand[0] != '[';
 
     int r = arguments_check(arguments, command->name, command->options | OPTIONS_COMMON, error);
-    if (r == 0 && (arguments->n_operands < least || arguments->n_operands > most))
+    if (r == 0 && !(most && strstr(command->operand, "...")) &&
+        (arguments->n_operands < least || arguments->n_operands > most))
         r = refuse(error, REFUSAL_INVALID, "'%s' takes %s%s; see 'nsevctl %s --help'", command->name,
                    most ? "one " : "no arguments", most ? command->operand : "", command->name);
     return r != 0 ? r : command->run(arguments, ret, error);

@@ -3,7 +3,10 @@
 #include "cli/output.h"
 
 #include <langinfo.h>
+#include <libgen.h>
+#include <sys/stat.h>
 
+#include "lib/base/file.h"
 #include "lib/base/text.h"
 
 const char *style(FILE *stream, Style which) {
@@ -22,8 +25,30 @@ bool terminal_is_utf8(void) {
 }
 
 void print_json(json_t *value) {
-    json_dumpf(value, stdout, JSON_INDENT(2));
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(10));
     putchar('\n');
+}
+
+int output_check_writable(const char *path, Error *error) {
+    _cleanup_free_ char *copy = strdup(path);
+    struct stat status;
+
+    if (!copy)
+        return -ENOMEM;
+    if (!*path || (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+        return refuse(error, REFUSAL_INVALID, "\"%.200s\" is not a regular file; name another", path);
+    if (access(dirname(copy), W_OK) < 0)
+        return refuse(error, REFUSAL_INVALID, "cannot write %.200s: %s; name another file", path,
+                      strerror(errno));
+    return 0;
+}
+
+int output_write(const char *path, const char *text, Error *error) {
+    int r = output_check_writable(path, error);
+
+    if (r == 0 && (r = file_replace(path, text)) < 0)
+        return fault(error, r, "cannot write %.200s", path);
+    return r;
 }
 
 void print_lines(FILE *stream, Style which, const char *prefix, json_t *lines) {

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "lib/base/error.h"
 #include "lib/base/json-file.h"
 #include "lib/base/text.h"
 
@@ -19,6 +20,11 @@ const char *style(FILE *stream, Style which);
 bool terminal_is_utf8(void);
 
 void print_json(json_t *value);
+
+/* For a file that an option names. A reader sees all of its old content or all of the new. */
+int output_write(const char *path, const char *text, Error *error);
+/* Finds out beforehand what would stop that, for a command that takes long. */
+int output_check_writable(const char *path, Error *error);
 /* Prints a list of strings, a line each after `prefix`. */
 void print_lines(FILE *stream, Style which, const char *prefix, json_t *lines);
 
@@ -31,6 +37,10 @@ static inline const char *member_text(json_t *object, const char *key) {
 
 static inline uint64_t member_number(json_t *object, const char *key) {
     return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static inline double member_real(json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
 }
 
 static inline bool member_is_true(json_t *object, const char *key) {

@@ -185,8 +185,8 @@ static uint64_t read_rmp_coverage(const char *root) {
 }
 
 /* The lab's CPU, like QEMU's own models, has the emulator in its name. It sets no hypervisor flag. */
-static bool cpu_is_emulated(const char *root) {
-    _cleanup_free_ char *text = sysroot_read(root, "/proc/cpuinfo");
+bool cpu_is_emulated(const char *sysroot) {
+    _cleanup_free_ char *text = sysroot_read(sysroot, "/proc/cpuinfo");
     const char *name = lines_find(text, "model name");
 
     return name && memmem(name, strcspn(name, "\n"), "QEMU TCG", strlen("QEMU TCG"));

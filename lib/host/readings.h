@@ -78,6 +78,8 @@ typedef struct HostReadings {
 
 /* Fills all but `libvirt`. A source that cannot be read is unknown, which is no failure. */
 void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *ret);
+bool cpu_is_emulated(const char *sysroot);
+
 /* Takes the XML of virConnectGetDomainCapabilities(), or NULL. */
 int readings_parse_domcaps(const char *xml, LibvirtReading *ret, Error *error);
 

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "cli/trial.h"
+
+#include "cli/client.h"
+#include "cli/output.h"
+#include "lib/domain/effect.h"
+
+#define DELETE_TRIES 120
+
+static int check_list(const char *method, const char *member, const Domain *domain, Error *error) {
+    _cleanup_json_ json_t *listing = NULL;
+    json_t *other;
+    size_t i;
+
+    int r = client_call(CALL_JOB, method, &listing, error, "");
+    json_array_foreach (json_object_get(listing, member), i, other)
+        if (streq(member_text(other, "name"), domain->name) ||
+            streq(member_text(other, "uuid"), domain->uuid.text))
+            return refuse(
+                error, REFUSAL_CONFLICT,
+                "guest \"%s\" exists, and this would replace and delete it; use another <name> and <uuid>",
+                member_text(other, "name"));
+    return r;
+}
+
+int trial_check_unused(const Domain *domain, Error *error) {
+    int r = check_list("ListDomains", "domains", domain, error);
+
+    return r != 0 ? r : check_list("List", "guests", domain, error);
+}
+
+int trial_start(Trial *trial, Domain *domain, Error *error) {
+    _cleanup_free_ char *xml = NULL;
+
+    int r = domain_ensure_uuid(domain);
+    if (r == 0)
+        r = xml_format(domain->doc, &xml);
+    if (r == 0)
+        r = trial_check_unused(domain, error);
+    if (r != 0)
+        return r;
+    trial->uuid = domain->uuid;
+    return client_call(CALL_JOB, "Create", &trial->status, error, "sa{ss}", xml, 0);
+}
+
+int trial_observe(Trial *trial, Error *error) {
+    _cleanup_json_ json_t *outcome = NULL, *earlier = TAKE_PTR(trial->status);
+
+    int r = client_call(CALL_JOB, "Reconcile", &outcome, error, "");
+    return r != 0 ? r : client_call(CALL_QUERY, "Show", &trial->status, error, "s", trial->uuid.text);
+}
+
+int trial_check_effect(const Trial *trial, Error *error) {
+    json_t *status = trial->status, *rows = json_object_get(status, "effect"), *row;
+    int r = 0;
+    size_t i;
+
+    if (streq(member_text(status, "evidence"), "rehearsed"))
+        return refuse(error, REFUSAL_UNSUPPORTED, "nsevd is rehearsing, so no protection is in effect");
+    if (!streq(member_text(status, "state"), "running"))
+        return refuse(error, REFUSAL_UNSUPPORTED, "the guest is no longer running; see 'nsevctl why %s'",
+                      member_text(status, "name"));
+    if (!member_is_true(status, "confirmed") || !rows)
+        return refuse(error, REFUSAL_UNSUPPORTED, "QEMU has not confirmed what is in effect");
+    json_array_foreach (rows, i, row)
+        if (!effect_row_is(row, EFFECT_SAME))
+            r = refuse(error, REFUSAL_UNSUPPORTED,
+                       "%s is not shown to be in effect: asked for %s, but QEMU and KVM report %s",
+                       member_text(row, "name"), member_text(row, "asked"),
+                       *member_text(row, "reported") ? member_text(row, "reported") : "nothing");
+    return r;
+}
+
+/* A start that we stopped waiting for goes on in nsevd, and has to end first. */
+void trial_done(Trial *trial) {
+    int r = *trial->uuid.text ? REFUSAL_BUSY : 0;
+
+    for (int i = 0; r == REFUSAL_BUSY && i < DELETE_TRIES; i++) {
+        _cleanup_(error_done) Error ignored = {0};
+        _cleanup_json_ json_t *outcome = NULL;
+
+        if (i > 0)
+            sleep(1);
+        r = client_call(CALL_JOB, "Delete", &outcome, &ignored, "sb", trial->uuid.text, true);
+    }
+    if (r != 0)
+        fprintf(stderr, "warning: a guest may be left; run 'nsevctl delete --force %s'\n", trial->uuid.text);
+    json_decref(trial->status);
+    *trial = (Trial){0};
+}
