@@ -20,8 +20,8 @@ static _printf_(3, 0) void audit_formatted(Manager *manager, Event event, const 
     _cleanup_free_ char *raw = text_formatv(format, arguments), *detail = raw ? text_escape(raw) : NULL;
 
     event.detail = detail;
-    log_at(LOG_NOTICE, "%s%s%s%s: %s", event.name ? "guest " : "", event.name ? event.name : "",
-           event.name ? ": " : "", event.kind, detail ? detail : "");
+    log_about(LOG_NOTICE, (LogSubject){event.uuid, event.name, event.kind}, "%s: %s", event.kind,
+              detail ? detail : "");
     audit_event(manager, &event);
 }
 
@@ -47,7 +47,8 @@ void audit_guest(Manager *manager, const Guest *guest, const char *kind, const c
 void audit_refusal(Manager *manager, const Domain *domain, int r, const Error *error) {
     _cleanup_free_ char *reasons = error_text(error, r, "\n");
 
-    log_result(r < 0 ? LOG_ERR : LOG_NOTICE, error, r, "guest %s: not admitted", domain->name);
+    log_result_about(r < 0 ? LOG_ERR : LOG_NOTICE, (LogSubject){domain->uuid.text, domain->name, "refused"},
+                     error, r, "not admitted");
     manager->counters.refusals[r > 0 && r < _REFUSAL_MAX ? r : 0]++;
     audit_event(manager, &(Event){
                              .kind = "refused",

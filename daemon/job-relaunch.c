@@ -30,7 +30,7 @@ void job_note_reboot(Manager *manager, const Uuid *uuid) {
     order.by_nsevd = true;
     r = job_submit(manager, &order, &error);
     if (r != 0)
-        log_result(LOG_NOTICE, &error, r, "guest %s: not relaunching it", guest.name);
+        log_result_about(LOG_NOTICE, LOG_GUEST(&guest), &error, r, "not relaunching it");
 }
 
 static int wants_restart(Operation *job, const char *xml, bool *ret) {

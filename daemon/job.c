@@ -4,6 +4,7 @@
 
 #include "daemon/audit.h"
 #include "daemon/launch.h"
+#include "daemon/log.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
@@ -121,6 +122,9 @@ void job_record_end(Operation *job) {
         counters->launches++;
         counters->launch_usec += clock_usec(CLOCK_MONOTONIC) - job->begun_usec;
     }
+    if (job->result != 0)
+        log_result_about(LOG_NOTICE, (LogSubject){job->uuid.text, job->name, "job-failed"}, &job->error,
+                         job->result, "%s failed", kinds[job->kind].name);
     if (job->id > 0)
         audit_event(job->manager, &(Event){
                                       .kind = job->result == 0 ? "job-done" : "job-failed",

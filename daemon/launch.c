@@ -80,7 +80,7 @@ int launch_release(Manager *manager, const Uuid *uuid, Error *error) {
     if (!job || job->kind != OPERATION_RELAUNCH || job->settling) {
         r = ledger_release(manager->ledger, uuid, "stopped", error);
         if (r == 0)
-            log_info("guest %s: released", guest.name);
+            log_about(LOG_INFO, LOG_GUEST(&guest), "released");
         return r;
     }
 
@@ -137,7 +137,7 @@ static void describe_unadmitted(const char *xml, Guest *guest) {
         TEXT_COPY(guest->problem,
                   "it asks for protection but runs without any, as nsev-hook never saw it start; stop "
                   "it, check that the hook is installed, and restart libvirtd");
-        log_warning("guest %s: %s", guest->name, guest->problem);
+        log_about(LOG_WARNING, LOG_GUEST(guest), "%s", guest->problem);
     }
 }
 
@@ -240,8 +240,8 @@ int launch_prepare(Manager *manager, const Uuid *uuid, const char *xml, Error *e
     } else if (domain->managed) {
         Choice choice = domain_choice_in_effect(domain);
 
-        log_info("guest %s: admitted to %s %s", domain->name, variant_names[choice.variant],
-                 mechanism_names[choice.mechanism]);
+        log_about(LOG_INFO, LOG_GUEST(domain), "admitted to %s %s", variant_names[choice.variant],
+                  mechanism_names[choice.mechanism]);
     }
     return r;
 }
@@ -261,7 +261,7 @@ void launch_started(Manager *manager, const Uuid *uuid) {
         r = ledger_update_claim(manager->ledger, &guest, &error);
     }
     if (r < 0)
-        log_result(LOG_ERR, &error, r, "guest %s: cannot record its start", uuid->text);
+        log_result_about(LOG_ERR, LOG_UUID(uuid), &error, r, "cannot record its start");
     sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
 }
 

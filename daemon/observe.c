@@ -66,8 +66,8 @@ static int on_answered(Operation *operation, VirtCall *call) {
                 ? call->result
                 : store_answers(operation->manager, &operation->uuid, call->reply, &call->error);
     if (r != 0)
-        log_result(LOG_WARNING, &call->error, r, "guest %s: cannot tell what is in effect",
-                   operation->uuid.text);
+        log_result_about(LOG_WARNING, LOG_UUID(&operation->uuid), &call->error, r,
+                         "cannot tell what is in effect");
     return operation_finish(operation);
 }
 

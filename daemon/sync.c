@@ -53,8 +53,8 @@ int sync_give_up(Operation *operation, _unused_ VirtCall *call) {
     Guest guest;
 
     if (operation->result != -ENOTCONN)
-        log_result(LOG_WARNING, &operation->error, operation->result,
-                   "guest %s: cannot compare it with libvirt yet", operation->uuid.text);
+        log_result_about(LOG_WARNING, LOG_UUID(&operation->uuid), &operation->error, operation->result,
+                         "cannot compare it with libvirt yet");
     if (operation->kind != OPERATION_SYNC &&
         ledger_find_claim(manager->ledger, &operation->uuid, &guest, &ignored) == 0 &&
         guest.expires_usec == 0 && (guest.state == GUEST_RESERVED || guest.state == GUEST_STARTING)) {
@@ -96,8 +96,8 @@ static int on_answered(Operation *operation, VirtCall *call) {
     /* A guest that is going away or is busy stays unconfirmed, and so is shown as unprotected, until its next
      * event. */
     if (call->result != 0) {
-        log_result(LOG_WARNING, &call->error, call->result, "guest %s: cannot ask QEMU",
-                   operation->uuid.text);
+        log_result_about(LOG_WARNING, LOG_UUID(&operation->uuid), &call->error, call->result,
+                         "cannot ask QEMU");
         return operation_finish(operation);
     }
 
@@ -126,8 +126,8 @@ static int on_examined(Operation *operation, VirtCall *call) {
                 ? call->result
                 : launch_record_store(operation->manager, &operation->uuid, call->reply, &call->error);
     if (r != 0) {
-        log_result(LOG_WARNING, &call->error, r, "guest %s: cannot record its launch yet",
-                   operation->uuid.text);
+        log_result_about(LOG_WARNING, LOG_UUID(&operation->uuid), &call->error, r,
+                         "cannot record its launch yet");
         if (r < 0)
             reconcile_later(operation->manager);
     }
@@ -226,8 +226,8 @@ static int on_redefined(Operation *operation, VirtCall *call) {
     if (call->result == -ENOTCONN)
         return operation_check(operation, call);
 
-    log_result(LOG_WARNING, &call->error, call->result, "guest %s: libvirt refuses its rendered XML",
-               operation->uuid.text);
+    log_result_about(LOG_WARNING, LOG_UUID(&operation->uuid), &call->error, call->result,
+                     "libvirt refuses its rendered XML");
     int r = store_unrenderable(operation, call->expected, &call->error.reasons);
     return r != 0 ? r : confirm_if_due(operation);
 }
@@ -266,9 +266,9 @@ static int sync_definition(Operation *operation, const char *xml, char **ret_ren
     if (rendering_differs(&admission.rendering) && !rendering_is_futile(operation, xml) &&
         operation->attempts++ < REDEFINITIONS_MAX) {
         FOREACH_STRING (change, &admission.rendering.changes)
-            log_info("guest %s: %s", domain->name, *change);
+            log_about(LOG_INFO, LOG_GUEST(domain), "%s", *change);
         FOREACH_STRING (warning, &admission.verdict.warnings)
-            log_warning("guest %s: %s", domain->name, *warning);
+            log_about(LOG_WARNING, LOG_GUEST(domain), "%s", *warning);
         *ret_rendered = TAKE_PTR(admission.rendering.xml);
         return 0;
     }
