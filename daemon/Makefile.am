@@ -28,6 +28,7 @@ libnsevd_a_SOURCES += \
 	daemon/job.c daemon/job.h \
 	daemon/launch-record.c daemon/launch-record.h \
 	daemon/launch.c daemon/launch.h \
+	daemon/ledger/backup.c daemon/ledger/backup.h \
 	daemon/ledger/database.c daemon/ledger/database.h \
 	daemon/ledger/effects.c daemon/ledger/effects.h \
 	daemon/ledger/launches.c daemon/ledger/launches.h \

@@ -81,8 +81,10 @@ static void dispatch(Connection *connection) {
 }
 
 static int accept_header(Connection *connection, Error *error) {
-    if (connection->header.version != HOOK_PROTOCOL_VERSION)
-        return fault(error, -EPROTO, "nsev-hook and nsevd are of different releases; restart nsevd");
+    if (connection->header.version == 0 || connection->header.version > HOOK_PROTOCOL_VERSION)
+        return fault(error, -EPROTO,
+                     "nsev-hook speaks version %u of their protocol, and nsevd up to %d; restart nsevd",
+                     connection->header.version, HOOK_PROTOCOL_VERSION);
     if (connection->header.xml_size > INPUT_SIZE_MAX)
         return fault(error, -EMSGSIZE, "the domain's XML is over 10 MiB");
     connection->xml = calloc(1, connection->header.xml_size + 1);

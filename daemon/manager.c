@@ -72,12 +72,30 @@ static int replace_damaged_ledger(Manager *manager, const char *path, const Ledg
     log_result(LOG_ERR, error, -EUCLEAN, "%s", path);
     error_done(error);
 
-    int r = ledger_set_aside(path, &aside, error);
+    int r = ledger_set_aside(path, "damaged", &aside, error);
     if (r == 0)
         r = ledger_open(path, host, &manager->ledger, error);
     if (r == 0)
         audit_host(manager, "ledger-replaced", "the damaged one is %s; reservations and any cordon are lost",
                    aside);
+    return r;
+}
+
+/* Likewise. With no backup to go back to, the refusal stands. */
+static int roll_ledger_back(Manager *manager, const char *path, const LedgerHost *host, Error *error) {
+    _cleanup_free_ char *aside = NULL;
+
+    int r = ledger_roll_back(path, host->rehearse, &aside, error);
+    if (r != 0 || !aside)
+        return r != 0 ? r : REFUSAL_CONFLICT;
+    error_done(error);
+
+    r = ledger_open(path, host, &manager->ledger, error);
+    if (r == 0)
+        audit_host(
+            manager, "ledger-rolled-back",
+            "the later release's is %s; reservations are lost, and the cordon is as before the upgrade",
+            aside);
     return r;
 }
 
@@ -110,6 +128,8 @@ static int open_ledger(Manager *manager, const char *state_dir, Error *error) {
         .events_kept = manager->target.settings.limits.events,
     };
     r = ledger_open(path, &host, &manager->ledger, error);
+    if (r == REFUSAL_CONFLICT)
+        r = roll_ledger_back(manager, path, &host, error);
     if (r == -EUCLEAN)
         r = replace_damaged_ledger(manager, path, &host, error);
     return r != 0 ? r : read_notes(manager, error);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/ledger/backup.h"
 #include "daemon/ledger/ledger-private.h"
 #include "daemon/ledger/schema.h"
 #include "lib/base/clock.h"
@@ -108,10 +109,10 @@ int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *e
     return r;
 }
 
-int ledger_set_aside(const char *path, char **ret_new_path, Error *error) {
+int ledger_set_aside(const char *path, const char *why, char **ret_new_path, Error *error) {
     /* The log goes first, or a crash here would leave it to be replayed into a new ledger. */
     static const char *const suffixes[] = {"-wal", "-shm", ""};
-    _cleanup_free_ char *aside = text_format("%s.damaged-%" PRIu64, path, clock_usec(CLOCK_REALTIME));
+    _cleanup_free_ char *aside = text_format("%s.%s-%" PRIu64, path, why, clock_usec(CLOCK_REALTIME));
 
     for (size_t i = 0; i < ELEMENTSOF(suffixes); i++) {
         _cleanup_free_ char *from = text_format("%s%s", path, suffixes[i]);
@@ -124,4 +125,51 @@ int ledger_set_aside(const char *path, char **ret_new_path, Error *error) {
     }
     *ret_new_path = TAKE_PTR(aside);
     return 0;
+}
+
+static char *find_backup(const char *path) {
+    for (uint64_t version = schema_version(); version > 0; version--) {
+        _cleanup_free_ char *backup = backup_path(path, version);
+
+        if (backup && !file_is_absent(backup))
+            return TAKE_PTR(backup);
+    }
+    return NULL;
+}
+
+static bool is_newer(const char *path, bool rehearse) {
+    _cleanup_(database_close) Database database = {0};
+    _cleanup_(error_done) Error ignored = {0};
+
+    if (database_open(&database, path, &ignored) != 0)
+        return false;
+    sqlite3_db_config(database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true, NULL);
+    return schema_is_newer(&database, rehearse);
+}
+
+/* Guests have come and gone since, so only libvirt can tell who holds what. */
+static int forget_claims(const char *backup, Error *error) {
+    _cleanup_(database_close) Database database = {0};
+
+    int r = database_open(&database, backup, error);
+    return r != 0
+               ? r
+               : database_script(&database,
+                                 "PRAGMA foreign_keys = ON;"
+                                 "BEGIN; DELETE FROM claim; DELETE FROM host WHERE key = 'complete'; COMMIT;",
+                                 error);
+}
+
+int ledger_roll_back(const char *path, bool rehearse, char **ret_new_path, Error *error) {
+    _cleanup_free_ char *backup = find_backup(path);
+
+    if (!backup || !is_newer(path, rehearse))
+        return 0;
+
+    int r = forget_claims(backup, error);
+    if (r == 0)
+        r = ledger_set_aside(path, "newer", ret_new_path, error);
+    if (r == 0 && rename(backup, path) < 0)
+        return fault(error, -errno, "cannot bring %s back", backup);
+    return r;
 }

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/ledger/backup.h"
+
 /* "nsev" and "nser" in the file's header, where they can be read without writing anything. */
 #define APPLICATION_ID_REAL 0x6e736576
 #define APPLICATION_ID_REHEARSAL 0x6e736572
@@ -177,10 +179,11 @@ static int check_header(const Header *header, const char *path, uint64_t applica
         return refuse(error, REFUSAL_CONFLICT,
                       "%s is not an nsev ledger; move it, or use another --state-dir", path);
     if (header->version > ELEMENTSOF(migrations))
-        return refuse(error, REFUSAL_CONFLICT,
-                      "%s has schema version %" PRIu64
-                      ", but this release knows only up to %zu; upgrade nsev",
-                      path, header->version, ELEMENTSOF(migrations));
+        return refuse(
+            error, REFUSAL_CONFLICT,
+            "%s has schema version %" PRIu64
+            ", but this release knows only up to %zu; upgrade nsev, or move the file away to have it rebuilt from libvirt",
+            path, header->version, ELEMENTSOF(migrations));
     return 0;
 }
 
@@ -228,7 +231,21 @@ int schema_prepare(Database *database, const char *path, bool rehearse, Error *e
                             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
                             "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4096;",
                             error);
+    if (r == 0 && header.version > 0 && header.version < ELEMENTSOF(migrations))
+        r = backup_make(database, path, header.version, error);
     if (r == 0 && header.version < ELEMENTSOF(migrations))
         r = migrate(database, header.version, application_id, error);
     return r;
+}
+
+uint64_t schema_version(void) {
+    return ELEMENTSOF(migrations);
+}
+
+bool schema_is_newer(Database *database, bool rehearse) {
+    _cleanup_(error_done) Error ignored = {0};
+    Header header = {0};
+
+    return read_header(database, &header, &ignored) == 0 && header.version > ELEMENTSOF(migrations) &&
+           header.application_id == (rehearse ? APPLICATION_ID_REHEARSAL : APPLICATION_ID_REAL);
 }

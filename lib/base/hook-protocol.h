@@ -9,6 +9,12 @@
  * Only HOOK_PREPARE is answered: one verdict byte, then for a veto its text, up to the end of the stream.
  */
 #define HOOK_SOCKET_PATH NSEV_RUNTIME_DIR "/hook.sock"
+
+/*
+ * During an upgrade or a rollback, the hook and nsevd are of different releases. So every nsevd serves every
+ * version up to its own, and ignores an event that it does not know. The version rises only where an earlier
+ * nsevd must not act on a message, and is always its first four bytes. That nsevd answers with a fault.
+ */
 #define HOOK_PROTOCOL_VERSION 1
 
 /* nsevd publishes its hook_timeout_ms setting here, because the hook reads no JSON. */

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/ledger/backup.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+
+#include "lib/base/text.h"
+
+char *backup_path(const char *path, uint64_t version) {
+    return text_format("%s.schema-%" PRIu64, path, version);
+}
+
+static int sync_path(const char *path) {
+    _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+}
+
+int backup_make(Database *database, const char *path, uint64_t version, Error *error) {
+    _cleanup_free_ char *backup = backup_path(path, version), *draft = text_format("%s.unfinished", path);
+
+    if (!backup || !draft)
+        return -ENOMEM;
+    unlink(draft);
+
+    int r = database_run(database, error, "VACUUM INTO ?", "s", draft);
+    if (r == 0)
+        r = sync_path(draft);
+    if (r == 0 && rename(draft, backup) < 0)
+        r = -errno;
+    if (r != 0) {
+        unlink(draft);
+        return fault(error, r, "cannot back the ledger up, so its schema stays as it is");
+    }
+    r = sync_path(dirname(draft));
+    return r < 0 ? fault(error, r, "cannot sync the ledger's backup") : 0;
+}
