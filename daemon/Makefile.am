@@ -9,6 +9,7 @@ libnsevd_a_SOURCES += \
 	daemon/bus/manager-object.c \
 	daemon/bus/methods-domain.c \
 	daemon/bus/methods-evidence.c \
+	daemon/bus/methods-forecast.c \
 	daemon/bus/methods-guest.c \
 	daemon/bus/methods-host.c \
 	daemon/bus/methods-launch.c \
@@ -42,6 +43,7 @@ libnsevd_a_SOURCES += \
 	daemon/manager.c daemon/manager.h \
 	daemon/observe.c daemon/observe.h \
 	daemon/operation.c daemon/operation.h \
+	daemon/qemu-log.c daemon/qemu-log.h \
 	daemon/reconcile.c daemon/reconcile.h \
 	daemon/reservation.c daemon/reservation.h \
 	daemon/status-trail.c \

@@ -73,7 +73,7 @@ static json_t *lifetime_to_json(const Guest *guest) {
 
 json_t *guest_to_json(const Guest *guest, const Target *target, const RangeSet *ranges) {
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:b, s:b, s:b, s:b, s:I, s:I, s:o, s:o, s:o, s:o, s:I, s:o*}",
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:b, s:b, s:b, s:b, s:I, s:I, s:o, s:o, s:s*, s:o, s:o, s:I, s:o*}",
                      "name", guest->name,
                      "uuid", guest->uuid.text,
                      "tenant", guest->tenant,
@@ -90,6 +90,7 @@ json_t *guest_to_json(const Guest *guest, const Target *target, const RangeSet *
                      "vcpus", (json_int_t)guest->vcpus,
                      "protection", protection_to_json(guest_protection(guest, target)),
                      "planned_protection", protection_to_json(guest->protection),
+                     "io_protection_ends", guest_runs(guest) ? protection_io_boundary(guest_protection(guest, target)) : NULL,
                      "gpa", range_set_to_json(ranges),
                      "problems", problems_to_json(guest),
                      "launches", (json_int_t)guest->launches,

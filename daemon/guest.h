@@ -41,7 +41,7 @@ typedef struct Guest {
     uint64_t memory_kib;
     uint64_t memory_mib;
     uint64_t vcpus;
-    uint64_t nested_asids; /* an L1's quota; only written to the ledger */
+    uint64_t nested_asids; /* an L1's quota, in a claim */
     char problem[4096];    /* lines that say why it cannot start, or should not be running */
 } Guest;
 

@@ -92,6 +92,57 @@ int launch_record_draft(Manager *manager, const Uuid *uuid, const char *live_xml
     return *ret ? 0 : -ENOMEM;
 }
 
+/* The files without which QEMU does not start, besides those that are measured. */
+static json_t *needed_files(const Domain *domain) {
+    _cleanup_(string_list_done) StringList paths = {0};
+
+    FOREACH_CHILD (device, xml_find(domain->root, "devices")) {
+        xmlNode *source = xml_is(device, "disk") ? xml_find(device, "source") : NULL;
+        const char *path = xml_is(device, "emulator") ? xml_text(device) : xml_attribute(source, "file");
+
+        if (path && !xml_attribute(source, "startupPolicy"))
+            string_list_add(&paths, path);
+    }
+    return json_from_string_list(&paths);
+}
+
+int launch_record_foresee(const char *rendered_xml, Protection protection, char **ret, Error *error) {
+    _cleanup_json_ json_t *inputs = NULL, *draft = NULL;
+    _cleanup_(domain_freep) Domain *domain = NULL;
+
+    int r = read_inputs(rendered_xml, protection.choice, &inputs, error);
+    if (r == 0)
+        r = domain_parse(LIBVIRT_XML_SOURCE, rendered_xml, &domain, error);
+    if (r != 0)
+        return r;
+    draft = json_pack("{s:s, s:b, s:O, s:o}", "mechanism", mechanism_names[protection.choice.mechanism],
+                      "attested", protection.attested, "inputs", inputs, "files", needed_files(domain));
+    *ret = json_dumps(draft, JSON_COMPACT);
+    return *ret ? 0 : -ENOMEM;
+}
+
+void launch_record_changes(json_t *last, json_t *next, StringList *changed) {
+    json_t *before = json_object_get(last, "inputs"), *after = json_object_get(next, "inputs");
+    json_t *mechanism = json_object_get(next, "mechanism");
+    bool own_key = streq_ptr(json_string_value(mechanism), mechanism_names[MECHANISM_VIRTUALIZATION]);
+
+    if (!json_equal(json_object_get(last, "mechanism"), mechanism)) {
+        string_list_add(changed, "the mechanism");
+        return;
+    }
+    if (!own_key && !json_is_true(json_object_get(next, "attested")))
+        return;
+
+    /* L1's evidence covers the kernel as kernel hashes would. */
+    if (!own_key)
+        changed->failed |= json_object_set(before, "kernel_hashes", json_true()) < 0 ||
+                           json_object_set(after, "kernel_hashes", json_true()) < 0;
+    /* Only the launch turns "host-model" into a model. */
+    if (!json_object_get(after, "vcpu_signature"))
+        json_object_del(after, "vcpu_type");
+    launch_inputs_name_changes(before, after, changed);
+}
+
 int launch_record_store(Manager *manager, const Uuid *uuid, const char *text, Error *error) {
     _cleanup_json_ json_t *record = json_loads(text, 0, NULL);
 

@@ -16,6 +16,11 @@ int launch_record_stamp(const Domain *domain, HexText *ret, Error *error);
 int launch_record_draft(Manager *manager, const Uuid *uuid, const char *live_xml, char **ret, Error *error);
 int launch_record_store(Manager *manager, const Uuid *uuid, const char *text, Error *error);
 
+/* As much of a record as XML tells before it is launched, for VIRT_READ_FILES. */
+int launch_record_foresee(const char *rendered_xml, Protection protection, char **ret, Error *error);
+/* Names each measured input that differs between two records. */
+void launch_record_changes(json_t *last, json_t *next, StringList *changed);
+
 /* Number 0 is the guest's latest launch. */
 int launch_record_read(Manager *manager, const Guest *guest, uint64_t number, json_t **ret, Error *error);
 /* The text that evidence binds: an active guest's record, with what it holds. Refuses if any is in doubt. */

@@ -72,6 +72,7 @@ typedef struct Manager {
     struct Drain *drain;
     unsigned platform_calls; /* with libvirt now */
     unsigned evidence_calls; /* with the worker now */
+    unsigned forecast_calls; /* likewise */
     uint64_t announced_sequence;
     struct {
         sd_bus_message *requests[RESERVE_BATCH_MAX];

@@ -6,10 +6,12 @@
 
 #include "daemon/ledger/trail.h"
 #include "daemon/operation.h"
+#include "daemon/qemu-log.h"
 #include "daemon/status.h"
 #include "lib/base/text.h"
 
 #define EVENTS_PER_CALL 1000
+#define EVENTS_EXPLAINED 40
 
 typedef struct Reading {
     const Caller *caller;
@@ -86,5 +88,44 @@ int status_of_job(Manager *manager, const Caller *caller, uint64_t id, json_t **
                      job_state(manager, id, json_string_value(json_object_get(last, "kind"))), "uuid",
                      json_object_get(last, "uuid"), "name", json_object_get(last, "name"), "details",
                      json_object_get(last, "details"), "error", json_object_get(last, "error"));
+    return *ret ? 0 : -ENOMEM;
+}
+
+static const char *event_text(json_t *event, const char *key) {
+    return json_string_value(json_object_get(event, key));
+}
+
+int status_explain(Manager *manager, const Caller *caller, const char *uuid_or_name, json_t **ret,
+                   Error *error) {
+    _cleanup_json_ json_t *events = json_array(), *status = NULL;
+    Guest guest = {0};
+
+    int r = ledger_find_guest(manager->ledger, uuid_or_name, &guest, error);
+    if (r == 0)
+        r = status_of_guest(manager, caller, &guest, &status, error);
+    else if (r == REFUSAL_NOT_FOUND && !uuid_parse(uuid_or_name, &guest.uuid))
+        TEXT_COPY(guest.name, uuid_or_name);
+    if (r >= 0)
+        r = trail_list_guest(manager->ledger, guest.name, &guest.uuid, EVENTS_EXPLAINED, add_event,
+                             &(Reading){caller, events, 0}, error);
+    if (r != 0)
+        return r;
+
+    json_t *last = json_array_get(events, json_array_size(events) - 1);
+    if (!status && !last)
+        return refuse(error, REFUSAL_NOT_FOUND,
+                      "nsev has no guest \"%.255s\", and no event about one; see 'nsevctl list'",
+                      uuid_or_name);
+    if (!status) {
+        TEXT_COPY(guest.name, event_text(last, "name"));
+        TEXT_COPY(guest.tenant, event_text(last, "tenant"));
+        uuid_parse(event_text(last, "uuid"), &guest.uuid);
+    }
+
+    /* A user can reserve any name and UUID, so only root reads libvirt's log. */
+    _cleanup_free_ char *failure =
+        caller->privileged && *guest.uuid.text ? qemu_log_first_error(guest.name, &guest.uuid) : NULL;
+    *ret = json_pack("{s:s, s:s, s:O*, s:O, s:s*}", "name", guest.name, "uuid", guest.uuid.text, "guest",
+                     status, "events", events, "qemu_error", failure);
     return *ret ? 0 : -ENOMEM;
 }

@@ -187,6 +187,7 @@ int status_of_pools(Manager *manager, json_t **ret, Error *error) {
     const HostFacts *host = &target->host;
     Amounts totals = host_pool_totals(host, &target->settings), unmanaged;
     _cleanup_json_ json_t *pools = json_array(), *ranges = json_array();
+    _cleanup_free_ char *state_directory = text_escape(manager->options.state_dir);
     _cleanup_(usage_done) Usage usage = {0};
 
     int r = ledger_read_usage(manager->ledger, &(Uuid){0}, "", &usage, error);
@@ -204,7 +205,7 @@ int status_of_pools(Manager *manager, json_t **ret, Error *error) {
             return -ENOMEM;
 
     /* clang-format off */
-    *ret = json_pack("{s:s, s:s, s:b, s:b, s:O, s:o, s:O, s:o, s:o, s:b, s:s*, s:o}",
+    *ret = json_pack("{s:s, s:s, s:b, s:b, s:O, s:o, s:O, s:o, s:o, s:b, s:s*, s:o, s:s}",
                      "stack", stack_names[host->stack],
                      "l1_variant", variant_names[host->l1_variant],
                      "rehearsal", target->rehearse,
@@ -216,7 +217,8 @@ int status_of_pools(Manager *manager, json_t **ret, Error *error) {
                      "unavailable", unavailable_to_json(target),
                      "cordoned", manager->cordon != NULL,
                      "cordon_reason", manager->cordon,
-                     "counters", counters_to_json(manager));
+                     "counters", counters_to_json(manager),
+                     "state_directory", state_directory);
     /* clang-format on */
     return *ret ? 0 : -ENOMEM;
 }

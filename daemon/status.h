@@ -14,4 +14,7 @@ int status_of_guests(Manager *manager, const Caller *caller, json_t **ret, Error
 int status_count_guests(Manager *manager, json_t **ret, Error *error);
 int status_of_events(Manager *manager, const Caller *caller, uint64_t after, json_t **ret, Error *error);
 int status_of_job(Manager *manager, const Caller *caller, uint64_t id, json_t **ret, Error *error);
+/* A guest's latest events and QEMU's first error, even if it is gone or was never admitted. */
+int status_explain(Manager *manager, const Caller *caller, const char *uuid_or_name, json_t **ret,
+                   Error *error);
 int status_of_pools(Manager *manager, json_t **ret, Error *error);

@@ -30,6 +30,14 @@ bool protection_holds(Protection protection, Asset asset, Party party) {
     }
 }
 
+const char *protection_io_boundary(Protection protection) {
+    if (protection_holds(protection, ASSET_IO_BUFFERS, PARTY_L0))
+        return "at L1's edge: L0 reads what L1 passes on to its disks and network, unless L1 or the guest encrypts it";
+    if (protection_holds(protection, ASSET_MEMORY, PARTY_L0))
+        return "at the guest's edge: every hypervisor reads its disk and network traffic, unless the guest encrypts it";
+    return "nowhere, as none of it is protected";
+}
+
 json_t *protection_to_json(Protection protection) {
     _cleanup_json_ json_t *assets = json_object();
 

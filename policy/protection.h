@@ -31,4 +31,6 @@ typedef struct Protection {
 } Protection;
 
 bool protection_holds(Protection protection, Asset asset, Party party);
+/* Where the protection of a guest's disk and network traffic ends, in a sentence. */
+const char *protection_io_boundary(Protection protection);
 json_t *protection_to_json(Protection protection);

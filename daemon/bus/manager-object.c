@@ -52,6 +52,7 @@ static const sd_bus_vtable manager_vtable[] = {
     METHOD("List", SD_BUS_NO_ARGS, bus_method_status),
     METHOD("CountGuests", SD_BUS_NO_ARGS, bus_method_status),
     METHOD("Show", SD_BUS_ARGS(GUEST), bus_method_status),
+    METHOD("Explain", SD_BUS_ARGS(GUEST), bus_method_status),
     METHOD("Capacity", SD_BUS_NO_ARGS, bus_method_status),
     METHOD("Events", SD_BUS_ARGS("t", after), bus_method_status),
     METHOD("GetJob", SD_BUS_ARGS("t", job), bus_method_status),
@@ -64,6 +65,8 @@ static const sd_bus_vtable manager_vtable[] = {
     METHOD("Reload", SD_BUS_NO_ARGS, bus_method_host),
 
     METHOD("Reconcile", SD_BUS_NO_ARGS, bus_method_reconcile),
+    METHOD("Forecast", SD_BUS_ARGS(GUEST), bus_method_forecast),
+    METHOD("TryPolicy", SD_BUS_ARGS("s", policy), bus_method_forecast),
     METHOD("ListDomains", SD_BUS_NO_ARGS, bus_method_list_domains),
     METHOD("Adopt", SD_BUS_ARGS("s", uuid, "a{ss}", options, "b", change_firmware, "b", dry_run), bus_method_adopt),
     METHOD("Disown", SD_BUS_ARGS("s", uuid, "b", dry_run), bus_method_adopt),

@@ -31,6 +31,12 @@ static int read_status(Manager *manager, sd_bus_message *request, json_t **ret, 
         return status_count_guests(manager, ret, error);
     if (method_is(request, "Capacity"))
         return status_of_pools(manager, ret, error);
+    if (method_is(request, "Explain")) {
+        const char *name;
+
+        r = sd_bus_message_read(request, "s", &name);
+        return r < 0 ? r : status_explain(manager, &caller, name, ret, error);
+    }
     if (method_is(request, "Show")) {
         r = find_named_guest(manager, request, &guest, error);
         return r != 0 ? r : status_of_guest(manager, &caller, &guest, ret, error);

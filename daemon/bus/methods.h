@@ -38,10 +38,13 @@ int bus_read_launch(Manager *manager, sd_bus_message *request, Caller *ret_calle
 /* methods-evidence.c: GetEvidence. */
 DECLARE_METHOD(bus_method_evidence);
 
-/* methods-status.c: List, CountGuests, Show, Capacity, Events and GetJob; GetGuest; ListDomains. */
+/* methods-status.c: List, CountGuests, Show, Explain, Capacity, Events and GetJob; GetGuest; ListDomains. */
 DECLARE_METHOD(bus_method_status);
 DECLARE_METHOD(bus_method_get_guest);
 DECLARE_METHOD(bus_method_list_domains);
+
+/* methods-forecast.c: Forecast and TryPolicy. */
+DECLARE_METHOD(bus_method_forecast);
 
 /* methods-host.c: Cordon, Uncordon, Drain and Reload; Reconcile. */
 DECLARE_METHOD(bus_method_host);

@@ -17,10 +17,10 @@
 
 /* clang-format off */
 #define SELECT_CLAIMS \
-    "SELECT " GUEST_COLUMNS ", managed, state, confirmation, expires_usec, " DIFFERS ", " LAUNCHES("claim") " FROM claim"
+    "SELECT " GUEST_COLUMNS ", managed, state, confirmation, expires_usec, nested_asids, " DIFFERS ", " LAUNCHES("claim") " FROM claim"
 #define SELECT_GUESTS \
     "SELECT * FROM (" SELECT_CLAIMS " WHERE managed UNION ALL" \
-    " SELECT " GUEST_COLUMNS ", 1, 'defined', 'pending', NULL, 0, " LAUNCHES("definition") " FROM definition" \
+    " SELECT " GUEST_COLUMNS ", 1, 'defined', 'pending', NULL, 0, 0, " LAUNCHES("definition") " FROM definition" \
     " WHERE NOT EXISTS (SELECT 1 FROM claim WHERE claim.uuid = definition.uuid AND managed))"
 /* clang-format on */
 
@@ -216,6 +216,7 @@ static bool next_guest(Query *query, Guest *guest) {
     guest->state = (GuestState)query_word(query, guest_state_names);
     guest->confirmation = (Confirmation)query_word(query, confirmation_names);
     guest->expires_usec = query_number(query);
+    guest->nested_asids = query_number(query);
     guest->effect_differs = query_number(query);
     guest->launches = query_number(query);
     return query->result == 0;

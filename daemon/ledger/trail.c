@@ -93,6 +93,16 @@ int trail_list_job(Ledger *ledger, uint64_t job, EventVisitor visit, void *userd
                         visit, userdata);
 }
 
+int trail_list_guest(Ledger *ledger, const char *name, const Uuid *uuid, uint64_t limit, EventVisitor visit,
+                     void *userdata, Error *error) {
+    return visit_events(database_query(&ledger->database, error,
+                                       "SELECT * FROM (" SELECT_EVENTS
+                                       "WHERE name <> '' AND (name = ? OR uuid = nullif(?, ''))"
+                                       " ORDER BY sequence DESC LIMIT ?) ORDER BY sequence",
+                                       "ssi", name, uuid->text, limit),
+                        visit, userdata);
+}
+
 int trail_bounds(Ledger *ledger, uint64_t *ret_first, uint64_t *ret_last, Error *error) {
     _cleanup_query_ Query query =
         database_query(&ledger->database, error,

@@ -28,6 +28,9 @@ int trail_list(Ledger *ledger, uint64_t after, uint64_t limit, EventVisitor visi
 /* Visits a job's beginning and then its end, as far as the trail has them. */
 int trail_list_job(Ledger *ledger, uint64_t job, EventVisitor visit, void *userdata, Error *error);
 
+/* Visits the last `limit` events about a name or a UUID, oldest first. */
+int trail_list_guest(Ledger *ledger, const char *name, const Uuid *uuid, uint64_t limit, EventVisitor visit,
+                     void *userdata, Error *error);
 /* Both are 0 while there is no event. */
 int trail_bounds(Ledger *ledger, uint64_t *ret_first, uint64_t *ret_last, Error *error);
 int trail_count_recent(Ledger *ledger, const Uuid *uuid, const char *kind, uint64_t seconds, uint64_t *ret,

@@ -9,3 +9,4 @@
 int virt_get_platform(VirtCall *call, virConnectPtr connection);
 int virt_examine(VirtCall *call, virConnectPtr connection, virDomainPtr domain);
 int virt_set_secret(VirtCall *call, virConnectPtr connection, virDomainPtr domain);
+int virt_read_files(VirtCall *call);

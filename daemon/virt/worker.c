@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "daemon/virt/attestation.h"
 #include "daemon/virt/l1-report.h"
 
 /* libvirtd serves five requests of a client at a time, and keepalives need one of those. */
@@ -168,8 +169,8 @@ static void run_call(VirtWorker *worker, VirtCall *call) {
         call->result = reconnect(worker, &call->error);
         return;
     }
-    if (call->verb == VIRT_L1_REPORT) {
-        call->result = virt_get_l1_report(call);
+    if (call->verb == VIRT_L1_REPORT || call->verb == VIRT_READ_FILES) {
+        call->result = call->verb == VIRT_L1_REPORT ? virt_get_l1_report(call) : virt_read_files(call);
         return;
     }
 

@@ -15,6 +15,7 @@ libnsev_a_SOURCES += \
 	lib/attest/evidence.c lib/attest/evidence.h \
 	lib/attest/expectation.c lib/attest/expectation.h \
 	lib/attest/firmware.c lib/attest/firmware.h \
+	lib/attest/guest-device.c lib/attest/guest-device.h \
 	lib/attest/http.c lib/attest/http.h \
 	lib/attest/kds.c lib/attest/kds.h \
 	lib/attest/launch-inputs.c lib/attest/launch-inputs.h \

@@ -177,17 +177,25 @@ void launch_say_difference(const char *name, json_t *expected, json_t *launched,
         differences->failed = true;
 }
 
-void launch_inputs_compare(json_t *expected, json_t *launched, StringList *differences) {
-    for (size_t i = 0; i < ELEMENTSOF(compared); i++) {
-        const char *key = compared[i].key;
-        json_t *ours = shown_value(expected, key), *theirs = shown_value(launched, key);
+static bool input_differs(json_t *a, json_t *b, size_t index) {
+    const char *key = compared[index].key;
 
-        if (!ours || !theirs || !in_scope(expected, compared[i].scope) ||
-            !in_scope(launched, compared[i].scope) ||
-            values_equal(json_object_get(expected, key), json_object_get(launched, key)))
-            continue;
-        launch_say_difference(compared[i].name, ours, theirs, differences);
-    }
+    return shown_value(a, key) && shown_value(b, key) && in_scope(a, compared[index].scope) &&
+           in_scope(b, compared[index].scope) &&
+           !values_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+void launch_inputs_compare(json_t *expected, json_t *launched, StringList *differences) {
+    for (size_t i = 0; i < ELEMENTSOF(compared); i++)
+        if (input_differs(expected, launched, i))
+            launch_say_difference(compared[i].name, shown_value(expected, compared[i].key),
+                                  shown_value(launched, compared[i].key), differences);
+}
+
+void launch_inputs_name_changes(json_t *before, json_t *after, StringList *names) {
+    for (size_t i = 0; i < ELEMENTSOF(compared); i++)
+        if (input_differs(before, after, i))
+            string_list_add(names, compared[i].name);
 }
 
 void launch_omissions(Variant variant, const LaunchPlan *plan, StringList *omissions) {

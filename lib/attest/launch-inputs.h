@@ -23,5 +23,8 @@ void launch_say_difference(const char *name, json_t *expected, json_t *launched,
 /* Adds a line for each input that both objects have, and that differs. */
 void launch_inputs_compare(json_t *expected, json_t *launched, StringList *differences);
 
+/* The same, but only their names. */
+void launch_inputs_name_changes(json_t *before, json_t *after, StringList *names);
+
 /* Adds a line for each thing that the digest says nothing about. The plan may be NULL if it is not known. */
 void launch_omissions(Variant variant, const LaunchPlan *plan, StringList *omissions);

@@ -61,9 +61,11 @@ static int fd_write_all(int fd, const char *text) {
 }
 
 int file_replace(const char *path, const char *text) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     char draft[PATH_MAX];
 
-    if (snprintf(draft, sizeof(draft), "%s.new", path) >= (int)sizeof(draft))
+    /* Hidden, from programs that read all of a directory. */
+    if (snprintf(draft, sizeof(draft), "%.*s.%s.new", (int)(name - path), path, name) >= (int)sizeof(draft))
         return -ENAMETOOLONG;
 
     _cleanup_close_ int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);

@@ -11,4 +11,5 @@ libnsev_a_SOURCES += \
 	lib/host/readings.c lib/host/readings.h \
 	lib/host/requirements.c lib/host/requirements.h \
 	lib/host/settings.c lib/host/settings.h \
+	lib/host/storage.c lib/host/storage.h \
 	lib/host/sysroot.c lib/host/sysroot.h

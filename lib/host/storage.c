@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/host/storage.h"
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/host/sysroot.h"
+
+/* Of devices upon devices. */
+#define DEPTH_MAX 16
+
+/* dm-verity's and dm-integrity's names begin with CRYPT too, and encrypt nothing. */
+static bool is_dm_crypt(const char *device) {
+    _cleanup_free_ char *uuid = sysroot_read(device, "/dm/uuid");
+
+    return uuid && (startswith(uuid, "CRYPT-LUKS") || startswith(uuid, "CRYPT-PLAIN"));
+}
+
+/* `device` is its directory in sysfs. */
+static bool device_is_encrypted(const char *device, int depth) {
+    if (is_dm_crypt(device) || sysroot_has(device, "/comp_algorithm") /* zram */)
+        return true;
+    if (depth == DEPTH_MAX)
+        return false;
+    if (sysroot_has(device, "/partition"))
+        return device_is_encrypted(sysroot_path(device, "/..").text, depth + 1);
+
+    _cleanup_(closedirp) DIR *lower = opendir(sysroot_path(device, "/slaves").text);
+    bool any = false;
+
+    for (struct dirent *entry; lower && (entry = readdir(lower));) {
+        if (*entry->d_name == '.')
+            continue;
+
+        _cleanup_free_ char *path = text_format("%s/slaves/%s", device, entry->d_name);
+        if (!path || !device_is_encrypted(path, depth + 1))
+            return false;
+        any = true;
+    }
+    return any;
+}
+
+static bool node_is_encrypted(const char *sysroot, const char *node) {
+    _cleanup_free_ char *real = realpath(sysroot_path(sysroot, node).text, NULL);
+    _cleanup_free_ char *device = text_format("/sys/class/block%s", strrchr(real ? real : node, '/'));
+
+    return device && device_is_encrypted(sysroot_path(sysroot, device).text, 0);
+}
+
+typedef struct Mount {
+    const char *number, *point, *type, *source;
+} Mount;
+
+/* "36 35 254:1 / /var rw,noatime shared:1 - ext4 /dev/mapper/var rw" */
+static bool parse_mount(char *line, Mount *ret) {
+    char *rest = strstr(line, " - ");
+    const char *fields[5];
+
+    if (!rest)
+        return false;
+    rest += strlen(" - ");
+    ret->type = strsep(&rest, " ");
+    ret->source = strsep(&rest, " ");
+    for (size_t i = 0; i < ELEMENTSOF(fields); i++)
+        fields[i] = strsep(&line, " ");
+    ret->number = fields[2];
+    ret->point = fields[4];
+    return ret->source && ret->point;
+}
+
+static bool mount_is_encrypted(const char *sysroot, const Mount *mount) {
+    _cleanup_free_ char *device = text_format("/sys/dev/block/%s", mount->number);
+
+    /* Btrfs has no such number, and /dev/root no such node. */
+    return streq(mount->type, "tmpfs") || streq(mount->type, "ramfs") ||
+           (device && device_is_encrypted(sysroot_path(sysroot, device).text, 0)) ||
+           (startswith(mount->source, "/dev/") && node_is_encrypted(sysroot, mount->source));
+}
+
+Storage storage_of_path(const char *sysroot, const char *path) {
+    if (startswith(path, "/dev/"))
+        return node_is_encrypted(sysroot, path) ? STORAGE_ENCRYPTED : STORAGE_EXPOSED;
+
+    _cleanup_free_ char *table = sysroot_read(sysroot, "/proc/self/mountinfo"),
+                        *real = sysroot ? NULL : realpath(path, NULL);
+    Mount found = {0}, mount;
+
+    /* Of two mounts at one point, the later covers the earlier. */
+    for (char *rest = table, *line; (line = strsep(&rest, "\n"));) {
+        const char *below = parse_mount(line, &mount) ? startswith(real ? real : path, mount.point) : NULL;
+
+        if (below && (!*below || *below == '/' || streq(mount.point, "/")) &&
+            (!found.point || strlen(mount.point) >= strlen(found.point)))
+            found = mount;
+    }
+    return !found.point                          ? STORAGE_UNKNOWN
+           : mount_is_encrypted(sysroot, &found) ? STORAGE_ENCRYPTED
+                                                 : STORAGE_EXPOSED;
+}
