@@ -18,6 +18,7 @@ nsevctl_SOURCES += \
 	cli/command-plan.c \
 	cli/command-policy.c \
 	cli/command-probe.c \
+	cli/command-report.c \
 	cli/command-reserve.c \
 	cli/command-session.c \
 	cli/command-status.c \
@@ -26,8 +27,10 @@ nsevctl_SOURCES += \
 	cli/comparison-chart.c \
 	cli/comparison.c cli/comparison.h \
 	cli/describe.c cli/describe.h \
+	cli/doctor-guests.c \
 	cli/doctor-installation.c \
 	cli/doctor-platform.c \
+	cli/doctor-trust.c \
 	cli/doctor.c cli/doctor.h \
 	cli/evidence.c cli/evidence.h \
 	cli/exit-meter.c cli/exit-meter.h \
@@ -36,6 +39,8 @@ nsevctl_SOURCES += \
 	cli/libvirt-query.c cli/libvirt-query.h \
 	cli/nsevctl.c \
 	cli/output.c cli/output.h \
+	cli/selftest.c cli/selftest.h \
+	cli/support.c cli/support.h \
 	cli/table.c cli/table.h \
 	cli/tenant.c cli/tenant.h \
 	cli/trial.c cli/trial.h

@@ -17,9 +17,23 @@ typedef struct Client {
     sd_bus_message *request;
 } Client;
 
+static struct {
+    const char *host;
+    sd_bus *bus;
+} remote;
+
+void client_use_host(const char *host) {
+    remote.host = host;
+}
+
+void client_disconnect(void) {
+    remote.bus = sd_bus_close_unref(remote.bus);
+}
+
 static void client_done(Client *client) {
     sd_bus_message_unref(client->request);
-    sd_bus_close_unref(client->bus);
+    if (client->bus != remote.bus)
+        sd_bus_close_unref(client->bus);
 }
 
 static int explain_failure(const sd_bus_error *failure, int r, Error *error) {
@@ -37,11 +51,25 @@ static int explain_failure(const sd_bus_error *failure, int r, Error *error) {
         error_add(error, "nsevd could not take the call: %s", text);
         return -EIO;
     }
+    if (remote.host)
+        return refuse(
+            error, REFUSAL_UNREACHABLE,
+            "cannot reach nsevd on %.255s (%s); check that 'ssh' gets there, and 'systemctl status nsevd' there",
+            remote.host, text);
     return refuse(error, REFUSAL_UNREACHABLE, "cannot reach nsevd (%s); check 'systemctl status nsevd'",
                   text);
 }
 
-static int client_begin(Client *client, const char *method, Error *error) {
+static int client_connect(Client *client, Error *error) {
+    if (remote.host) {
+        int r = remote.bus ? 0 : sd_bus_open_system_remote(&remote.bus, remote.host);
+
+        client->bus = remote.bus;
+        return r < 0 ? refuse(error, REFUSAL_INVALID, "--host takes [USER@]HOST[:PORT], not \"%.255s\" (%s)",
+                              remote.host, strerror(-r))
+                     : 0;
+    }
+
     int r = sd_bus_open_system(&client->bus);
     if (r < 0)
         return refuse(
@@ -49,6 +77,13 @@ static int client_begin(Client *client, const char *method, Error *error) {
             "cannot reach nsevd, as there is no system bus (%s); 'plan' and 'render' work without it if "
             "given --host-facts",
             strerror(-r));
+    return 0;
+}
+
+static int client_begin(Client *client, const char *method, Error *error) {
+    int r = client_connect(client, error);
+    if (r != 0)
+        return r;
 
     r = sd_bus_message_new_method_call(client->bus, &client->request, NSEV_BUS_NAME, NSEV_BUS_PATH,
                                        NSEV_BUS_INTERFACE, method);
@@ -189,9 +224,9 @@ int client_watch_events(ClientWatch **ret, Error *error) {
 int client_watch_wait(ClientWatch *watch, Error *error) {
     int r;
 
-    watch->heard = false;
     while ((r = sd_bus_process(watch->client.bus, NULL)) > 0 || (r == 0 && !watch->heard))
         if (r == 0 && (r = sd_bus_wait(watch->client.bus, UINT64_MAX)) < 0)
             break;
+    watch->heard = false;
     return r < 0 ? refuse(error, REFUSAL_UNREACHABLE, "lost the system bus: %s", strerror(-r)) : 0;
 }

@@ -6,6 +6,10 @@
 
 /* nsevctl's one way to nsevd: its D-Bus API. */
 
+/* Sends all later calls to that host, through one SSH connection that lasts until client_disconnect(). */
+void client_use_host(const char *host);
+void client_disconnect(void);
+
 /* How long an answer may take. A job lasts as long as libvirt takes, once nsevd has shown that it is there.
  */
 typedef enum CallKind {

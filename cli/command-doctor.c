@@ -11,13 +11,6 @@
 #include "lib/host/sysroot.h"
 #include "policy/load.h"
 
-static void report_reasons(Doctor *doctor, const char *check, Outcome outcome, const char *remedy,
-                           const StringList *reasons) {
-    _cleanup_free_ char *text = string_list_join(reasons, "; ");
-
-    doctor_report(doctor, check, outcome, remedy, "%s", isempty(text) ? "out of memory" : text);
-}
-
 /* The file that an option names, or else the host's own. NULL if it has none. */
 static const char *choose_file(const char *option, const RootedPath *own) {
     return option ? option : file_is_absent(own->text) ? NULL : own->text;
@@ -30,8 +23,8 @@ static void check_settings(Doctor *doctor, const char *option) {
     _cleanup_(error_done) Error error = {0};
 
     if (path && settings_load(path, &doctor->settings, &error) != 0)
-        report_reasons(doctor, "settings", OUTCOME_FAIL, "mend the file; nsevd does not start with it",
-                       &error.reasons);
+        doctor_report_reasons(doctor, "settings", OUTCOME_FAIL, "mend the file; nsevd does not start with it",
+                              &error.reasons);
     else
         doctor_report(doctor, "settings", OUTCOME_PASS, NULL, "%s", path ? input_name(path) : "the defaults");
 }
@@ -43,11 +36,11 @@ static void check_policy(Doctor *doctor, const char *option) {
     _cleanup_(error_done) Error error = {0};
 
     if (path && policy_load(path, &policy, &error) != 0)
-        report_reasons(doctor, "policy", OUTCOME_FAIL, "mend the file; nsevd does not start with it",
-                       &error.reasons);
+        doctor_report_reasons(doctor, "policy", OUTCOME_FAIL, "mend the file; nsevd does not start with it",
+                              &error.reasons);
     else if (policy.warnings.count > 0)
-        report_reasons(doctor, "policy", OUTCOME_WARN, "review its rules with 'nsevctl policy check'",
-                       &policy.warnings);
+        doctor_report_reasons(doctor, "policy", OUTCOME_WARN, "review its rules with 'nsevctl policy check'",
+                              &policy.warnings);
     else
         doctor_report(doctor, "policy", OUTCOME_PASS, NULL, "%s",
                       path ? input_name(path) : "the default policy");
@@ -55,7 +48,7 @@ static void check_policy(Doctor *doctor, const char *option) {
 
 static void check_sources(Doctor *doctor) {
     if (doctor->probe.disagreements.count > 0)
-        report_reasons(
+        doctor_report_reasons(
             doctor, "sources", OUTCOME_WARN,
             "if the BIOS was changed, remove /var/cache/libvirt/qemu/capabilities/*.xml and restart "
             "libvirt",
@@ -66,17 +59,16 @@ static void check_sources(Doctor *doctor) {
 
 static void check_nsevd(Doctor *doctor) {
     _cleanup_(error_done) Error error = {0};
-    _cleanup_json_ json_t *answer = NULL;
 
     if (doctor->sysroot)
         doctor_report(doctor, "nsevd", OUTCOME_SKIP, NULL, "--sysroot describes another host");
-    else if (client_call(CALL_QUERY, "Capacity", &answer, &error, "") != 0)
-        report_reasons(doctor, "nsevd", OUTCOME_FAIL,
-                       "run 'systemctl start nsevd', and see 'journalctl -u nsevd'", &error.reasons);
-    else if (member_is_true(answer, "rehearsal"))
+    else if (client_call(CALL_QUERY, "Capacity", &doctor->capacity, &error, "") != 0)
+        doctor_report_reasons(doctor, "nsevd", OUTCOME_FAIL,
+                              "run 'systemctl start nsevd', and see 'journalctl -u nsevd'", &error.reasons);
+    else if (member_is_true(doctor->capacity, "rehearsal"))
         doctor_report(doctor, "nsevd", OUTCOME_WARN, "for real guests, run nsevd without --rehearse",
                       "nsevd answers, but is rehearsing: no guest is encrypted");
-    else if (member_is_true(answer, "stale"))
+    else if (member_is_true(doctor->capacity, "stale"))
         doctor_report(doctor, "nsevd", OUTCOME_WARN, "check that libvirt is running, with 'virsh list'",
                       "nsevd answers, but is not up to date with libvirt");
     else
@@ -100,6 +92,10 @@ int command_doctor(const Arguments *arguments, json_t **ret, Error *error) {
     check_sources(&doctor);
     doctor_check_installation(&doctor);
     check_nsevd(&doctor);
+    if (doctor.probe.facts.l1_variant != VARIANT_NONE)
+        doctor_check_trust(&doctor);
+    if (doctor.capacity)
+        doctor_check_guests(&doctor);
 
     *ret = json_pack("{s:b, s:O}", "healthy", doctor.n_failed == 0, "checks", doctor.checks);
     if (!*ret)

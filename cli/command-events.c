@@ -95,6 +95,27 @@ static int command_events(const Arguments *arguments, json_t **ret, Error *error
     return read_events(after, ret, error);
 }
 
+static int command_why(const Arguments *arguments, json_t **ret, Error *error) {
+    return client_call(CALL_QUERY, "Explain", ret, error, "s", arguments->operands[0]);
+}
+
+static void print_explanation(json_t *result) {
+    json_t *guest = json_object_get(result, "guest");
+    _cleanup_table_ Table line = {.alignment = "l"};
+
+    print_events(result);
+    putchar('\n');
+    if (guest)
+        print_outcome(guest);
+    else
+        table_add_plain(&line, "nsev has no guest %s now.", member_text(result, "name"));
+    if (json_object_get(result, "qemu_error"))
+        table_add(&line, STYLE_BAD, "QEMU's first error in the last launch: %s",
+                  member_text(result, "qemu_error"));
+    table_print(&line);
+    print_remarks(result);
+}
+
 /* The trail tells what the comparison changed. */
 static int command_reconcile(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
     _cleanup_json_ json_t *before = NULL, *outcome = NULL;
@@ -133,6 +154,8 @@ static void print_job(json_t *result) {
 const Command events_commands[] = {
     {"events", NULL, "Show the audit trail: every decision and change, numbered",
      OPTION_BIT(OPTION_SINCE) | OPTION_BIT(OPTION_FOLLOW), command_events, print_events},
+    {"why", "GUEST", "Show what was decided about a guest, and how it failed", 0, command_why,
+     print_explanation},
     {"reconcile", NULL, "Have nsevd probe the host, and compare every guest with libvirt and QEMU", 0,
      command_reconcile, print_reconciled},
     {"job", "NUMBER", "Say how a start or stop made with --no-wait has gone", 0, command_job, print_job},

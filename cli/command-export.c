@@ -7,6 +7,7 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/describe.h"
 #include "cli/output.h"
 #include "lib/base/clock.h"
 #include "lib/host/pools.h"
@@ -37,18 +38,6 @@ static uint64_t promised_total(const Export *export, Pool pool) {
     return member_number(find_pool(export, pool), "total");
 }
 
-static bool is_offered(const Export *export, Choice choice) {
-    char name[64];
-    json_t *offer;
-    size_t i;
-
-    snprintf(name, sizeof(name), "%s/%s", mechanism_names[choice.mechanism], variant_names[choice.variant]);
-    json_array_foreach (json_object_get(export->capacity, "offers"), i, offer)
-        if (streq_ptr(json_string_value(offer), name))
-            return true;
-    return false;
-}
-
 /* An offer that draws on an empty or unknown pool admits nobody, and would only attract guests to refuse. */
 static bool is_usable(const Export *export, Choice choice) {
     HostFacts host = {.virtualization.ciphertext_hiding_asids = find_pool(export, POOL_ASID_SNP) != NULL};
@@ -57,7 +46,7 @@ static bool is_usable(const Export *export, Choice choice) {
     for (Pool pool = 0; pool < _POOL_MAX; pool++)
         if (cost.of[pool] > 0 && promised_total(export, pool) == 0)
             return false;
-    return is_offered(export, choice);
+    return capacity_offers(export->capacity, choice);
 }
 
 /* What the host's protection rests on. */
@@ -227,6 +216,8 @@ static void write_counters(Export *export) {
 }
 
 static void write_prometheus(Export *export) {
+    begin_metric(export, "export_timestamp_seconds", "gauge", "When these figures were taken.");
+    add_line(export, "nsev_export_timestamp_seconds %jd", (intmax_t)time(NULL));
     write_flag(export, "rehearsal", "1 if nsevd is rehearsing, and nothing is encrypted.");
     write_flag(export, "emulated", "1 if the machine is emulated.");
     write_flag(export, "cordoned", "1 if the host takes no new guests.");
@@ -250,7 +241,8 @@ static void write_prometheus(Export *export) {
     write_counters(export);
 }
 
-static int run_export(void (*write_format)(Export *), json_t *guests, json_t **ret, Error *error) {
+static int run_export(const Arguments *arguments, void (*write_format)(Export *), json_t *guests,
+                      json_t **ret, Error *error) {
     _cleanup_json_ json_t *capacity = NULL;
 
     int r = client_call(CALL_QUERY, "Capacity", &capacity, error, "");
@@ -263,34 +255,42 @@ static int run_export(void (*write_format)(Export *), json_t *guests, json_t **r
     /* A scheduler must never be given a part of the text. */
     _cleanup_free_ char *text = export.lines.failed ? NULL : string_list_join(&export.lines, "\n");
     string_list_done(&export.lines);
-    *ret = text ? json_pack("{s:s, s:s+}", "platform", platform_of(&export), "text", text, "\n") : NULL;
-    return *ret ? 0 : -ENOMEM;
+    const char *path = arguments->options[OPTION_OUTPUT];
+    _cleanup_json_ json_t *result = text ? json_pack("{s:s, s:s+, s:b}", "platform", platform_of(&export),
+                                                     "text", text, "\n", "written", path != NULL)
+                                         : NULL;
+    r = !result ? -ENOMEM : path ? output_write(path, member_text(result, "text"), error) : 0;
+    if (r == 0)
+        *ret = TAKE_PTR(result);
+    return r;
 }
 
-static int command_prometheus(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
+static int command_prometheus(const Arguments *arguments, json_t **ret, Error *error) {
     _cleanup_json_ json_t *counts = NULL;
 
     int r = client_call(CALL_QUERY, "CountGuests", &counts, error, "");
-    return r != 0 ? r : run_export(write_prometheus, counts, ret, error);
+    return r != 0 ? r : run_export(arguments, write_prometheus, counts, ret, error);
 }
 
-static int command_nfd(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
-    return run_export(write_nfd, NULL, ret, error);
+static int command_nfd(const Arguments *arguments, json_t **ret, Error *error) {
+    return run_export(arguments, write_nfd, NULL, ret, error);
 }
 
-static int command_nova(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
-    return run_export(write_nova, NULL, ret, error);
+static int command_nova(const Arguments *arguments, json_t **ret, Error *error) {
+    return run_export(arguments, write_nova, NULL, ret, error);
 }
 
 static void print_export(json_t *result) {
-    fputs(member_text(result, "text"), stdout);
+    if (!member_is_true(result, "written"))
+        fputs(member_text(result, "text"), stdout);
 }
 
 const Command export_commands[] = {
-    {"export prometheus", NULL, "Print pools, guests and counters as Prometheus metrics", 0,
-     command_prometheus, print_export},
-    {"export nfd", NULL, "Print a feature file for Kubernetes' Node Feature Discovery", 0, command_nfd,
-     print_export},
-    {"export nova", NULL, "Print a provider.yaml fragment for OpenStack Nova", 0, command_nova, print_export},
+    {"export prometheus", NULL, "Print pools, guests and counters as Prometheus metrics",
+     OPTION_BIT(OPTION_OUTPUT), command_prometheus, print_export},
+    {"export nfd", NULL, "Print a feature file for Kubernetes' Node Feature Discovery",
+     OPTION_BIT(OPTION_OUTPUT), command_nfd, print_export},
+    {"export nova", NULL, "Print a provider.yaml fragment for OpenStack Nova", OPTION_BIT(OPTION_OUTPUT),
+     command_nova, print_export},
     {0},
 };

@@ -37,7 +37,9 @@ static int judge(const Arguments *arguments, bool render, json_t **ret, Error *e
     const char *const *options = arguments->options;
     int r;
 
-    if (options[OPTION_HOST_FACTS])
+    if (options[OPTION_HOST_FACTS] && options[OPTION_HOST])
+        r = refuse(error, REFUSAL_INVALID, "--host-facts works without any nsevd; leave it or --host out");
+    else if (options[OPTION_HOST_FACTS])
         r = judge_alone(arguments, render, ret, error);
     else if (options[OPTION_POLICY] || options[OPTION_SETTINGS] || options[OPTION_REHEARSE])
         r = refuse(

@@ -3,16 +3,37 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
+#include "lib/base/input.h"
 #include "policy/load.h"
+
+static int try_on_guests(const char *text, json_t *result, Error *error) {
+    _cleanup_json_ json_t *trial = NULL;
+
+    int r = client_call(CALL_JOB, "TryPolicy", &trial, error, "s", text);
+    if (r != 0)
+        return r;
+    if (json_object_update(result, trial) < 0)
+        return -ENOMEM;
+    if (json_array_size(json_object_get(trial, "guests")) > 0 || member_is_true(trial, "refuses_unmanaged"))
+        return refuse(
+            error, REFUSAL_POLICY,
+            "these guests would go on running under this policy, but could not start again as they are");
+    return 0;
+}
 
 static int command_policy_check(const Arguments *arguments, json_t **ret, Error *error) {
     _cleanup_(policy_done) Policy policy = {0};
+    _cleanup_free_ char *text = NULL;
 
-    int r = policy_load(arguments->operands[0], &policy, error);
+    int r = input_read(arguments->operands[0], &text, error);
+    if (r == 0)
+        r = policy_parse(input_name(arguments->operands[0]), text, &policy, error);
     if (r != 0)
         return r;
     *ret = policy_to_json(&policy);
-    return json_object_set_new(*ret, "valid", json_true()) < 0 ? -ENOMEM : 0;
+    if (json_object_set_new(*ret, "valid", json_true()) < 0)
+        return -ENOMEM;
+    return arguments->options[OPTION_AGAINST_RUNNING] ? try_on_guests(text, *ret, error) : 0;
 }
 
 static void add_joined(Table *table, const StringList *items, const char *separator, const char *if_none) {
@@ -44,6 +65,20 @@ static void add_rule(Table *table, json_t *rule) {
     add_joined(table, &quota, ", ", "none");
 }
 
+static void print_refused(json_t *result) {
+    json_t *guests = json_object_get(result, "guests"), *guest;
+    size_t i;
+
+    json_array_foreach (guests, i, guest) {
+        printf("\nIt would refuse %s:\n", member_text(guest, "name"));
+        print_lines(stdout, STYLE_PLAIN, "  ", json_object_get(guest, "reasons"));
+    }
+    if (member_is_true(result, "refuses_unmanaged"))
+        puts("\nIt would refuse the running SEV guests that are not nsev's.");
+    else if (guests && json_array_size(guests) == 0)
+        puts("\nIt would admit every running guest and reservation.");
+}
+
 static void print_policy(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "llllll"};
     json_t *rule;
@@ -59,6 +94,7 @@ static void print_policy(json_t *result) {
     printf("\nPassthrough is for %s at a time.\nSEV guests that are not nsev's are %s.\n",
            streq(member_text(result, "passthrough_tenants"), "many") ? "many tenants" : "one tenant",
            streq(member_text(result, "unmanaged"), "refuse") ? "refused" : "counted, and left alone");
+    print_refused(result);
     print_remarks(result);
 }
 
@@ -72,7 +108,8 @@ static void print_reload(json_t *result) {
 }
 
 const Command policy_commands[] = {
-    {"policy check", "FILE", "Check a policy file and show its rules", 0, command_policy_check, print_policy},
+    {"policy check", "FILE", "Check a policy file and show its rules", OPTION_BIT(OPTION_AGAINST_RUNNING),
+     command_policy_check, print_policy},
     {"policy reload", NULL, "Have nsevd read its policy again; a bad one changes nothing", 0,
      command_policy_reload, print_reload},
     {0},

@@ -55,6 +55,8 @@ static void print_guest(json_t *result) {
         table_add_field(&table, "Expires", "in %" PRIu64 " s", member_number(result, "expires_in_sec"));
     table_add_field(&table, "Launches", "%" PRIu64, member_number(result, "launches"));
     add_placement_fields(&table, result);
+    if (json_object_get(result, "io_protection_ends"))
+        table_add_field(&table, "I/O protection ends", "%s", member_text(result, "io_protection_ends"));
     if (member_is_true(result, "debug"))
         table_add_field(&table, "Debugging", "on, so the host can read and change the guest");
     table_print(&table);

@@ -39,3 +39,4 @@ extern const Command session_commands[];
 extern const Command launch_commands[];
 extern const Command exits_commands[];
 extern const Command compare_commands[];
+extern const Command report_commands[];

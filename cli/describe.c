@@ -117,6 +117,18 @@ void print_effect(json_t *guest) {
            member_number(guest, "effect_age_sec"));
 }
 
+bool capacity_offers(json_t *capacity, Choice choice) {
+    char name[64];
+    json_t *offer;
+    size_t i;
+
+    snprintf(name, sizeof(name), "%s/%s", mechanism_names[choice.mechanism], variant_names[choice.variant]);
+    json_array_foreach (json_object_get(capacity, "offers"), i, offer)
+        if (streq_ptr(json_string_value(offer), name))
+            return true;
+    return false;
+}
+
 void print_remarks(json_t *result) {
     print_lines(stderr, STYLE_PLAIN, "changed: ", json_object_get(result, "changes"));
     print_lines(stderr, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));

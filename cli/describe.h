@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/table.h"
+#include "lib/base/choice.h"
 
 /* The parts of a plan or a guest that several commands show. */
 
@@ -15,6 +16,9 @@ void add_placement_fields(Table *table, json_t *guest);
 void print_protection(json_t *guest);
 /* What it asked for, beside what QEMU and KVM report. */
 void print_effect(json_t *guest);
+
+/* Whether an answer to Capacity lists the choice. */
+bool capacity_offers(json_t *capacity, Choice choice);
 
 /* What became of a guest, in a line. */
 void print_outcome(json_t *result);

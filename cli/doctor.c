@@ -2,6 +2,8 @@
 
 #include "cli/doctor.h"
 
+#include "cli/output.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
 
 const char *const outcome_names[] = {"pass", "skip", "warn", "fail", NULL};
@@ -9,6 +11,7 @@ const char *const outcome_names[] = {"pass", "skip", "warn", "fail", NULL};
 void doctor_done(Doctor *doctor) {
     probe_done(&doctor->probe);
     error_done(&doctor->libvirt_silence);
+    json_decref(doctor->capacity);
     json_decref(doctor->checks);
 }
 
@@ -27,4 +30,17 @@ void doctor_report(Doctor *doctor, const char *check, Outcome outcome, const cha
         json_decref(doctor->checks);
         doctor->checks = NULL;
     }
+}
+
+void doctor_report_reasons(Doctor *doctor, const char *check, Outcome outcome, const char *remedy,
+                           const StringList *reasons) {
+    _cleanup_free_ char *text = string_list_join(reasons, "; ");
+
+    doctor_report(doctor, check, outcome, remedy, "%s", isempty(text) ? "out of memory" : text);
+}
+
+const char *doctor_state_directory(const Doctor *doctor) {
+    const char *directory = member_text(doctor->capacity, "state_directory");
+
+    return *directory == '/' ? directory : NSEV_STATE_DIR;
 }

@@ -19,7 +19,8 @@ typedef struct Doctor {
     Probe probe;
     Error libvirt_silence;
 
-    json_t *checks; /* NULL once memory has run out */
+    json_t *capacity; /* nsevd's answer, if it gave one */
+    json_t *checks;   /* NULL once memory has run out */
     size_t n_failed;
 } Doctor;
 
@@ -29,7 +30,17 @@ void doctor_done(Doctor *doctor);
 void doctor_report(Doctor *doctor, const char *check, Outcome outcome, const char *remedy, const char *format,
                    ...) _printf_(5, 6);
 
+void doctor_report_reasons(Doctor *doctor, const char *check, Outcome outcome, const char *remedy,
+                           const StringList *reasons);
+
+/* Where nsevd has its ledger. */
+const char *doctor_state_directory(const Doctor *doctor);
+
 /* The CPU, the kernel, the devices and libvirt's view of them. */
 void doctor_check_platform(Doctor *doctor);
 /* The firmware images, the emulators, the devices that libvirt lets them open, and the hook. */
 void doctor_check_installation(Doctor *doctor);
+/* In an encrypted L1: whether L0 may debug it, or read its swap or ledger. */
+void doctor_check_trust(Doctor *doctor);
+/* Through nsevd: what is in effect for each guest, and how its next launch would go. */
+void doctor_check_guests(Doctor *doctor);

@@ -2,14 +2,31 @@
 
 #include <locale.h>
 
+#include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "lib/base/text.h"
 
-static const Command *const groups[] = {
-    plan_commands,   guest_commands,   reserve_commands, adopt_commands,  status_commands,  capacity_commands,
-    events_commands, cordon_commands,  export_commands,  policy_commands, host_commands,    measure_commands,
-    verify_commands, session_commands, launch_commands,  exits_commands,  compare_commands, NULL};
+/* Those from `host_commands` on work on this machine itself, and so take no --host. */
+static const Command *const groups[] = {plan_commands,
+                                        guest_commands,
+                                        reserve_commands,
+                                        adopt_commands,
+                                        status_commands,
+                                        capacity_commands,
+                                        events_commands,
+                                        cordon_commands,
+                                        export_commands,
+                                        policy_commands,
+                                        launch_commands,
+                                        host_commands,
+                                        exits_commands,
+                                        compare_commands,
+                                        report_commands,
+                                        measure_commands,
+                                        verify_commands,
+                                        session_commands,
+                                        NULL};
 
 #define COMMANDS_MAX 64
 
@@ -18,6 +35,17 @@ static const Command *const groups[] = {
         for (const Command *command = *_group; (command)->name; (command)++)
 
 static const char operand_help[] = "FILE may be - for standard input. GUEST is a name or a UUID.\n";
+
+static OptionSet options_of(const Command *wanted) {
+    OptionSet remote = OPTION_BIT(OPTION_HOST);
+
+    FOREACH_COMMAND (command) {
+        remote = command == host_commands ? 0 : remote;
+        if (command == wanted)
+            return wanted->options | OPTIONS_COMMON | remote;
+    }
+    return 0;
+}
 
 static void print_help(void) {
     printf("usage: nsevctl COMMAND [OPTION...]\n\nRuns encrypted guests through nsevd and libvirt.\n\n");
@@ -33,7 +61,7 @@ static void print_help(void) {
 static void print_command_help(const Command *command) {
     printf("usage: nsevctl %s [OPTION...] %s\n\n%s.\n%s\n", command->name,
            command->operand ? command->operand : "", command->summary, command->operand ? operand_help : "");
-    options_print_help(command->options | OPTIONS_COMMON);
+    options_print_help(options_of(command));
 }
 
 /* Takes the command's words off the operands. */
@@ -65,12 +93,17 @@ static const Command *find_command(Arguments *arguments, Error *error) {
 static int run_command(const Command *command, const Arguments *arguments, json_t **ret, Error *error) {
     size_t most = command->operand != NULL, least = most && command->operand[0] != '[';
 
-    int r = arguments_check(arguments, command->name, command->options | OPTIONS_COMMON, error);
+    int r = arguments_check(arguments, command->name, options_of(command), error);
     if (r == 0 && !(most && strstr(command->operand, "...")) &&
         (arguments->n_operands < least || arguments->n_operands > most))
         r = refuse(error, REFUSAL_INVALID, "'%s' takes %s%s; see 'nsevctl %s --help'", command->name,
                    most ? "one " : "no arguments", most ? command->operand : "", command->name);
-    return r != 0 ? r : command->run(arguments, ret, error);
+    if (r != 0)
+        return r;
+    client_use_host(arguments->options[OPTION_HOST]);
+    r = command->run(arguments, ret, error);
+    client_disconnect();
+    return r;
 }
 
 /* A failure is always told on standard error, so that a script which reads the JSON still leaves a trace. */
