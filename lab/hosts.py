@@ -88,9 +88,11 @@ class L0(Host):
     """The machine's own host. Unless it is stock, it is set up for an L1."""
 
     def __init__(self, state: Path, variant: str, *, stock: bool = False, bare: bool = False,
-                 seconds: int = MACHINE_SECONDS) -> None:
-        super().__init__(Machine(variant, stock, state.resolve(), bare=bare, counted_time=not stock,
-                                 memory_mib=machine.MEMORY_MIB if stock else l1.L0_MEMORY_MIB))
+                 seconds: int = MACHINE_SECONDS, **changes: Any) -> None:
+        """`changes` are to the fields of its Machine."""
+        usual = Machine(variant, stock, state.resolve(), bare=bare, counted_time=not stock,
+                        memory_mib=machine.MEMORY_MIB if stock else l1.L0_MEMORY_MIB)
+        super().__init__(replace(usual, **changes))
         self.complaints_seen = 0
         self.process, self.streams = machine.start(self.description)
         self.answers = self.streams[1].makefile()

@@ -83,13 +83,21 @@ def stock_kernel() -> Path:
                           [stock_release(), *HOST_MODULES, *GUEST_MODULES], make)
 
 
-def check_config(config: Path) -> None:
-    """Kconfig silently drops an option whose dependencies are not met."""
-    have = set(config.read_text().splitlines())
-    lost = [line for line in CONFIG.read_text().splitlines()
+def kbuild(build: cache.Build, tree: Path, *targets: str) -> None:
+    """A tree has the directories `source` and `build`."""
+    build.run("make", f"O={tree / 'build'}", JOBS, "KBUILD_BUILD_USER=nsev", "KBUILD_BUILD_HOST=lab", *targets,
+              cwd=tree / "source")
+
+
+def add_options(build: cache.Build, tree: Path, options: Path) -> None:
+    build.run(tree / "source/scripts/kconfig/merge_config.sh", "-m", ".config", options, cwd=tree / "build")
+    kbuild(build, tree, "olddefconfig")
+    # Kconfig silently drops an option whose dependencies are not met.
+    have = set((tree / "build/.config").read_text().splitlines())
+    lost = [line for line in options.read_text().splitlines()
             if line.startswith("CONFIG_") and not line.endswith("=n") and line not in have]
     if lost:
-        raise LabError(f"{CONFIG} asks for {', '.join(lost)}, which this kernel does not allow; add what they need")
+        raise LabError(f"{options} asks for {', '.join(lost)}, which this kernel does not allow; add what they need")
 
 
 def lab_tree() -> Path:
@@ -98,18 +106,21 @@ def lab_tree() -> Path:
                           lambda unpacking: unpack(unpacking.out / "source"))
 
 
+def configure_lab_tree(build: cache.Build) -> Path:
+    """The caller holds the lock "lab-kernel"."""
+    tree = lab_tree()
+    SERIES.apply(tree / "source")
+    kbuild(build, tree, "tinyconfig")
+    add_options(build, tree, CONFIG)
+    return tree
+
+
 def lab_kernel() -> Path:
     def make(build: cache.Build) -> None:
-        source, objects = lab_tree() / "source", lab_tree() / "build"
-        SERIES.apply(source)
-        kbuild = ["make", f"O={objects}", JOBS, "KBUILD_BUILD_USER=nsev", "KBUILD_BUILD_HOST=lab"]
-        build.run(*kbuild, "tinyconfig", cwd=source)
-        build.run(source / "scripts/kconfig/merge_config.sh", "-m", ".config", CONFIG, cwd=objects)
-        build.run(*kbuild, "olddefconfig", cwd=source)
-        check_config(objects / ".config")
-        build.run(*kbuild, "bzImage", "modules", cwd=source)
-        shutil.copy(objects / "arch/x86/boot/bzImage", build.out / "vmlinuz")
-        collect_modules(objects, build.out)
+        tree = configure_lab_tree(build)
+        kbuild(build, tree, "bzImage", "modules")
+        shutil.copy(tree / "build/arch/x86/boot/bzImage", build.out / "vmlinuz")
+        collect_modules(tree / "build", build.out)
 
     return cache.artifact("lab-kernel", "the lab's kernel",
                           [source_version(), CONFIG, *HOST_MODULES, *GUEST_MODULES, *SERIES.patches()], make)

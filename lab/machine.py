@@ -64,6 +64,8 @@ class Machine:
     # The working directory, and where nsev's programs are.
     directory: Path = field(default_factory=Path.cwd)
     binaries: Path = field(default_factory=built_programs)
+    # QEMU's arguments for an installed system, in place of the lab's own root image, kernel and init.
+    system: list[str] = field(default_factory=list)
 
 
 def platform_arguments(machine: Machine) -> list[str]:
@@ -135,14 +137,20 @@ def furnish(machine: Machine) -> Path:
     return kernel
 
 
+def board_arguments(state: Path) -> list[str]:
+    return [
+        "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-machine", "q35,sata=off,smm=off",
+        "-chardev", f"file,id=kernel,path={escaped(state / 'log/console.log')}", "-serial", "chardev:kernel",
+    ]
+
+
 def host_arguments(machine: Machine, root: Path, kernel_arguments: str) -> list[str]:
     """What a host is made of at either level."""
     kernel = furnish(machine)
     return [
-        "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-machine", "q35,sata=off,smm=off",
+        *board_arguments(machine.state),
         "-drive", f"id=root,file={escaped(root)},format=raw,if=none,readonly=on", *virtio("blk", "drive=root"),
         "-kernel", str(kernel / "vmlinuz"), "-initrd", str(images.initrd(kernel, "host")), "-append", kernel_arguments,
-        "-chardev", f"file,id=kernel,path={escaped(machine.state / 'log/console.log')}", "-serial", "chardev:kernel",
         *virtio("serial"), *share_arguments(machine),
     ]
 
@@ -152,7 +160,7 @@ def machine_arguments(machine: Machine) -> list[str]:
         *platform_arguments(machine), "-accel", "tcg,thread=single", "-smp", str(CPUS), "-m", str(machine.memory_mib),
         *(["-icount", "shift=1"] if machine.counted_time else []),
         "-d", "guest_errors,unimp", "-D", str(machine.state / "log/machine.log"),
-        *host_arguments(machine, images.root_image(), KERNEL_ARGUMENTS),
+        *(machine.system or host_arguments(machine, images.root_image(), KERNEL_ARGUMENTS)),
         *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
     ]
 
