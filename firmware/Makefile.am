@@ -19,7 +19,9 @@ firmware_sources = \
 EXTRA_DIST += $(firmware_sources)
 
 if HOST_X86_64
-pkgdata_DATA = passthrough.bin
+# libvirt's AppArmor helper follows links, and accepts firmware only in a few directories such as QEMU's.
+firmwaredir = $(datadir)/qemu/nsev
+firmware_DATA = passthrough.bin
 CLEANFILES += passthrough.bin passthrough.elf
 
 # CFLAGS, CPPFLAGS and LDFLAGS are left out: sanitizers and hardening need a C library, and vector registers
@@ -33,4 +35,11 @@ passthrough.elf: $(firmware_sources) Makefile
 
 passthrough.bin: passthrough.elf
 	$(AM_V_GEN)$(OBJCOPY) -O binary -j .text -j .rodata -j .data $< $@
+
+install-data-local:
+	$(MKDIR_P) "$(DESTDIR)$(pkgdatadir)"
+	$(LN_S) -f ../qemu/nsev/passthrough.bin "$(DESTDIR)$(pkgdatadir)/passthrough.bin"
+
+uninstall-local:
+	rm -f "$(DESTDIR)$(pkgdatadir)/passthrough.bin"
 endif

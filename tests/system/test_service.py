@@ -80,8 +80,9 @@ def test_make_install(tmp_path):
     for path in ("usr/bin/nsevctl", "usr/sbin/nsevd", "usr/sbin/nsev-hook",
                  "usr/share/dbus-1/system.d/org.nsev.Manager1.conf",
                  "usr/share/dbus-1/system-services/org.nsev.Manager1.service",
-                 "usr/share/nsev/policies/public-cloud.json"):
+                 "usr/share/nsev/policies/public-cloud.json", "usr/share/nsev/passthrough.bin"):
         assert (tmp_path / path).is_file()
+    assert (tmp_path / "usr/share/nsev/passthrough.bin").resolve().is_relative_to(tmp_path / "usr/share/qemu")
 
     unit = tmp_path / "usr/lib/systemd/system/nsevd.service"
     unit.write_text(unit.read_text().replace("ExecStart=/usr/sbin/nsevd", f"ExecStart={tmp_path}/usr/sbin/nsevd"))
