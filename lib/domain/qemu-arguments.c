@@ -100,6 +100,11 @@ static void add_l1_object(const Target *target, Choice choice, const Domain *dom
         string_list_addf(arguments, "x86_64-cpu.%s=on", features[i]);
     }
     add_address_width(domain, arguments);
+    /* A named model has a name of its own, by which L1 would take itself for hardware. */
+    if (target->host.emulated) {
+        string_list_add(arguments, "-global");
+        string_list_add(arguments, "x86_64-cpu.model-id=AMD EPYC (emulated by QEMU TCG)");
+    }
 }
 
 /* The encryption object is named here and not in the file, so that an empty file cannot mean a plain guest.
