@@ -18,18 +18,31 @@ static void say_differences(json_t *guest, StringList *lines) {
         string_list_say(lines, "%s runs without its protection", member_text(guest, "name"));
 }
 
+/* nsevd asks in rounds, so one may be under way. */
+static bool is_unobserved(const Doctor *doctor, json_t *guest) {
+    return (streq(member_text(guest, "state"), "running") || streq(member_text(guest, "state"), "paused")) &&
+           (!json_object_get(guest, "effect") ||
+            member_number(guest, "effect_age_sec") > 2 * doctor->settings.observe_every_sec);
+}
+
 static void check_effect(Doctor *doctor, json_t *guests) {
-    _cleanup_(string_list_done) StringList differences = {0};
+    _cleanup_(string_list_done) StringList differences = {0}, unobserved = {0};
     json_t *guest;
     size_t i;
 
     json_array_foreach (guests, i, guest)
         if (member_is_true(guest, "differs"))
             say_differences(guest, &differences);
+        else if (is_unobserved(doctor, guest))
+            string_list_say(&unobserved, "the QEMU of %s has not said lately what is in effect",
+                            member_text(guest, "name"));
     if (differences.count > 0)
         doctor_report_reasons(doctor, "in-effect", OUTCOME_FAIL,
                               "see 'nsevctl show GUEST', mend the cause, and start the guest again",
                               &differences);
+    else if (unobserved.count > 0)
+        doctor_report_reasons(doctor, "in-effect", OUTCOME_WARN,
+                              "run 'nsevctl reconcile'; if this stays, QEMU or libvirt is hung", &unobserved);
     else
         doctor_report(doctor, "in-effect", OUTCOME_PASS, NULL,
                       "no running guest differs from what it asked for");

@@ -3,6 +3,7 @@
 /* Shut down, destroy and delete. Each succeeds if there is nothing left to do. */
 
 #include "daemon/job.h"
+#include "daemon/observe.h"
 #include "daemon/sync.h"
 
 static int on_undefined(Operation *job, VirtCall *call) {
@@ -62,6 +63,20 @@ static int on_inspected(Operation *job, VirtCall *call) {
     return operation_call(job, VIRT_SHUTDOWN, NULL, NULL, on_stop_asked);
 }
 
+static int on_hung_qemu_killed(Operation *job, _unused_ VirtCall *call) {
+    return operation_call(job, VIRT_INSPECT, NULL, NULL, on_inspected);
+}
+
 int job_begin_stop(Operation *job, _unused_ VirtCall *call) {
+    /* Its XML cannot be read until it is killed, so only the ledger can tell whose it is. */
+    if (job->force && observe_is_stuck(job->manager, &job->uuid)) {
+        Guest guest;
+
+        int r = ledger_find_claim(job->manager->ledger, &job->uuid, &guest, &job->error);
+        if (r < 0)
+            return r;
+        if (r == 0 && guest.managed && caller_acts_for(&job->caller, guest.tenant))
+            return operation_call(job, VIRT_DESTROY, NULL, NULL, on_hung_qemu_killed);
+    }
     return operation_call(job, VIRT_INSPECT, NULL, NULL, on_inspected);
 }

@@ -143,6 +143,7 @@ int manager_new(const ManagerOptions *options, Manager **ret, Error *error) {
     manager->state_lock_fd = manager->runtime_lock_fd = -1;
     TAILQ_INIT(&manager->operations);
     TAILQ_INIT(&manager->waiters);
+    TAILQ_INIT(&manager->questions);
     if (!(manager->loop = ev_loop_new(EVFLAG_NOENV)))
         return fault(error, -errno, "cannot make an event loop");
 
@@ -174,6 +175,7 @@ void manager_free(Manager *manager) {
     bus_drop_reservations(manager);
     bus_drop_drain(manager);
     operation_drop_all(manager);
+    observe_drop_questions(manager);
     bus_link_free(manager->bus_link);
     ledger_free(manager->ledger);
     if (!worker_stopped) {

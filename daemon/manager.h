@@ -60,6 +60,7 @@ typedef struct Manager {
     ev_timer reconnect_timer;
     ev_timer observation_timer;
     uint64_t observations_expired_usec; /* on CLOCK_BOOTTIME */
+    TAILQ_HEAD(, Question) questions;   /* that QEMU has yet to answer */
 
     TAILQ_HEAD(, Operation) operations; /* oldest first */
     uint64_t last_serial;

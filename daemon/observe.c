@@ -10,10 +10,33 @@
 #include "lib/base/clock.h"
 #include "lib/domain/effect.h"
 
+#define ANSWER_PATIENCE_SEC 10.0
+/* A question to a hung QEMU keeps one of the worker's threads until that QEMU is killed, which takes another.
+ */
+#define QUESTIONS_AT_ONCE 2
+
+/* A hung QEMU never answers, so a question can outlive the operation that asked it. */
+typedef struct Question {
+    Manager *manager;
+    Uuid uuid;
+    uint64_t launch;
+    Operation *waiting;
+    VirtCall *unsent;
+    bool sync_put_off;
+    TAILQ_ENTRY(Question) link;
+} Question;
+
 int observe_note_launch(Manager *manager, const Domain *domain, Choice choice, Error *error) {
     _cleanup_(stored_effect_done) StoredEffect effect = {.asked = effect_asked(domain, choice)};
 
     return effects_store(manager->ledger, &domain->uuid, &effect, error);
+}
+
+int observe_note_if_new(Manager *manager, const Domain *domain, Choice choice, Error *error) {
+    _cleanup_(stored_effect_done) StoredEffect effect = {0};
+
+    int r = effects_read(manager->ledger, &domain->uuid, &effect, error);
+    return r != 0 || effect.asked ? r : observe_note_launch(manager, domain, choice, error);
 }
 
 static const char *row_text(json_t *row, const char *key) {
@@ -30,9 +53,11 @@ static bool differed(json_t *rows, const char *name) {
     return false;
 }
 
-static int store_answers(Manager *manager, const Uuid *uuid, const char *reply, Error *error) {
+static int store_answers(const Question *question, const char *reply, Error *error) {
     _cleanup_json_ json_t *answers = json_loads(reply, 0, NULL), *before = NULL;
     _cleanup_(stored_effect_done) StoredEffect effect = {0};
+    Manager *manager = question->manager;
+    const Uuid *uuid = &question->uuid;
     RangeSet ranges;
     Guest guest;
     json_t *row;
@@ -43,7 +68,7 @@ static int store_answers(Manager *manager, const Uuid *uuid, const char *reply, 
         r = effects_read(manager->ledger, uuid, &effect, error);
     if (r == 0)
         r = ledger_read_ranges(manager->ledger, uuid, &ranges, error);
-    if (r != 0 || !effect.asked)
+    if (r != 0 || !effect.asked || guest.launches != question->launch)
         return MIN_OF(r, 0);
 
     before = effect.rows;
@@ -57,18 +82,82 @@ static int store_answers(Manager *manager, const Uuid *uuid, const char *reply, 
     return r;
 }
 
-/* A failure here does not fail a job whose guest runs. The next round asks again. */
-static int on_answered(Operation *operation, VirtCall *call) {
-    if (operation->overtaken)
-        return sync_settle(operation, NULL);
+static void send_oldest(Manager *manager) {
+    Question *question;
+    size_t place = 0;
 
-    int r = call->result != 0
-                ? call->result
-                : store_answers(operation->manager, &operation->uuid, call->reply, &call->error);
+    TAILQ_FOREACH (question, &manager->questions, link) {
+        if (place++ == QUESTIONS_AT_ONCE)
+            break;
+        if (question->unsent)
+            virt_worker_submit(manager->worker, TAKE_PTR(question->unsent));
+    }
+}
+
+/* Neither silence nor a failure fails a job whose guest runs. The next round asks again. */
+static void stop_waiting(Question *question) {
+    Operation *operation = TAKE_PTR(question->waiting);
+
+    if (!operation)
+        return;
+    ev_timer_stop(question->manager->loop, &operation->timer);
+    operation_finish(operation);
+}
+
+static void on_answered(VirtCall *call) {
+    _cleanup_free_ Question *question = call->userdata;
+    Manager *manager = question->manager;
+
+    int r = call->result != 0 ? call->result : store_answers(question, call->reply, &call->error);
     if (r != 0)
-        log_result_about(LOG_WARNING, LOG_UUID(&operation->uuid), &call->error, r,
+        log_result_about(LOG_WARNING, LOG_UUID(&question->uuid), &call->error, r,
                          "cannot tell what is in effect");
-    return operation_finish(operation);
+    TAILQ_REMOVE(&manager->questions, question, link);
+    send_oldest(manager);
+    if (question->sync_put_off)
+        sync_request(manager, &question->uuid, ADMIT_STORED_DEFINITION);
+    stop_waiting(question);
+}
+
+static void on_silence(_unused_ struct ev_loop *loop, ev_timer *timer, _unused_ int events) {
+    Question *question = timer->data;
+
+    log_about(LOG_WARNING, LOG_UUID(&question->uuid), "QEMU has not said within %.0f s what is in effect",
+              ANSWER_PATIENCE_SEC);
+    stop_waiting(question);
+}
+
+static bool is_being_asked(const Manager *manager, const Guest *guest) {
+    const Question *question;
+
+    TAILQ_FOREACH (question, &manager->questions, link)
+        if (uuid_equal(&question->uuid, &guest->uuid) && question->launch == guest->launches)
+            return true;
+    return false;
+}
+
+static int ask(Operation *operation, const Guest *guest, json_t *asked) {
+    _cleanup_json_ json_t *commands = effect_questions(asked);
+    _cleanup_free_ char *text = json_dumps(commands, JSON_COMPACT);
+    VirtCall *call = text ? virt_call_new(VIRT_QUESTION, &guest->uuid, text, NULL) : NULL;
+    Question *question = call ? malloc(sizeof(Question)) : NULL;
+    Manager *manager = operation->manager;
+
+    if (!question) {
+        virt_call_free(call);
+        return -ENOMEM;
+    }
+    *question = (Question){.manager = manager,
+                           .uuid = guest->uuid,
+                           .launch = guest->launches,
+                           .waiting = operation,
+                           .unsent = call};
+    TAILQ_INSERT_TAIL(&manager->questions, question, link);
+    call->done = on_answered;
+    call->userdata = question;
+    manager_start_timer(manager, &operation->timer, on_silence, question, ANSWER_PATIENCE_SEC);
+    send_oldest(manager);
+    return 0;
 }
 
 int observe_if_due(Operation *operation) {
@@ -81,12 +170,30 @@ int observe_if_due(Operation *operation) {
         r = effects_read(manager->ledger, &operation->uuid, &effect, &operation->error);
     if (r < 0)
         return r;
-    if (!effect.asked || effect.time_usec > manager->observations_expired_usec)
+    if (!effect.asked || effect.time_usec > manager->observations_expired_usec ||
+        is_being_asked(manager, &guest))
         return operation_finish(operation);
+    return ask(operation, &guest, effect.asked);
+}
 
-    _cleanup_json_ json_t *questions = effect_questions(effect.asked);
-    _cleanup_free_ char *text = json_dumps(questions, JSON_COMPACT);
-    return text ? operation_call(operation, VIRT_QUESTION, text, NULL, on_answered) : -ENOMEM;
+bool observe_is_stuck(Manager *manager, const Uuid *uuid) {
+    Question *question;
+
+    TAILQ_FOREACH (question, &manager->questions, link)
+        if (uuid_equal(&question->uuid, uuid) && !question->unsent && !question->waiting) {
+            question->sync_put_off = true;
+            return true;
+        }
+    return false;
+}
+
+void observe_drop_questions(Manager *manager) {
+    for (Question *question = TAILQ_FIRST(&manager->questions), *next; question; question = next) {
+        next = TAILQ_NEXT(question, link);
+        virt_call_free(question->unsent);
+        free(question);
+    }
+    TAILQ_INIT(&manager->questions);
 }
 
 void observe_expire(Manager *manager) {

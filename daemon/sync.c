@@ -23,6 +23,8 @@ static int inspect(Operation *operation) {
 }
 
 int sync_settle(Operation *operation, _unused_ VirtCall *call) {
+    if (operation->kind == OPERATION_SYNC && observe_is_stuck(operation->manager, &operation->uuid))
+        return operation_finish(operation);
     operation->settling = true;
     operation->attempts = 0;
     return inspect(operation);
@@ -194,7 +196,11 @@ static int sync_claim(Operation *operation, const VirtInfo *info) {
         guest.memory_mib == domain->size.memory_mib) {
         guest.state = guest_state_of(info->state);
         guest.expires_usec = 0;
-        r = guest.managed && choice.mechanism != MECHANISM_NONE ? check_devices(manager, domain, &guest) : 0;
+        if (guest.managed && choice.mechanism != MECHANISM_NONE) {
+            r = check_devices(manager, domain, &guest);
+            if (r == 0)
+                r = observe_note_if_new(manager, domain, choice, &operation->error);
+        }
         return r != 0 ? r : ledger_update_claim(manager->ledger, &guest, &operation->error);
     }
     if (!domain->managed && choice.mechanism == MECHANISM_NONE)

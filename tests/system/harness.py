@@ -211,7 +211,9 @@ class Sandbox:
         return eventually(lambda: not (listing := self.json("list"))["stale"] and listing)
 
     def guests(self):
-        return {guest["name"]: guest for guest in self.settle()["guests"]}
+        """Without the one member that changes by itself."""
+        return {guest["name"]: {key: value for key, value in guest.items() if key != "effect_age_sec"}
+                for guest in self.settle()["guests"]}
 
     def used(self):
         """The pools that are in use."""
