@@ -206,11 +206,11 @@ SizeText format_kib(uint64_t kib) {
     return size;
 }
 
-bool text_has_word(const char *text, const char *word) {
-    size_t length = strlen(word);
+const char *text_find_word(const char *text, const char *word) {
+    size_t length = word ? strlen(word) : 0;
 
-    for (const char *at = text; at && (at = strstr(at, word)); at++)
+    for (const char *at = text; at && length > 0 && (at = strstr(at, word)); at++)
         if ((at == text || strchr(WHITESPACE, at[-1])) && strchr(WHITESPACE, at[length]))
-            return true;
-    return false;
+            return at;
+    return NULL;
 }

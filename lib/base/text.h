@@ -14,8 +14,8 @@ char *text_formatv(const char *format, va_list arguments) _printf_(1, 0);
 char *text_escape(const char *text);
 
 bool text_is_printable(const char *text);
-/* Whether `word` stands alone anywhere in `text`, which may be NULL. */
-bool text_has_word(const char *text, const char *word);
+/* Where `word` first stands alone in `text`, or NULL. Either may be NULL. */
+const char *text_find_word(const char *text, const char *word);
 
 /* Trims in place, and returns its argument. */
 char *text_trim(char *text);

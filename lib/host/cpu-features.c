@@ -45,7 +45,7 @@ static Support cpu_has_gmet(const char *sysroot) {
 static Support cpu_has_mbec(const char *sysroot) {
     _cleanup_free_ char *text = sysroot_read(sysroot, "/proc/cpuinfo");
 
-    return text ? support_if(text_has_word(lines_find(text, "vmx flags"), "ept_mode_based_exec"))
+    return text ? support_if(text_find_word(lines_find(text, "vmx flags"), "ept_mode_based_exec"))
                 : SUPPORT_UNKNOWN;
 }
 
@@ -87,7 +87,7 @@ CpuFeatures cpu_features_probe(const char *sysroot, const char *emulator, const 
 
         by[PROVIDER_KERNEL] = support_if(sysroot_parameter_is_on(sysroot, kernel_parameters[feature]));
         by[PROVIDER_QEMU] = unchanged ? earlier->by[feature][PROVIDER_QEMU]
-                            : help    ? support_if(text_has_word(help, name))
+                            : help    ? support_if(text_find_word(help, name))
                                       : SUPPORT_UNKNOWN;
         by[PROVIDER_LIBVIRT] = map ? support_if(libvirt_knows(map, name)) : SUPPORT_UNKNOWN;
     }
@@ -129,18 +129,32 @@ json_t *cpu_features_to_json(const CpuFeatures *features) {
     return r == 0 ? TAKE_PTR(section) : NULL;
 }
 
+/* Adds a clause such as "the kernel, QEMU and libvirt lack it", if it is true of any of them. */
+static void add_clause(FeatureLack *lack, const Support *by, Support support, const char *of_one,
+                       const char *of_many) {
+    const char *names[_PROVIDER_MAX];
+    size_t count = 0;
+
+    /* The kernel speaks for a CPU that could not be asked. */
+    for (Provider provider = 0; provider < _PROVIDER_MAX; provider++)
+        if (by[provider] == support && (support == SUPPORT_NO || provider != PROVIDER_CPU))
+            names[count++] = provider_names[provider];
+
+    for (size_t i = 0; i < count; i++) {
+        size_t used = strlen(lack->text);
+        const char *first = used > 0 ? ", and " : "", *later = i + 1 < count ? ", " : " and ";
+        const char *verb = count == 1 ? of_one : of_many;
+
+        snprintf(lack->text + used, sizeof(lack->text) - used, "%s%s%s", i == 0 ? first : later, names[i],
+                 i + 1 == count ? verb : "");
+    }
+}
+
 FeatureLack cpu_feature_lack(const CpuFeatures *features, CpuFeature feature) {
     FeatureLack lack = {0};
 
-    for (Provider provider = 0; provider < _PROVIDER_MAX; provider++) {
-        Support support = features->by[feature][provider];
-        size_t used = strlen(lack.text);
-
-        /* The kernel speaks for the CPU. */
-        if (support == SUPPORT_NO || (support == SUPPORT_UNKNOWN && provider != PROVIDER_CPU))
-            snprintf(lack.text + used, sizeof(lack.text) - used, "%s%s %s", used > 0 ? ", " : "",
-                     provider_names[provider],
-                     support == SUPPORT_NO ? "lacks it" : "is not known to have it");
-    }
+    add_clause(&lack, features->by[feature], SUPPORT_NO, " lacks it", " lack it");
+    add_clause(&lack, features->by[feature], SUPPORT_UNKNOWN, " is not known to have it",
+               " are not known to have it");
     return lack;
 }

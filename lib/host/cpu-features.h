@@ -46,5 +46,5 @@ typedef struct FeatureLack {
     char text[160];
 } FeatureLack;
 
-/* Such as "the kernel lacks it, and QEMU could not be asked". Empty if a guest can have the feature. */
+/* Such as "the kernel lacks it, and QEMU is not known to have it". Empty if a guest can have the feature. */
 FeatureLack cpu_feature_lack(const CpuFeatures *features, CpuFeature feature);
