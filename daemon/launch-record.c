@@ -26,7 +26,8 @@ static bool is_active(const Guest *guest) {
 }
 
 static int read_inputs(const char *xml, Choice choice, json_t **ret, Error *error) {
-    static const char *const only_with_own_key[] = {"policy", "guest_features", "kvm_init", "vcpu_signature"};
+    static const char *const only_with_own_key[] = {"policy", "guest_features", "kvm_init", "vcpu_signature",
+                                                    "vmsa_pool"};
     _cleanup_(launch_plan_done) LaunchPlan plan = {0};
     _cleanup_(domain_freep) Domain *domain = NULL;
     bool own_key = choice.mechanism == MECHANISM_VIRTUALIZATION;

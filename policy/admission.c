@@ -4,6 +4,7 @@
 
 #include "lib/domain/fitness.h"
 #include "lib/domain/kernel-mark.h"
+#include "lib/domain/render-l1.h"
 
 void admission_done(Admission *admission) {
     verdict_done(&admission->verdict);
@@ -60,7 +61,8 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
         .rendered_variant = domain->rendered_variant,
     };
 
-    demand.l1.huge_pages |= domain->l1.node && domain->size.huge_pages;
+    /* The owner's own <hugepages> counts too. One that rendering added goes with the wish for it. */
+    demand.l1.huge_pages |= domain->l1.node && domain->size.huge_pages && !l1_huge_pages_are_rendered(domain);
     for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)
         demand.required_features[feature] = domain_requires_cpu_feature(domain, cpu_feature_names[feature]);
 

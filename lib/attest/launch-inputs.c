@@ -43,7 +43,7 @@ json_t *launch_inputs_new(const LaunchPlan *plan) {
         r |= json_object_update_new(inputs, json_pack("{s:o, s:s}", "guest_features",
                                                       hex_to_json(plan->form.features), "kvm_init",
                                                       kvm_init_names[plan->form.kvm_init]));
-    if (plan->vmsa_pool > 0)
+    if (plan->variant == VARIANT_ES)
         r |= json_object_set_new(inputs, "vmsa_pool", json_integer((json_int_t)plan->vmsa_pool));
     if (plan->from_domain)
         r |= json_object_set_new(inputs, "policy", hex_to_json(plan->policy));

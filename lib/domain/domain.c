@@ -127,6 +127,10 @@ bool domain_boots_kernel(const Domain *domain) {
 }
 
 /* With no policy, libvirt requires it. */
+bool cpu_feature_is_off(const xmlNode *feature) {
+    return xml_attribute_is(feature, "policy", "disable") || xml_attribute_is(feature, "policy", "forbid");
+}
+
 bool domain_requires_cpu_feature(const Domain *domain, const char *name) {
     FOREACH_CHILD (feature, xml_find(domain->root, "cpu"))
         if (xml_is(feature, "feature") && xml_attribute_is(feature, "name", name) &&

@@ -43,6 +43,8 @@ int domain_ensure_uuid(Domain *domain);
 Choice domain_choice_in_effect(const Domain *domain);
 
 bool domain_boots_kernel(const Domain *domain);
+/* Of a <feature> in <cpu>. */
+bool cpu_feature_is_off(const xmlNode *feature);
 bool domain_requires_cpu_feature(const Domain *domain, const char *name);
 /* Whether its kernel would be part of the launch measurement under virtualization. */
 bool domain_measures_kernel(const Domain *domain);

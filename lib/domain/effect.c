@@ -23,12 +23,10 @@ static json_t *features_asked(const Domain *domain) {
 
     FOREACH_CHILD (feature, xml_find(domain->root, "cpu")) {
         const char *name = xml_attribute(feature, "name");
-        bool off =
-            xml_attribute_is(feature, "policy", "disable") || xml_attribute_is(feature, "policy", "forbid");
 
         if (xml_is(feature, "feature") && name && !xml_attribute_is(feature, "policy", "optional") &&
             json_object_size(features) < FEATURES_MAX &&
-            json_object_set_new(features, name, json_boolean(!off)) < 0)
+            json_object_set_new(features, name, json_boolean(!cpu_feature_is_off(feature))) < 0)
             return NULL;
     }
     return TAKE_PTR(features);
@@ -137,10 +135,11 @@ static void compare_encryption(Comparison *c) {
 
 /* QEMU does not start unless KVM has set that many aside. */
 static void compare_quota(Comparison *c) {
-    char reported[32];
+    json_t *answer = json_object_get(c->answers, "nested-asids");
+    char reported[32] = "none";
 
-    snprintf(reported, sizeof(reported), "%" JSON_INTEGER_FORMAT,
-             json_integer_value(json_object_get(c->answers, "nested-asids")));
+    if (json_is_integer(answer))
+        snprintf(reported, sizeof(reported), "%" JSON_INTEGER_FORMAT, json_integer_value(answer));
     add_encryption_row(c, "nested-asids", text_of(c->asked, "nested_asids"), reported);
 }
 

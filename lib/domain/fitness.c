@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
+#include "lib/domain/render-l1.h"
 #include "lib/domain/snp-properties.h"
 
 #define OWN_KEY_ES_AND_SNP (CHOICES_VIRTUALIZATION & CHOICES_ES_AND_SNP)
@@ -368,6 +369,12 @@ static void check_passthrough(Check *check) {
             "<smbios> has no effect, as a passthrough guest has no SMBIOS tables; pass such values in <cmdline>");
 }
 
+static bool reserves_own_windows(Check *check) {
+    _cleanup_free_ char *line = l1_command_line(check->domain, &(L1Request){0});
+
+    return line && strstr(line, L1_WINDOW_PARAMETER "=");
+}
+
 static void check_windows(Check *check) {
     const L1Request *l1 = &check->domain->l1;
     const char *machine = xml_attribute(xml_find(check->root, "os/type"), "machine");
@@ -389,21 +396,35 @@ static void check_windows(Check *check) {
               "the windows must lie in L1's RAM, of which 2 GiB are below them; give it %" PRIu64
               " MiB or more",
               needed_mib);
+    if (reserves_own_windows(check))
+        unfit(check, CHOICES_SNP, xml_find(check->root, "os/cmdline"),
+              "<cmdline> has an " L1_WINDOW_PARAMETER " of its own; remove that, or each <nsev:window>");
     if (!domain_boots_kernel(check->domain))
         caution(check, CHOICES_SNP, l1->node,
                 "L1 boots from its disk, so put this on its kernel's command line: %s",
-                words ? words : "sev_l1_window");
+                words ? words : L1_WINDOW_PARAMETER);
+}
+
+/* The domain's own <cpu> overrules what rendering adds. */
+static void check_l1_cpu(Check *check) {
+    FOREACH_CHILD (feature, xml_find(check->root, "cpu"))
+        for (const char *const *name = l1_cpu_features; *name; name++)
+            if (xml_is(feature, "feature") && xml_attribute_is(feature, "name", *name) &&
+                cpu_feature_is_off(feature))
+                unfit(check, CHOICES_ALL, feature, "<feature> turns %s off, which an L1 needs; remove it",
+                      *name);
 }
 
 static void check_l1(Check *check) {
     const L1Request *l1 = &check->domain->l1;
 
+    check_l1_cpu(check);
     if (l1->vmsas > 0)
         unfit(check, CHOICES_ALL & ~CHOICES_WITH_VARIANT(VARIANT_ES), l1->node,
               "only an SEV-ES L1 has a pool of VMSAs; remove vmsas");
     if (l1->windows.count > 0)
         check_windows(check);
-    else if (l1->passthrough)
+    else if (l1->passthrough && !reserves_own_windows(check))
         caution(
             check, CHOICES_SNP, l1->node,
             "an SNP L1 needs windows for passthrough; add <nsev:window size-mib=\"...\"/>, or passthrough=\"no\"");
@@ -521,7 +542,8 @@ int domain_check_fitness(const Domain *domain, const Target *target, Findings *r
     if (target->host.stack == STACK_NSEV)
         check_nested_memory(&check);
     check_passthrough(&check);
-    check_l1(&check);
+    if (domain->l1.node)
+        check_l1(&check);
     check_devices(&check);
     check_launch_security(&check);
     if (host_needs_snp_arguments(&target->host))

@@ -7,6 +7,8 @@
 
 #include "lib/base/text.h"
 
+const char *const l1_cpu_features[] = {"svm", "npt", "nrip-save", "flushbyasid", "lbrv", NULL};
+
 static int check_form(xmlNode *node, const char *const *known, Error *error) {
     const char *text = xml_text(node);
     int result = 0;
@@ -118,7 +120,7 @@ char *l1_request_kernel_words(const L1Request *request) {
 
     for (const Range *window = request->windows.items;
          window < request->windows.items + request->windows.count; window++)
-        string_list_addf(&words, "sev_l1_window=%" PRIu64 "M@0x%" PRIx64, window->size_mib,
+        string_list_addf(&words, L1_WINDOW_PARAMETER "=%" PRIu64 "M@0x%" PRIx64, window->size_mib,
                          window->base_mib * MIB);
     return words.failed ? NULL : string_list_join(&words, " ");
 }

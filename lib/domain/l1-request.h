@@ -7,6 +7,7 @@
 /* <nsev:nested> in a request: the guest is an L1, and this is what it needs for guests of its own. */
 
 #define L1_REQUEST_ELEMENT "nested"
+#define L1_WINDOW_PARAMETER "sev_l1_window"
 /* The most that L1's kernel and QEMU take. */
 #define L1_ASIDS_MAX 4095
 #define L1_VMSAS_MAX 252
@@ -19,6 +20,9 @@ typedef struct L1Request {
     uint64_t vmsas; /* 0 for one a vCPU */
     RangeSet windows;
 } L1Request;
+
+/* What QEMU demands of an L1's CPU. */
+extern const char *const l1_cpu_features[];
 
 int l1_request_read(xmlNode *node, L1Request *ret, Error *error);
 

@@ -81,7 +81,6 @@ static void add_address_width(const Domain *domain, StringList *arguments) {
 
 /* A named CPU model leaves SVM out. */
 static void add_l1_object(const Target *target, Choice choice, const Domain *domain, StringList *arguments) {
-    static const char *const features[] = {"svm", "npt", "nrip-save", "flushbyasid", "lbrv"};
     uint64_t vmsas = l1_request_vmsa_pool(&domain->l1, choice.variant, domain->size.vcpus);
     char pool[32] = "";
 
@@ -95,9 +94,9 @@ static void add_l1_object(const Target *target, Choice choice, const Domain *dom
         snprintf(pool, sizeof(pool), ",vmsas=%" PRIu64, vmsas);
     string_list_addf(arguments, L1_OBJECT "id=" QEMU_L1_OBJECT_ID ",asids=%" PRIu64 ",passthrough=%s%s",
                      domain->l1.grant.asids, domain->l1.passthrough ? "on" : "off", pool);
-    for (size_t i = 0; i < ELEMENTSOF(features); i++) {
+    for (const char *const *feature = l1_cpu_features; *feature; feature++) {
         string_list_add(arguments, "-global");
-        string_list_addf(arguments, "x86_64-cpu.%s=on", features[i]);
+        string_list_addf(arguments, "x86_64-cpu.%s=on", *feature);
     }
     add_address_width(domain, arguments);
     /* A named model has a name of its own, by which L1 would take itself for hardware. */

@@ -11,7 +11,7 @@ char *l1_command_line(const Domain *domain, const L1Request *request) {
     _cleanup_free_ char *words = domain_boots_kernel(domain) ? l1_request_kernel_words(request) : strdup("");
 
     line = line ? line : "";
-    const char *earlier = isempty(recorded) ? NULL : strstr(line, recorded);
+    const char *earlier = text_find_word(line, recorded);
     if (!words)
         return NULL;
     if (earlier ? streq(words, recorded) : !*words)
@@ -51,6 +51,12 @@ static int render_windows(Domain *domain, const L1Request *request, StringList *
     return 0;
 }
 
+bool l1_huge_pages_are_rendered(const Domain *domain) {
+    xmlNode *element = xml_find(domain->root, "memoryBacking/hugepages");
+
+    return element && !xmlFirstElementChild(element) && record_value(domain->guest_element, "hugepages");
+}
+
 static void render_huge_pages(Domain *domain, bool wanted, StringList *changes) {
     static const char *const neighbours[] = {"currentMemory", "memory", NULL};
     xmlNode *element = xml_find(domain->root, "memoryBacking/hugepages");
@@ -59,7 +65,7 @@ static void render_huge_pages(Domain *domain, bool wanted, StringList *changes) 
         string_list_say(changes, "added <memoryBacking><hugepages/>, as the L1 asks for");
         record_change(domain->guest_element, "hugepages", "yes", NULL);
         xml_add(xml_ensure(domain->root, "memoryBacking", neighbours), NULL, "hugepages", NULL);
-    } else if (!wanted && element && record_value(domain->guest_element, "hugepages")) {
+    } else if (!wanted && l1_huge_pages_are_rendered(domain)) {
         string_list_say(changes, "removed the <hugepages/> that nsev had added");
         record_forget(domain->guest_element, "hugepages");
         xml_remove_and_prune(element);

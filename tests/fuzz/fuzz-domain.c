@@ -5,6 +5,7 @@
 #include "lib/base/input.h"
 #include "lib/domain/confinement.h"
 #include "lib/domain/fitness.h"
+#include "lib/domain/qemu-arguments.h"
 #include "lib/domain/unrender.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -61,6 +62,8 @@ static void check_rendering(const char *text, const Target *target, Choice choic
            sev_policy_allows_debug(rendered->security.variant, rendered->security.policy) == debug);
     ensure(rendered->size.memory_mib == domain->size.memory_mib &&
            rendered->size.vcpus == domain->size.vcpus);
+    /* An L1 is given just the ASIDs that it is charged. */
+    ensure(qemu_arguments_grant(rendered->root).asids == domain->l1.grant.asids);
     ensure(is_fit(rendered, target, choice));
     ensure(!confined || is_confined(rendered, target));
 
@@ -105,6 +108,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (size_t i = 0; i < ELEMENTSOF(hosts); i++) {
         target.host = hosts[i];
         check_target(text, domain, &target);
+        /* The policy admits an L1 on no other stack. */
+        if (domain->l1.node)
+            break;
     }
     target.rehearse = true;
     check_target(text, domain, &target);

@@ -73,6 +73,27 @@ static void test_the_owners_launch_security_comes_back(_unused_ void **state) {
     }
 }
 
+static void test_an_l1_is_undone(_unused_ void **state) {
+    static const char *const boots[] = {KERNEL, KERNEL "<cmdline>quiet -- a  b</cmdline>", ""};
+
+    for (size_t i = 0; i < ELEMENTSOF(boots) * 2; i++) {
+        _cleanup_free_ char *small = assemble((Pieces){.os = boots[i / 2]}),
+                            *original = replace_first(small, ">128<", ">4096<");
+        _cleanup_free_ char *xml = replace_first(
+            original, "<memory",
+            "<metadata><nsev:guest xmlns:nsev='urn:nsev:guest:1'><nsev:nested asids='2' huge-pages='yes'>"
+            "<nsev:window size-mib='2'/></nsev:nested></nsev:guest></metadata><memory");
+        Target target = example_target("l0");
+
+        target.rehearse = i % 2;
+        _cleanup_(rendering_done) Rendering rendering = render_fit(xml, &target, snp);
+        assert_int_equal(strstr(rendering.xml, "<cmdline>sev_l1_window=2M@0x100000000") != NULL,
+                         *boots[i / 2] != '\0');
+        assert_int_equal(strstr(rendering.xml, "<hugepages/>") == NULL, target.rehearse);
+        assert_unrenders_to(rendering.xml, original);
+    }
+}
+
 static void test_later_edits_are_kept(_unused_ void **state) {
     static const struct {
         const char *host, *old, *new, *kept;
@@ -141,6 +162,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_rendering_is_undone),
         cmocka_unit_test(test_the_owners_launch_security_comes_back),
+        cmocka_unit_test(test_an_l1_is_undone),
         cmocka_unit_test(test_later_edits_are_kept),
         cmocka_unit_test(test_a_forged_record_cannot_choose_the_emulator),
         cmocka_unit_test(test_a_change_of_firmware_is_flagged_and_undone),
