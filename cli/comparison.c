@@ -48,14 +48,13 @@ static int summarize(json_t *figure) {
 
 /* With so few runs, a change counts only if no run of one lies among those of the other. */
 static int add_change(json_t *figure, json_t *baseline) {
-    double base = member_real(baseline, "mean");
+    double base = member_real(baseline, "mean"), mean = member_real(figure, "mean");
+    json_t *change = base > 0 ? json_real((mean / base - 1) * 100) : mean > 0 ? json_null() : json_real(0);
     bool apart = member_real(figure, "min") > member_real(baseline, "max") ||
                  member_real(figure, "max") < member_real(baseline, "min");
 
-    return json_object_update_new(
-        figure, json_pack("{s:o, s:b}", "change_percent",
-                          base > 0 ? json_real((member_real(figure, "mean") / base - 1) * 100) : json_null(),
-                          "beyond_spread", apart));
+    return json_object_update_new(figure,
+                                  json_pack("{s:o, s:b}", "change_percent", change, "beyond_spread", apart));
 }
 
 int comparison_summarize(json_t *configurations) {

@@ -4,6 +4,7 @@
 
 #include "cli/client.h"
 #include "cli/output.h"
+#include "lib/base/clock.h"
 #include "lib/domain/effect.h"
 
 #define DELETE_TRIES 120
@@ -46,9 +47,16 @@ int trial_start(Trial *trial, Domain *domain, Error *error) {
 
 int trial_observe(Trial *trial, Error *error) {
     _cleanup_json_ json_t *outcome = NULL, *earlier = TAKE_PTR(trial->status);
+    uint64_t start = clock_usec(CLOCK_BOOTTIME);
 
     int r = client_call(CALL_JOB, "Reconcile", &outcome, error, "");
-    return r != 0 ? r : client_call(CALL_QUERY, "Show", &trial->status, error, "s", trial->uuid.text);
+    if (r == 0)
+        r = client_call(CALL_QUERY, "Show", &trial->status, error, "s", trial->uuid.text);
+    if (r == 0 &&
+        member_number(trial->status, "effect_age_sec") * USEC_PER_SEC > clock_usec(CLOCK_BOOTTIME) - start)
+        return refuse(error, REFUSAL_BUSY,
+                      "QEMU has not said what is in effect now; see 'journalctl -u nsevd'");
+    return r;
 }
 
 int trial_check_effect(const Trial *trial, Error *error) {
@@ -61,7 +69,7 @@ int trial_check_effect(const Trial *trial, Error *error) {
     if (!streq(member_text(status, "state"), "running"))
         return refuse(error, REFUSAL_UNSUPPORTED, "the guest is no longer running; see 'nsevctl why %s'",
                       member_text(status, "name"));
-    if (!member_is_true(status, "confirmed") || !rows)
+    if (!member_is_true(status, "confirmed") || json_array_size(rows) == 0)
         return refuse(error, REFUSAL_UNSUPPORTED, "QEMU has not confirmed what is in effect");
     json_array_foreach (rows, i, row)
         if (!effect_row_is(row, EFFECT_SAME))
@@ -84,7 +92,7 @@ void trial_done(Trial *trial) {
             sleep(1);
         r = client_call(CALL_JOB, "Delete", &outcome, &ignored, "sb", trial->uuid.text, true);
     }
-    if (r != 0)
+    if (r != 0 && r != REFUSAL_NOT_FOUND)
         fprintf(stderr, "warning: a guest may be left; run 'nsevctl delete --force %s'\n", trial->uuid.text);
     json_decref(trial->status);
     *trial = (Trial){0};

@@ -7,6 +7,9 @@ check_PROGRAMS += \
 	tests/unit/test-domain-live \
 	tests/unit/test-domain-unrender \
 	tests/unit/test-classify \
+	tests/unit/test-comparison \
+	tests/unit/test-effect \
+	tests/unit/test-exits \
 	tests/unit/test-ledger \
 	tests/unit/test-placement \
 	tests/unit/test-policy \
@@ -23,6 +26,10 @@ AM_TESTS_ENVIRONMENT = export NSEV_SOURCE='$(abs_top_srcdir)';
 # Each test is built from the file of its own name.
 LDADD = $(libnsevd) $(CMOCKA_LIBS)
 tests_unit_test_classify_SOURCES = tests/unit/test-classify.c libvirt-hooks/classify.c
+tests_unit_test_comparison_SOURCES = tests/unit/test-comparison.c cli/arguments.c cli/client.c cli/comparison-chart.c \
+	cli/comparison.c cli/output.c cli/table.c cli/trial.c
+tests_unit_test_comparison_LDADD = $(LDADD) -lm
+tests_unit_test_exits_SOURCES = tests/unit/test-exits.c cli/exit-meter.c cli/exit-trace.c
 tests_unit_test_vmsa_swap_LDADD = tests/unit/libvmsa-swap.a $(LDADD)
 
 # The kernel's VMSA repair, taken from its patch and built, as there, without vector registers.
