@@ -98,7 +98,8 @@ static void read_l0(JsonFile *file, json_t *section, HostFacts *host) {
     static const char *const keys[] = {"huge_pages_mib", NULL};
 
     json_file_check_keys(file, section, keys);
-    if (host->stack != STACK_UPSTREAM || host->l1_variant != VARIANT_NONE)
+    /* Those two may themselves have been misread. */
+    if (file->result == 0 && (host->stack != STACK_UPSTREAM || host->l1_variant != VARIANT_NONE))
         json_file_complain(
             file, section, NULL,
             "an L0 has \"stack\": \"upstream\" and is not encrypted itself; correct that, or remove \"l0\"");
