@@ -86,6 +86,9 @@ static int ask(const Uuid *uuid, const char *xml, char *answer, size_t size) {
     size_t used = 0;
 
     int r = fd < 0 ? -EMFILE : send_event(fd, HOOK_PREPARE, uuid, xml, deadline);
+    /* An nsevd that refuses the header answers, and closes, without waiting for the XML. */
+    if (r == -EPIPE || r == -ECONNRESET)
+        r = 0;
     while (r == 0 && used < size - 1) {
         ssize_t n = recv(fd, answer + used, size - 1 - used, 0);
 

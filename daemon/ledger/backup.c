@@ -19,6 +19,18 @@ static int sync_path(const char *path) {
     return fd < 0 || fsync(fd) < 0 ? -errno : 0;
 }
 
+/* By the time that it is used, guests have come and gone, and only libvirt can tell who holds what. */
+static int forget_claims(const char *draft, Error *error) {
+    _cleanup_(database_close) Database database = {0};
+
+    int r = database_open(&database, draft, error);
+    return r != 0 ? r
+                  : database_script(&database,
+                                    "PRAGMA journal_mode = MEMORY; PRAGMA foreign_keys = ON;"
+                                    "DELETE FROM claim; DELETE FROM host WHERE key = 'complete';",
+                                    error);
+}
+
 int backup_make(Database *database, const char *path, uint64_t version, Error *error) {
     _cleanup_free_ char *backup = backup_path(path, version), *draft = text_format("%s.unfinished", path);
 
@@ -27,6 +39,8 @@ int backup_make(Database *database, const char *path, uint64_t version, Error *e
     unlink(draft);
 
     int r = database_run(database, error, "VACUUM INTO ?", "s", draft);
+    if (r == 0)
+        r = forget_claims(draft, error);
     if (r == 0)
         r = sync_path(draft);
     if (r == 0 && rename(draft, backup) < 0)

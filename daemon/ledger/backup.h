@@ -3,7 +3,10 @@
 
 #include "daemon/ledger/database.h"
 
-/* A copy of the ledger as it was before its schema changed, which is what an earlier release can open. */
+/*
+ * A copy of the ledger as it was before its schema changed, which is what an earlier release can open. It
+ * holds no claim and is not complete, so that it is safe for anybody to put in the ledger's place.
+ */
 
 char *backup_path(const char *path, uint64_t version);
 

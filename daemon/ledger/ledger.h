@@ -18,7 +18,7 @@ int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *e
 int ledger_set_aside(const char *path, const char *why, char **ret_new_path, Error *error);
 /*
  * If the file is a later release's, sets it aside for the backup from before the upgrade, and tells where it
- * went. The backup then holds no claim, and is not complete. Otherwise this changes nothing.
+ * went. Otherwise this changes nothing.
  */
 int ledger_roll_back(const char *path, bool rehearse, char **ret_new_path, Error *error);
 bool ledger_is_damaged(const Ledger *ledger);

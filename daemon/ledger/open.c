@@ -147,28 +147,13 @@ static bool is_newer(const char *path, bool rehearse) {
     return schema_is_newer(&database, rehearse);
 }
 
-/* Guests have come and gone since, so only libvirt can tell who holds what. */
-static int forget_claims(const char *backup, Error *error) {
-    _cleanup_(database_close) Database database = {0};
-
-    int r = database_open(&database, backup, error);
-    return r != 0
-               ? r
-               : database_script(&database,
-                                 "PRAGMA foreign_keys = ON;"
-                                 "BEGIN; DELETE FROM claim; DELETE FROM host WHERE key = 'complete'; COMMIT;",
-                                 error);
-}
-
 int ledger_roll_back(const char *path, bool rehearse, char **ret_new_path, Error *error) {
     _cleanup_free_ char *backup = find_backup(path);
 
     if (!backup || !is_newer(path, rehearse))
         return 0;
 
-    int r = forget_claims(backup, error);
-    if (r == 0)
-        r = ledger_set_aside(path, "newer", ret_new_path, error);
+    int r = ledger_set_aside(path, "newer", ret_new_path, error);
     if (r == 0 && rename(backup, path) < 0)
         return fault(error, -errno, "cannot bring %s back", backup);
     return r;

@@ -21,12 +21,14 @@ static int trim(Ledger *ledger, Error *error) {
 
 int ledger_record_claim(Ledger *ledger, const Uuid *uuid, const char *kind, const char *detail,
                         Error *error) {
-    int r = database_run(&ledger->database, error,
-                         INSERT_EVENT
-                         "SELECT ?1, ?2, uuid, name, tenant, coalesce(?3, variant || ' ' || mechanism ||"
-                         " iif(managed, ', by rule ' || rule, ', not nsev''s')), NULL, ''"
-                         " FROM claim WHERE uuid = ?4",
-                         "isss", clock_usec(CLOCK_REALTIME), kind, detail, uuid->text);
+    int r = database_run(
+        &ledger->database, error,
+        INSERT_EVENT
+        "SELECT ?1, ?2, uuid, name, tenant, coalesce(?3, variant || ' ' || mechanism ||"
+        " iif(managed, iif(rule = '', ', found running', ', by rule ' || rule), ', not nsev''s')),"
+        " NULL, ''"
+        " FROM claim WHERE uuid = ?4",
+        "isss", clock_usec(CLOCK_REALTIME), kind, detail, uuid->text);
 
     return r != 0 || !database_changed(&ledger->database) ? r : trim(ledger, error);
 }
