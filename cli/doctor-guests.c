@@ -63,9 +63,14 @@ static int forecast(json_t *guest, StringList *lines, Error *error) {
         return 0;
     string_list_extend(&error->reasons, &cause.reasons);
 
-    if (answer && !member_is_true(answer, "would_start"))
+    if (answer && !member_is_true(answer, "admitted"))
         string_list_say(lines, "%s would not start (%s)", name,
                         json_string_value(json_array_get(json_object_get(answer, "reasons"), 0)));
+    /* nsevd's unit hides /home and /tmp from it, but not from QEMU. */
+    json_array_foreach (json_object_get(answer, "unseen_files"), i, item)
+        if (access(json_string_value(item), F_OK) < 0)
+            string_list_say(lines, "%s would not start (%s: %s)", name, json_string_value(item),
+                            strerror(errno));
     json_array_foreach (json_object_get(answer, "changed_inputs"), i, item)
         string_list_say(lines, "%s would measure differently (%s has changed)", name,
                         json_string_value(item));
@@ -79,9 +84,11 @@ static void check_next_launches(Doctor *doctor, json_t *guests) {
 
     for (size_t i = 0; r == 0 && i < json_array_size(guests); i++)
         r = forecast(json_array_get(guests, i), &troubles, &error);
-    if (r != 0)
-        doctor_report_reasons(doctor, "next-launch", OUTCOME_WARN,
-                              "run this again as root, once libvirt answers", &error.reasons);
+    if (r == REFUSAL_NOT_AUTHORIZED)
+        doctor_report(doctor, "next-launch", OUTCOME_SKIP, NULL, "only root or an operator may ask");
+    else if (r != 0)
+        doctor_report_reasons(doctor, "next-launch", OUTCOME_WARN, "run this again once libvirt answers",
+                              &error.reasons);
     else if (troubles.count > 0)
         doctor_report_reasons(doctor, "next-launch", OUTCOME_WARN,
                               "mend these before they stop, and tell their tenants of a new measurement",
@@ -100,5 +107,8 @@ void doctor_check_guests(Doctor *doctor) {
         return;
     }
     check_effect(doctor, json_object_get(listing, "guests"));
-    check_next_launches(doctor, json_object_get(listing, "guests"));
+    if (member_is_true(listing, "stale"))
+        doctor_report(doctor, "next-launch", OUTCOME_SKIP, NULL, "libvirt is not answering nsevd");
+    else
+        check_next_launches(doctor, json_object_get(listing, "guests"));
 }

@@ -93,14 +93,19 @@ int launch_record_draft(Manager *manager, const Uuid *uuid, const char *live_xml
     return *ret ? 0 : -ENOMEM;
 }
 
-/* The files without which QEMU does not start, besides those that are measured. */
-static json_t *needed_files(const Domain *domain) {
+/* The files without which QEMU does not start. */
+static json_t *needed_files(const Domain *domain, json_t *inputs) {
+    static const char *const booted[] = {"firmware", "kernel", "initrd"};
     _cleanup_(string_list_done) StringList paths = {0};
 
+    for (size_t i = 0; i < ELEMENTSOF(booted); i++)
+        if (json_string_length(json_object_get(inputs, booted[i])) > 0)
+            string_list_add(&paths, json_string_value(json_object_get(inputs, booted[i])));
     FOREACH_CHILD (device, xml_find(domain->root, "devices")) {
         xmlNode *source = xml_is(device, "disk") ? xml_find(device, "source") : NULL;
         const char *path = xml_is(device, "emulator") ? xml_text(device) : xml_attribute(source, "file");
 
+        path = path ? path : xml_attribute(source, "dev");
         if (path && !xml_attribute(source, "startupPolicy"))
             string_list_add(&paths, path);
     }
@@ -116,8 +121,9 @@ int launch_record_foresee(const char *rendered_xml, Protection protection, char 
         r = domain_parse(LIBVIRT_XML_SOURCE, rendered_xml, &domain, error);
     if (r != 0)
         return r;
-    draft = json_pack("{s:s, s:b, s:O, s:o}", "mechanism", mechanism_names[protection.choice.mechanism],
-                      "attested", protection.attested, "inputs", inputs, "files", needed_files(domain));
+    draft =
+        json_pack("{s:s, s:b, s:O, s:o}", "mechanism", mechanism_names[protection.choice.mechanism],
+                  "attested", protection.attested, "inputs", inputs, "files", needed_files(domain, inputs));
     *ret = json_dumps(draft, JSON_COMPACT);
     return *ret ? 0 : -ENOMEM;
 }
@@ -131,7 +137,7 @@ void launch_record_changes(json_t *last, json_t *next, StringList *changed) {
         string_list_add(changed, "the mechanism");
         return;
     }
-    if (!own_key && !json_is_true(json_object_get(next, "attested")))
+    if (!before || (!own_key && !json_is_true(json_object_get(next, "attested"))))
         return;
 
     /* L1's evidence covers the kernel as kernel hashes would. */

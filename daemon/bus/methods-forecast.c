@@ -15,10 +15,11 @@
 /* Each has a worker hash a kernel and an initrd. */
 #define FORECAST_CALLS_MAX 2
 
-static int set_forecast(Errand *errand, const StringList *reasons, const StringList *changed) {
-    json_t *members =
-        json_pack("{s:b, s:o, s:o}", "would_start", reasons->count == 0, "reasons",
-                  json_from_string_list(reasons), "changed_inputs", json_from_string_list(changed));
+static int set_forecast(Errand *errand, const StringList *reasons, const StringList *unseen,
+                        const StringList *changed) {
+    json_t *members = json_pack("{s:b, s:o, s:o, s:o}", "admitted", reasons->count == 0, "reasons",
+                                json_from_string_list(reasons), "unseen_files", json_from_string_list(unseen),
+                                "changed_inputs", json_from_string_list(changed));
 
     return json_object_update_new(errand->result, members) < 0 ? -ENOMEM : 0;
 }
@@ -37,7 +38,19 @@ static int compare_with_last_launch(Errand *errand, VirtCall *call) {
         return r;
     if (last)
         launch_record_changes(last, next, &changed);
-    return set_forecast(errand, &call->names, &changed);
+    return set_forecast(errand, &(StringList){0}, &call->names, &changed);
+}
+
+/* As the hook will, which is stricter about files, but on an empty host: a shortage passes. */
+static int judge_launch(Manager *manager, const char *rendered_xml, Error *error) {
+    _cleanup_(admission_done) Admission admission = {0};
+    _cleanup_(domain_freep) Domain *domain = NULL;
+
+    int r = domain_parse_request(LIBVIRT_XML_SOURCE, rendered_xml, NULL, &domain, error);
+    if (r == 0)
+        r = admission_run(&manager->policy, &manager->target, &(Usage){0}, domain, ADMIT_AS_WRITTEN,
+                          &admission);
+    return r != 0 ? r : admission_result(&admission, error);
 }
 
 static int judge_definition(Errand *errand, VirtCall *call) {
@@ -51,14 +64,20 @@ static int judge_definition(Errand *errand, VirtCall *call) {
                       "libvirt has no definition of the guest, so it has no next launch");
 
     int r = domain_parse_request(LIBVIRT_XML_SOURCE, call->info.stored_xml, NULL, &domain, &refusal);
+    if (r == 0 && !domain->managed)
+        r = refuse(
+            &refusal, REFUSAL_UNFIT,
+            "its stored definition has lost <nsev:guest>, so nothing would guard its next start; run 'nsevctl adopt'");
     if (r == 0)
         r = manager_admit(errand->manager, domain, ADMIT_STORED_DEFINITION, &admission, &refusal);
     if (r == 0)
         r = admission_result(&admission, &refusal);
     if (r == 0)
+        r = judge_launch(errand->manager, admission.rendering.xml, &refusal);
+    if (r == 0)
         r = launch_record_foresee(admission.rendering.xml, admission.verdict.protection, &draft, &refusal);
     if (r != 0)
-        return r < 0 ? r : set_forecast(errand, &refusal.reasons, &(StringList){0});
+        return r < 0 ? r : set_forecast(errand, &refusal.reasons, &(StringList){0}, &(StringList){0});
     return errand_continue(errand, VIRT_READ_FILES, &call->uuid, draft, compare_with_last_launch);
 }
 
@@ -93,12 +112,10 @@ static int judge_claim(const Guest *guest, void *userdata, Error *error) {
     Choice choice = guest->protection.choice;
     PolicyTrial *trial = userdata;
     Demand demand = {
-        .request = {.trusts_l1 = true,
-                    .mechanism = choice.mechanism,
-                    .variant = choice.variant,
-                    .min_variant = VARIANT_SEV},
+        .request = {.trusts_l1 = true, .variant = choice.variant, .min_variant = VARIANT_SEV},
         .memory_mib = guest->memory_mib,
         .vcpus = guest->vcpus,
+        .only = choice.mechanism,
         .findings = &no_findings,
         .l1.asids = guest->nested_asids,
         .debug_location = guest->protection.debug ? "<launchSecurity>" : NULL,

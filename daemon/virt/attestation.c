@@ -107,16 +107,15 @@ int virt_examine(VirtCall *call, virConnectPtr connection, virDomainPtr domain) 
 
 int virt_read_files(VirtCall *call) {
     _cleanup_json_ json_t *record = json_loads(call->text, 0, NULL);
-    _cleanup_(error_done) Error amiss = {0};
+    _cleanup_(error_done) Error unhashed = {0};
     json_t *path;
     size_t i;
 
-    if (!record || launch_inputs_add_files(json_object_get(record, "inputs"), &amiss) == -ENOMEM)
+    if (!record || launch_inputs_add_files(json_object_get(record, "inputs"), &unhashed) == -ENOMEM)
         return -ENOMEM;
     json_array_foreach (json_object_get(record, "files"), i, path)
         if (access(json_string_value(path), F_OK) < 0)
-            error_add_errno(&amiss, -errno, "cannot find %s", json_string_value(path));
-    string_list_extend(&call->names, &amiss.reasons);
+            string_list_add(&call->names, json_string_value(path));
     return reply_with(call, record, &(Parameters){0});
 }
 

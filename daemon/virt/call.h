@@ -25,8 +25,8 @@ typedef enum VirtVerb {
     VIRT_PLATFORM,   /* -> its SEV certificates in reply */
     VIRT_EXAMINE,    /* text is a launch's record -> reply, with the files' hashes and the measurement */
     VIRT_SET_SECRET, /* text is the packet */
-    VIRT_READ_FILES, /* needs no libvirt; text is a foreseen record -> reply, with the hashes; names, what is
-                        amiss */
+    VIRT_READ_FILES, /* needs no libvirt; text is a foreseen record -> reply, with hashes; names, files not
+                        found */
     VIRT_L1_REPORT,  /* needs no libvirt; text is the report data in hex -> reply */
 } VirtVerb;
 
