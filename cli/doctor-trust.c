@@ -54,7 +54,7 @@ static void check_swap(Doctor *doctor) {
     /* The first line has the headings. */
     for (char *rest = table, *line; (line = strsep(&rest, "\n"));) {
         line[strcspn(line, " \t")] = '\0';
-        if (*line == '/' && storage_of_path(doctor->sysroot, line) != STORAGE_ENCRYPTED)
+        if (*line == '/' && storage_of_path(doctor->sysroot, storage_unescape(line)) != STORAGE_ENCRYPTED)
             string_list_say(&exposed,
                             "nothing shows that %s is encrypted, so L0 may read what is swapped out", line);
     }

@@ -16,9 +16,16 @@ static bool is_dm_crypt(const char *device) {
     return uuid && (startswith(uuid, "CRYPT-LUKS") || startswith(uuid, "CRYPT-PLAIN"));
 }
 
+/* zram keeps its pages in memory, unless it has a device to write them back to. */
+static bool is_plain_zram(const char *device) {
+    _cleanup_free_ char *backing = sysroot_read(device, "/backing_dev");
+
+    return sysroot_has(device, "/comp_algorithm") && (!backing || streq(backing, "none"));
+}
+
 /* `device` is its directory in sysfs. */
 static bool device_is_encrypted(const char *device, int depth) {
-    if (is_dm_crypt(device) || sysroot_has(device, "/comp_algorithm") /* zram */)
+    if (is_dm_crypt(device) || is_plain_zram(device))
         return true;
     if (depth == DEPTH_MAX)
         return false;
@@ -47,6 +54,20 @@ static bool node_is_encrypted(const char *sysroot, const char *node) {
     return device && device_is_encrypted(sysroot_path(sysroot, device).text, 0);
 }
 
+char *storage_unescape(char *path) {
+    char *to = path;
+
+    for (const char *from = path; *from; from++)
+        if (*from == '\\' && strspn(from + 1, "01234567") >= 3) {
+            *to++ = (char)((from[1] - '0') << 6 | (from[2] - '0') << 3 | (from[3] - '0'));
+            from += 3;
+        } else {
+            *to++ = *from;
+        }
+    *to = '\0';
+    return path;
+}
+
 typedef struct Mount {
     const char *number, *point, *type, *source;
 } Mount;
@@ -54,7 +75,7 @@ typedef struct Mount {
 /* "36 35 254:1 / /var rw,noatime shared:1 - ext4 /dev/mapper/var rw" */
 static bool parse_mount(char *line, Mount *ret) {
     char *rest = strstr(line, " - ");
-    const char *fields[5];
+    char *fields[5];
 
     if (!rest)
         return false;
@@ -64,15 +85,16 @@ static bool parse_mount(char *line, Mount *ret) {
     for (size_t i = 0; i < ELEMENTSOF(fields); i++)
         fields[i] = strsep(&line, " ");
     ret->number = fields[2];
-    ret->point = fields[4];
+    ret->point = fields[4] ? storage_unescape(fields[4]) : NULL;
     return ret->source && ret->point;
 }
 
 static bool mount_is_encrypted(const char *sysroot, const Mount *mount) {
+    static const char *const in_memory[] = {"tmpfs", "ramfs", "rootfs", NULL};
     _cleanup_free_ char *device = text_format("/sys/dev/block/%s", mount->number);
 
     /* Btrfs has no such number, and /dev/root no such node. */
-    return streq(mount->type, "tmpfs") || streq(mount->type, "ramfs") ||
+    return word_lookup(in_memory, mount->type) >= 0 ||
            (device && device_is_encrypted(sysroot_path(sysroot, device).text, 0)) ||
            (startswith(mount->source, "/dev/") && node_is_encrypted(sysroot, mount->source));
 }

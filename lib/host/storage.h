@@ -11,5 +11,8 @@ typedef enum Storage {
     STORAGE_ENCRYPTED, /* on dm-crypt throughout, or only in memory */
 } Storage;
 
+/* Undoes, in place, the \040 and the like of /proc/swaps and the table of mounts. */
+char *storage_unescape(char *path);
+
 /* For a file or directory, which need not exist yet, or for a block device. */
 Storage storage_of_path(const char *sysroot, const char *path);

@@ -281,6 +281,17 @@ static void test_protection(_unused_ void **state) {
     assert_protection((Protection){.choice = {shared, VARIANT_SNP}, .attested = true}, "y-- y-- y-- y-- y--");
 }
 
+static void test_where_the_protection_of_io_ends(_unused_ void **state) {
+    FOREACH_CHOICE (choice) {
+        const char *edge =
+            choice->mechanism == MECHANISM_PASSTHROUGH ? "at L1's edge" : "at the guest's edge";
+
+        assert_non_null(strstr(protection_io_boundary((Protection){.choice = *choice}), edge));
+        assert_non_null(
+            strstr(protection_io_boundary((Protection){.choice = *choice, .debug = true}), "nothing"));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_combination),
@@ -288,6 +299,7 @@ int main(void) {
         cmocka_unit_test(test_passthrough_is_for_one_tenant_unless_policy_says_many),
         cmocka_unit_test(test_each_quota_admits_up_to_its_limit),
         cmocka_unit_test(test_protection),
+        cmocka_unit_test(test_where_the_protection_of_io_ends),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
