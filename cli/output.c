@@ -35,7 +35,7 @@ int output_check_writable(const char *path, Error *error) {
 
     if (!copy)
         return -ENOMEM;
-    if (!*path || (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+    if (!*path || streq(path, "-") || (lstat(path, &status) == 0 && !S_ISREG(status.st_mode)))
         return refuse(error, REFUSAL_INVALID, "\"%.200s\" is not a regular file; name another", path);
     if (access(dirname(copy), W_OK) < 0)
         return refuse(error, REFUSAL_INVALID, "cannot write %.200s: %s; name another file", path,

@@ -64,11 +64,12 @@ int file_replace(const char *path, const char *text) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     char draft[PATH_MAX];
 
-    /* Hidden, from programs that read all of a directory. */
-    if (snprintf(draft, sizeof(draft), "%.*s.%s.new", (int)(name - path), path, name) >= (int)sizeof(draft))
+    /* Hidden, from programs that read all of a directory. A new name each time, as writers may overlap. */
+    if (snprintf(draft, sizeof(draft), "%.*s.%s.XXXXXX", (int)(name - path), path, name) >=
+        (int)sizeof(draft))
         return -ENAMETOOLONG;
 
-    _cleanup_close_ int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+    _cleanup_close_ int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return -errno;
 

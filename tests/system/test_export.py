@@ -158,7 +158,28 @@ def test_a_cordoned_or_stale_host_is_not_accepting(real_host):
         sandbox.run("sandboxctl", "start", "libvirtd")
 
 
-def test_nothing_is_printed_without_nsevd(own_sandbox):
+def test_an_export_replaces_its_file_whole_and_for_all_to_read(sandbox, tmp_path):
+    path = tmp_path / "nsev.yaml"
+    path.write_text("earlier")
+    with path.open() as reader:
+        assert sandbox.run("sh", "-c", 'umask 077; nsevctl export nova --output "$0"', path).stdout == ""
+        assert reader.read() == "earlier"
+    assert path.read_text() == sandbox.nsevctl("export", "nova").stdout
+    assert list(tmp_path.iterdir()) == [path] and path.stat().st_mode & 0o777 == 0o644
+
+
+def test_an_export_replaces_nothing_but_a_regular_file(sandbox, tmp_path):
+    (tmp_path / "link").symlink_to("target")
+    for path in "link", ".", "absent/nsev", "", "-":
+        result = sandbox.run("env", "--chdir", tmp_path, "nsevctl", "export", "nfd", "--output", path, expect=2)
+        assert "name another" in result.stderr
+    assert [path.is_symlink() for path in tmp_path.iterdir()] == [True]
+
+
+def test_nothing_is_printed_or_written_without_nsevd(own_sandbox, tmp_path):
     own_sandbox.terminate_nsevd()
+    (tmp_path / "export").write_text("earlier")
     for kind in "prometheus", "nfd", "nova":
         assert own_sandbox.nsevctl("export", kind, expect=6).stdout == ""
+        own_sandbox.nsevctl("export", kind, "--output", tmp_path / "export", expect=6)
+    assert (tmp_path / "export").read_text() == "earlier"
