@@ -94,12 +94,15 @@ static int command_selftest(const Arguments *arguments, json_t **ret, Error *err
 
     report = support_describe_host();
     r = json_object_update(report, *ret) < 0 ? -ENOMEM : write_report(report, path, *ret, error);
-    if (r == 0 && !member_is_true(*ret, "passed"))
-        return refuse(error, REFUSAL_UNSUPPORTED, "%s; see 'nsevctl doctor'",
-                      json_array_size(json_object_get(*ret, "guests")) > 0
-                          ? "not every guest passed"
-                          : "this host offers nothing to test");
-    return r;
+    if (r != 0 || member_is_true(*ret, "passed"))
+        return r;
+    if (json_array_size(json_object_get(*ret, "guests")) == 0)
+        return refuse(error, REFUSAL_UNSUPPORTED, "this host offers nothing to test; see 'nsevctl doctor'");
+    if (member_is_true(*ret, "rehearsal"))
+        return refuse(
+            error, REFUSAL_UNSUPPORTED,
+            "nsevd only rehearses, so no guest can pass; run it without --rehearse, on a host with SEV");
+    return refuse(error, REFUSAL_UNSUPPORTED, "not every guest passed; see 'nsevctl doctor'");
 }
 
 static void print_selftest(json_t *result) {

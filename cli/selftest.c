@@ -42,6 +42,7 @@ int selftest_prepare(Selftest *test, const char *kernel, Error *error) {
 
     char path[] = BOOT_DIRECTORY "/nsev-selftest-XXXXXX";
     mkdir(BOOT_DIRECTORY, 0711);
+    mkdir(CONSOLE_DIRECTORY, 0755); /* libvirt makes it at its first launch, but after opening consoles */
     _cleanup_close_ int copy = mkostemp(path, O_CLOEXEC);
     if (copy < 0 && errno == EACCES)
         return refuse(error, REFUSAL_NOT_AUTHORIZED, "cannot write to " BOOT_DIRECTORY "; run this as root");

@@ -11,6 +11,7 @@
 /* A launch's log is a few KiB, unless its guest floods it. */
 #define TAIL_SIZE (256 * (off_t)1024)
 #define LAUNCH_MARK ": starting up libvirt version"
+#define LAST_ARGUMENT "-msg timestamp=on"
 
 static char *read_tail(const char *name) {
     const char *cache = getenv("XDG_CACHE_HOME");
@@ -46,10 +47,9 @@ char *qemu_log_first_error(const char *name, const Uuid *uuid) {
 
     for (char *mark = text; mark && (mark = strstr(mark, LAUNCH_MARK)); mark++)
         rest = mark;
-    strsep(&rest, "\n");
 
-    /* Every line of the command but its last ends with a backslash. */
-    while ((line = strsep(&rest, "\n")) && *line && line[strlen(line) - 1] == '\\')
+    /* An argument may span lines, so only the last one tells where the command ends. */
+    while ((line = strsep(&rest, "\n")) && !streq(line, LAST_ARGUMENT))
         is_ours |= startswith(line, "-uuid ") && strstr(line, uuid->text);
     while (is_ours && (line = strsep(&rest, "\n")))
         if (is_error(line))
