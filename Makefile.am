@@ -37,11 +37,15 @@ check_PROGRAMS =
 policiesdir = $(pkgdatadir)/policies
 dist_policies_DATA = policy/private-cloud.json policy/public-cloud.json
 
+alertsdir = $(pkgdatadir)/prometheus
+dist_alerts_DATA = monitoring/nsev-alerts.yml
+
 dbuspolicydir = $(datadir)/dbus-1/system.d
 dbusservicedir = $(datadir)/dbus-1/system-services
 dist_dbuspolicy_DATA = units/org.nsev.Manager1.conf
 dist_dbusservice_DATA = units/org.nsev.Manager1.service
-systemdsystemunit_DATA = units/nsevd.service units/nsev-guests.service
+systemdsystemunit_DATA = units/nsevd.service units/nsev-guests.service units/nsev-export@.service
+dist_systemdsystemunit_DATA = units/nsev-export@.timer
 dist_pkglibexec_SCRIPTS = units/shut-down-guests
 dist_udevrules_DATA = units/70-nsev.rules
 
@@ -56,7 +60,8 @@ dist_completion_DATA = completion/nsevctl
 
 units/%: units/%.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) units && \
-		$(SED) -e 's|@sbindir[@]|$(sbindir)|g' -e 's|@pkglibexecdir[@]|$(pkglibexecdir)|g' $< >$@
+		$(SED) -e 's|@bindir[@]|$(bindir)|g' -e 's|@sbindir[@]|$(sbindir)|g' \
+			-e 's|@pkglibexecdir[@]|$(pkglibexecdir)|g' $< >$@
 
 generated_mans = man/nsevctl.1 man/nsevd.8
 man_MANS = $(generated_mans)
