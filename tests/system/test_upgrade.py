@@ -94,7 +94,8 @@ def test_the_first_releases_ledger_opens_whole_and_is_backed_up(upgraded):
 
 def test_going_back_takes_the_backup_and_counts_the_guests_again(upgraded):
     upgraded.nsevctl("uncordon")
-    upgraded.nsevctl("create", "-", stdin=domain("later", "l1='trusted' tenant='devs'", kernel="/var/lib/libvirt/kernel"))
+    upgraded.nsevctl("create", "-", "--l1=trusted", "--tenant=devs",
+                     stdin=domain("later", kernel="/var/lib/libvirt/kernel"))
     upgraded.nsevctl("delete", "held")
     upgraded.nsevctl("stop", "--force", "bank")
     before = upgraded.used(), upgraded.json("capacity")["ranges"], upgraded.qemu_processes()
