@@ -46,7 +46,7 @@ static const struct {
     [OPTION_FIRMWARE] = {"firmware", "FILE", "The firmware image, in place of the domain's"},
     [OPTION_KERNEL] =
         {"kernel", "FILE",
-         "The kernel, likewise; with no domain, it turns kernel hashes on. For selftest, the one to boot."},
+         "The kernel, in place of the domain's or selftest's; with neither, it turns kernel hashes on"},
     [OPTION_INITRD] = {"initrd", "FILE", "The initrd, likewise"},
     [OPTION_APPEND] = {"append", "TEXT", "The kernel's command line, likewise"},
     [OPTION_VCPUS] = {"vcpus", "NUMBER", "How many vCPUs, likewise (default: 1)"},
@@ -97,7 +97,7 @@ static const struct {
     [OPTION_CHART] = {"chart", "FILE", "Write an SVG chart here too"},
     [OPTION_AGAINST_RUNNING] = {"against-running", NULL,
                                 "Ask nsevd which of its running guests this policy would refuse"},
-    [OPTION_HOST] = {"host", "[USER@]HOST", "Reach the nsevd of another host, through SSH"},
+    [OPTION_HOST] = {"host", "[USER@]HOST", "Reach the nsevd of another host through SSH; :PORT may follow"},
     [OPTION_JSON] = {"json", NULL, "Print the result, or the error, as JSON"},
     [OPTION_HELP] = {"help", NULL, "Show this help"},
     [OPTION_VERSION] = {"version", NULL, "Show the version"},

@@ -62,7 +62,9 @@ static int explain_failure(const sd_bus_error *failure, int r, Error *error) {
 
 static int client_connect(Client *client, Error *error) {
     if (remote.host) {
-        int r = remote.bus ? 0 : sd_bus_open_system_remote(&remote.bus, remote.host);
+        int r = remote.bus      ? 0
+                : !*remote.host ? -EINVAL
+                                : sd_bus_open_system_remote(&remote.bus, remote.host);
 
         client->bus = remote.bus;
         return r < 0 ? refuse(error, REFUSAL_INVALID, "--host takes [USER@]HOST[:PORT], not \"%.255s\" (%s)",

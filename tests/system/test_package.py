@@ -6,18 +6,22 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import uuid
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 
 from harness import BIN, TOP, children, domain, eventually, guest_image, host, nsevctl, run, write_json
+from machine import checks
 
 HOOK = "/etc/libvirt/hooks/qemu.d/nsev"
 FILES = "/var/lib/libvirt/boot"
 FULL = {"first", "second"}
+UUID = "6b1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
 
 # The disk is an overlay of / whose changes stay in memory, in a mount namespace that ends with this script.
 # Nothing that the real machine has enabled or defined is left on it.
@@ -212,10 +216,10 @@ def machine(installed):
         installed.boot()
     # The tests restart units more often than systemd allows.
     installed.run("systemctl", "reset-failed")
-    for name in installed.lines("virsh", "list", "--name"):
-        installed.run("virsh", "destroy", name)
-    for name in installed.lines("virsh", "list", "--all", "--name"):
-        installed.run("virsh", "undefine", "--managed-save", name)
+    for guest in installed.lines("virsh", "list", "--uuid"):
+        installed.run("virsh", "destroy", guest)
+    for guest in installed.lines("virsh", "list", "--all", "--uuid"):
+        installed.run("virsh", "undefine", "--managed-save", guest)
     for log in installed.file("/var/log/libvirt/qemu").iterdir():
         log.unlink()
 
@@ -255,8 +259,9 @@ def test_the_package_has_what_the_system_looks_for(package):
     contents = run("dpkg-deb", "--contents", package).stdout
     for path in ("man1/nsevctl.1.gz", "man8/nsevd.8.gz", "man8/nsev-hook.8.gz", "bash-completion/completions/nsevctl",
                  "lib/udev/rules.d/70-nsev.rules", "etc/apparmor.d/abstractions/libvirt-qemu.d/nsev",
-                 "etc/default/nsevd", "polkit-1/actions/org.nsev.policy"):
-        assert f"/{path}\n" in contents
+                 "etc/default/nsevd", "polkit-1/actions/org.nsev.policy", "share/nsev/prometheus/nsev-alerts.yml",
+                 "doc/nsev/docs/runbook.md"):
+        assert f"/{path}\n" in contents.replace(".md.gz", ".md")
 
 
 def test_the_man_page_has_every_command_and_option():
@@ -284,6 +289,10 @@ def complete(runner, program, line):
     ("create --variant = sev-", ["sev-es", "sev-snp"]),
     ("create --introspection ", ["yes", "no"]),
     ("create --tenant ", []),
+    ("sup", ["support-bundle"]),
+    ("policy check --ag", ["--against-running"]),
+    ("--host list cap", ["capacity"]),
+    (f"compare x.xml {TOP}/examples/ba", [f"{TOP}/examples/bank.xml"]),
     (f"create --json {TOP}/examples/ba", [f"{TOP}/examples/bank.xml"]),
 ])
 def test_completion(line, expected):
@@ -353,6 +362,175 @@ def test_restarts_and_upgrades_stop_no_guest(machine, package):
     assert machine.asids_used() == 1 and machine.qemu_processes() == before
 
 
+def repack(machine, package, version, nsevd=None):
+    """The package as another release, on the machine's disk."""
+    tree = package.parent / version
+    run("dpkg-deb", "--raw-extract", package, tree)
+    control = tree / "DEBIAN/control"
+    control.write_text(re.sub("^Version: .*", f"Version: {version}", control.read_text(), flags=re.M))
+    if nsevd:
+        shutil.copyfile(nsevd, tree / "usr/sbin/nsevd")
+    path = machine.file(FILES) / f"nsev_{version}.deb"
+    run("dpkg-deb", "-Znone", "--build", tree, path)
+    return path
+
+
+def nsevd_with_another_schema(package):
+    source = package.parent / "nsev"
+    schema = source / "daemon/ledger/schema.c"
+    schema.write_text(schema.read_text().replace(",\n};", ', "ALTER TABLE claim ADD COLUMN later TEXT;"};', 1))
+    run("make", "-C", source / "debian/build", "nsevd")
+    return source / "debian/build/nsevd"
+
+
+def holdings(machine):
+    capacity = machine.settled("capacity")
+    return capacity["pools"], capacity["ranges"], machine.protected_guests(), machine.qemu_processes()
+
+
+def ledgers(machine):
+    return sorted(name.rstrip("0123456789") for name in os.listdir(machine.file("/var/lib/nsev"))
+                  if re.fullmatch(r"ledger\.db\.\w+-\d+", name))
+
+
+def test_an_upgrade_and_its_rollback_lose_no_guest(machine, package):
+    later = repack(machine, package, "99", nsevd_with_another_schema(package))
+    machine.run("nsevctl", "create", "-", stdin=domain("before"))
+    machine.run("nsevctl", "create", "-", stdin=domain("stopped"))
+    before = holdings(machine)
+
+    install(machine, later)
+    assert holdings(machine) == before and ledgers(machine) == ["ledger.db.schema-"]
+    machine.run("nsevctl", "stop", "--force", "stopped")
+    machine.run("nsevctl", "create", "-", stdin=linux("after", "l1='trusted'"))
+    before = holdings(machine)
+
+    install(machine, package)
+    assert holdings(machine) == before and ledgers(machine) == ["ledger.db.newer-"]
+    machine.run("virsh", "start", "stopped")
+    assert machine.asids_used() == 2
+
+
+def test_the_package_puts_the_backup_in_place_for_the_first_release(machine, package):
+    """That release cannot do it. Here it has today's nsevd, which would have kept the later ledger."""
+    machine.run("nsevctl", "create", "-", stdin=domain())
+    machine.run("systemctl", "stop", "nsevd")
+    machine.run("sh", "-c", "rm /var/lib/nsev/ledger.db*")
+    with closing(sqlite3.connect(":memory:")) as ledger:
+        ledger.executescript((TOP / "tests/system/released/ledger.sql").read_text())
+        machine.file("/var/lib/nsev/ledger.db").write_bytes(ledger.serialize())
+    machine.run("nsevctl", "uncordon")
+    before = holdings(machine)
+
+    install(machine, repack(machine, package, "0.1.0"))
+    assert holdings(machine) == before and "ledger.db.newer-" in ledgers(machine)
+    assert machine.settled("capacity")["cordon_reason"] == "for the upgrade"
+    install(machine, package)
+    machine.run("nsevctl", "uncordon")
+
+
+def test_one_match_finds_all_that_the_journal_has_of_a_guest(machine):
+    name = "café %s"
+    machine.run("nsevctl", "create", "-", stdin=domain("bystander"))
+    machine.run("nsevctl", "create", "-", stdin=domain(name, uuid=UUID, memory="<memory unit='TiB'>1</memory>"), expect=4)
+    machine.run("nsevctl", "create", "-", stdin=domain(name, uuid=UUID))
+    machine.run("virsh", "destroy", UUID)
+
+    entries = eventually(lambda: len(found := machine.journal(f"NSEV_GUEST_UUID={UUID}")) >= 4 and found)
+    assert [(entry["MESSAGE"].split(": ")[1], entry.get("NSEV_EVENT"), entry["PRIORITY"]) for entry in entries] == [
+        ("not admitted", "refused", "5"), ("create failed", "job-failed", "5"),
+        ("admitted to sev-snp virtualization", None, "6"), ("released", None, "6")]
+    assert {(entry["NSEV_GUEST_NAME"], entry["_SYSTEMD_UNIT"]) for entry in entries} == {(name, "nsevd.service")}
+
+
+def test_the_confined_nsevd_reads_qemus_log_and_misses_no_disk_that_it_cannot_see(machine):
+    machine.file("/home/disk").write_bytes(bytes(4096))
+    machine.run("nsevctl", "create", "-", stdin=domain(
+        devices="<disk type='file'><source file='/home/disk'/><target dev='vda' bus='virtio'/></disk>"))
+    assert checks(json.loads(machine.run("nsevctl", "doctor", "--json", expect=3).stdout))["next-launch"]["status"] \
+        == "pass"
+
+    machine.run("nsevctl", "create", "-", expect=1, stdin=domain(
+        "failed", kernel=f"{FILES}/initrd", os=f"<initrd>{FILES}/initrd</initrd>"))
+    assert "kernel" in json.loads(machine.run("nsevctl", "why", "failed", "--json").stdout)["qemu_error"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"secret-setting": 1}], ids=["good", "bad"])
+def test_a_support_bundle_quotes_no_secret_of_the_hosts_files(machine, settings):
+    files = [write_json(machine.file("/etc/nsev/nsevd.json"), kds={"url": "https://me:secret-kds@kds.invalid"},
+                        **settings), write_json(machine.file("/etc/nsev/policy.json"), **{"secret-policy": 1})]
+    machine.run("nsevctl", "policy", "reload", expect=2)
+    told = [machine.run("nsevctl", *command.split(), "--json", expect=None).stdout
+            for command in ("config show", "doctor", "events")]
+    machine.run("nsevctl", "support-bundle", "--output", "/run/bundle.json")
+    for file in files:
+        file.unlink()
+
+    bundle = machine.run("cat", "/run/bundle.json").stdout
+    assert all("secret-" in text for text in told) and "secret-" not in bundle and "policy-kept" in bundle
+
+
+def test_timers_write_the_exports_and_start_no_nsevd(machine):
+    paths = dict(re.findall(r"^#NSEV_EXPORT_(\w+)=(.*)", (TOP / "debian/nsev.nsevd.default").read_text(), re.M))
+    assert paths.keys() == {"prometheus", "nfd", "nova"}
+    for kind, path in paths.items():
+        machine.run("install", "--directory", "--owner=nobody", os.path.dirname(path))
+        machine.run("systemctl", "enable", "--now", f"nsev-export@{kind}.timer")
+        eventually(machine.file(path).exists)
+        assert "rehearsed" in machine.file(path).read_text().lower()
+
+    machine.run("systemctl", "stop", "nsevd")
+    machine.run("systemctl", "start", "nsev-export@nfd.service", expect=1)
+    assert machine.unit("nsevd", "ActiveState") == "inactive"
+    machine.run("systemctl", "start", "nsevd")
+    assert eventually(lambda: machine.unit("nsev-export@nfd.timer", "NextElapseUSecRealtime")).endswith(":00 UTC")
+
+    with defaults(machine, "NSEV_EXPORT_nfd=/absent/nsev"):
+        machine.run("systemctl", "start", "nsev-export@nfd.service", expect=1)
+    eventually(lambda: "cannot write /absent/nsev" in machine.run("journalctl", "--identifier=nsevctl").stdout)
+    machine.run("systemctl", "disable", "--now", *(f"nsev-export@{kind}.timer" for kind in paths))
+
+
+# The machine has no network but its own loopback, and these keys end with it.
+START_SSH = r"""
+mount -t tmpfs -o mode=700 tmpfs /root
+mkdir /root/.ssh
+cd /root/.ssh
+ssh-keygen -q -t ed25519 -N '' -f id_ed25519
+cp id_ed25519.pub authorized_keys
+echo "[127.0.0.1]:2222 $(dropbearkey -t ed25519 -f /run/host-key | grep ^ssh-)" >known_hosts
+printf '%s\n' 'Host far' 'HostName 127.0.0.1' 'Port 2222' 'Host *' 'BatchMode yes' >config
+systemd-run --quiet --unit=dropbear-test dropbear -F -s -r /run/host-key -p 127.0.0.1:2222
+"""
+
+
+def test_another_host_is_reached_through_ssh(machine):
+    def far(*arguments, host="far", **options):
+        return machine.run("env", "DBUS_SYSTEM_BUS_ADDRESS=unix:path=/absent", "nsevctl", *arguments,
+                           *["--host", host] * (host is not None), **options)
+
+    machine.run("sh", "-ec", START_SSH)
+    eventually(lambda: machine.run("ssh", "far", "true", expect=None).returncode == 0)
+    far("list", host=None, expect=6)
+    far("create", "-", stdin=domain())
+    assert machine.protected_guests() == {"guest"}
+    assert "running" in far("why", "guest", host="root@127.0.0.1:2222").stdout
+    assert "in step" in far("reconcile").stdout
+    far("show", "stranger", expect=7)
+
+    last = machine.settled("list")["sequence"]
+    with ThreadPoolExecutor() as pool:
+        heard = pool.submit(machine.run, "sh", "-c", "{ nsevctl events --follow --host far --since $0 & echo $!; } | "
+                            "{ read pid; grep -m1 released; kill $pid; }", last)
+        far("stop", "--force", "guest")
+        assert "guest: stopped" in heard.result().stdout
+
+    assert "cannot reach nsevd on 127.0.0.1:1 " in far("list", host="127.0.0.1:1", expect=6).stderr
+    assert "takes no --host" in far("doctor", expect=2).stderr
+    for bad in "", "far/not a machine":
+        assert "--host takes" in far("list", host=bad, expect=2).stderr
+
+
 def test_a_full_host_restarts_cleanly(machine):
     fill_with_autostart_guests(machine)
     machine.run("virsh", "define", "/dev/stdin", stdin=domain("plain", None))
@@ -400,13 +578,16 @@ def test_removal_leaves_no_hook_and_stops_no_guest(machine, package):
     before = machine.qemu_processes()
     rehearsal = machine.file("/etc/default/nsevd").read_text()
 
+    machine.run("systemctl", "enable", "--now", "nsev-export@prometheus.timer")
     machine.run("dpkg", "--remove", "nsev")
+    assert machine.unit("nsev-export@prometheus.timer", "ActiveState") == "inactive"
     assert not os.path.lexists(machine.file(HOOK))
     assert machine.unit("nsevd", "ActiveState") == "inactive" and machine.qemu_processes() == before
     machine.run("virsh", "create", "/dev/stdin", stdin=domain("plain", None))
     assert machine.file("/var/lib/nsev/ledger.db").exists()
     machine.run("dpkg", "--purge", "nsev")
     assert not machine.file("/var/lib/nsev").exists()
+    assert machine.lines("find", "/etc/systemd/system", "-name", "nsev*") == []
 
     machine.file("/etc/default/nsevd").write_text(rehearsal)
     install(machine, package)
