@@ -123,13 +123,16 @@ static int command_reconcile(_unused_ const Arguments *arguments, json_t **ret, 
     int r = client_call(CALL_QUERY, "Events", &before, error, "t", (uint64_t)INT64_MAX);
     if (r == 0)
         r = client_call(CALL_JOB, "Reconcile", &outcome, error, "");
-    return r != 0 ? r : read_events(member_number(before, "sequence"), ret, error);
+    if (r == 0)
+        r = read_events(member_number(before, "sequence"), ret, error);
+    return r == 0 && json_object_update_missing(*ret, outcome) < 0 ? -ENOMEM : r;
 }
 
 static void print_reconciled(json_t *result) {
     print_events(result);
     printf("nsevd is in step with libvirt%s.\n",
            json_array_size(json_object_get(result, "events")) > 0 ? "" : ", and nothing had to change");
+    print_remarks(result);
 }
 
 static int command_job(const Arguments *arguments, json_t **ret, Error *error) {

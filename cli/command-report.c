@@ -124,11 +124,11 @@ static void print_selftest(json_t *result) {
 }
 
 const Command report_commands[] = {
-    {"selftest", NULL, "Boot a tiny guest of each kind that this host offers, check it, and write a report",
+    {"selftest", NULL, "Boot a tiny guest of each kind that this host offers, and write nsev-selftest.json",
      OPTION_BIT(REQUEST_TENANT) | OPTION_BIT(OPTION_KERNEL) | OPTION_BIT(OPTION_TIMEOUT) |
          OPTION_BIT(OPTION_OUTPUT),
      command_selftest, print_selftest},
-    {"support-bundle", NULL, "Write what a maintainer needs to know of this host, and no secret",
+    {"support-bundle", NULL, "Write nsev-support.json: this host's state, with no secret in it",
      OPTION_BIT(OPTION_OUTPUT), command_support_bundle, print_support_bundle},
     {0},
 };

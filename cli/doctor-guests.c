@@ -49,7 +49,7 @@ static void check_effect(Doctor *doctor, json_t *guests) {
 }
 
 /* A reservation or a transient guest has no next launch. */
-static int forecast(json_t *guest, StringList *lines, Error *error) {
+static int forecast(json_t *guest, StringList *lines) {
     _cleanup_(error_done) Error cause = {0};
     _cleanup_json_ json_t *answer = NULL;
     const char *name = member_text(guest, "name");
@@ -61,35 +61,37 @@ static int forecast(json_t *guest, StringList *lines, Error *error) {
                 : client_call(CALL_QUERY, "Forecast", &answer, &cause, "s", member_text(guest, "uuid"));
     if (r == REFUSAL_NOT_FOUND)
         return 0;
-    string_list_extend(&error->reasons, &cause.reasons);
+    if (r != 0) {
+        _cleanup_free_ char *text = error_text(&cause, r, ", ");
 
-    if (answer && !member_is_true(answer, "admitted"))
+        string_list_say(lines, "%s and the guests after it were not checked (%s)", name,
+                        r == REFUSAL_UNREACHABLE || !text ? "no answer came; its QEMU may be hung" : text);
+        return r;
+    }
+
+    if (!member_is_true(answer, "admitted"))
         string_list_say(lines, "%s would not start (%s)", name,
                         json_string_value(json_array_get(json_object_get(answer, "reasons"), 0)));
     /* nsevd's unit hides /home and /tmp from it, but not from QEMU. */
     json_array_foreach (json_object_get(answer, "unseen_files"), i, item)
-        if (access(json_string_value(item), F_OK) < 0)
+        if (access(json_string_value(item), F_OK) < 0 && errno != EACCES)
             string_list_say(lines, "%s would not start (%s: %s)", name, json_string_value(item),
                             strerror(errno));
     json_array_foreach (json_object_get(answer, "changed_inputs"), i, item)
         string_list_say(lines, "%s would measure differently (%s has changed)", name,
                         json_string_value(item));
-    return r;
+    return 0;
 }
 
 static void check_next_launches(Doctor *doctor, json_t *guests) {
     _cleanup_(string_list_done) StringList troubles = {0};
-    _cleanup_(error_done) Error error = {0};
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < json_array_size(guests); i++)
-        r = forecast(json_array_get(guests, i), &troubles, &error);
+        r = forecast(json_array_get(guests, i), &troubles);
     if (r == REFUSAL_NOT_AUTHORIZED)
         doctor_report(doctor, "next-launch", OUTCOME_SKIP, NULL, "only root or an operator may ask");
-    else if (r != 0)
-        doctor_report_reasons(doctor, "next-launch", OUTCOME_WARN, "run this again once libvirt answers",
-                              &error.reasons);
-    else if (troubles.count > 0)
+    else if (troubles.count > 0 || troubles.failed)
         doctor_report_reasons(doctor, "next-launch", OUTCOME_WARN,
                               "mend these before they stop, and tell their tenants of a new measurement",
                               &troubles);

@@ -187,6 +187,17 @@ bool observe_is_stuck(Manager *manager, const Uuid *uuid) {
     return false;
 }
 
+void observe_say_unanswered(Manager *manager, StringList *lines) {
+    _cleanup_(error_done) Error ignored = {0};
+    Question *question;
+    Guest guest;
+
+    TAILQ_FOREACH (question, &manager->questions, link)
+        if (ledger_find_claim(manager->ledger, &question->uuid, &guest, &ignored) == 0)
+            string_list_say(lines, "the QEMU of %s has not said what is in effect, and may be hung",
+                            guest.name);
+}
+
 void observe_drop_questions(Manager *manager) {
     for (Question *question = TAILQ_FIRST(&manager->questions), *next; question; question = next) {
         next = TAILQ_NEXT(question, link);

@@ -20,6 +20,7 @@ int observe_if_due(Operation *operation);
  * about it, except the one that kills it. If so, the guest is synced once the answer comes or QEMU has gone.
  */
 bool observe_is_stuck(Manager *manager, const Uuid *uuid);
+void observe_say_unanswered(Manager *manager, StringList *lines);
 void observe_drop_questions(Manager *manager);
 
 /* Makes every observation so far too old, so that each guest's next sync makes another. */

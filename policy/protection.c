@@ -35,7 +35,7 @@ const char *protection_io_boundary(Protection protection) {
         return "at L1's edge: L0 reads what L1 passes on to its disks and network, unless L1 or the guest encrypts it";
     if (protection_holds(protection, ASSET_MEMORY, PARTY_L0))
         return "at the guest's edge: every hypervisor reads its disk and network traffic, unless the guest encrypts it";
-    return "before it begins: nothing of this guest is protected";
+    return "at once, as nothing of this guest is protected";
 }
 
 json_t *protection_to_json(Protection protection) {

@@ -142,10 +142,14 @@ DEFINE_METHOD(bus_method_host) {
 }
 
 static void answer_reconciled(Manager *manager, sd_bus_message *request, bool stale) {
-    _cleanup_json_ json_t *result = json_pack("{s:b}", "stale", stale);
+    _cleanup_(string_list_done) StringList warnings = {0};
     _cleanup_(error_done) Error error = {0};
     int r = 0;
 
+    observe_say_unanswered(manager, &warnings);
+
+    _cleanup_json_ json_t *result =
+        json_pack("{s:b, s:o}", "stale", stale, "warnings", json_from_string_list(&warnings));
     if (stale)
         r = refuse(&error, manager->link == LINK_DOWN ? REFUSAL_UNREACHABLE : REFUSAL_BUSY,
                    "nsevd could not compare every guest with libvirt; see 'journalctl -u nsevd'");

@@ -96,7 +96,7 @@ def test_guests_are_asked_in_rounds_and_hung_ones_hold_up_nothing(tmp_path):
 
         assert sandbox.signal("STOP", "qemu-system-x86")
         eventually(lambda: sandbox.log().count("QEMU has not said within") == 4)
-        sandbox.nsevctl("reconcile")
+        assert sandbox.nsevctl("reconcile").stderr.count("may be hung") == 4
         sandbox.nsevctl("define", "-", stdin=domain("new"))
         check = checks(sandbox.json("doctor", "--settings", settings, expect=None))["in-effect"]
         assert check["status"] == "warn" and "the QEMU of a has not said" in check["message"]

@@ -108,6 +108,8 @@ def test_going_back_takes_the_backup_and_counts_the_guests_again(upgraded):
     assert (upgraded.used(), upgraded.json("capacity")["ranges"], upgraded.qemu_processes()) == before
     assert {name: guest["state"] for name, guest in upgraded.guests().items()} == \
         {"bank": "defined", "build": "running", "later": "running"}
+    assert upgraded.json("show", "build")["launches"] == 2
+    upgraded.nsevctl("launch", "evidence", "build", "--nonce", "00" * 16, expect=3)
     aside, = ledger.parent.glob("ledger.db.newer-*[0-9]")
     event, = upgraded.json("events", "--since", 22)["events"][:1]
     assert event["kind"] == "ledger-rolled-back" and aside.name in event["details"][0]
