@@ -2,17 +2,14 @@
 
 #include "cli/support.h"
 
-#include <sys/klog.h>
 #include <sys/utsname.h>
 
 #include "cli/client.h"
 #include "cli/command-host.h"
 #include "cli/output.h"
+#include "lib/host/kernel-log.h"
 #include "policy/load.h"
 
-#define SYSLOG_READ_ALL 3
-#define KERNEL_LOG_SIZE (1 << 20)
-#define KERNEL_LINES_MAX 500
 #define EVENTS_KEPT 1000
 
 /* Only what is named here is sent, so a member that a later release adds stays out until somebody has looked
@@ -54,23 +51,10 @@ static json_t *examine(void) {
     return report;
 }
 
-/* The kernel repeats its command line, which may hold anything, and audits other programs' arguments. */
-static bool is_about_sev(const char *line) {
-    const char *text = strchr(line, ']') ? strchr(line, ']') + 2 : strchrnul(line, '>') + 1;
-
-    return !strcasestr(line, "command line") && text < line + strlen(line) &&
-           (startswith(text, "SEV") || startswith(text, "kvm") || startswith(text, "ccp") ||
-            startswith(text, "sev-") || startswith(text, "AMD-Vi") || startswith(text, "Memory Encryption"));
-}
-
 static json_t *kernel_lines(void) {
     _cleanup_(string_list_done) StringList lines = {0};
-    _cleanup_free_ char *log = calloc(1, KERNEL_LOG_SIZE + 1);
 
-    if (log && klogctl(SYSLOG_READ_ALL, log, KERNEL_LOG_SIZE) > 0)
-        for (char *rest = log, *line; lines.count < KERNEL_LINES_MAX && (line = strsep(&rest, "\n"));)
-            if (is_about_sev(line))
-                string_list_say(&lines, "%s", line);
+    kernel_log_read(&lines);
     return json_from_string_list(&lines);
 }
 

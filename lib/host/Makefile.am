@@ -4,6 +4,7 @@ libnsev_a_SOURCES += \
 	lib/host/cpu-features.c lib/host/cpu-features.h \
 	lib/host/domcaps.c \
 	lib/host/facts.c lib/host/facts.h \
+	lib/host/kernel-log.c lib/host/kernel-log.h \
 	lib/host/nested.c lib/host/nested.h \
 	lib/host/pools.c lib/host/pools.h \
 	lib/host/probe.c lib/host/probe.h \

@@ -432,7 +432,8 @@ def test_the_package_puts_the_backup_in_place_for_the_first_release(machine, pac
 def test_one_match_finds_all_that_the_journal_has_of_a_guest(machine):
     name = "café %s"
     machine.run("nsevctl", "create", "-", stdin=domain("bystander"))
-    machine.run("nsevctl", "create", "-", stdin=domain(name, uuid=UUID, memory="<memory unit='TiB'>1</memory>"), expect=4)
+    machine.run("nsevctl", "create", "-", stdin=domain(name, uuid=UUID, memory="<memory unit='TiB'>1</memory>"),
+                expect=4)
     machine.run("nsevctl", "create", "-", stdin=domain(name, uuid=UUID))
     machine.run("virsh", "destroy", UUID)
 

@@ -10,6 +10,7 @@ check_PROGRAMS += \
 	tests/unit/test-comparison \
 	tests/unit/test-effect \
 	tests/unit/test-exits \
+	tests/unit/test-kernel-log \
 	tests/unit/test-ledger \
 	tests/unit/test-placement \
 	tests/unit/test-policy \
