@@ -55,8 +55,9 @@ static const struct {
     [OPTION_GUEST_FEATURES] = {"guest-features", "HEX",
                                "The VMSA's SEV_FEATURES (default: 0x1 for SNP, 0x0 for ES)"},
     [OPTION_KVM_INIT] = {"kvm-init", "FORM", "init2 (default for SNP) or legacy (default for ES)"},
-    [OPTION_VMSA_POOL] = {"vmsa-pool", "NUMBER",
-                          "For an SEV-ES L1: the VMSAs that L0 adds for passthrough (default: 0)"},
+    [OPTION_VMSA_POOL] =
+        {"vmsa-pool", "NUMBER",
+         "For an SEV-ES L1: the VMSAs that L0 adds for passthrough (default: the domain's, or 0)"},
     [OPTION_DOMAIN] = {"domain", "FILE", "Expect the measurement and policy of this domain XML"},
     [OPTION_MEASUREMENT] = {"measurement", "HEX", "Expect this launch digest"},
     [OPTION_RECORD] = {"record", "FILE", "The host's 'launch show --json', to name an input that differs"},

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NSEV, Sandbox, domain, host, nsevctl, plan, render, run, shared_data, write_json
+from harness import NSEV, TOP, Sandbox, domain, host, nsevctl, plan, render, run, shared_data, write_json
 
 GOLDEN = Path(__file__).parent / "golden"
 
@@ -398,6 +398,15 @@ def test_what_libvirt_stores_is_still_rendered(libvirt_with_sev, tmp_path, on):
     if os.environ.get("NSEV_REGENERATE"):
         (GOLDEN / f"tenant-stored-{on}.xml").write_text(stored.rstrip() + "\n")
     assert plan(stored, "--settings", settings, on=on)["changes"] == []
+
+
+def test_what_libvirt_stores_of_an_l1_is_still_rendered(libvirt_with_sev, tmp_path):
+    settings = write_json(tmp_path / "nsevd.json", nested_emulator="/usr/bin/qemu-system-x86_64")
+    xml = (TOP / "examples/l1.xml").read_text().replace('asids="8"', 'asids="8" huge-pages="yes"')
+    libvirt_with_sev.terminate_nsevd()
+    libvirt_with_sev.virsh("define", "/dev/stdin", stdin=render(xml, "--settings", settings, on="l0"))
+    stored = plan(libvirt_with_sev.virsh("dumpxml", "l1").stdout, "--settings", settings, on="l0")
+    assert (stored["changes"], stored["charges"]) == ([], plan(xml, on="l0")["charges"])
 
 
 # Why each of the public domains is refused on a bare-metal host. All the others are admitted.

@@ -48,6 +48,23 @@ static void test_an_ordinary_guest_passes_before_and_after_rendering(_unused_ vo
     }
 }
 
+static void test_an_l1_passes_unless_it_asks_for_huge_pages(_unused_ void **state) {
+    _cleanup_free_ char *xml = assemble(
+                            (Pieces){.request = "><nsev:nested asids='2' huge-pages='no'/></nsev:guest>"}),
+                        *huge = replace_first(xml, "'no'", "'yes'");
+    Target target = example_target("l0");
+    _cleanup_(rendering_done) Rendering rendering =
+        render_fit(xml, &target, (Choice){MECHANISM_VIRTUALIZATION, VARIANT_SNP});
+    _cleanup_free_ char *greedy =
+        replace_first(rendering.xml, "\"sev-nested,id=nsev-l1,asids=2", "\"sev-nested,id=nsev-l1,asids=9");
+    _cleanup_(error_done) Error error = {0};
+
+    assert_confined(xml, &target);
+    assert_confined(rendering.xml, &target);
+    assert_int_equal(confine("acme", huge, &target, &error), REFUSAL_NOT_AUTHORIZED);
+    assert_int_equal(confine("acme", greedy, &target, &error), REFUSAL_NOT_AUTHORIZED);
+}
+
 static void test_what_libvirt_adds_passes(_unused_ void **state) {
     static const char *const hosts[] = {"bare-metal", "kyutech-snp", "nested-snp"};
     const char *source = getenv("NSEV_SOURCE");
@@ -184,6 +201,7 @@ static void test_all_is_reported_at_once(_unused_ void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_an_ordinary_guest_passes_before_and_after_rendering),
+        cmocka_unit_test(test_an_l1_passes_unless_it_asks_for_huge_pages),
         cmocka_unit_test(test_what_libvirt_adds_passes),
         cmocka_unit_test(test_each_way_to_the_host_is_refused),
         cmocka_unit_test(test_another_guests_address_ranges_are_refused),
