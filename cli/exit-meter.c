@@ -51,8 +51,10 @@ const char *exit_meter_source(const ExitMeter *meter) {
 static char *parse_name(char *value) {
     char *name = startswith(value, "guest=") ? value + strlen("guest=") : value, *out = name;
 
-    for (const char *in = name; *in && (*in != ',' || *++in == ','); in++)
+    for (const char *in = name; *in && (*in != ',' || in[1] == ','); in++) {
+        in += *in == ',';
         *out++ = *in;
+    }
     *out = '\0';
     return text_escape(name);
 }

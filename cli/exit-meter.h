@@ -19,7 +19,7 @@ const char *exit_meter_source(const ExitMeter *meter);
 int exit_meter_sample(ExitMeter *meter, json_t **ret, Error *error);
 
 /* By name, UUID or process id; NULL if the sample has no such guest. */
-json_t *exit_sample_find(json_t *sample, const char *guest);
+json_t *exit_sample_find(json_t *sample, const char *wanted);
 
 /* What a guest did between two samples: its "exits", "exits_per_sec", and "reasons", commonest first. */
 json_t *exits_between(json_t *before, json_t *after);

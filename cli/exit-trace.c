@@ -35,14 +35,15 @@ static RootedPath event_file(const ExitTrace *trace, size_t event, const char *f
 /* Only SIGKILL leaves one behind, but it would then slow every exit for good. */
 static void remove_abandoned(const char *instances) {
     _cleanup_(closedirp) DIR *directory = opendir(instances);
+    int fd = directory ? dirfd(directory) : -1;
 
-    for (struct dirent *entry; directory && (entry = readdir(directory));) {
+    for (struct dirent *entry; fd >= 0 && (entry = readdir(directory));) {
         const char *owner = startswith(entry->d_name, INSTANCE_PREFIX);
         uint64_t pid;
 
         if (owner && text_to_uint64(owner, 10, &pid) && pid > 0 && pid <= INT_MAX &&
             (pid == (uint64_t)getpid() || (kill((pid_t)pid, 0) < 0 && errno == ESRCH)))
-            unlinkat(dirfd(directory), entry->d_name, AT_REMOVEDIR);
+            unlinkat(fd, entry->d_name, AT_REMOVEDIR);
     }
 }
 
@@ -70,8 +71,9 @@ static int read_names(ExitTrace *trace) {
             number += (uint32_t)strtoll(end + 3, &end, 0);
 
         char *name = strchr(end, '"');
-        if (!name || !(end = strchr(++name, '"')))
+        if (!name || !(end = strchr(name + 1, '"')))
             break;
+        name++;
         snprintf(key, sizeof(key), "%" PRIu32, number);
         if (json_object_set_new(trace->names, key, json_stringn(name, (size_t)(end - name))) < 0)
             return -ENOMEM;

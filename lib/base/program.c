@@ -67,7 +67,13 @@ int program_run(const char *const *argv, uint64_t timeout_sec, ProgramResult *re
     pid_t pid = 0;
     size_t size;
 
-    int r = output < 0 ? -errno : spawn(argv, output, &pid);
+    if (output < 0)
+        return fault(error, -errno, "cannot make a file for the output of %s", argv[0]);
+
+    /* Whoever started us may have it ignored, and the kernel would then throw the status away. */
+    signal(SIGCHLD, SIG_DFL);
+
+    int r = spawn(argv, output, &pid);
     if (r < 0)
         return fault(error, r, "cannot run %s", argv[0]);
     r = await_end(pid, start + timeout_sec * USEC_PER_SEC, &status);
