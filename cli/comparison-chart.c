@@ -9,7 +9,7 @@
 #include "cli/output.h"
 #include "lib/domain/xml.h"
 
-#define WIDTH 760
+#define WIDTH 820
 #define MARGIN 16
 #define BARS_LEFT 220
 #define BARS_WIDTH 360
