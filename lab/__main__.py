@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The commands behind ./dev lab, ./dev lab-demo and ./dev series."""
+"""The commands behind ./dev lab, ./dev lab-demo, ./dev packages and ./dev series."""
 
 import argparse
 import fcntl
@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from . import demo, hosts, l1, linux, machine, qemu
-from .common import VARIANTS, LabError, say
+from . import demo, hosts, l1, linux, machine, packages, qemu
+from .common import TOP, VARIANTS, LabError, say
 
 NSEVD_FILES = ("policy", "settings")
 
@@ -40,6 +40,14 @@ def parser() -> argparse.ArgumentParser:
     show.add_argument("--time-limit", metavar="SECONDS", type=int, default=hosts.MACHINE_SECONDS,
                       help="stop the machine after this long (default: %(default)s)")
     show.set_defaults(run=run_demo, parser=show)
+
+    pack = commands.add_parser("packages", allow_abbrev=False,
+                               description="Build the Debian packages that an L0 or an L1 needs.")
+    pack.add_argument("--kernel-config", choices=packages.KERNEL_CONFIGS, default="debian",
+                      help="Debian's (the default), or the lab's, which is only for the emulated machine")
+    pack.add_argument("--output", metavar="DIR", type=Path, default=TOP / "build/packages",
+                      help="where they go, in place of their earlier versions (default: build/packages)")
+    pack.set_defaults(run=run_packages)
 
     series = commands.add_parser("series", description="Turn a patch series into git commits, and back.")
     series.add_argument("action", choices=("edit", "export"))
@@ -83,6 +91,11 @@ def run_lab(options: argparse.Namespace) -> int:
 def run_demo(options: argparse.Namespace) -> int:
     with state_directory(options) as state:
         demo.run(options.variant, state, options.time_limit, options.json)
+    return 0
+
+
+def run_packages(options: argparse.Namespace) -> int:
+    print(*packages.make_all(options.kernel_config, options.output), sep="\n")
     return 0
 
 
