@@ -110,3 +110,29 @@ def test_applying_another_series_touches_only_what_differs(series, tmp_path):
                          "removed": "removed as upstream has it\n"}
     assert (tree / "edited").stat().st_mtime == 0
     assert sorted(file.name for file in series.directory.iterdir()) == ["0001-Edit-one.patch", "series"]
+
+
+def test_a_series_moves_to_a_newer_source_as_the_manual_says(series, tmp_path):
+    series.edit(tmp_path / "old")
+    commit(tmp_path / "old", "Edit one", edited="ours\n", added="new\n")
+    commit(tmp_path / "old", "Remove one", removed=None)
+    series.export(tmp_path / "old")
+
+    def unpack_newer(tree):
+        series.unpack(tree)
+        (tree / "edited").write_text("as a newer upstream has it\n")
+
+    newer, repository, tree = Series(series.directory, unpack_newer), tmp_path / "new", tmp_path / "tree"
+    unpack_newer(tree)
+    with pytest.raises(LabError, match="0001-Edit-one.patch"):
+        newer.apply(tree)
+    with pytest.raises(LabError, match="Patch failed at 0001 Edit one"):
+        newer.edit(repository)
+    run("sh", "-c", "git am --show-current-patch=diff | git apply --reject", cwd=repository, expect=1)
+    (repository / "edited").write_text("ours, on the newer\n")
+    (repository / "edited.rej").unlink()
+    run("sh", "-c", "git add --all && git am --continue", cwd=repository)
+    newer.export(repository)
+    newer.apply(tree)
+    assert {file.name: file.read_text() for file in tree.iterdir() if file.is_file()} == {
+        "kept": "kept as upstream has it\n", "edited": "ours, on the newer\n", "added": "new\n"}
