@@ -23,10 +23,12 @@ class Guest:
     """A domain in a host. With `variant` None it is unencrypted, and none of nsevd's business."""
 
     def __init__(self, machine: Host, variant: str | None, *, request: str = "", kernel: str | None = LAB_KERNEL,
-                 memory: int = 384, vcpus: int = 2, devices: str = "", plain_firmware: str = STOCK_FIRMWARE) -> None:
+                 memory: int = 384, vcpus: int = 2, devices: str = "", plain_firmware: str = STOCK_FIRMWARE,
+                 elements: str = "", logs: str = "/lab/log") -> None:
         self.machine, self.variant, self.kernel, self.memory, self.vcpus = machine, variant, kernel, memory, vcpus
         self.number = next(machine.numbers)
         self.name = f"guest{self.number}"
+        self.program = "nsevctl" if variant else "virsh"
         self.measured = "hardware" in request
         self.prefix = "stock-" if kernel == STOCK_KERNEL else ""
         self.disk = machine.state / f"{self.name}.img"
@@ -40,6 +42,7 @@ class Guest:
   {metadata if variant else ""}
   <memory unit='MiB'>{memory}</memory>
   <vcpu>{vcpus}</vcpu>
+  {elements}
   <cpu mode='custom' check='none'><model>EPYC-Milan</model></cpu>
   <os>
     <type arch='x86_64' machine='q35'>hvm</type>
@@ -54,7 +57,7 @@ class Guest:
       <source bridge='lab0'/><mac address='52:54:00:00:00:{self.number:02x}'/>
       <model type='virtio'/><driver name='qemu'/><rom enabled='no'/>
     </interface>
-    <serial type='file'><source path='/lab/log/{self.name}.log'/></serial>
+    <serial type='file'><source path='{logs}/{self.name}.log'/></serial>
     <controller type='usb' model='none'/>
     <memballoon model='none'/>
     {devices}
@@ -68,8 +71,7 @@ class Guest:
         self.destroy()
 
     def create(self, options: str = "", expect: int | None = 0) -> Result:
-        program = "nsevctl" if self.variant else "virsh"
-        return self.machine.sh(f"{program} create /lab/{self.xml.name} {options}", expect)
+        return self.machine.sh(f"{self.program} create /lab/{self.xml.name} {options}", expect)
 
     def create_with_virsh(self) -> None:
         """nsevd hears of the definition and renders it, and vetoes a start that comes before that."""

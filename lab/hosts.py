@@ -116,6 +116,15 @@ class L0(Host):
         except OSError:
             return ""
 
+    def exits(self, pid: int) -> int:
+        """Of one of its guests, and all that runs in it."""
+        return int(self.read(f"cat /sys/kernel/debug/kvm/{pid}-*/exits"))
+
+    def rmp_owners(self) -> dict[int | str, int]:
+        """Pages by "host", "firmware" or ASID, in the real RMP."""
+        lines = self.read("read-rmp owners").splitlines() if self.variant == "sev-snp" else []
+        return {int(owner) if owner.isdigit() else owner: int(pages) for owner, pages in map(str.split, lines)}
+
     def complaints(self) -> str:
         """What the machine has logged against its software since this was last called."""
         text = self.log("machine")
@@ -169,6 +178,9 @@ class L1(Host):
     def debugfs(self) -> str:
         """A pattern for L1's directory in L0's KVM."""
         return f"/sys/kernel/debug/kvm/{self.pid}-*"
+
+    def exits(self) -> int:
+        return self.l0.exits(self.pid)
 
     def real_asids(self) -> tuple[int, dict[int, bool]]:
         """As L0 has them: L1's own, and those of its quota, each with whether a guest is using it."""

@@ -26,9 +26,11 @@ class Resources:
     memory_mib: int = LOW_MEMORY_MIB + WINDOW_MIB
     # How much of that may lie below 4 GiB.
     low_memory_mib: int = LOW_MEMORY_MIB
+    # How much of the rest is the window, if there is that much.
+    window_mib: int = WINDOW_MIB
     cpus: int = machine.CPUS
     # With L1's own, these are all that the machine has.
-    asids: int = machine.SEV_ASIDS - 1
+    asids: int = machine.ASIDS - 1
     # None for QEMU's default.
     vmsas: int | None = None
     # False for ordinary nesting, to compare with.
@@ -38,16 +40,26 @@ class Resources:
     arguments: list[str] = field(default_factory=list)
 
 
-def encryption_arguments(variant: str, resources: Resources) -> list[str]:
+@dataclass
+class Launcher:
+    """What L0 starts an L1 with. By default it is what the emulated machine's host has."""
+    qemu: str = "qemu-system-x86_64"
+    firmware: str = FIRMWARE
+    root: Path = Path("/dev/vda")
+    cbit: int = encryption.CBIT
+
+
+def encryption_arguments(variant: str, resources: Resources, cbit: int) -> list[str]:
     vmsas = f",vmsas={resources.vmsas}" if resources.vmsas else ""
-    return [*encryption.own_key(variant, resources.properties),
+    return [*encryption.own_key(variant, resources.properties, cbit),
             "-object", f"sev-nested,id=l1,asids={resources.asids},passthrough=on{vmsas}"]
 
 
 def kernel_arguments(l1: Machine, resources: Resources) -> str:
     words = [machine.KERNEL_ARGUMENTS, "swiotlb=16384"]
-    if resources.encrypted and l1.variant == "sev-snp" and resources.memory_mib >= LOW_MEMORY_MIB + WINDOW_MIB:
-        words.append(f"sev_l1_window={WINDOW_MIB}M@{WINDOW_BASE:#x}")
+    has_room = resources.memory_mib >= resources.low_memory_mib + resources.window_mib
+    if resources.encrypted and l1.variant == "sev-snp" and has_room:
+        words.append(f"sev_l1_window={resources.window_mib}M@{WINDOW_BASE:#x}")
     return " ".join(words)
 
 
@@ -66,15 +78,16 @@ def with_default_settings(l1: Machine) -> Machine:
     return replace(l1, nsevd_options=[*l1.nsevd_options, "--settings", f"/lab/{SETTINGS}"])
 
 
-def prepare(l1: Machine, resources: Resources) -> Path:
+def prepare(l1: Machine, resources: Resources, launcher: Launcher | None = None) -> Path:
     """Returns the script. L0 must have `l1.state` under the same path."""
     l1 = replace(with_default_settings(l1), level="L1")
+    launcher = launcher or Launcher()
     arguments = [
-        "qemu-system-x86_64", "-accel", "kvm", "-cpu", "host", "-bios", FIRMWARE,
+        launcher.qemu, "-accel", "kvm", "-cpu", "host", "-bios", launcher.firmware,
         "-smp", str(resources.cpus), "-m", str(resources.memory_mib),
         "-machine", f"max-ram-below-4g={resources.low_memory_mib}M",
-        *(encryption_arguments(l1.variant, resources) if resources.encrypted else []),
-        *machine.host_arguments(l1, Path("/dev/vda"), kernel_arguments(l1, resources)), *stream_arguments(l1),
+        *(encryption_arguments(l1.variant, resources, launcher.cbit) if resources.encrypted else []),
+        *machine.host_arguments(l1, launcher.root, kernel_arguments(l1, resources)), *stream_arguments(l1),
         *resources.arguments]
 
     script = l1.state / "start"

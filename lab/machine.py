@@ -20,8 +20,8 @@ from .common import TOP, VARIANTS, LabError
 
 MEMORY_MIB = 3072
 CPUS = 2
-# So few that tests can use them all up.
-ES_ASIDS, SEV_ASIDS = 4, 4
+# Of each kind. So few that tests can use them all up.
+ASIDS = 4
 MODEL_NAME = "AMD EPYC-Milan Processor (emulated by QEMU TCG)"
 
 # The TSC is the real host's, and a busy host would make Linux lose faith in it and in the timer.
@@ -56,6 +56,7 @@ class Machine:
     seconds: int | None = None
     level: str = "L0"
     memory_mib: int = MEMORY_MIB
+    asids: int = ASIDS
     also_shared: list[Path] = field(default_factory=list)
     # Give the command a terminal, as a shell has, in place of three streams.
     on_terminal: bool = False
@@ -70,11 +71,12 @@ class Machine:
 
 def platform_arguments(machine: Machine) -> list[str]:
     levels = VARIANTS[:VARIANTS.index(machine.variant) + 1]
-    es_asids = ES_ASIDS if "sev-es" in levels else 0
+    es_asids = machine.asids if "sev-es" in levels else 0
     features = ["x2apic", "svm", "npt", "vgif", "nrip-save", "lbrv", "flushbyasid", "decodeassists", *levels]
     # TCG moves a byte at a time for REP MOVSB, which Linux would choose if told that it is fast.
     cpu = [f"EPYC-Milan,model-id={MODEL_NAME},check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48",
-           *(f"{name}=on" for name in features), f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + SEV_ASIDS}"]
+           *(f"{name}=on" for name in features),
+           f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + machine.asids}"]
     return [str(qemu.program()), "-cpu", ",".join(cpu),
             "-device", f"amd-iommu,pt=off,intremap=off,snp={'on' if 'sev-snp' in levels else 'off'}",
             "-device", f"amd-psp,fuses={(factory.chip() / 'fuses').read_text()}"]

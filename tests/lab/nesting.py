@@ -29,12 +29,6 @@ def asids_in_cgroup(host, file="misc.current"):
     return int(re.search(rf"^{resource} (\d+)", host.read(f"cat /sys/fs/cgroup/{file}"), re.MULTILINE)[1])
 
 
-def rmp_owners(l0):
-    """Pages by "host", "firmware" or ASID, in the real RMP."""
-    lines = l0.read("read-rmp owners").splitlines() if l0.variant == "sev-snp" else []
-    return {int(owner) if owner.isdigit() else owner: int(pages) for owner, pages in map(str.split, lines)}
-
-
 def pool(l1, name):
     return next(entry for entry in l1.json("capacity")["pools"] if entry["name"] == name)
 
@@ -87,7 +81,7 @@ class Stage:
         self.launch_secret = os.urandom(16).hex().encode()
 
     def holdings(self):
-        return asids_in_cgroup(self.l0), rmp_owners(self.l0)
+        return asids_in_cgroup(self.l0), self.l0.rmp_owners()
 
     def l1(self):
         if not self.running_l1 or not self.running_l1.is_alive():

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from lab.l1 import WINDOW_BASE, WINDOW_MIB
-from nesting import bare_qemu, launch_and_quit, ranges, rmp_owners
+from nesting import bare_qemu, launch_and_quit, ranges
 
 pytestmark = pytest.mark.variants("sev-snp")
 
@@ -35,7 +35,7 @@ def test_guests_are_where_the_ledger_has_them(l2s):
 
 def test_the_real_rmp_has_all_three_kinds_of_owner(l0, l1, l2s):
     own, quota = l1.real_asids()
-    owners = rmp_owners(l0)
+    owners = l0.rmp_owners()
     assert set(owners) == {"host", "firmware", own, *(asid for asid, used in quota.items() if used)}
     assert len(owners) == 3 + len(l2s["virtualization"]) and all(owners.values())
 

@@ -3,7 +3,7 @@
 
 from harness import eventually
 from lab.guests import MECHANISMS, l2
-from nesting import ASIDS, asids_in_cgroup, bare_qemu, kill, kill_guests, launch_and_quit, pool, rmp_owners, start_bare
+from nesting import ASIDS, asids_in_cgroup, bare_qemu, kill, kill_guests, launch_and_quit, pool, start_bare
 
 
 def asid_pool(l1):
@@ -33,7 +33,7 @@ def test_killed_guests_leave_nothing_behind(stage, l0, l1, l2s):
     def assert_all_is_free():
         eventually(lambda: asids(l1) == (0, ASIDS))
         assert not any(entry["used"] for entry in l1.json("capacity")["pools"])
-        eventually(lambda: not set(rmp_owners(l0)) & set(l1.real_asids()[1]))
+        eventually(lambda: not set(l0.rmp_owners()) & set(l1.real_asids()[1]))
 
     left = l1.read("virsh list --name").split()
     kill_guests(l1, *(guest for pair in l2s.values() for guest in pair if guest.name in left))

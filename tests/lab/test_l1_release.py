@@ -16,7 +16,6 @@ from harness import BIN, TOP, run
 from lab import factory, linux, ovmf, stock_modules
 from lab.common import wait_until
 from lab.guests import BOOT_SECONDS, GUEST_ARGUMENTS, Guest
-from nesting import rmp_owners
 
 EXAMPLE = TOP / "examples/unlock"
 READY = "Waiting for the disk's key"
@@ -102,7 +101,7 @@ def test_only_fresh_evidence_gets_the_key_and_only_that_key_unlocks_the_disk(sta
 
     with launched(stage, tenant, tenant.home / "initrd") as guest:
         own, quota = l1.real_asids()
-        assert set(rmp_owners(l0)) >= {"host", own, next(asid for asid, used in quota.items() if used)}
+        assert set(l0.rmp_owners()) >= {"host", own, next(asid for asid, used in quota.items() if used)}
 
         stale = ask(guest, tenant.challenge())
         evidence = ask(guest, tenant.challenge())

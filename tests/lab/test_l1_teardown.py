@@ -5,7 +5,7 @@ import re
 
 from harness import eventually
 from lab.guests import MECHANISMS
-from nesting import TROUBLE, asids_in_cgroup, rmp_owners, start_bare
+from nesting import TROUBLE, asids_in_cgroup, start_bare
 
 
 def test_killing_l1_returns_every_asid_and_page(stage, l0, l1):
@@ -15,7 +15,7 @@ def test_killing_l1_returns_every_asid_and_page(stage, l0, l1):
     own, quota = l1.real_asids()
     active = {asid for asid, used in quota.items() if used}
     assert active and asids_in_cgroup(l0) == 1 + len(quota)
-    assert l0.variant != "sev-snp" or own in rmp_owners(l0) and active & set(rmp_owners(l0))
+    assert l0.variant != "sev-snp" or own in l0.rmp_owners() and active & set(l0.rmp_owners())
 
     l1.kill()
     eventually(lambda: asids_in_cgroup(l0) == 0)

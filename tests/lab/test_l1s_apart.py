@@ -11,7 +11,7 @@ from lab import linux
 from lab.encryption import POLICIES
 from lab.hosts import L1
 from lab.l1 import Resources
-from nesting import TROUBLE, rmp_owners
+from nesting import TROUBLE
 from raw_requests import (ASID_SELF, BAD_ADDRESS, BUFFER, CONTEXT, DATA, EXIT_INTR, NOT_PERMITTED, PAGE, RMP_UPDATE,
                           RUN, Command, Requests, Status)
 from tampering import VMSA_ADDRESS, HostileHost
@@ -129,11 +129,11 @@ def test_the_others_page_can_be_neither_assigned_nor_launched_nor_taken_back(l0,
 
     assert assign(intruder, address) == BAD_ADDRESS
     assert assign(intruder, intruder.address(DATA), asid=2) == NOT_PERMITTED
-    assert assign(owner, address) == 0 and rmp_owners(l0)[real] == 1
+    assert assign(owner, address) == 0 and l0.rmp_owners()[real] == 1
     assert assign(owner, address) == NOT_PERMITTED
 
     assign(intruder, address, asid=0)
-    assert rmp_owners(l0)[real] == 1
+    assert l0.rmp_owners()[real] == 1
     assert launch(intruder, handles[0]) == Status.INVALID_ADDRESS
     assert launch(owner, handles[1]) == Status.SUCCESS
 

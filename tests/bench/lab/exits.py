@@ -13,11 +13,6 @@ from lab.l1 import Resources
 HYPERCALLS = 5000
 
 
-def exits(l0, pid):
-    """Of one of L0's guests, and all that runs in it."""
-    return int(l0.read(f"cat /sys/kernel/debug/kvm/{pid}-*/exits"))
-
-
 def boot(guest):
     # Unlike await_shell, this asks nothing of the guest's host.
     guest.create()
@@ -26,11 +21,13 @@ def boot(guest):
 
 def exits_per_hypercall(l1, guest):
     """Timers bring exits too, so those of spinning for as long are taken off."""
-    start = exits(l1.l0, l1.pid)
+    # The first script in a guest makes both it and L1 touch memory that is new to them.
+    guest.sh("hypercalls make 1")
+    start = l1.exits()
     cycles = guest.sh(f"hypercalls make {HYPERCALLS}")
-    middle = exits(l1.l0, l1.pid)
+    middle = l1.exits()
     guest.sh(f"hypercalls spin {cycles}")
-    return ((middle - start) - (exits(l1.l0, l1.pid) - middle)) / HYPERCALLS
+    return ((middle - start) - (l1.exits() - middle)) / HYPERCALLS
 
 
 def nested(l1, guest):
@@ -38,9 +35,9 @@ def nested(l1, guest):
     # This waits for L1's own boot, which is no part of the figure.
     l1.sh("true")
     with guest:
-        before = exits(l1.l0, l1.pid)
+        before = l1.exits()
         boot(guest)
-        figures = exits(l1.l0, l1.pid) - before, exits_per_hypercall(l1, guest.await_shell())
+        figures = l1.exits() - before, exits_per_hypercall(l1, guest.await_shell())
     print(f"{guest.kernel} under {guest.variant or 'no encryption'}:", *figures, file=sys.stderr)
     return figures
 
@@ -53,7 +50,7 @@ def like(model, host, variant=None, firmware=STOCK_FIRMWARE):
 def single_level(l0, model):
     with like(model, l0, l0.variant) as guest:
         boot(guest)
-        figure = exits(l0, guest.await_shell().pid())
+        figure = l0.exits(guest.await_shell().pid())
     print(f"{guest.kernel} under {guest.variant}, in L0:", figure, file=sys.stderr)
     return figure
 
