@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The commands behind ./dev lab, ./dev lab-demo, ./dev packages and ./dev series."""
+"""The commands of ./dev that use the lab or its builds."""
 
 import argparse
 import fcntl
@@ -8,12 +8,21 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from . import demo, hosts, l1, linux, machine, packages, qemu
+from . import demo, experiments, hosts, l1, linux, machine, packages, qemu
 from .common import TOP, VARIANTS, LabError, say
+from .experiment_report import BASELINE
+from .guests import MECHANISMS
 
 NSEVD_FILES = ("policy", "settings")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -40,6 +49,20 @@ def parser() -> argparse.ArgumentParser:
     show.add_argument("--time-limit", metavar="SECONDS", type=int, default=hosts.MACHINE_SECONDS,
                       help="stop the machine after this long (default: %(default)s)")
     show.set_defaults(run=run_demo, parser=show)
+
+    measure = commands.add_parser("experiments", allow_abbrev=False,
+                                  description="Run the paper's workloads in an L2 of each kind, and count L0's exits.")
+    measure.add_argument("--here", action="store_true", help="use this host as L0, and not the emulated machine")
+    measure.add_argument("--variant", choices=(BASELINE, *VARIANTS), action="append",
+                         help=f"only this; {BASELINE} is unencrypted nesting; may be repeated")
+    measure.add_argument("--mechanism", choices=MECHANISMS, help="only this")
+    measure.add_argument("--scale", choices=experiments.SCALES, help="(default: full with --here, and else small)")
+    measure.add_argument("--runs", metavar="N", type=positive, help="boot each guest so often (default: by the scale)")
+    measure.add_argument("--json", action="store_true", help="print every run's figures as JSON")
+    measure.add_argument("--state", metavar="DIR", type=Path, help="keep the logs here")
+    measure.add_argument("--time-limit", metavar="SECONDS", type=positive, default=4 * 3600,
+                         help="stop each L1 after this long (default: %(default)s)")
+    measure.set_defaults(run=run_experiments, parser=measure)
 
     pack = commands.add_parser("packages", allow_abbrev=False,
                                description="Build the Debian packages that an L0 or an L1 needs.")
@@ -91,6 +114,18 @@ def run_lab(options: argparse.Namespace) -> int:
 def run_demo(options: argparse.Namespace) -> int:
     with state_directory(options) as state:
         demo.run(options.variant, state, options.time_limit, options.json)
+    return 0
+
+
+def run_experiments(options: argparse.Namespace) -> int:
+    if options.scale == "full" and not options.here:
+        options.parser.error("the emulated machine is too small for --scale full; add --here, or use --scale small")
+    scale = experiments.SCALES[options.scale or ("full" if options.here else "small")]
+    variants = options.variant or [BASELINE, *((experiments.variants_here() if options.here else []) or VARIANTS)]
+    plan = experiments.Plan(list(dict.fromkeys(variants)), [options.mechanism] if options.mechanism else [*MECHANISMS],
+                            replace(scale, runs=options.runs or scale.runs), options.here, options.time_limit)
+    with state_directory(options) as state:
+        experiments.run(plan, state, options.json)
     return 0
 
 
