@@ -60,10 +60,19 @@ static int explain_failure(const sd_bus_error *failure, int r, Error *error) {
                   text);
 }
 
+/* sd-bus takes anything else for a container on that host, or ignores it and reaches the host itself. */
+static bool is_host_and_port(const char *host) {
+    const char *colon = strchr(*host == '[' ? strchrnul(host, ']') : host, ':');
+    uint64_t port;
+
+    return *host && colon != host && !strpbrk(host, "/" WHITESPACE) &&
+           (!colon || (colon[1] != '+' && text_to_uint64(colon + 1, 10, &port) && port > 0 && port <= UINT16_MAX));
+}
+
 static int client_connect(Client *client, Error *error) {
     if (remote.host) {
         int r = remote.bus      ? 0
-                : !*remote.host ? -EINVAL
+                : !is_host_and_port(remote.host) ? -EINVAL
                                 : sd_bus_open_system_remote(&remote.bus, remote.host);
 
         client->bus = remote.bus;

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""why, reconcile and support-bundle, and selftest on hosts where it cannot pass."""
+"""why, reconcile, support-bundle and --host, and selftest on hosts where it cannot pass."""
 
 import base64
 import json
@@ -198,3 +198,14 @@ def test_selftest_refuses_bad_options_before_it_starts_anything(sandbox, tmp_pat
     before = sandbox.settle()["sequence"]
     result = sandbox.run("env", "--chdir", tmp_path, "nsevctl", "selftest", option, value, expect=2)
     assert cause in result.stderr and sandbox.settle()["sequence"] == before and list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("bad", ["", ":1", "127.0.0.1/container", "127.0.0.1:ssh", "127.0.0.1:", "127.0.0.1:65536",
+                                 "::1", "[::1]:0", "127.0.0.1 -v"])
+def test_a_host_that_sd_bus_would_misread_is_refused(sandbox, bad):
+    assert "--host takes [USER@]HOST[:PORT]" in sandbox.nsevctl("list", "--host", bad, expect=2).stderr
+
+
+@pytest.mark.parametrize("command", ["doctor", "support-bundle", "selftest", "exits"])
+def test_what_looks_at_this_machine_takes_no_host(sandbox, command):
+    assert "takes no --host" in sandbox.nsevctl(command, "--host", "127.0.0.1:1", expect=2).stderr

@@ -527,9 +527,6 @@ def test_another_host_is_reached_through_ssh(machine):
         assert "guest: stopped" in heard.result().stdout
 
     assert "cannot reach nsevd on 127.0.0.1:1 " in far("list", host="127.0.0.1:1", expect=6).stderr
-    assert "takes no --host" in far("doctor", expect=2).stderr
-    for bad in "", "far/not a machine":
-        assert "--host takes" in far("list", host=bad, expect=2).stderr
 
 
 def test_a_full_host_restarts_cleanly(machine):
