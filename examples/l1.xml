@@ -1,8 +1,9 @@
-<!-- An L1, for the nsevd on L0: eight guests with keys of their own, and 16 GiB for guests that share its key. -->
+<!-- An L1, for the nsevd on L0: eight guests with keys of their own, and 16 GiB for guests that share its key.
+     It boots a measured kernel and the initrd of examples/unlock, which gets the key to its root file system. -->
 <domain type='kvm'>
   <name>l1</name>
   <metadata>
-    <nsev:guest xmlns:nsev="urn:nsev:guest:1" tenant="provider" variant="sev-snp">
+    <nsev:guest xmlns:nsev="urn:nsev:guest:1" tenant="provider" variant="sev-snp" attestation="hardware">
       <nsev:nested asids="8">
         <nsev:window size-mib="16384"/>
       </nsev:nested>
@@ -17,7 +18,7 @@
     <type arch='x86_64' machine='q35'>hvm</type>
     <kernel>/var/lib/libvirt/boot/l1/vmlinuz</kernel>
     <initrd>/var/lib/libvirt/boot/l1/initrd</initrd>
-    <cmdline>console=ttyS0 root=/dev/vda1</cmdline>
+    <cmdline>console=ttyS0 address=192.168.122.60/24 next_init=/sbin/init systemd.import_credentials=no</cmdline>
   </os>
   <features>
     <acpi/>
@@ -30,6 +31,7 @@
     <interface type='network'>
       <source network='default'/>
       <model type='virtio'/>
+      <driver name='qemu'/>
     </interface>
     <serial type='pty'/>
   </devices>

@@ -2,7 +2,6 @@
 """examples/unlock: a tenant who distrusts L1 gets a disk key to its guest, with L1 as the only carrier."""
 
 import base64
-import json
 import os
 import re
 import shlex
@@ -12,47 +11,25 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BIN, TOP, run
-from lab import factory, linux, ovmf, stock_modules
+from harness import run
+from lab import linux, ovmf, stock_modules
 from lab.common import wait_until
 from lab.guests import BOOT_SECONDS, GUEST_ARGUMENTS, Guest
-
-EXAMPLE = TOP / "examples/unlock"
-READY = "Waiting for the disk's key"
+from unlocking import EXAMPLE, READY, KeyHolder
 
 pytestmark = pytest.mark.variants("sev-snp")
 
 
-class Tenant:
-    """The example's scripts, in a directory that the machine cannot see."""
-
+class Tenant(KeyHolder):
     def __init__(self, home):
-        self.home, self.receipt = home, os.urandom(16).hex()
+        super().__init__(home)
+        self.receipt = os.urandom(16).hex()
         (home / "files").mkdir()
         (home / "files/receipt").write_text(self.receipt)
         shutil.copy(ovmf.amdsev(), home)
         shutil.copy(linux.stock_kernel() / "vmlinuz", home)
         self.run("make-disk", "files", "8M")
         self.run("make-initrd", linux.stock_release(), stock_modules.root((EXAMPLE / "modules").read_text().split()))
-
-    def run(self, script, *arguments, **options):
-        return run(EXAMPLE / script, *arguments, cwd=self.home,
-                   env={**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}"}, **options)
-
-    def challenge(self):
-        return self.run("tenant", "challenge").stdout
-
-    def release(self, evidence, expect=0):
-        chip = factory.chip()
-        return self.run("tenant", "release", "--json", "--offline", "--cert", chip / "vcek.pem",
-                        "--chain", chip / "chain.pem", "--root", chip / "ark.pem", stdin=evidence, expect=expect)
-
-    def objections(self, evidence):
-        """The checks for which the key is withheld."""
-        result = self.release(evidence, expect=5)
-        assert result.stdout == ""
-        verdict, _ = json.JSONDecoder().raw_decode(result.stderr[result.stderr.index("{"):])
-        return [check["name"] for check in verdict["checks"] if check["result"] == "failed"]
 
 
 @contextmanager

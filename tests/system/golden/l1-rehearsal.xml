@@ -1,8 +1,9 @@
-<!-- An L1, for the nsevd on L0: eight guests with keys of their own, and 16 GiB for guests that share its key. -->
+<!-- An L1, for the nsevd on L0: eight guests with keys of their own, and 16 GiB for guests that share its key.
+     It boots a measured kernel and the initrd of examples/unlock, which gets the key to its root file system. -->
 <domain type="qemu">
   <name>l1</name>
   <metadata>
-    <nsev:guest xmlns:nsev="urn:nsev:guest:1" tenant="provider" variant="sev-snp">
+    <nsev:guest xmlns:nsev="urn:nsev:guest:1" tenant="provider" variant="sev-snp" attestation="hardware">
       <nsev:nested asids="8">
         <nsev:window size-mib="16384"/>
       </nsev:nested>
@@ -25,7 +26,7 @@
     <loader readonly="yes" type="rom">/usr/share/ovmf/OVMF.fd</loader>
     <kernel>/var/lib/libvirt/boot/l1/vmlinuz</kernel>
     <initrd>/var/lib/libvirt/boot/l1/initrd</initrd>
-    <cmdline>sev_l1_window=16384M@0x100000000 console=ttyS0 root=/dev/vda1</cmdline>
+    <cmdline>sev_l1_window=16384M@0x100000000 console=ttyS0 address=192.168.122.60/24 next_init=/sbin/init systemd.import_credentials=no</cmdline>
   </os>
   <features>
     <acpi/>
@@ -38,6 +39,7 @@
     <interface type="network">
       <source network="default"/>
       <model type="virtio"/>
+      <driver name="qemu"/>
     </interface>
     <serial type="pty"/>
     <memballoon model="none"/>

@@ -1,16 +1,17 @@
-<!-- An L1, for the nsevd on L0: eight guests with keys of their own, and 16 GiB for guests that share its key. -->
+<!-- An L1, for the nsevd on L0: eight guests with keys of their own, and 16 GiB for guests that share its key.
+     It boots a measured kernel and the initrd of examples/unlock, which gets the key to its root file system. -->
 <domain type="kvm">
   <name>l1</name>
   <metadata>
-    <nsev:guest xmlns:nsev="urn:nsev:guest:1" tenant="provider" variant="sev-snp">
+    <nsev:guest xmlns:nsev="urn:nsev:guest:1" tenant="provider" variant="sev-snp" attestation="hardware">
       <nsev:nested asids="8">
         <nsev:window size-mib="16384"/>
       </nsev:nested>
       <nsev:rendered stack="upstream" mechanism="virtualization" variant="sev-snp">
         <nsev:change what="emulator" value="/usr/bin/nsev-qemu-system-x86_64"/>
-        <nsev:change what="loader" value="/usr/share/ovmf/OVMF.fd"/>
+        <nsev:change what="loader" value="/usr/share/nsev/OVMF.amdsev.fd"/>
         <nsev:change what="memballoon" value="none"/>
-        <nsev:change what="launch-security" value="sev-snp policy=0x30000"/>
+        <nsev:change what="launch-security" value="sev-snp policy=0x30000 kernel-hashes"/>
         <nsev:change what="windows" value="sev_l1_window=16384M@0x100000000"/>
         <nsev:change what="qemu-arguments" value="-object sev-nested,id=nsev-l1,asids=8,passthrough=on -global x86_64-cpu.svm=on -global x86_64-cpu.npt=on -global x86_64-cpu.nrip-save=on -global x86_64-cpu.flushbyasid=on -global x86_64-cpu.lbrv=on -global x86_64-cpu.host-phys-bits=on"/>
       </nsev:rendered>
@@ -23,10 +24,10 @@
   </cpu>
   <os>
     <type arch="x86_64" machine="q35">hvm</type>
-    <loader readonly="yes" type="rom">/usr/share/ovmf/OVMF.fd</loader>
+    <loader readonly="yes" type="rom">/usr/share/nsev/OVMF.amdsev.fd</loader>
     <kernel>/var/lib/libvirt/boot/l1/vmlinuz</kernel>
     <initrd>/var/lib/libvirt/boot/l1/initrd</initrd>
-    <cmdline>sev_l1_window=16384M@0x100000000 console=ttyS0 root=/dev/vda1</cmdline>
+    <cmdline>sev_l1_window=16384M@0x100000000 console=ttyS0 address=192.168.122.60/24 next_init=/sbin/init systemd.import_credentials=no</cmdline>
   </os>
   <features>
     <acpi/>
@@ -39,12 +40,13 @@
     <interface type="network">
       <source network="default"/>
       <model type="virtio"/>
+      <driver name="qemu"/>
     </interface>
     <serial type="pty"/>
     <emulator>/usr/bin/nsev-qemu-system-x86_64</emulator>
     <memballoon model="none"/>
   </devices>
-  <launchSecurity type="sev-snp">
+  <launchSecurity type="sev-snp" kernelHashes="yes">
     <policy>0x00030000</policy>
   </launchSecurity>
   <qemu:commandline xmlns:qemu="http://libvirt.org/schemas/domain/qemu/1.0">
