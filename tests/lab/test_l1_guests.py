@@ -45,6 +45,14 @@ def test_guests_do_disk_and_network_io(l2s, mechanism):
         check_disk_and_network(guest)
 
 
+def test_each_vcpu_keeps_its_tsc_aux_whichever_cpu_of_l1s_runs_it(l1, l2s):
+    each_cpu = "taskset 1 read-tsc-aux; taskset 2 read-tsc-aux"
+    for guest, _ in l2s.values():
+        for mask in 1, 2, 3:
+            l1.sh(f"taskset --all-tasks -p {mask} {guest.pid()}")
+            assert guest.sh(each_cpu) == l1.read(each_cpu) == "0\n1"
+
+
 def test_only_guests_with_a_key_of_their_own_have_an_asid(l1, l2s):
     own, quota = l1.real_asids()
     active = {asid for asid, used in quota.items() if used}
