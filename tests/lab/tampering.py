@@ -29,6 +29,9 @@ class HostileHost:
     def command(self, line):
         return int(self.machine.read(f"echo {line} >{DIRECTORY}/command; cat {DIRECTORY}/command"))
 
+    def result(self):
+        return int(self.machine.read(f"cat {DIRECTORY}/command"))
+
     def read(self, address, size):
         self.machine.sh(f"dd if={DIRECTORY}/memory of=/lab/bytes iflag=skip_bytes skip={address} bs={size} count=1")
         return (self.machine.state / "bytes").read_bytes()

@@ -9,7 +9,6 @@ from nesting import bare_qemu, kill_guests, launch_and_quit, ranges
 from tampering import PAGE, HostileHost
 
 RMP_FAULT = 1 << 31
-TRACING = "/sys/kernel/debug/tracing"
 
 pytestmark = pytest.mark.variants("sev-snp")
 
@@ -45,19 +44,17 @@ def test_a_swap_between_two_guests_faults(l1, secrets):
 
 def test_a_swap_between_a_guest_and_l1_faults_in_both(l0, l1, secrets):
     _, guests, l1s = secrets
-    events = f"{TRACING}/events/kvm/kvm_page_fault"
     before = l1.read(f"sha256sum {l1s.file}")
 
     with swapped(l1, guests, l1s) as entries:
         assert entries >= 2
         assert_reading_stops_its_guest(l1, guests)
 
-        # L1's own read is tried again for as long as it faults.
-        l0.sh(f": >{TRACING}/trace; echo 'error_code & {RMP_FAULT}' >{events}/filter; echo 1 >{events}/enable")
-        l1.sh(f"(sleep 1; sha256sum {l1s.file} >/tmp/seen) >/dev/null 2>&1 &")
-        eventually(lambda: f"address {l1s.gpa:#018x}" in l0.read(f"head -n 20 {TRACING}/trace"), 300)
-        l0.sh(f"echo 0 >{events}/enable")
-    assert eventually(lambda: l1.read("cat /tmp/seen"), 300) == before
+        # L1's own read gets no further until L0 puts the right page back.
+        host = HostileHost(l0)
+        assert host.command(f"unswap-at {l1s.gpa}") == 0
+        assert l1.read(f"sha256sum {l1s.file}") == before
+        assert host.result() & RMP_FAULT
 
 
 def test_a_range_is_wiped_before_its_next_guest(l1, secrets):

@@ -13,12 +13,14 @@
  *   dma-in ADDR PATH       or read it from one
  *   swap ADDR ADDR         exchange two pages in all of KVM's page tables, and count the entries
  *   unswap                 restore those of the entries that KVM has left alone since
+ *   unswap-at GPA          do that at the next nested page fault there, whose error code is then the result
  */
 
 #include <linux/debugfs.h>
 #include <linux/kvm_host.h>
 #include <linux/module.h>
 #include <linux/namei.h>
+#include <linux/tracepoint.h>
 #include <linux/uaccess.h>
 
 #include <asm/sev.h>
@@ -37,6 +39,9 @@ static struct {
     u64 original, forged;
 } swapped[MAX_SWAPPED];
 static unsigned n_swapped;
+static u64 watched;
+
+extern struct tracepoint __tracepoint_kvm_page_fault;
 
 static void *find_bytes(loff_t address, size_t *size) {
     *size = min_t(size_t, *size, PAGE_SIZE - offset_in_page(address));
@@ -135,6 +140,23 @@ static int unswap_pages(void) {
     return 0;
 }
 
+/* This runs before KVM's own handler, which would stop the kernel on finding an entry that it did not write.
+ */
+static void on_page_fault(void *data, struct kvm_vcpu *vcpu, u64 address, u64 error_code) {
+    if ((address & PAGE_MASK) == watched && n_swapped) {
+        unswap_pages();
+        WRITE_ONCE(result, error_code);
+    }
+}
+
+static int unswap_at(u64 gpa) {
+    bool first = !watched;
+
+    watched = gpa;
+    result = 0;
+    return first ? tracepoint_probe_register(&__tracepoint_kvm_page_fault, on_page_fault, NULL) : 0;
+}
+
 static int run_command(const char *line) {
     char name[LINE_SIZE];
     u64 address, gpa, other;
@@ -155,6 +177,8 @@ static int run_command(const char *line) {
         return transfer(address, name, false);
     if (sscanf(line, "swap %llu %llu", &address, &other) == 2)
         return swap_pages(address, other);
+    if (sscanf(line, "unswap-at %llu", &gpa) == 1)
+        return unswap_at(gpa);
     if (sysfs_streq(line, "unswap"))
         return unswap_pages();
     return -EINVAL;
