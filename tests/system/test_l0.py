@@ -49,6 +49,13 @@ def test_golden_rendering(name, options):
     run("xmllint", "--noout", "--relaxng", "/usr/share/libvirt/schemas/domain.rng", "-", stdin=rendered)
 
 
+@pytest.mark.parametrize("emulated", [False, True])
+def test_an_l1_can_tell_an_emulated_machine_by_its_cpus_name(tmp_path, emulated):
+    facts = write_json(tmp_path / "facts.json", **json.loads(host("l0").read_text()) | {"emulated": emulated})
+    rendered = nsevctl("render", "-", "--host-facts", facts, stdin=l1()).stdout
+    assert any("model-id=" in word and "QEMU TCG" in word for word in arguments(rendered)) == emulated
+
+
 @pytest.mark.parametrize("variant, attributes, properties", [
     (SEV, "", "asids=0,passthrough=on"),
     (SEV, "asids=' +07 ' passthrough=' No'", "asids=7,passthrough=off"),
