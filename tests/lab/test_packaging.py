@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""What ./dev packages and examples/unlock do without a machine."""
+
+import lzma
+
+import pytest
+
+from harness import run
+from lab import cache, packages
+from lab_harness import LAB_ENVIRONMENT, lab_command
+from unlocking import KeyHolder
+
+
+def options(text):
+    return dict(line.split("=", 1) for line in text.splitlines() if line.startswith("CONFIG_"))
+
+
+@pytest.mark.nested
+def test_the_kernel_has_all_of_debians_options_and_nested_sev(tmp_path):
+    tree = packages.configure_debian_tree(cache.Build("a configuration", tmp_path))
+    original, = tree.glob("root/usr/src/*/config.amd64_none_amd64.xz")
+    debians = options(lzma.decompress(original.read_bytes()).decode())
+    ours = options((tree / "build/.config").read_text())
+
+    # Those that name the compiler and its tools follow this machine's.
+    assert {name for name in debians if ours.get(name) != debians[name] and "_VERSION" not in name} == {
+        "CONFIG_LOCALVERSION"}
+    assert ours["CONFIG_AMD_SEV_L1"] == ours["CONFIG_AMD_SEV_PASSTHROUGH"] == "y"
+    assert "CONFIG_KVM_AMD_NESTED_SEV_FAULTS" not in ours
+
+
+def test_a_bad_output_directory_is_refused_before_anything_is_built(tmp_path):
+    (tmp_path / "file").touch()
+    result = run(*lab_command("packages", "--output", tmp_path / "file"), env=LAB_ENVIRONMENT, expect=1)
+    assert result.stderr == f"lab: cannot write to {tmp_path}/file: File exists; name another with --output\n"
+
+
+def test_a_package_replaces_only_its_own_earlier_versions(tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    for path in out / "nsev_1_amd64.deb", out / "nsev-qemu_1_amd64.deb", tmp_path / "nsev_2_amd64.deb":
+        path.touch()
+    packages.deliver(tmp_path / "nsev_2_amd64.deb", out)
+    assert sorted(path.name for path in out.iterdir()) == ["nsev-qemu_1_amd64.deb", "nsev_2_amd64.deb"]
+
+
+def test_make_disk_refuses_an_image_that_the_initrd_could_not_mount(tmp_path):
+    (tmp_path / "root.img").write_bytes(bytes(1 << 20))
+    assert "not an ext4 image" in KeyHolder(tmp_path).run("make-disk", "root.img", expect=2).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["root.img"]
