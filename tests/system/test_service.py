@@ -126,6 +126,14 @@ def test_a_sandbox_with_a_bad_policy_says_why(tmp_path):
                                     expect=2).stderr
 
 
+def test_the_examples_start_in_a_sandbox_as_they_are():
+    script = """virsh define examples/bank.xml && nsevctl list && virsh start bank &&
+                nsevctl create examples/build.xml --tenant devs --l1 trusted"""
+    environment = {name: value for name, value in os.environ.items() if name != "NSEV_GUEST_IMAGE"}
+    output = run(TOP / "dev", "sandbox", "--", "sh", "-c", script, cwd=TOP, env=environment).stdout
+    assert "Domain 'bank' started" in output and "Guest build is running: sev-snp passthrough" in output
+
+
 def test_demo():
     guest_image()
     output = run(TOP / "dev", "demo", timeout=560).stdout
