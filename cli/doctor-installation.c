@@ -55,7 +55,8 @@ static void check_firmware_images(Doctor *doctor) {
                "install the ovmf package, or set firmware.default");
     check_file(
         doctor, "measured-firmware", settings->measured_firmware, MODE_IMAGE, OUTCOME_WARN,
-        "guests with a measured kernel need OVMF's AmdSev build; put one there, or set firmware.measured");
+        "guests with a measured kernel need OVMF's AmdSev build; install the nsev-ovmf package, or set "
+        "firmware.measured");
 }
 
 static void check_emulators(Doctor *doctor) {
@@ -64,6 +65,7 @@ static void check_emulators(Doctor *doctor) {
 
     check_file(doctor, "emulator", host_emulator(host, settings, doctor->sysroot), MODE_PROGRAM, OUTCOME_FAIL,
                host->stack == STACK_UPSTREAM ? "install the qemu-system-x86 package"
+               : host->stack == STACK_NSEV   ? "install the nsev-qemu package, or set nested_emulator"
                                              : "set nested_emulator to this stack's QEMU");
     for (size_t i = 0; i < settings->n_emulators; i++)
         check_file(doctor, "listed-emulator", settings->emulators[i], MODE_PROGRAM, OUTCOME_WARN,

@@ -227,6 +227,15 @@ def test_what_a_passthrough_guest_cannot_have(variant, parts, words, fit):
     assert variant in fit or words in planned["reasons"][0]
 
 
+def test_doctor_names_the_packages_that_an_l1_lacks(tmp_path):
+    l1 = L1(tmp_path, SNP)
+    l1.remove("usr/bin/nsev-qemu-system-x86_64")
+    l1.remove("usr/share/nsev/OVMF.amdsev.fd")
+    report = l1.doctor(expect=3)
+    assert "nsev-qemu package" in report["emulator"]["remedy"]
+    assert "nsev-ovmf package" in report["measured-firmware"]["remedy"]
+
+
 def test_a_file_mapped_by_a_device_rules_out_virtualization_in_an_l1():
     xml = domain(devices="<shmem name='m'><model type='ivshmem-plain'/></shmem>")
     assert "<shmem> maps a file" in plan(xml, on="nested-sev", expect=3)["reasons"][0]
