@@ -85,7 +85,8 @@ int host_reload_policy(Manager *manager, Error *error) {
         return r;
     }
     memset(manager->target.withdrawn, 0, sizeof(manager->target.withdrawn));
-    audit_host(manager, "policy-loaded", "%zu rules", manager->policy.n_rules);
+    audit_host(manager, "policy-loaded", "%zu rule%s", manager->policy.n_rules,
+               manager->policy.n_rules == 1 ? "" : "s");
     /* Each definition is judged again, so that one which is now refused says so. */
     reconcile_later(manager);
     return 0;
