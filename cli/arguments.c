@@ -21,8 +21,8 @@ static const struct {
     [REQUEST_INTROSPECTION] = {"introspection", "yes|no",
                                "Whether L1 must be able to read the guest (default: no)"},
     [OPTION_HOST_FACTS] = {"host-facts", "FILE", "Work alone, for an empty host with these facts"},
-    [OPTION_POLICY] = {"policy", "FILE", "Without nsevd: this policy instead of the system's"},
-    [OPTION_SETTINGS] = {"settings", "FILE", "Without nsevd: these settings instead of the system's"},
+    [OPTION_POLICY] = {"policy", "FILE", "With --host-facts: this policy instead of the system's"},
+    [OPTION_SETTINGS] = {"settings", "FILE", "These settings instead of the system's"},
     [OPTION_REHEARSE] = {"rehearse", NULL, "With --host-facts: leave encryption out, as a sandbox does"},
     [OPTION_SYSROOT] = {"sysroot", "DIR",
                         "Read a host's files from DIR, and ask neither the CPU nor libvirt"},
@@ -31,22 +31,19 @@ static const struct {
                         "Take this 'virsh domcapabilities' output, and do not ask libvirt"},
     [OPTION_LIBVIRT_VERSION] = {"libvirt-version", "X.Y.Z", "Take this for libvirt's version"},
     [OPTION_FORCE] = {"force", NULL, "Cut the guest's power if it is running"},
-    [OPTION_TIMEOUT] =
-        {"timeout", "SECONDS",
-         "How long to wait (default: stop 60, drain 300, selftest 300, compare 3600, key service 30)"},
+    [OPTION_TIMEOUT] = {"timeout", "SECONDS", "How long to wait for the key service in all (default: 30)"},
     [OPTION_NO_WAIT] = {"no-wait", NULL, "Print the job's number at once, and let it go on"},
     [OPTION_LIFETIME] = {"lifetime", "SECONDS", "How long the reservation lasts (default: 300)"},
     [OPTION_REASON] = {"reason", "TEXT", "Why; it is told to whoever is refused"},
     [OPTION_SINCE] = {"since", "NUMBER", "Only the events after this one"},
     [OPTION_FOLLOW] = {"follow", NULL, "Go on as events come; with --json, one object a line"},
-    [OPTION_ALL] = {"all", NULL, "Every domain that is not so already"},
+    [OPTION_ALL] = {"all", NULL, "Every domain that is not nsev's already"},
     [OPTION_DRY_RUN] = {"dry-run", NULL, "Say what would change, and change nothing"},
     [OPTION_CHANGE_FIRMWARE] = {"change-firmware", NULL,
                                 "Give a domain OVMF if it needs it; its disk must then boot under UEFI"},
     [OPTION_FIRMWARE] = {"firmware", "FILE", "The firmware image, in place of the domain's"},
-    [OPTION_KERNEL] =
-        {"kernel", "FILE",
-         "The kernel, in place of the domain's or selftest's; with neither, it turns kernel hashes on"},
+    [OPTION_KERNEL] = {"kernel", "FILE",
+                       "The kernel, in place of the domain's; with no domain, it turns kernel hashes on"},
     [OPTION_INITRD] = {"initrd", "FILE", "The initrd, likewise"},
     [OPTION_APPEND] = {"append", "TEXT", "The kernel's command line, likewise"},
     [OPTION_VCPUS] = {"vcpus", "NUMBER", "How many vCPUs, likewise (default: 1)"},
@@ -102,6 +99,38 @@ static const struct {
     [OPTION_JSON] = {"json", NULL, "Print the result, or the error, as JSON"},
     [OPTION_HELP] = {"help", NULL, "Show this help"},
     [OPTION_VERSION] = {"version", NULL, "Show the version"},
+};
+
+#define HELP_JUDGED_SETTINGS "With --host-facts: these settings instead of the system's"
+#define HELP_TENANT_VARIANT "sev, sev-es or sev-snp (in place of the domain's)"
+#define HELP_EXPECTED_LAUNCH "Expect the host's record to be of this launch"
+
+/* Where an option means more, or something else. A first word stands for each command that begins with it. */
+static const struct {
+    const char *command;
+    Option option;
+    const char *help;
+} particular_help[] = {
+    {"plan", OPTION_SETTINGS, HELP_JUDGED_SETTINGS},
+    {"render", OPTION_SETTINGS, HELP_JUDGED_SETTINGS},
+    {"stop", OPTION_TIMEOUT, "How long to wait for the guest to shut down (default: 60)"},
+    {"disown", OPTION_ALL, "Every domain that is nsev's"},
+    {"drain", OPTION_TIMEOUT, "How long to wait for the guests to shut down (default: 300)"},
+    {"export", OPTION_OUTPUT, "Replace this file in one step, and print nothing"},
+    {"probe", OPTION_HOST_FACTS, "Describe the host that has these facts, and probe nothing"},
+    {"doctor", OPTION_POLICY, "This policy instead of the system's"},
+    {"compare", OPTION_TIMEOUT, "How long --ready and --workload may each take (default: 3600)"},
+    {"selftest", OPTION_TIMEOUT, "How long each guest may take to boot (default: 300)"},
+    {"selftest", OPTION_KERNEL, "The kernel to boot (default: the one that this host runs)"},
+    {"selftest", OPTION_OUTPUT, "Where to write the report (default: nsev-selftest.json)"},
+    {"support-bundle", OPTION_OUTPUT, "Where to write the bundle (default: nsev-support.json)"},
+    {"measure", (Option)REQUEST_VARIANT, HELP_TENANT_VARIANT},
+    {"verify", (Option)REQUEST_VARIANT, HELP_TENANT_VARIANT},
+    {"verify", OPTION_LAUNCH, HELP_EXPECTED_LAUNCH},
+    {"session", (Option)REQUEST_VARIANT, "sev or sev-es (in place of the domain's)"},
+    {"session", OPTION_LAUNCH, HELP_EXPECTED_LAUNCH},
+    {"session create", OPTION_OUTPUT, "Where to write the domain's XML with the session, for the host"},
+    {"session seal", OPTION_OUTPUT, "Where to write the packet, for the host's 'launch inject'"},
 };
 
 /* Above every character, so that getopt's own answers stay apart. */
@@ -207,9 +236,19 @@ const char *option_name(Option option) {
     return options[option].name;
 }
 
-void options_print_help(OptionSet shown) {
+static const char *option_help(const char *command, Option option) {
+    for (size_t i = 0; i < ELEMENTSOF(particular_help); i++) {
+        const char *rest = startswith(command, particular_help[i].command);
+
+        if (particular_help[i].option == option && rest && (!*rest || *rest == ' '))
+            return particular_help[i].help;
+    }
+    return options[option].help;
+}
+
+void options_print_help(const char *command, OptionSet shown) {
     for (Option option = 0; option < _OPTION_MAX; option++)
         if (shown & OPTION_BIT(option))
             printf("  --%s %-*s %s\n", options[option].name, (int)(22 - strlen(options[option].name)),
-                   options[option].value ? options[option].value : "", options[option].help);
+                   options[option].value ? options[option].value : "", option_help(command, option));
 }

@@ -113,4 +113,4 @@ int arguments_get_number(const Arguments *arguments, Option option, uint64_t max
 RequestOptions arguments_request(const Arguments *arguments);
 
 const char *option_name(Option option);
-void options_print_help(OptionSet shown);
+void options_print_help(const char *command, OptionSet shown);

@@ -124,7 +124,7 @@ const Command launch_commands[] = {
      OPTION_BIT(OPTION_NONCE) | OPTION_BIT(OPTION_LAUNCH), command_evidence, print_json},
     {"launch inject", "GUEST", "Give a guest that was started paused its tenant's sealed secrets",
      OPTION_BIT(OPTION_PACKET), command_inject, print_injected},
-    {"launch resume", "GUEST", "Let that guest run", OPTION_BIT(OPTION_LAUNCH), command_resume,
-     print_outcome},
+    {"launch resume", "GUEST", "Let a guest that was started paused run", OPTION_BIT(OPTION_LAUNCH),
+     command_resume, print_outcome},
     {0},
 };

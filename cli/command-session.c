@@ -313,13 +313,14 @@ static void print_wiped(_unused_ json_t *result) {
 const Command session_commands[] = {
     {"platform verify", "FILE", "Check an SEV or SEV-ES host's certificates",
      OPTIONS_CERTIFICATES | OPTION_BIT(OPTION_SETTINGS), command_platform_verify, print_platform},
-    {"session create", "FILE", "Check those, and give a domain a launch session with new keys",
+    {"session create", "FILE",
+     "Check a host's certificates, and give a domain a launch session with new keys",
      OPTIONS_CERTIFICATES | OPTIONS_CREATE | OPTION_BIT(OPTION_SETTINGS) | OPTION_BIT(REQUEST_VARIANT) |
          OPTION_BIT(REQUEST_ATTESTATION),
      command_session_create, print_created},
-    {"session verify", "FILE", "Check the measurement of a launch with that session",
+    {"session verify", "FILE", "Check the measurement of a launch that has a session",
      OPTIONS_EXPECTATION | OPTION_BIT(OPTION_KEYS), command_session_verify, print_verified},
-    {"session seal", "FILE", "Check it, encrypt secrets for that launch, and wipe the keys",
+    {"session seal", "FILE", "Check a launch, encrypt secrets for it, and wipe the keys",
      OPTIONS_EXPECTATION | OPTIONS_SEAL, command_session_seal, print_sealed},
     {"session wipe", "FILE", "Overwrite and remove a session's keys", 0, command_session_wipe, print_wiped},
     {0},

@@ -34,7 +34,8 @@ static const Command *const groups[] = {plan_commands,
     for (const Command *const *_group = groups; *_group; _group++) \
         for (const Command *command = *_group; (command)->name; (command)++)
 
-static const char operand_help[] = "FILE may be - for standard input. GUEST is a name or a UUID.\n";
+#define FILE_HELP "FILE may be - for standard input."
+#define GUEST_HELP "GUEST is a name or a UUID."
 
 static OptionSet options_of(const Command *wanted) {
     OptionSet remote = OPTION_BIT(OPTION_HOST);
@@ -52,16 +53,24 @@ static void print_help(void) {
     FOREACH_COMMAND (command)
         printf("  %s %-*s %s\n", command->name, (int)(23 - strlen(command->name)),
                command->operand ? command->operand : "", command->summary);
-    printf("\n%s'nsevctl COMMAND --help' lists a command's options; every command takes --json.\n\n"
-           "Exit codes: 0 done, 1 fault, 2 bad usage or malformed input, 3 refused, 4 no capacity or quota,\n"
-           "5 verification failed, 6 nsevd unreachable, 7 not found, 8 conflict or busy, 9 not authorised.\n",
-           operand_help);
+    printf(
+        "\n" FILE_HELP " " GUEST_HELP "\n"
+        "'nsevctl COMMAND --help' lists a command's options; every command takes --json.\n\n"
+        "Exit codes: 0 done, 1 fault, 2 bad usage or malformed input, 3 refused, 4 no capacity or quota,\n"
+        "5 verification failed, 6 nsevd unreachable, 7 not found, 8 conflict or busy, 9 not authorised.\n");
 }
 
 static void print_command_help(const Command *command) {
-    printf("usage: nsevctl %s [OPTION...] %s\n\n%s.\n%s\n", command->name,
-           command->operand ? command->operand : "", command->summary, command->operand ? operand_help : "");
-    options_print_help(options_of(command));
+    const char *operand = command->operand ? command->operand : "";
+
+    printf("usage: nsevctl %s [OPTION...]%s%s\n\n%s.\n", command->name, *operand ? " " : "", operand,
+           command->summary);
+    if (strstr(operand, "FILE"))
+        puts(FILE_HELP);
+    if (strstr(operand, "GUEST"))
+        puts(GUEST_HELP);
+    putchar('\n');
+    options_print_help(command->name, options_of(command));
 }
 
 /* Takes the command's words off the operands. */
@@ -133,6 +142,11 @@ static int run(int argc, char *argv[]) {
     Arguments arguments;
 
     int r = arguments_parse(argc, argv, &arguments, &error);
+    if (streq_ptr(arguments.operands[0], "help")) {
+        arguments.options[OPTION_HELP] = "";
+        arguments.operands++;
+        arguments.n_operands--;
+    }
     if (r == 0)
         command = find_command(&arguments, &error);
 
@@ -140,7 +154,7 @@ static int run(int argc, char *argv[]) {
         puts("nsevctl " PACKAGE_VERSION);
         return 0;
     }
-    if (arguments.options[OPTION_HELP] || (!command && streq_ptr(arguments.operands[0], "help"))) {
+    if (arguments.options[OPTION_HELP]) {
         if (command)
             print_command_help(command);
         else

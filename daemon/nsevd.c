@@ -20,8 +20,8 @@ static const char usage[] =
     "  --state-dir DIR    Where the ledger is kept, instead of " NSEV_STATE_DIR "\n"
     "  --connect URI      libvirt's address, instead of qemu:///system\n"
     "  --rehearse         Decide and launch as that host would, but with NO ENCRYPTION\n"
-    "  -h, --help\n"
-    "  --version\n";
+    "  --help             Show this help\n"
+    "  --version          Show the version\n";
 
 /* Sets `done` if the options asked only for help or the version. */
 static int parse_arguments(int argc, char *argv[], ManagerOptions *options, bool *done, Error *error) {

@@ -232,6 +232,20 @@ def test_every_command_has_help():
         assert text.startswith(f"usage: nsevctl {command} ") and "--json" in text
 
 
+@pytest.mark.parametrize("command, option, text", [
+    ("stop", "--timeout", "(default: 60)"),
+    ("drain", "--timeout", "(default: 300)"),
+    ("verify", "--timeout", "key service in all (default: 30)"),
+    ("selftest", "--kernel", "this host runs"),
+    ("export nova", "--output", "in one step"),
+    ("session seal", "--output", "the packet"),
+])
+def test_help_says_what_an_option_means_to_that_command(command, option, text):
+    shown = nsevctl(*command.split(), "--help").stdout
+    assert text in re.search(f"^  {option} .*", shown, flags=re.M)[0]
+    assert nsevctl("help", *command.split()).stdout == shown
+
+
 def test_no_bus_is_exit_code_6(tmp_path):
     nsevctl("list", expect=6, env={**os.environ, "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={tmp_path}/none"})
 

@@ -287,6 +287,7 @@ def complete(runner, program, line):
     ("--json create x.xml --min", ["--min-variant"]),
     ("create --mechanism ", ["auto", "virtualization", "passthrough"]),
     ("create --variant = sev-", ["sev-es", "sev-snp"]),
+    ("session create --variant ", ["sev", "sev-es"]),
     ("create --introspection ", ["yes", "no"]),
     ("create --tenant ", []),
     ("sup", ["support-bundle"]),
