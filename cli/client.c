@@ -66,14 +66,15 @@ static bool is_host_and_port(const char *host) {
     uint64_t port;
 
     return *host && colon != host && !strpbrk(host, "/" WHITESPACE) &&
-           (!colon || (colon[1] != '+' && text_to_uint64(colon + 1, 10, &port) && port > 0 && port <= UINT16_MAX));
+           (!colon ||
+            (colon[1] != '+' && text_to_uint64(colon + 1, 10, &port) && port > 0 && port <= UINT16_MAX));
 }
 
 static int client_connect(Client *client, Error *error) {
     if (remote.host) {
-        int r = remote.bus      ? 0
+        int r = remote.bus                       ? 0
                 : !is_host_and_port(remote.host) ? -EINVAL
-                                : sd_bus_open_system_remote(&remote.bus, remote.host);
+                                                 : sd_bus_open_system_remote(&remote.bus, remote.host);
 
         client->bus = remote.bus;
         return r < 0 ? refuse(error, REFUSAL_INVALID, "--host takes [USER@]HOST[:PORT], not \"%.255s\" (%s)",

@@ -10,7 +10,8 @@ void audit_event(Manager *manager, Event *event) {
 
     int r = trail_record(manager->ledger, event, &error);
     if (r != 0) {
-        log_result_about(LOG_ERR, (LogSubject){event->uuid, event->name, NULL}, &error, r, "cannot record the event \"%s\"", event->kind);
+        log_result_about(LOG_ERR, (LogSubject){event->uuid, event->name, NULL}, &error, r,
+                         "cannot record the event \"%s\"", event->kind);
         event->sequence = 0;
     }
 }
