@@ -60,13 +60,19 @@ void selftest_done(Selftest *test) {
         unlink(test->kernel);
 }
 
-static int await_boot(const char *path, uint64_t timeout_sec, char **ret_console, Error *error) {
+static int await_boot(Trial *trial, const char *path, uint64_t timeout_sec, char **ret_console,
+                      Error *error) {
     uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + timeout_sec * USEC_PER_SEC;
     int r = 0;
 
     while (r == 0) {
         _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
         size_t size = 0;
+
+        /* Asked first, so that the console has all that a stopped guest wrote. */
+        r = trial_refresh(trial, error);
+        if (r != 0)
+            return r;
 
         free(TAKE_PTR(*ret_console));
         if (fd >= 0 && fd_read_all(fd, 4 * MIB, ret_console, &size) == 0)
@@ -77,6 +83,11 @@ static int await_boot(const char *path, uint64_t timeout_sec, char **ret_console
             return 0;
         if (*ret_console && strstr(*ret_console, "Kernel panic"))
             return refuse(error, REFUSAL_UNSUPPORTED, "its kernel panicked");
+        if (!streq(member_text(trial->status, "state"), "running"))
+            return refuse(error, REFUSAL_UNSUPPORTED,
+                          "it stopped before its kernel had booted; see " CONSOLE_DIRECTORY
+                          "/%s.log, and dmesg",
+                          member_text(trial->status, "name"));
         if (clock_usec(CLOCK_MONOTONIC) > deadline)
             return refuse(error, REFUSAL_UNSUPPORTED, "its kernel did not boot within %" PRIu64 " s",
                           timeout_sec);
@@ -140,7 +151,7 @@ json_t *selftest_run(const Selftest *test, Choice choice) {
 
     int r = launch(test, choice, name, path, &trial, &failures);
     if (r == 0)
-        r = await_boot(path, test->timeout_sec, &console, &failures);
+        r = await_boot(&trial, path, test->timeout_sec, &console, &failures);
     if (r == 0 && console) {
         check_console(console, choice, &failures);
         r = trial_observe(&trial, &failures);

@@ -45,13 +45,18 @@ int trial_start(Trial *trial, Domain *domain, Error *error) {
     return client_call(CALL_JOB, "Create", &trial->status, error, "sa{ss}", xml, 0);
 }
 
+int trial_refresh(Trial *trial, Error *error) {
+    json_decref(TAKE_PTR(trial->status));
+    return client_call(CALL_QUERY, "Show", &trial->status, error, "s", trial->uuid.text);
+}
+
 int trial_observe(Trial *trial, Error *error) {
-    _cleanup_json_ json_t *outcome = NULL, *earlier = TAKE_PTR(trial->status);
+    _cleanup_json_ json_t *outcome = NULL;
     uint64_t start = clock_usec(CLOCK_BOOTTIME);
 
     int r = client_call(CALL_JOB, "Reconcile", &outcome, error, "");
     if (r == 0)
-        r = client_call(CALL_QUERY, "Show", &trial->status, error, "s", trial->uuid.text);
+        r = trial_refresh(trial, error);
     if (r == 0 &&
         member_number(trial->status, "effect_age_sec") * USEC_PER_SEC > clock_usec(CLOCK_BOOTTIME) - start)
         return refuse(error, REFUSAL_BUSY,

@@ -18,6 +18,9 @@ int trial_check_unused(const Domain *domain, Error *error);
 /* The domain has its request. */
 int trial_start(Trial *trial, Domain *domain, Error *error);
 
+/* Renews the status from what nsevd knows already. */
+int trial_refresh(Trial *trial, Error *error);
+
 /* Has nsevd ask QEMU and KVM again, and renews the status. */
 int trial_observe(Trial *trial, Error *error);
 

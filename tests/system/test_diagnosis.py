@@ -4,10 +4,11 @@
 import base64
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BIN, Sandbox, domain, host
+from harness import BIN, Sandbox, domain, eventually, host
 from test_passthrough_evidence import marked_kernel
 
 UUID = "6b1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
@@ -180,6 +181,20 @@ def test_selftest_boots_a_guest_in_a_rehearsal_and_does_not_pass(own_sandbox, tm
                                  "nsevd is rehearsing, so no protection is in effect"]
     assert own_sandbox.guests() == {} and own_sandbox.used() == {}
     assert own_sandbox.run("find", "/var/lib/libvirt/boot", "-type", "f").stdout == ""
+
+
+def test_selftest_does_not_wait_for_a_guest_that_has_stopped(own_sandbox, tmp_path, kernel):
+    offering(own_sandbox, tmp_path, "virtualization", rehearse=True)
+    name = "nsev-selftest-sev-snp-virtualization"
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(own_sandbox.json, "selftest", "--kernel", kernel, "--output", tmp_path / "report.json",
+                             expect=3)
+        eventually(lambda: any(guest["state"] == "running" for guest in own_sandbox.json("list")["guests"]))
+        own_sandbox.virsh("destroy", name)
+        guest, = result.result()["guests"]
+    assert guest["failures"] == [
+        f"it stopped before its kernel had booted; see /var/log/libvirt/qemu/{name}.log, and dmesg"]
+    assert own_sandbox.guests() == {}
 
 
 def test_selftest_touches_no_guest_of_the_same_name(own_sandbox, tmp_path, kernel):
