@@ -11,7 +11,7 @@ from lab.common import wait_until
 from lab.guests import MECHANISMS
 from nesting import TROUBLE, bare_qemu, kill, launch_and_quit, start_bare
 
-TARGETS = {"exit": 1, "vmcb": 2, "npt": 4, "bitmaps": 8, "command": 16}
+TARGETS = {"exit": 1, "vmcb": 2, "npt": 4, "msrpm": 8, "command": 16}
 ENOUGH = 20
 
 
@@ -34,7 +34,7 @@ def scribbling(l1, target, interval):
     l1.l0.complaints()
 
 
-@pytest.mark.parametrize("target", ["exit", "vmcb", "npt", "bitmaps"])
+@pytest.mark.parametrize("target", ["exit", "vmcb", "npt", "msrpm"])
 @pytest.mark.parametrize("mechanism", MECHANISMS)
 def test_l1_survives_while_a_guest_runs(stage, l1, mechanism, target):
     stage.end_guests()
@@ -52,8 +52,20 @@ def test_l1_survives_while_a_guest_is_launched(stage, l1):
         launch_and_quit(l1, bare_qemu(l1, "virtualization"), None)
 
 
-def test_l1_still_runs_guests_afterwards(stage, l1):
-    """With no initrd, the kernel gets as far as looking for a root, and the panic ends it."""
-    stage.end_guests()
+def boot_without_root(l1):
+    """The kernel gets as far as looking for one, and the panic ends it."""
     command = bare_qemu(l1, "passthrough").replace("quiet", "quiet panic=-1")
     assert "Unable to mount root fs" in l1.read(f"{command} -serial stdio")
+
+
+@pytest.mark.variants("sev")
+def test_a_ruined_msr_map_does_not_lend_a_guest_l1s_apic(stage, l1):
+    """One boot has exits enough to overwrite all of the map. Under ES the guest cannot survive that."""
+    stage.end_guests()
+    with scribbling(l1, "msrpm", 1):
+        boot_without_root(l1)
+
+
+def test_l1_still_runs_guests_afterwards(stage, l1):
+    stage.end_guests()
+    boot_without_root(l1)
