@@ -87,6 +87,8 @@ class Stage:
         if not self.running_l1 or not self.running_l1.is_alive():
             vmsas = POOL_SIZE if self.l0.variant == "sev-es" else None
             self.running_l1 = L1(self.l0, Resources(asids=ASIDS, vmsas=vmsas))
+            # A test may begin by looking at L1 from L0, where there is nothing to see until it has started.
+            self.running_l1.sh("true")
             self.booted = {}
         return self.running_l1
 
