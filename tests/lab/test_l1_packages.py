@@ -138,12 +138,17 @@ def run_both_mechanisms(l1):
         (mechanism, "running", True) for mechanism in sorted(MECHANISMS)]
 
 
+def changes_to_debian(host):
+    """Never nothing: the disk has no manual pages."""
+    return host.read("dpkg --verify qemu-system-x86 libvirt-daemon-driver-qemu")
+
+
 def go_back(l0, owner):
     l0.sh("nsevctl delete --force l1")
     assert pool(l0, "asid-es-snp")["used"] == 0
     l0.sh(f"apt-get purge --yes {OURS} linux-image-{owner.release_name}")
     assert l0.read("find /boot /etc /usr /var/lib -xdev -name '*nsev*'") == ""
-    assert l0.read("dpkg --verify qemu-system-x86 libvirt-daemon-driver-qemu; virsh list --all --name") == ""
+    assert l0.read("virsh list --all --name") == ""
 
 
 @pytest.mark.timeout(SECONDS_WITH_BUILDS + SECONDS)
@@ -158,6 +163,7 @@ def test_the_packages_make_an_l0_and_an_l1_that_runs_both_mechanisms(tmp_path):
         return InstalledL0(state, owner.home / "vmlinuz", owner.home / "disk.img", SECONDS)
 
     with boot() as l0:
+        at_first = changes_to_debian(l0)
         install(l0, "/lab/packages")
         l0.power_off()
 
@@ -178,4 +184,5 @@ def test_the_packages_make_an_l0_and_an_l1_that_runs_both_mechanisms(tmp_path):
         run_both_mechanisms(l1)
 
         go_back(l0, owner)
+        assert changes_to_debian(l0) == at_first
         assert l0.complaints() == ""
