@@ -24,7 +24,7 @@ class Guest:
 
     def __init__(self, machine: Host, variant: str | None, *, request: str = "", kernel: str | None = LAB_KERNEL,
                  memory: int = 384, vcpus: int = 2, devices: str = "", plain_firmware: str = STOCK_FIRMWARE,
-                 elements: str = "", logs: str = "/lab/log") -> None:
+                 elements: str = "", logs: str = "/lab/log", on_reboot: str = "destroy") -> None:
         self.machine, self.variant, self.kernel, self.memory, self.vcpus = machine, variant, kernel, memory, vcpus
         self.number = next(machine.numbers)
         self.name = f"guest{self.number}"
@@ -50,7 +50,7 @@ class Guest:
     {boot if kernel else ""}
   </os>
   <features><acpi/></features>
-  <on_reboot>destroy</on_reboot>
+  <on_reboot>{on_reboot}</on_reboot>
   <devices>
     <disk type='file'><source file='/lab/{self.disk.name}'/><target dev='vda' bus='virtio'/></disk>
     <interface type='bridge'>
