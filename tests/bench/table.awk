@@ -2,6 +2,9 @@
 # Turns a measure's rows (label, unit, figure, baseline, target) into Markdown, and judges each.
 
 function amount(value) {
+    # A unit that is a plural counts things.
+    if (value == int(value) && $2 ~ /..s$/)
+        return sprintf("%.0f %s", value, $2)
     return sprintf(value >= 100 ? "%.0f %s" : value >= 10 ? "%.1f %s" : value >= 1 ? "%.2f %s" : "%.3f %s", value, $2)
 }
 

@@ -35,6 +35,10 @@ def test_a_row_is_judged_by_its_target(row, cells):
     assert table(f"label\tms\t{row}\n") == f"| label | {cells} |\n"
 
 
+def test_a_count_has_decimals_only_if_it_is_not_whole():
+    assert table("label\texits\t1.99\t6\t-\n") == "| label | 1.99 exits | 6 exits | 0.33x | - | - |\n"
+
+
 @pytest.mark.parametrize("rows", ["", "chatter\n", "label\tms\t1\t-\t2x at most\n"])
 def test_a_measure_without_proper_rows_fails(rows):
     assert table(rows, expect=1) == ""
