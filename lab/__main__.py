@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from . import demo, experiments, hosts, l1, linux, machine, packages, qemu
+from . import demo, experiments, hosts, kernel_packages, l1, linux, machine, packages, qemu
 from .common import TOP, VARIANTS, LabError, say
 from .experiment_report import BASELINE
 from .guests import MECHANISMS
@@ -66,7 +66,7 @@ def parser() -> argparse.ArgumentParser:
 
     pack = commands.add_parser("packages", allow_abbrev=False,
                                description="Build the Debian packages that an L0 or an L1 needs.")
-    pack.add_argument("--kernel-config", choices=packages.KERNEL_CONFIGS, default="debian",
+    pack.add_argument("--kernel-config", choices=kernel_packages.CONFIGS, default="debian",
                       help="Debian's (the default), or the lab's, which is only for the emulated machine")
     pack.add_argument("--output", metavar="DIR", type=Path, default=TOP / "build/packages",
                       help="where they go, in place of their earlier versions (default: build/packages)")

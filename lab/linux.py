@@ -100,10 +100,14 @@ def add_options(build: cache.Build, tree: Path, options: Path) -> None:
         raise LabError(f"{options} asks for {', '.join(lost)}, which this kernel does not allow; add what they need")
 
 
-def lab_tree() -> Path:
+def lasting_tree(name: str) -> Path:
     """One tree serves every version of the series, so that a change costs only the files that it touches."""
-    return cache.artifact("linux-tree", "a tree to build Linux in", [source_version()],
+    return cache.artifact(name, "a tree to build Linux in", [source_version()],
                           lambda unpacking: unpack(unpacking.out / "source"))
+
+
+def lab_tree() -> Path:
+    return lasting_tree("linux-tree")
 
 
 def configure_lab_tree(build: cache.Build) -> Path:

@@ -1,73 +1,23 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """The Debian packages that make a host an L0 or an L1."""
 
-import lzma
 import shutil
 import tempfile
 from pathlib import Path
 
-from . import cache, debian, linux, machine, ovmf, qemu
-from .common import JOBS, LAB, TOP, LabError, Word, output, say
+from . import cache, debian, kernel_packages, machine, ovmf, qemu
+from .changelog import changelog, our_version
+from .common import JOBS, LAB, TOP, LabError, Word, say
 
-KERNEL_CONFIGS = ("debian", "lab")
-KERNEL_OPTIONS = LAB / "debian-kernel.config"
-CONFIG_PACKAGE = "linux-config-6.12"
 # Older ones give /dev/sev to no SNP guest, unless cgroup_device_acl gives it to every guest.
 LIBVIRT_WITH_SNP = "libvirt-daemon-driver-qemu (>= 10.5)"
 # Debian 12's cannot boot an SNP guest.
 OVMF_WITH_SNP = f"ovmf (>= {ovmf.VERSION})"
 
 
-def changelog(field: str) -> str:
-    return output("dpkg-parsechangelog", "--file", TOP / "debian/changelog", "--show-field", field).strip()
-
-
-def our_version(upstream: str) -> str:
-    return f"{upstream}+nsev{changelog('Version')}"
-
-
 def only_package(directory: Path) -> Path:
     package, = directory.glob("*.deb")
     return package
-
-
-def configure_debian_tree(build: cache.Build) -> Path:
-    tree = build.work
-    debian.unpack(build, [f"{CONFIG_PACKAGE}={linux.source_version()}"], tree / "root")
-    linux.unpack(tree / "source")
-    linux.SERIES.apply(tree / "source")
-    (tree / "build").mkdir()
-    config = tree / f"root/usr/src/{CONFIG_PACKAGE}/config.amd64_none_amd64.xz"
-    (tree / "build/.config").write_bytes(lzma.decompress(config.read_bytes()))
-    linux.add_options(build, tree, KERNEL_OPTIONS)
-    return tree
-
-
-def kernel_package(config: str) -> Path:
-    """By Linux's own rules, whose scripts have Debian's hooks make the initrd and the boot menu."""
-    version = our_version(linux.source_version())
-
-    def pack(build: cache.Build, tree: Path) -> None:
-        name, _, address = changelog("Maintainer").rstrip(">").partition(" <")
-        linux.kbuild(build, tree, f"KDEB_PKGVERSION={version}", f"KDEB_CHANGELOG_DIST={debian.release()}",
-                     f"DEBFULLNAME={name}", f"DEBEMAIL={address}",
-                     "DEB_BUILD_PROFILES=pkg.linux-upstream.nokernelheaders pkg.linux-upstream.nokerneldbg",
-                     "bindeb-pkg")
-        shutil.move(next(tree.glob(f"linux-image-*_{version}_*.deb")), build.out)
-        # Such as a linux-libc-dev, which would replace Debian's.
-        for other in tree.glob("linux-*_*"):
-            other.unlink()
-
-    def make(build: cache.Build) -> None:
-        if config == "lab":
-            with cache.locked("lab-kernel"):
-                pack(build, linux.configure_lab_tree(build))
-        else:
-            pack(build, configure_debian_tree(build))
-
-    options = linux.CONFIG if config == "lab" else KERNEL_OPTIONS
-    inputs: list[Word] = [version, debian.release(), options, *linux.SERIES.patches()]
-    return only_package(cache.artifact(f"{config}-kernel-package", "the kernel's package", inputs, make))
 
 
 def install(source: Path, target: Path, mode: int) -> None:
@@ -165,7 +115,8 @@ def make_all(kernel_config: str, directory: Path) -> list[Path]:
     with cache.locked("nsev-package"):
         shutil.rmtree(scratch, ignore_errors=True)
         made = [nsev_package(scratch), qemu_package(), ovmf_package(),
-                *([newer_ovmf_package()] if debian.release() == "bookworm" else []), kernel_package(kernel_config)]
+                *([newer_ovmf_package()] if debian.release() == "bookworm" else []),
+                *kernel_packages.packages(kernel_config)]
         delivered = [deliver(package, directory) for package in made]
         shutil.rmtree(scratch)
     return delivered

@@ -1,12 +1,10 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """What ./dev packages and examples/unlock do without a machine."""
 
-import lzma
-
 import pytest
 
 from harness import run
-from lab import cache, packages
+from lab import cache, kernel_packages, linux, packages
 from lab_harness import LAB_ENVIRONMENT, lab_command
 from unlocking import KeyHolder
 
@@ -17,10 +15,11 @@ def options(text):
 
 @pytest.mark.nested
 def test_the_kernel_has_all_of_debians_options_and_nested_sev(tmp_path):
-    tree = packages.configure_debian_tree(cache.Build("a configuration", tmp_path))
-    original, = tree.glob("root/usr/src/*/config.amd64_none_amd64.xz")
-    debians = options(lzma.decompress(original.read_bytes()).decode())
-    ours = options((tree / "build/.config").read_text())
+    build = cache.Build("a configuration", tmp_path)
+    linux.unpack(build.work / "source")
+    kernel_packages.configure_debian_tree(build, build.work)
+    debians = options(kernel_packages.debian_config().read_text())
+    ours = options((build.work / "build/.config").read_text())
 
     # Those that name the compiler and its tools follow this machine's.
     assert {name for name in debians if ours.get(name) != debians[name] and "_VERSION" not in name} == {
