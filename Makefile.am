@@ -6,7 +6,8 @@ AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE \
 	$(SQLITE_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
 warning_flags = -Wall -Wextra -Wformat=2 -Wno-format-nonliteral -Wmissing-prototypes -Wshadow \
 	-Wstrict-prototypes -Wundef -Wvla $(WERROR_CFLAGS)
-AM_CFLAGS = -std=gnu11 $(warning_flags) -fstack-protector-strong $(SANITIZER_CFLAGS)
+plain_cflags = -std=gnu11 $(warning_flags) -fstack-protector-strong
+AM_CFLAGS = $(plain_cflags) $(SANITIZER_CFLAGS)
 
 noinst_LIBRARIES = libnsev.a libnsevd.a
 
@@ -28,10 +29,6 @@ nsevctl_SOURCES =
 nsevctl_LDADD = $(libnsev) -lm
 EXTRA_nsevctl_DEPENDENCIES = libnsev.a
 
-# It takes from libnsev.a only files that need nothing but libc, or it would not link.
-nsev_hook_SOURCES = libvirt-hooks/nsev-hook.c libvirt-hooks/classify.c libvirt-hooks/classify.h
-nsev_hook_LDADD = libnsev.a
-
 check_PROGRAMS =
 
 policiesdir = $(pkgdatadir)/policies
@@ -49,6 +46,11 @@ dist_systemdsystemunit_DATA = units/nsev-export@.timer
 dist_pkglibexec_SCRIPTS = units/shut-down-guests
 dist_udevrules_DATA = units/70-nsev.rules
 
+libvirtddropindir = $(systemdsystemunitdir)/libvirtd.service.d
+virtqemuddropindir = $(systemdsystemunitdir)/virtqemud.service.d
+libvirtddropin_DATA = units/nsev-filter.conf
+virtqemuddropin_DATA = units/nsev-filter.conf
+
 polkitactiondir = $(datadir)/polkit-1/actions
 dist_polkitaction_DATA = units/org.nsev.policy
 
@@ -61,7 +63,7 @@ dist_completion_DATA = completion/nsevctl
 units/%: units/%.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) units && \
 		$(SED) -e 's|@bindir[@]|$(bindir)|g' -e 's|@sbindir[@]|$(sbindir)|g' \
-			-e 's|@pkglibexecdir[@]|$(pkglibexecdir)|g' $< >$@
+			-e 's|@pkglibexecdir[@]|$(pkglibexecdir)|g' -e 's|@filterdir[@]|$(filterdir)|g' $< >$@
 
 generated_mans = man/nsevctl.1 man/nsevd.8
 man_MANS = $(generated_mans)
@@ -81,9 +83,9 @@ install-exec-hook:
 uninstall-hook:
 	rm -f "$(DESTDIR)$(hookdir)/nsev"
 
-CLEANFILES = $(systemdsystemunit_DATA) $(generated_mans)
+CLEANFILES = $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
 EXTRA_DIST = COPYING README.md dev docs examples kernel-patches lab qemu-patches tools man/fill-in \
-	$(generated_mans:=.in) \
+	$(generated_mans:=.in) $(libvirtddropin_DATA:=.in) \
 	$(systemdsystemunit_DATA:=.in) debian/changelog debian/control debian/copyright debian/nsev.nsevd.default \
 	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/rules debian/source/format
 
@@ -98,6 +100,7 @@ include lib/attest/Makefile.am
 include policy/Makefile.am
 include daemon/Makefile.am
 include cli/Makefile.am
+include libvirt-hooks/Makefile.am
 include firmware/Makefile.am
 include tests/unit/Makefile.am
 include tests/bench/Makefile.am

@@ -186,7 +186,7 @@ int client_call_with_domain(CallKind kind, const char *method, const Arguments *
     /* Read here too, so that a malformed file is called that whether or not nsevd is up. */
     int r = source ? input_read(arguments->operands[0], &xml, error) : -ENOMEM;
     if (r == 0)
-        r = domain_parse_request(source, xml, &options, &domain, error);
+        r = domain_parse_new(source, xml, &options, &domain, error);
     if (r != 0)
         return r;
 

@@ -20,7 +20,7 @@ static int judge_alone(const Arguments *arguments, bool render, json_t **ret, Er
 
     int r = input_read(arguments->operands[0], &xml, error);
     if (r == 0)
-        r = domain_parse_request(input_name(arguments->operands[0]), xml, &options, &domain, error);
+        r = domain_parse_new(input_name(arguments->operands[0]), xml, &options, &domain, error);
     keep_first(&r, host_facts_load(arguments->options[OPTION_HOST_FACTS], &target.host, error));
     keep_first(&r, settings_load(arguments->options[OPTION_SETTINGS], &target.settings, error));
     keep_first(&r, policy_load(arguments->options[OPTION_POLICY], &policy, error));

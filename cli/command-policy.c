@@ -65,6 +65,22 @@ static void add_rule(Table *table, json_t *rule) {
     add_joined(table, &quota, ", ", "none");
 }
 
+static void print_defaults(json_t *defaults) {
+    json_t *given;
+    size_t i;
+
+    json_array_foreach (defaults, i, given) {
+        json_t *request = json_object_get(given, "request"), *value;
+        const char *key;
+
+        printf("A guest named %s that has no request gets",
+               member_text(json_object_get(given, "match"), "name"));
+        json_object_foreach (request, key, value)
+            printf(" %s=\"%s\"", key, json_string_value(value));
+        puts(".");
+    }
+}
+
 static void print_refused(json_t *result) {
     json_t *guests = json_object_get(result, "guests"), *guest;
     size_t i;
@@ -94,6 +110,7 @@ static void print_policy(json_t *result) {
     printf("\nPassthrough is for %s at a time.\nSEV guests that are not nsev's are %s.\n",
            streq(member_text(result, "passthrough_tenants"), "many") ? "many tenants" : "one tenant",
            streq(member_text(result, "unmanaged"), "refuse") ? "refused" : "counted, and left alone");
+    print_defaults(json_object_get(result, "defaults"));
     print_refused(result);
     print_remarks(result);
 }

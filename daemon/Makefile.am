@@ -21,6 +21,7 @@ libnsevd_a_SOURCES += \
 	daemon/guest.c daemon/guest.h \
 	daemon/hook-server.c daemon/hook-server.h \
 	daemon/host.c daemon/host.h \
+	daemon/intake.c daemon/intake.h \
 	daemon/job-adopt.c \
 	daemon/job-inject.c \
 	daemon/job-relaunch.c \

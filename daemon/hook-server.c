@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "daemon/intake.h"
 #include "daemon/launch.h"
 #include "daemon/log.h"
 #include "lib/base/hook-protocol.h"
@@ -21,6 +22,9 @@ typedef struct Connection {
     HookHeader header;
     char *xml;
     size_t received; /* of the header and the XML together */
+    char *answer;
+    size_t answer_size;
+    size_t sent;
     TAILQ_ENTRY(Connection) link;
 } Connection;
 
@@ -40,21 +44,50 @@ static void connection_free(Connection *connection) {
     TAILQ_REMOVE(&server->connections, connection, link);
     server->n_connections--;
     free(connection->xml);
+    free(connection->answer);
     free(connection);
     ev_io_start(server->manager->loop, &server->watcher);
 }
 
-/* An answer is far smaller than the socket's buffer, so sending never has to wait. */
+static char verdict_of(int r) {
+    return (char)(r == 0 ? HOOK_VERDICT_ALLOW : r > 0 ? HOOK_VERDICT_VETO : HOOK_VERDICT_FAULT);
+}
+
+/* Takes the text over. With none, the other side acts as if nsevd were down. */
+static void set_answer(Connection *connection, char *text) {
+    connection->answer = text;
+    connection->answer_size = text ? strlen(text) : 0;
+}
+
 static void answer(Connection *connection, int r, const Error *error) {
-    char verdict = (char)(r == 0 ? HOOK_VERDICT_ALLOW : r > 0 ? HOOK_VERDICT_VETO : HOOK_VERDICT_FAULT);
     _cleanup_free_ char *reasons = r != 0 ? error_text(error, r, "\n  - ") : NULL;
+
+    set_answer(connection, reasons ? text_format("%cnsev %s this guest:\n  - %.60000s", verdict_of(r),
+                                                 r > 0 ? "refuses to start" : "cannot admit", reasons)
+                                   : text_format("%c", verdict_of(r)));
+}
+
+static void answer_filter(Connection *connection) {
+    _cleanup_(error_done) Error error = {0};
     _cleanup_free_ char *text = NULL;
 
-    if (reasons)
-        text = text_format("%cnsev %s this guest:\n  - %.60000s", verdict,
-                           r > 0 ? "refuses to start" : "cannot admit", reasons);
-    send(connection->watcher.fd, text ? text : &verdict, text ? strlen(text) : 1,
-         MSG_NOSIGNAL | MSG_DONTWAIT);
+    int r =
+        intake_judge(connection->server->manager, connection->header.event, connection->xml, &text, &error);
+    if (r != 0)
+        text = error_text(&error, r, "\n");
+    set_answer(connection, text_format("%c%s", verdict_of(r), text ? text : ""));
+}
+
+/* Returns whether more is to go. Rendered XML can be larger than the socket's buffer. */
+static bool send_answer(Connection *connection) {
+    while (connection->sent < connection->answer_size) {
+        ssize_t n = send(connection->watcher.fd, connection->answer + connection->sent,
+                         connection->answer_size - connection->sent, MSG_NOSIGNAL);
+        if (n < 0)
+            return errno == EAGAIN || errno == EINTR;
+        connection->sent += (size_t)n;
+    }
+    return false;
 }
 
 static bool hook_gave_up(const Connection *connection) {
@@ -70,7 +103,9 @@ static void dispatch(Connection *connection) {
     Uuid uuid;
 
     memcpy(text, connection->header.uuid, UUID_LENGTH);
-    if (!uuid_parse(text, &uuid))
+    if (connection->header.event >= HOOK_DEFINE && connection->header.event <= HOOK_EDIT_RUNNING)
+        answer_filter(connection);
+    else if (!uuid_parse(text, &uuid))
         answer(connection, fault(&error, -EBADMSG, "the domain has no UUID"), &error);
     else if (connection->header.event == HOOK_STARTED)
         launch_started(manager, &uuid);
@@ -115,9 +150,24 @@ static bool receive(Connection *connection) {
     return false;
 }
 
-static void on_readable(_unused_ struct ev_loop *loop, ev_io *watcher, _unused_ int events) {
-    if (!receive(watcher->data))
-        connection_free(watcher->data);
+/* Goes on with the message or its answer, and frees the connection once both are done. Returns whether not.
+ */
+static bool advance(Connection *connection) {
+    struct ev_loop *loop = connection->server->manager->loop;
+    bool receiving = !connection->answer && receive(connection);
+
+    if (!receiving && !send_answer(connection)) {
+        connection_free(connection);
+        return false;
+    }
+    ev_io_stop(loop, &connection->watcher);
+    ev_io_set(&connection->watcher, connection->watcher.fd, receiving ? EV_READ : EV_WRITE);
+    ev_io_start(loop, &connection->watcher);
+    return true;
+}
+
+static void on_ready(_unused_ struct ev_loop *loop, ev_io *watcher, _unused_ int events) {
+    advance(watcher->data);
 }
 
 static void on_deadline(_unused_ struct ev_loop *loop, ev_timer *timer, _unused_ int events) {
@@ -136,8 +186,7 @@ static bool peer_is_trusted(int fd) {
 static void receive_earlier(HookServer *server) {
     for (Connection *connection = TAILQ_FIRST(&server->connections), *next; connection; connection = next) {
         next = TAILQ_NEXT(connection, link);
-        if (!receive(connection))
-            connection_free(connection);
+        advance(connection);
     }
 }
 
@@ -164,17 +213,13 @@ static void on_connection(struct ev_loop *loop, ev_io *watcher, _unused_ int eve
         connection->server = server;
         TAILQ_INSERT_TAIL(&server->connections, connection, link);
         server->n_connections++;
-        ev_io_init(&connection->watcher, on_readable, fd, EV_READ);
+        ev_io_init(&connection->watcher, on_ready, fd, EV_READ);
         ev_set_priority(&connection->watcher, 1);
         connection->watcher.data = connection;
 
-        if (!receive(connection)) {
-            connection_free(connection);
-            continue;
-        }
-        ev_io_start(loop, &connection->watcher);
-        manager_start_timer(server->manager, &connection->deadline, on_deadline, connection,
-                            (double)server->manager->target.settings.hook_timeout_ms / 1000);
+        if (advance(connection))
+            manager_start_timer(server->manager, &connection->deadline, on_deadline, connection,
+                                (double)server->manager->target.settings.hook_timeout_ms / 1000);
     }
 }
 

@@ -51,6 +51,10 @@ static int on_inspected(Operation *job, VirtCall *call) {
         return r;
     if (domain->managed == (job->kind == OPERATION_ADOPT))
         return sync_settle(job, NULL);
+    if (job->kind == OPERATION_DISOWN && policy_find_default(&job->manager->policy, domain->name))
+        return refuse(
+            &job->error, REFUSAL_POLICY,
+            "the policy gives a guest of this name a default request; rename it, or change the policy");
 
     r = job->kind == OPERATION_ADOPT ? adopt(job, domain, &xml)
                                      : domain_unrender(domain, &xml, &job->changes);

@@ -186,12 +186,7 @@ static bool other_mechanism_has_room(Manager *manager, const char *xml, Mechanis
            admission.verdict.refusal == 0 && admission.verdict.protection.choice.mechanism != refused;
 }
 
-static int refuse_unrendered(const char *cause, Error *error) {
-    error_add(error, "%s", cause);
-    error_add(error, "after 'virsh define': nsevd is rendering it now, so start again");
-    return refuse(error, REFUSAL_UNFIT,
-                  "instead of 'virsh create FILE': nsevctl render FILE | virsh create /dev/stdin");
-}
+#define START_AGAIN "nsevd is rendering any stored definition now, so start again"
 
 /* The XML may run only if rendering it would change nothing, so no marker in it needs to be believed. */
 static int prepare_managed(Manager *manager, const Uuid *uuid, const char *xml, Request *ret_request,
@@ -210,13 +205,13 @@ static int prepare_managed(Manager *manager, const Uuid *uuid, const char *xml, 
     r = admission_result(&admission, error);
     if (r != 0 && other_mechanism_has_room(manager, xml, domain_choice_in_effect(domain).mechanism)) {
         sync_request(manager, uuid, ADMIT_DEFINITION);
-        refuse_unrendered("the other mechanism would work, but the XML must be rendered for it", error);
+        error_add(error, "the other mechanism would work; " START_AGAIN);
     } else if (r == 0 && admission.rendering.changes.count > 0) {
         sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
-        r = refuse_unrendered(
-            "this XML does not set up the protection that it asks for: it is not rendered yet, or "
-            "was edited since",
-            error);
+        error_add(error, "this XML does not set up the protection that it asks for; " START_AGAIN);
+        r = refuse(
+            error, REFUSAL_UNFIT,
+            "if it was defined or created just now, libvirtd lacks nsev's filter; see 'nsevctl doctor'");
     }
     return r != 0 ? r : launch_claim(manager, domain, NULL, &admission.verdict, GUEST_STARTING, error);
 }

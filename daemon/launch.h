@@ -4,9 +4,6 @@
 #include "daemon/manager.h"
 #include "lib/attest/blob.h"
 
-/* What messages call XML that came from libvirt, whose lines are those of 'virsh dumpxml'. */
-#define LIBVIRT_XML_SOURCE "dumpxml"
-
 /* The claim of one launch, from the first hook to the last. Nothing here calls libvirt or waits for it. */
 
 /* Claims for the XML that libvirt is about to run, or refuses. The reasons are ready for virsh to show. */

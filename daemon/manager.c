@@ -14,6 +14,7 @@
 #include "daemon/bus/methods.h"
 #include "daemon/hook-server.h"
 #include "daemon/host.h"
+#include "daemon/intake.h"
 #include "daemon/launch.h"
 #include "daemon/log.h"
 #include "daemon/observe.h"
@@ -155,6 +156,8 @@ int manager_new(const ManagerOptions *options, Manager **ret, Error *error) {
     if (r == 0)
         r = prepare_runtime_directory(manager, error);
     if (r == 0)
+        r = intake_publish_defaults(manager, error);
+    if (r == 0)
         r = hook_server_new(manager, &manager->hook_server, error);
     if (r == 0)
         r = bus_link_new(manager, &manager->bus_link, error);
@@ -213,13 +216,21 @@ static void on_watchdog_timer(_unused_ struct ev_loop *loop, _unused_ ev_timer *
     sd_notify(false, "WATCHDOG=1");
 }
 
+int manager_reload_policy(Manager *manager, Error *error) {
+    int r = host_reload_policy(manager, error);
+
+    if (r == 0 && (r = intake_publish_defaults(manager, error)) != 0)
+        log_result(LOG_ERR, error, r, "the policy's default requests may not be in force");
+    return r;
+}
+
 static void on_signal(struct ev_loop *loop, ev_signal *watcher, _unused_ int events) {
     _cleanup_(error_done) Error logged = {0};
 
     if (watcher->signum != SIGHUP)
         ev_break(loop, EVBREAK_ALL);
     else
-        host_reload_policy(watcher->data, &logged);
+        manager_reload_policy(watcher->data, &logged);
 }
 
 static void check_ledger(struct ev_loop *loop, ev_prepare *watcher, _unused_ int events) {

@@ -96,6 +96,7 @@ DEFINE_CLEANUP(Manager *, manager_free)
 /* Returns on SIGTERM or SIGINT, or fails if the ledger turns out damaged. Guests go on running. */
 int manager_run(Manager *manager, Error *error);
 void manager_notify_ready(Manager *manager);
+int manager_reload_policy(Manager *manager, Error *error);
 
 /* Judges a domain against what every other guest holds now. */
 int manager_admit(Manager *manager, Domain *domain, AdmissionMode mode, Admission *ret, Error *error);

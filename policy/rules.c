@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
+#include "lib/base/default-names.h"
 #include "lib/base/text.h"
 
 #define QUOTA_MAX (UINT64_C(1) << 40)
@@ -19,6 +20,7 @@ static const char *const unmanaged_words[] = {"count", "refuse", NULL};
 
 void policy_done(Policy *policy) {
     free(policy->rules);
+    free(policy->defaults);
     string_list_done(&policy->warnings);
     *policy = (Policy){0};
 }
@@ -99,9 +101,57 @@ static void check_against_earlier(JsonFile *file, json_t *object, Policy *policy
     }
 }
 
+static void read_default(JsonFile *file, json_t *object, DefaultRequest *ret) {
+    static const char *const keys[] = {"match", "request", NULL}, *const match_keys[] = {"name", NULL};
+    json_t *match = json_file_get_object(file, object, "match"),
+           *request = json_file_get_object(file, object, "request");
+
+    *ret = (DefaultRequest){.name_pattern = "*", .request = default_request};
+    json_file_check_keys(file, object, keys);
+    json_file_require(file, object, "request");
+    json_file_check_keys(file, match, match_keys);
+    json_file_get_text(file, match, "name", ret->name_pattern, sizeof(ret->name_pattern));
+
+    json_file_check_keys(file, request, request_field_names);
+    for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++) {
+        const char *value = json_file_get_string(file, request, request_field_names[field]);
+        _cleanup_(error_done) Error error = {0};
+
+        ret->given[field] = value != NULL;
+        if (value && request_set(&ret->request, field, value, "request", &error) != 0)
+            json_file_complain(file, request, request_field_names[field], "%s",
+                               error.reasons.count > 0 ? error.reasons.items[0] : "out of memory");
+    }
+}
+
+static int read_defaults(JsonFile *file, Policy *policy) {
+    json_t *defaults = json_file_get_array(file, file->root, "defaults", JSON_OBJECT), *object;
+    size_t i;
+
+    if (json_array_size(defaults) > DEFAULT_NAMES_MAX) {
+        json_file_complain(file, defaults, NULL,
+                           "a policy may have %d defaults at most; match names by pattern",
+                           DEFAULT_NAMES_MAX);
+        return 0;
+    }
+    if (!(policy->defaults = calloc(json_array_size(defaults) + 1, sizeof(DefaultRequest))))
+        return -ENOMEM;
+    json_array_foreach (defaults, i, object) {
+        DefaultRequest *given = &policy->defaults[policy->n_defaults++];
+
+        read_default(file, object, given);
+        if (!policy_match(policy, given->request.tenant))
+            string_list_say(
+                &policy->warnings,
+                "guests named \"%s\" get the tenant \"%s\", which no rule matches, so they are refused",
+                given->name_pattern, given->request.tenant);
+    }
+    return 0;
+}
+
 int policy_parse(const char *source, const char *text, Policy *ret, Error *error) {
     static const char *const keys[] = {"format",    "description", "rules", "passthrough_tenants",
-                                       "unmanaged", NULL};
+                                       "unmanaged", "defaults",    NULL};
     _cleanup_(json_file_done) JsonFile file = {0};
     _cleanup_(policy_done) Policy policy = {0};
     json_t *object;
@@ -131,6 +181,9 @@ int policy_parse(const char *source, const char *text, Policy *ret, Error *error
     }
     if (policy.n_rules == 0)
         string_list_say(&policy.warnings, "there are no rules, so every guest is refused");
+    r = read_defaults(&file, &policy);
+    if (r != 0)
+        return r;
 
     if (file.result == 0) {
         *ret = policy;
@@ -144,6 +197,32 @@ const Rule *policy_match(const Policy *policy, const char *tenant) {
         if (pattern_matches(policy->rules[i].tenant_pattern, tenant))
             return &policy->rules[i];
     return NULL;
+}
+
+const DefaultRequest *policy_find_default(const Policy *policy, const char *name) {
+    for (size_t i = 0; i < policy->n_defaults; i++)
+        if (name_matches(policy->defaults[i].name_pattern, name))
+            return &policy->defaults[i];
+    return NULL;
+}
+
+RequestOptions default_request_options(const DefaultRequest *given) {
+    RequestOptions options = {0};
+
+    for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++)
+        if (given->given[field])
+            options.values[field] = request_get(&given->request, field);
+    return options;
+}
+
+static json_t *default_to_json(const DefaultRequest *given) {
+    _cleanup_json_ json_t *request = json_object();
+
+    for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++)
+        if (json_object_set_new(request, request_field_names[field],
+                                json_string(request_get(&given->request, field))) < 0)
+            return NULL;
+    return json_pack("{s:{s:s}, s:O}", "match", "name", given->name_pattern, "request", request);
 }
 
 static json_t *rule_to_json(const Rule *rule) {
@@ -162,12 +241,15 @@ static json_t *rule_to_json(const Rule *rule) {
 }
 
 json_t *policy_to_json(const Policy *policy) {
-    _cleanup_json_ json_t *rules = json_array();
+    _cleanup_json_ json_t *rules = json_array(), *defaults = json_array();
 
     for (size_t i = 0; i < policy->n_rules; i++)
         if (json_array_append_new(rules, rule_to_json(&policy->rules[i])) < 0)
             return NULL;
-    return json_pack("{s:O, s:s, s:s, s:o}", "rules", rules, "passthrough_tenants",
+    for (size_t i = 0; i < policy->n_defaults; i++)
+        if (json_array_append_new(defaults, default_to_json(&policy->defaults[i])) < 0)
+            return NULL;
+    return json_pack("{s:O, s:O, s:s, s:s, s:o}", "rules", rules, "defaults", defaults, "passthrough_tenants",
                      passthrough_tenants_words[policy->many_passthrough_tenants], "unmanaged",
                      unmanaged_words[policy->refuse_unmanaged], "warnings",
                      json_from_string_list(&policy->warnings));

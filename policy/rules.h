@@ -3,6 +3,7 @@
 
 #include "lib/base/choice.h"
 #include "lib/base/json-file.h"
+#include "lib/domain/request.h"
 
 #define RULE_NAME_SIZE 128
 #define RULES_MAX 1024
@@ -27,9 +28,21 @@ typedef struct Rule {
     uint64_t quota[_QUOTA_MAX]; /* for each tenant that the rule matches */
 } Rule;
 
+/* The request for guests that reach libvirt without one. */
+typedef struct DefaultRequest {
+    char name_pattern[256];
+    Request request;
+    bool given[_REQUEST_FIELD_MAX];
+} DefaultRequest;
+
+/* The options point into `given`. */
+RequestOptions default_request_options(const DefaultRequest *given);
+
 typedef struct Policy {
     Rule *rules;
     size_t n_rules;
+    DefaultRequest *defaults;
+    size_t n_defaults;
     bool many_passthrough_tenants;
     bool refuse_unmanaged;
     StringList warnings;
@@ -43,5 +56,7 @@ void policy_done(Policy *policy);
 
 /* The first rule that matches, or NULL. Tenants match whatever their case. */
 const Rule *policy_match(const Policy *policy, const char *tenant);
+/* The first default request for a domain of this name, or NULL. */
+const DefaultRequest *policy_find_default(const Policy *policy, const char *name);
 
 json_t *policy_to_json(const Policy *policy);

@@ -53,7 +53,7 @@ static int read_domain(Manager *manager, sd_bus_message *request, Caller *ret_ca
         return refuse(error, REFUSAL_INVALID, "%s: larger than 128 KiB, the limit for users other than root",
                       label);
     r = input_from_string(label, xml, &text, error);
-    return r != 0 ? r : domain_parse_request(label, text, &options, ret, error);
+    return r != 0 ? r : domain_parse_new(label, text, &options, ret, error);
 }
 
 /* For the methods that change something. */

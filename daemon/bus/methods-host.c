@@ -113,7 +113,7 @@ static int change_host(Manager *manager, sd_bus_message *request, Error *error) 
     const char *reason = NULL;
 
     if (method_is(request, "Reload"))
-        return host_reload_policy(manager, error);
+        return manager_reload_policy(manager, error);
 
     int r = method_is(request, "Uncordon") ? 0 : sd_bus_message_read(request, "s", &reason);
     if (r >= 0)

@@ -5,8 +5,10 @@
 #include "lib/base/uuid.h"
 
 /*
- * One message a connection, from nsev-hook to nsevd: a HookHeader, then for HOOK_PREPARE the domain's XML.
- * Only HOOK_PREPARE is answered: one verdict byte, then for a veto its text, up to the end of the stream.
+ * One message a connection, from nsev-hook or the filter to nsevd: a HookHeader, then the domain's XML for
+ * all but HOOK_STARTED and HOOK_RELEASE, which are also not answered. An answer is one verdict byte, and then
+ * text up to the end of the stream: the reasons for a veto, or for the filter any XML that replaces what it
+ * sent.
  */
 #define HOOK_SOCKET_PATH NSEV_RUNTIME_DIR "/hook.sock"
 
@@ -25,7 +27,14 @@ typedef enum HookEvent {
     HOOK_PREPARE = 1,
     HOOK_STARTED,
     HOOK_RELEASE,
+    /* From the filter, with no UUID in the header. */
+    HOOK_DEFINE,
+    HOOK_CREATE,
+    HOOK_EDIT_RUNNING,
 } HookEvent;
+
+/* What messages call XML that the filter has caught. */
+#define FILTER_XML_SOURCE "xml"
 
 typedef struct HookHeader {
     uint32_t version;

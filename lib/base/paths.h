@@ -9,6 +9,9 @@
 #define NSEV_SETTINGS_PATH SYSCONFDIR "/nsev/nsevd.json"
 #define NSEV_STATE_DIR LOCALSTATEDIR "/lib/nsev"
 
+/* The library that libvirtd preloads. */
+#define FILTER_FILE "libnsev-filter.so"
+
 #define NSEV_BUS_NAME "org.nsev.Manager1"
 #define NSEV_BUS_PATH "/org/nsev/Manager1"
 #define NSEV_BUS_INTERFACE "org.nsev.Manager1"

@@ -138,7 +138,7 @@ int word_lookup(const char *const *vocabulary, const char *word) {
     return -1;
 }
 
-static size_t edit_distance(const char *known, const char *word) {
+size_t text_edit_distance(const char *known, const char *word) {
     size_t row[WORD_LENGTH_MAX + 1], length = strnlen(word, WORD_LENGTH_MAX);
 
     for (size_t j = 0; j <= length; j++)
@@ -162,7 +162,7 @@ static const char *word_nearest(const char *const *vocabulary, const char *word)
     size_t length = strlen(word), best = length / 3 + 2;
 
     for (; *vocabulary; vocabulary++) {
-        size_t distance = edit_distance(*vocabulary, word);
+        size_t distance = text_edit_distance(*vocabulary, word);
 
         /* People shorten: "snp" for "sev-snp". */
         if (distance > 2 && length >= 3 && strcasestr(*vocabulary, word))

@@ -32,6 +32,9 @@ bool text_to_uint64(const char *text, int base, uint64_t *ret);
 /* A vocabulary is a NULL-terminated array. Look-up ignores case and surrounding space; -1 if unknown. */
 int word_lookup(const char *const *vocabulary, const char *word);
 
+/* How many characters differ, whatever their case. Only the start of a long word is compared. */
+size_t text_edit_distance(const char *known, const char *word);
+
 typedef struct WordHint {
     char text[256];
 } WordHint;

@@ -6,6 +6,9 @@
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
 
+/* Leaves room for what rendering and libvirt add. */
+#define DOMAIN_SIZE_MAX_MIB 3
+
 void domain_free(Domain *domain) {
     if (domain) {
         xmlFreeDoc(domain->doc);
@@ -105,6 +108,23 @@ int domain_parse(const char *source, const char *text, Domain **ret, Error *erro
 int domain_parse_request(const char *source, const char *text, const RequestOptions *options, Domain **ret,
                          Error *error) {
     return parse(source, text, true, options, ret, error);
+}
+
+int domain_parse_new(const char *source, const char *text, const RequestOptions *options, Domain **ret,
+                     Error *error) {
+    _cleanup_(domain_freep) Domain *domain = NULL;
+
+    int r = domain_parse_request(source, text, options, &domain, error);
+    if (r != 0)
+        return r;
+    if (xml_size_in_libvirt(domain->doc) > DOMAIN_SIZE_MAX_MIB * MIB)
+        return refuse(
+            error, REFUSAL_INVALID,
+            "%s: over the limit of %d MiB once it is indented and escaped, as libvirt carries only 4; "
+            "shorten its <description> or <metadata>",
+            source, DOMAIN_SIZE_MAX_MIB);
+    *ret = TAKE_PTR(domain);
+    return 0;
 }
 
 int domain_ensure_uuid(Domain *domain) {

@@ -33,6 +33,10 @@ typedef struct Domain {
 int domain_parse(const char *source, const char *text, Domain **ret, Error *error);
 int domain_parse_request(const char *source, const char *text, const RequestOptions *options, Domain **ret,
                          Error *error);
+/* The second, for XML that is on its way to libvirt. It refuses what libvirt could store but never give back.
+ */
+int domain_parse_new(const char *source, const char *text, const RequestOptions *options, Domain **ret,
+                     Error *error);
 void domain_free(Domain *domain);
 DEFINE_CLEANUP(Domain *, domain_free)
 

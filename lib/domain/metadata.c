@@ -42,14 +42,25 @@ xmlNode *metadata_find_l1(xmlNode *guest) {
     return find_own_child(guest, L1_REQUEST_ELEMENT);
 }
 
+static bool has_prefix_nsev(const xmlNode *node) {
+    return node->ns && node->ns->prefix && strcasecmp((const char *)node->ns->prefix, "nsev") == 0;
+}
+
 /* An element that was meant as a request, but that would not make the domain nsev's. */
 static bool is_lost_request(const xmlNode *node) {
-    if (!xml_is(node->parent, "metadata"))
+    bool named_guest = text_edit_distance("guest", xml_name(node)) <= 2;
+    bool has_own_words = xml_attribute(node, "l1") || xml_attribute(node, "min-variant");
+
+    if (!xml_is(node->parent, "metadata") && !xml_is(node->parent, "domain"))
         return false;
     if (!node->ns)
-        return streq(xml_name(node), "guest") || streq(xml_name(node), "nsev");
-    return streq(xml_name(node), "guest") &&
-           (strcasestr(xml_namespace(node), "nsev") || streq_ptr((const char *)node->ns->prefix, "nsev"));
+        return strcasecmp(xml_name(node), "guest") == 0 || strcasecmp(xml_name(node), "nsev") == 0 ||
+               has_own_words;
+    if (text_edit_distance(NSEV_NAMESPACE, xml_namespace(node)) <= 2)
+        return true;
+    if (strcasestr(xml_namespace(node), "nsev") || has_prefix_nsev(node))
+        return named_guest || has_own_words;
+    return named_guest && has_own_words;
 }
 
 static int check_placement(xmlNode *node, const xmlNode *metadata, const xmlNode *first, Error *error) {
@@ -135,6 +146,16 @@ static int read_element(xmlNode *element, Request *request, Error *error) {
                    xml_complain(element, error,
                                 "<nsev:guest> holds no text; make the request with attributes, such as "
                                 "l1=\"trusted\""));
+    return result;
+}
+
+int metadata_check_request(xmlNode *root, Error *error) {
+    Request request = default_request;
+    xmlNode *element = NULL;
+
+    int result = find_request_element(root, &element, error);
+    if (element)
+        keep_first(&result, read_element(element, &request, error));
     return result;
 }
 

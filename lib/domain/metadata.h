@@ -11,6 +11,9 @@ xmlNode *metadata_find_own(xmlNode *root);
 /* The request's <nsev:nested>. */
 xmlNode *metadata_find_l1(xmlNode *guest);
 
+/* Refuses a request that is malformed, or that libvirt would drop. A domain need not have one. */
+int metadata_check_request(xmlNode *root, Error *error);
+
 /*
  * Reads the one <nsev:guest>, refusing any form of it that libvirt would drop. Adds the element if there is
  * none, and writes the options into it.

@@ -11,7 +11,6 @@
 #include "lib/base/xml-scan.h"
 
 DEFINE_CLEANUP(xmlParserCtxt *, xmlFreeParserCtxt)
-DEFINE_CLEANUP(xmlDoc *, xmlFreeDoc)
 DEFINE_CLEANUP(xmlBuffer *, xmlBufferFree)
 
 /* libxml2 takes quadratic time over one element's attributes, and over the namespaces in scope. */
@@ -148,6 +147,37 @@ int xml_format(xmlDoc *doc, char **ret) {
         return -ENOMEM;
     *ret = strdup((const char *)xmlBufferContent(buffer));
     return *ret ? 0 : -ENOMEM;
+}
+
+static size_t escaped_size(const xmlChar *text) {
+    size_t size = 0;
+
+    for (; text && *text; text++)
+        size += strchr("\"&'<>", *text) ? strlen("&quot;") : 1;
+    return size;
+}
+
+static size_t written_size(const xmlNode *node, size_t depth) {
+    size_t size = 0;
+
+    for (; node; node = node->next) {
+        size += escaped_size(node->content);
+        if (node->type != XML_ELEMENT_NODE)
+            continue;
+
+        size_t tag = 2 * depth + strlen("</:>\n") + escaped_size(node->ns ? node->ns->prefix : NULL) +
+                     escaped_size(node->name);
+        size += (node->children ? 2 * tag : tag) + written_size(node->children, depth + 1);
+        for (const xmlAttr *attribute = node->properties; attribute; attribute = attribute->next)
+            size += strlen(" =''") + escaped_size(attribute->name) + written_size(attribute->children, 0);
+        for (const xmlNs *ns = node->nsDef; ns; ns = ns->next)
+            size += strlen(" xmlns:=''") + escaped_size(ns->prefix) + escaped_size(ns->href);
+    }
+    return size;
+}
+
+size_t xml_size_in_libvirt(const xmlDoc *doc) {
+    return written_size(doc->children, 0);
 }
 
 char *xml_location(const xmlNode *node) {
@@ -299,6 +329,10 @@ xmlNode *xml_copy_into(xmlNode *parent, xmlNs *ns, const char *name, xmlNode *or
         if (streq(xml_namespace(child), xml_namespace(original)))
             xml_add(copy, ns, xml_name(child), xml_text(child));
     return copy;
+}
+
+xmlNode *xml_add_copy(xmlNode *parent, xmlNode *original) {
+    return parent ? checked(parent, xmlAddChild(parent, xmlDocCopyNode(original, parent->doc, 1))) : NULL;
 }
 
 void xml_clear(xmlNode *node) {

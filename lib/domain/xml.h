@@ -7,9 +7,16 @@
 
 #define XML_ATTRIBUTES_MAX 256
 
+/* What messages call XML that came from libvirt, whose lines are those of 'virsh dumpxml'. */
+#define LIBVIRT_XML_SOURCE "dumpxml"
+
+DEFINE_CLEANUP(xmlDoc *, xmlFreeDoc)
+
 /* Parses decoded text. Nothing outside the text is ever read, as a DOCTYPE is refused. */
 int xml_parse(const char *source, const char *text, xmlDoc **ret, Error *error);
 int xml_format(xmlDoc *doc, char **ret);
+/* About how many bytes libvirt would take to write the document: it indents, and escapes even quotes. */
+size_t xml_size_in_libvirt(const xmlDoc *doc);
 
 /* Reports a mistake at a node's file and line, and returns REFUSAL_INVALID. */
 int xml_complain(const xmlNode *node, Error *error, const char *format, ...) _printf_(3, 4);
@@ -63,6 +70,8 @@ void xml_set_text(xmlNode *node, const char *text);
 /* Copies an element, with its attributes and the text of its children in the same namespace, into another
  * namespace. */
 xmlNode *xml_copy_into(xmlNode *parent, xmlNs *ns, const char *name, xmlNode *original);
+/* Copies an element of any document, with all that it holds. */
+xmlNode *xml_add_copy(xmlNode *parent, xmlNode *original);
 void xml_clear(xmlNode *node);
 void xml_remove(xmlNode *node);
 /* Also removes the parent, if that leaves it with no element. */

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/metadata-edit.h"
+
+#include "lib/base/input.h"
+#include "lib/base/paths.h"
+#include "lib/domain/metadata.h"
+
+#define ELEMENT_SOURCE "metadata"
+
+/* Adds the element to a <metadata> as libvirt would. */
+static int add_element(xmlNode *metadata, const MetadataEdit *edit, xmlNode **ret, Error *error) {
+    _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
+    _cleanup_free_ char *text = NULL;
+
+    int r = input_decode(ELEMENT_SOURCE, edit->element, strlen(edit->element), &text, error);
+    if (r == 0)
+        r = xml_parse(ELEMENT_SOURCE, text, &doc, error);
+    if (r != 0)
+        return r;
+
+    xmlNode *element = xml_add_copy(metadata, xmlDocGetRootElement(doc));
+    if (!element)
+        return -ENOMEM;
+
+    xmlNs *ns = element->ns ? element->ns : xmlNewNs(element, BAD_CAST edit->uri, BAD_CAST edit->prefix);
+    if (!ns)
+        return refuse(error, REFUSAL_INVALID, "\"%.80s\" cannot be this element's prefix; use another key",
+                      edit->prefix);
+    for (xmlNode *node = element; node; node = xml_walk(element, node))
+        if (!node->ns)
+            xmlSetNs(node, ns);
+    *ret = element;
+    return 0;
+}
+
+int metadata_edit_check(const MetadataEdit *edit, bool *ret_is_request, Error *error) {
+    _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
+    xmlNode *element;
+
+    int r = xml_parse(ELEMENT_SOURCE, "<domain><metadata/></domain>", &doc, error);
+    if (r != 0)
+        return r;
+
+    xmlNode *root = xmlDocGetRootElement(doc);
+    r = add_element(xml_find(root, "metadata"), edit, &element, error);
+    if (r > 0 && !startswith(edit->uri, NSEV_NAMESPACE_FAMILY))
+        r = 0; /* libvirt is the judge of other people's XML */
+    *ret_is_request = metadata_is_managed(root);
+    return r != 0 ? r : metadata_check_request(root, error);
+}
+
+int metadata_edit_apply(const MetadataEdit *edit, const char *domain_xml, char **ret_xml, Error *error) {
+    _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
+    xmlNode *request = NULL;
+
+    int r = xml_parse(LIBVIRT_XML_SOURCE, domain_xml, &doc, error);
+    if (r != 0)
+        return r;
+
+    xmlNode *root = xmlDocGetRootElement(doc), *earlier = metadata_find_own(root);
+    r = add_element(xml_ensure(root, "metadata", NULL), edit, &request, error);
+    if (r != 0)
+        return r;
+
+    /* A record that came with the edit is a copy at best. */
+    xml_remove(record_find(request));
+    if (record_find(earlier))
+        xml_add_copy(request, record_find(earlier));
+    xml_remove(earlier);
+    return xml_format(doc, ret_xml);
+}
+
+int metadata_extract_request(const char *domain_xml, char **ret_element, Error *error) {
+    _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
+
+    int r = xml_parse(LIBVIRT_XML_SOURCE, domain_xml, &doc, error);
+    if (r != 0)
+        return r;
+
+    xmlNode *request = metadata_find_own(xmlDocGetRootElement(doc));
+    if (!request)
+        return -EBADMSG;
+    for (xmlNode *node = request; node; node = xml_walk(request, node))
+        xmlSetNs(node, NULL);
+    for (xmlNode *node = request; node; node = xml_walk(request, node))
+        xmlFreeNsList(TAKE_PTR(node->nsDef));
+    xmlFreeNode(xmlDocSetRootElement(doc, request));
+    return xml_format(doc, ret_element);
+}
+
+int metadata_check_removal(const char *domain_xml, Error *error) {
+    _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
+
+    int r = xml_parse(LIBVIRT_XML_SOURCE, domain_xml, &doc, error);
+    if (r != 0)
+        return r;
+
+    xmlNode *record = record_find(metadata_find_own(xmlDocGetRootElement(doc)));
+    if (!xml_attribute_is(record, "mechanism", mechanism_names[MECHANISM_PASSTHROUGH]))
+        return 0;
+    return refuse(error, REFUSAL_UNFIT,
+                  "a passthrough guest's XML cannot run without its request; to make it an ordinary, "
+                  "unencrypted guest, use 'nsevctl disown'");
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/error.h"
+
+/* What libvirt's virDomainSetMetadata() is given, as by 'virsh metadata --set'. */
+typedef struct MetadataEdit {
+    const char *element; /* its elements get the namespace, unless they have one */
+    const char *prefix;
+    const char *uri;
+} MetadataEdit;
+
+/* Tells whether the element is a request, and refuses one that is malformed or a near miss. */
+int metadata_edit_check(const MetadataEdit *edit, bool *ret_is_request, Error *error);
+
+/* Replaces the request in a domain's XML. The record stays, as it describes the rest of that XML. */
+int metadata_edit_apply(const MetadataEdit *edit, const char *domain_xml, char **ret_xml, Error *error);
+
+/* The request of a domain that has one, with its record and without its namespace. */
+int metadata_extract_request(const char *domain_xml, char **ret_element, Error *error);
+
+/* Refuses to take the request away from XML that cannot run without nsevd. */
+int metadata_check_removal(const char *domain_xml, Error *error);

@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+/*
+ * A library that is preloaded into libvirtd. A hook cannot change XML, so this wraps the public calls by
+ * which XML arrives, and has nsevd render it before libvirt parses it or locks a domain. It claims nothing:
+ * the prepare hook judges every launch, whether or not its XML came this way.
+ */
+
+#include "libvirt-hooks/filter.h"
+
+#include <libvirt/virterror.h>
+
+#include "lib/base/default-names.h"
+#include "lib/base/input.h"
+#include "lib/base/text.h"
+#include "lib/domain/metadata.h"
+#include "libvirt-hooks/client.h"
+
+/* Not in libvirt's headers, which offer no way to raise an error. */
+typedef void RaiseError(const char *file, const char *function, size_t line, int domain, int code,
+                        virErrorLevel level, const char *str1, const char *str2, const char *str3, int int1,
+                        int int2, const char *format, ...);
+
+/* libvirt passes LD_PRELOAD on to QEMU and its other children, whose AppArmor profiles forbid this file. */
+__attribute__((constructor)) static void leave_ld_preload(void) {
+    _cleanup_(string_list_done) StringList others = {0};
+    const char *value = getenv("LD_PRELOAD");
+    _cleanup_free_ char *copy = value ? strdup(value) : NULL;
+
+    for (char *rest = copy, *path; (path = strsep(&rest, " :"));)
+        if (*path && !streq(basename(path), FILTER_FILE))
+            string_list_add(&others, path);
+
+    _cleanup_free_ char *kept = others.count > 0 ? string_list_join(&others, ":") : NULL;
+    if (kept)
+        setenv("LD_PRELOAD", kept, true);
+    else
+        unsetenv("LD_PRELOAD");
+}
+
+bool filter_report(int r, const Error *error) {
+    if (r == 0)
+        return true;
+
+    RaiseError *raise_error = (RaiseError *)dlsym(RTLD_NEXT, "virRaiseErrorFull");
+    _cleanup_free_ char *reasons = error_text(error, r, "\n  - ");
+    int code = r < 0                  ? VIR_ERR_OPERATION_FAILED
+               : r == REFUSAL_INVALID ? VIR_ERR_XML_ERROR
+                                      : VIR_ERR_CONFIG_UNSUPPORTED;
+
+    virResetLastError();
+    raise_error(__FILE__, __func__, __LINE__, VIR_FROM_HOOK, code, VIR_ERR_ERROR, NULL, NULL, NULL, -1, -1,
+                "nsev refuses this guest:\n  - %s", reasons ? reasons : "out of memory");
+    return false;
+}
+
+/*
+ * Every user may connect read-only, and libvirt has not yet turned such a caller away. It must not get to
+ * occupy nsevd or have it read files. No call tells a connection's mode, but this one needs write access, and
+ * with no parameters does nothing.
+ */
+bool connection_is_read_only(virConnectPtr connection) {
+    return virNodeSetMemoryParameters(connection, &(virTypedParameter){0}, 0, 0) < 0 &&
+           virGetLastErrorCode() == VIR_ERR_OPERATION_DENIED;
+}
+
+int filter_ask(HookEvent event, const char *xml, char **ret_xml, Error *error) {
+    _cleanup_free_ char *answer = NULL;
+
+    int r = hook_ask(event, &(Uuid){0}, xml, &answer);
+    if (r < 0)
+        return refuse(error, REFUSAL_UNREACHABLE, "nsevd %s; check 'systemctl status nsevd', and try again",
+                      hook_describe_silence(r));
+    if (answer[0] != HOOK_VERDICT_ALLOW) {
+        string_list_say_lines(&error->reasons, answer + 1);
+        return answer[0] == HOOK_VERDICT_VETO ? REFUSAL_UNFIT : REFUSAL_UNREACHABLE;
+    }
+    return answer[1] && !(*ret_xml = strdup(answer + 1)) ? -ENOMEM : 0;
+}
+
+int filter_render(HookEvent event, const char *xml, char **ret_xml, Error *error) {
+    int r = filter_ask(event, xml, ret_xml, error);
+
+    return r == REFUSAL_UNREACHABLE ? 0 : r;
+}
+
+/* XML that we cannot parse is for libvirt to judge, unless libvirt might accept it and lose a request. */
+static bool may_hold_request(const char *xml) {
+    return strcasestr(xml, NSEV_NAMESPACE_FAMILY) || strcasestr(xml, "<nsev:") || strstr(xml, ":guest ");
+}
+
+static bool gets_default_request(xmlNode *root) {
+    const char *name = xml_text(xml_find(root, "name"));
+
+    return name && (xml_attribute_is(root, "type", "kvm") || xml_attribute_is(root, "type", "qemu")) &&
+           default_names_include(name);
+}
+
+/* Whose guest it is, and whether its request is well formed, are settled here, so others never wait for
+ * nsevd. */
+static int filter_xml(virConnectPtr connection, HookEvent event, const char *xml, char **ret, Error *error) {
+    _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
+    _cleanup_free_ char *text = NULL;
+
+    int r = input_decode(FILTER_XML_SOURCE, xml, strlen(xml), &text, error);
+    if (r == 0)
+        r = xml_parse(FILTER_XML_SOURCE, text, &doc, error);
+    if (r != 0)
+        return may_hold_request(xml) ? r : 0;
+
+    xmlNode *root = xmlDocGetRootElement(doc);
+    r = metadata_check_request(root, error);
+    if (r != 0)
+        return r;
+
+    bool managed = metadata_is_managed(root);
+    if (!(managed || gets_default_request(root)) || connection_is_read_only(connection))
+        return 0;
+    if (managed)
+        return filter_render(event, text, ret, error);
+
+    r = filter_ask(event, text, ret, error);
+    if (r == REFUSAL_UNREACHABLE)
+        error_add(error,
+                  "the host's policy gives a guest of this name a default request, which only nsevd can add");
+    return r;
+}
+
+/* Returns the XML for libvirt, which `ret_owned` may hold, or NULL with libvirt's error set. */
+static const char *filter(virConnectPtr connection, HookEvent event, const char *xml, char **ret_owned) {
+    _cleanup_(error_done) Error error = {0};
+
+    if (!filter_report(filter_xml(connection, event, xml, ret_owned, &error), &error))
+        return NULL;
+    return *ret_owned ? *ret_owned : xml;
+}
+
+_exported_ virDomainPtr virDomainDefineXML(virConnectPtr conn, const char *xml) {
+    _cleanup_free_ char *rendered = NULL;
+
+    xml = filter(conn, HOOK_DEFINE, xml, &rendered);
+    return xml ? NEXT(virDomainDefineXML)(conn, xml) : NULL;
+}
+
+_exported_ virDomainPtr virDomainDefineXMLFlags(virConnectPtr conn, const char *xml, unsigned int flags) {
+    _cleanup_free_ char *rendered = NULL;
+
+    xml = filter(conn, HOOK_DEFINE, xml, &rendered);
+    return xml ? NEXT(virDomainDefineXMLFlags)(conn, xml, flags) : NULL;
+}
+
+_exported_ virDomainPtr virDomainCreateXML(virConnectPtr conn, const char *xmlDesc, unsigned int flags) {
+    _cleanup_free_ char *rendered = NULL;
+
+    xmlDesc = filter(conn, HOOK_CREATE, xmlDesc, &rendered);
+    return xmlDesc ? NEXT(virDomainCreateXML)(conn, xmlDesc, flags) : NULL;
+}
+
+_exported_ virDomainPtr virDomainCreateXMLWithFiles(virConnectPtr conn, const char *xmlDesc,
+                                                    unsigned int nfiles, int *files, unsigned int flags) {
+    _cleanup_free_ char *rendered = NULL;
+
+    xmlDesc = filter(conn, HOOK_CREATE, xmlDesc, &rendered);
+    return xmlDesc ? NEXT(virDomainCreateXMLWithFiles)(conn, xmlDesc, nfiles, files, flags) : NULL;
+}

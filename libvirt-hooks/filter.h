@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include <dlfcn.h>
+#include <libvirt/libvirt.h>
+
+#include "lib/base/error.h"
+#include "lib/base/hook-protocol.h"
+
+#define _exported_ __attribute__((visibility("default")))
+/* libvirt's own definition of a function that this library wraps. */
+#define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+
+/* Makes the reasons the error of the call under way, if there is a failure. Returns whether there is none. */
+bool filter_report(int r, const Error *error);
+
+bool connection_is_read_only(virConnectPtr connection);
+
+/* Gives REFUSAL_UNREACHABLE if nsevd did not judge. Sets `ret_xml` only if nsevd changed the XML. */
+int filter_ask(HookEvent event, const char *xml, char **ret_xml, Error *error);
+/* The same, but without nsevd the XML goes on as it is. The hook keeps it from starting until it is rendered.
+ */
+int filter_render(HookEvent event, const char *xml, char **ret_xml, Error *error);
