@@ -43,7 +43,7 @@ dist_dbuspolicy_DATA = units/org.nsev.Manager1.conf
 dist_dbusservice_DATA = units/org.nsev.Manager1.service
 systemdsystemunit_DATA = units/nsevd.service units/nsev-guests.service units/nsev-export@.service
 dist_systemdsystemunit_DATA = units/nsev-export@.timer
-dist_pkglibexec_SCRIPTS = units/shut-down-guests
+dist_pkglibexec_SCRIPTS = units/shut-down-guests libvirt-hooks/nsev-removed
 dist_udevrules_DATA = units/70-nsev.rules
 
 libvirtddropindir = $(systemdsystemunitdir)/libvirtd.service.d
@@ -79,15 +79,20 @@ hookdir = $(sysconfdir)/libvirt/hooks/qemu.d
 install-exec-hook:
 	$(MKDIR_P) "$(DESTDIR)$(hookdir)" "$(DESTDIR)$(sysconfdir)/nsev"
 	$(LN_S) -f "$(sbindir)/nsev-hook" "$(DESTDIR)$(hookdir)/nsev"
+	rm -f "$(DESTDIR)$(hookdir)/nsev-removed"
 
 uninstall-hook:
+	if test -d "$(DESTDIR)$(sysconfdir)/libvirt/qemu"; then \
+		$(INSTALL_SCRIPT) $(srcdir)/libvirt-hooks/nsev-removed "$(DESTDIR)$(hookdir)"; \
+	fi
 	rm -f "$(DESTDIR)$(hookdir)/nsev"
 
 CLEANFILES = $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
-EXTRA_DIST = COPYING README.md dev docs examples kernel-patches lab qemu-patches tools man/fill-in \
+EXTRA_DIST = COPYING NEWS.md README.md dev docs examples kernel-patches lab qemu-patches tools man/fill-in \
 	$(generated_mans:=.in) $(libvirtddropin_DATA:=.in) \
 	$(systemdsystemunit_DATA:=.in) debian/changelog debian/control debian/copyright debian/nsev.nsevd.default \
-	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/rules debian/source/format
+	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/nsev.prerm debian/rules \
+	debian/source/format
 
 dist-hook:
 	find "$(distdir)" -name __pycache__ -prune -exec rm -rf {} +

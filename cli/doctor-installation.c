@@ -6,6 +6,7 @@
 #include "cli/doctor.h"
 #include "cli/libvirt-query.h"
 #include "lib/base/file.h"
+#include "lib/base/paths.h"
 #include "lib/domain/target.h"
 #include "lib/host/pools.h"
 #include "lib/host/sysroot.h"
@@ -179,8 +180,7 @@ static bool any_hook_is_older(const Doctor *doctor, double time) {
     return hook_is_older(doctor, HOOK_SCRIPT, time);
 }
 
-static void check_hook(Doctor *doctor) {
-    LibvirtDaemon daemon = libvirt_find_daemon(doctor->sysroot);
+static void check_hook(Doctor *doctor, LibvirtDaemon daemon) {
     char remedy[128];
 
     if (!check_file(doctor, "hook", HOOK_PATH, MODE_PROGRAM, OUTCOME_FAIL,
@@ -201,11 +201,39 @@ static void check_hook(Doctor *doctor) {
     }
 }
 
+static void check_filter(Doctor *doctor, LibvirtDaemon daemon) {
+    _cleanup_free_ char *maps = NULL;
+    char path[64], remedy[256];
+
+    snprintf(path, sizeof(path), "/proc/%ld/maps", daemon.pid);
+    if (!daemon.name) {
+        doctor_report(doctor, "filter", OUTCOME_SKIP, NULL, "libvirt is not running");
+    } else if (file_read_all(sysroot_path(doctor->sysroot, path).text, 16 * MIB, &maps) < 0) {
+        doctor_report(doctor, "filter", OUTCOME_SKIP, NULL, "only root can see what %s has loaded",
+                      daemon.name);
+    } else if (strstr(maps, "/" FILTER_FILE)) {
+        doctor_report(doctor, "filter", OUTCOME_PASS, NULL, "%s has loaded " FILTER_FILE, daemon.name);
+    } else {
+        snprintf(
+            remedy, sizeof(remedy),
+            "check that 'systemctl cat %s' shows nsev-filter.conf and nothing else sets LD_PRELOAD, then run "
+            "'systemctl restart %s'; running guests go on",
+            daemon.name, daemon.name);
+        doctor_report(doctor, "filter", OUTCOME_FAIL, remedy,
+                      "%s has not loaded " FILTER_FILE
+                      ", so virt-install and the like cannot start nsev's guests",
+                      daemon.name);
+    }
+}
+
 void doctor_check_installation(Doctor *doctor) {
+    LibvirtDaemon daemon = libvirt_find_daemon(doctor->sysroot);
+
     check_firmware_images(doctor);
     check_emulators(doctor);
     if (doctor->probe.facts.stack == STACK_UPSTREAM && doctor->probe.facts.virtualization.present)
         check_l0(doctor);
     check_device_acl(doctor);
-    check_hook(doctor);
+    check_hook(doctor, daemon);
+    check_filter(doctor, daemon);
 }

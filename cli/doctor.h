@@ -38,7 +38,7 @@ const char *doctor_state_directory(const Doctor *doctor);
 
 /* The CPU, the kernel, the devices and libvirt's view of them. */
 void doctor_check_platform(Doctor *doctor);
-/* The firmware images, the emulators, the devices that libvirt lets them open, and the hook. */
+/* The firmware images, the emulators, the devices that libvirt lets them open, the hook and the filter. */
 void doctor_check_installation(Doctor *doctor);
 /* In an encrypted L1: whether L0 may debug it, or read its swap or ledger. */
 void doctor_check_trust(Doctor *doctor);

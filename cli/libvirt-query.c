@@ -40,7 +40,8 @@ static LibvirtDaemon read_process(const char *root, const char *pid, double boot
     const char *field = title;
     for (int i = 0; i <= STAT_FIELDS_BEFORE_START && *field; i++)
         field = strchrnul(field + 1, ' ');
-    return (LibvirtDaemon){name, boot + strtod(field, NULL) / (double)sysconf(_SC_CLK_TCK)};
+    return (LibvirtDaemon){name, boot + strtod(field, NULL) / (double)sysconf(_SC_CLK_TCK),
+                           strtol(pid, NULL, 10)};
 }
 
 LibvirtDaemon libvirt_find_daemon(const char *sysroot) {

@@ -8,6 +8,7 @@
 typedef struct LibvirtDaemon {
     const char *name; /* NULL if none is running */
     double started;   /* in seconds since the epoch */
+    long pid;
 } LibvirtDaemon;
 
 /* Looks among the processes for the daemon that runs QEMU guests. */

@@ -18,6 +18,7 @@ libnsevd_a_SOURCES += \
 	daemon/bus/objects.h \
 	daemon/bus/reply.c daemon/bus/reply.h \
 	daemon/caller.c daemon/caller.h \
+	daemon/definition-watch.c daemon/definition-watch.h \
 	daemon/guest.c daemon/guest.h \
 	daemon/hook-server.c daemon/hook-server.h \
 	daemon/host.c daemon/host.h \

@@ -39,14 +39,15 @@ static int admit_for_launch(Manager *manager, Domain *domain, Admission *ret, Er
 static int render(Manager *manager, HookEvent event, Domain *domain, char **ret_xml, Error *error) {
     _cleanup_(admission_done) Admission admission = {0};
 
-    int r = event == HOOK_CREATE ? admit_for_launch(manager, domain, &admission, error)
-                                 : manager_admit(manager, domain, ADMIT_STORED_DEFINITION, &admission, error);
+    int r = event == HOOK_DEFINE ? manager_admit(manager, domain, ADMIT_STORED_DEFINITION, &admission, error)
+                                 : admit_for_launch(manager, domain, &admission, error);
     if (r == 0)
         r = admission_result(&admission, error);
-    if (r != 0) {
+    /* A start goes on to the hook, which records its own refusal. */
+    if (r != 0 && event != HOOK_START)
         audit_refusal(manager, domain, r, error);
+    if (r != 0)
         return r;
-    }
     if (domain->managed && !rendering_differs(&admission.rendering))
         return 0;
 
@@ -71,7 +72,7 @@ static int check_running(Manager *manager, Domain *domain, Error *error) {
 
     Protection wanted = admission.verdict.protection;
     if (r < 0 || (r == 0 && choice_equal(wanted.choice, running.protection.choice) &&
-                  wanted.attested <= running.protection.attested))
+                  wanted.attested <= running.protection.attested && wanted.debug >= running.protection.debug))
         return r;
     return refuse(
         error, REFUSAL_CONFLICT,

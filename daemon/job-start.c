@@ -197,7 +197,10 @@ static int on_inspected(Operation *job, VirtCall *call) {
     if (job->overtaken && call->result == 0)
         return job_begin_launch(job, NULL);
 
-    int r = operation_check(job, call);
+    /* Root may define something smaller over XML that is too large to read. */
+    bool replacing =
+        job->kind == OPERATION_DEFINE && job->caller.privileged && virt_is_oversized(&call->info);
+    int r = replacing ? 0 : operation_check(job, call);
     if (r == 0)
         r = job_check_owner(job, &call->info);
     if (r == 0 && job->kind == OPERATION_START && call->info.state == VIRT_ABSENT)

@@ -12,10 +12,15 @@ static int on_undefined(Operation *job, VirtCall *call) {
     return r != 0 ? r : sync_settle(job, NULL);
 }
 
-static int on_stop_awaited(Operation *job, VirtCall *call) {
-    int r = operation_check(job, call);
+/* Stopping needs a domain's XML only to learn whose it is, and root may stop anybody's. */
+static int check_inspection(Operation *job, VirtCall *call) {
+    return virt_is_oversized(&call->info) && job->caller.privileged ? 0 : operation_check(job, call);
+}
 
-    if (r == 0 && call->info.live_xml)
+static int on_stop_awaited(Operation *job, VirtCall *call) {
+    int r = check_inspection(job, call);
+
+    if (r == 0 && virt_is_active(&call->info))
         return refuse(&job->error, REFUSAL_BUSY,
                       "the guest has not shut down within %u s and is still running; wait, or use --force",
                       job->timeout_sec);
@@ -42,15 +47,15 @@ static int on_stop_asked(Operation *job, VirtCall *call) {
 }
 
 static int on_inspected(Operation *job, VirtCall *call) {
-    int r = operation_check(job, call);
+    int r = check_inspection(job, call);
     if (r == 0)
         r = job_check_owner(job, &call->info);
     if (r != 0)
         return r;
 
-    if (!call->info.live_xml && job->kind == OPERATION_DELETE)
+    if (!virt_is_active(&call->info) && job->kind == OPERATION_DELETE)
         return operation_call(job, VIRT_UNDEFINE, NULL, NULL, on_undefined);
-    if (!call->info.live_xml)
+    if (!virt_is_active(&call->info))
         return sync_settle(job, NULL);
     if (job->force)
         return operation_call(job, VIRT_DESTROY, NULL, NULL, on_stop_asked);

@@ -198,6 +198,8 @@ static int prepare_managed(Manager *manager, const Uuid *uuid, const char *xml, 
     if (r != 0)
         return r;
     *ret_request = domain->request;
+    if (strlen(xml) >= VIRT_STRING_MAX)
+        return refuse(error, REFUSAL_UNFIT, DOMAIN_OVERSIZED);
     r = manager_admit(manager, domain, ADMIT_AS_WRITTEN, &admission, error);
     if (r != 0)
         return r;
@@ -290,4 +292,23 @@ bool launch_believe_releases(Manager *manager, const Uuid *only) {
             any |= launch_release(manager, &sync->uuid, &ignored) == 0;
     }
     return any;
+}
+
+bool launch_ends_at_reset(const Manager *manager, const Guest *guest) {
+    return !manager->target.rehearse && guest->protection.choice.variant >= VARIANT_ES;
+}
+
+void launch_note_reset(Manager *manager, const Uuid *uuid) {
+    _cleanup_(error_done) Error error = {0};
+    Guest guest;
+
+    int r = ledger_find_claim(manager->ledger, uuid, &guest, &error);
+    if (r != 0 || !guest.managed || !launch_ends_at_reset(manager, &guest))
+        return;
+
+    r = ledger_relaunch(manager->ledger, uuid, &error);
+    if (r != 0)
+        log_result_about(LOG_ERR, LOG_GUEST(&guest), &error, r, "cannot count its new launch");
+    audit_guest(manager, &guest, "relaunched", "by QEMU, in place");
+    sync_request(manager, uuid, ADMIT_STORED_DEFINITION);
 }

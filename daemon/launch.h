@@ -25,3 +25,8 @@ int launch_list_published(StringList *uuids, Error *error);
 
 /* The stamp that an SNP passthrough guest's files had as it was launched, or an empty one. */
 HexText launch_published_stamp(const Uuid *uuid);
+
+/* Whether the guest's registers are encrypted, so that it cannot be reset without a new launch. */
+bool launch_ends_at_reset(const Manager *manager, const Guest *guest);
+/* QEMU reset a guest before it was told to exit instead. If that took a new launch, it is counted. */
+void launch_note_reset(Manager *manager, const Uuid *uuid);

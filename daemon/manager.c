@@ -12,6 +12,7 @@
 #include "daemon/audit.h"
 #include "daemon/bus/link.h"
 #include "daemon/bus/methods.h"
+#include "daemon/definition-watch.h"
 #include "daemon/hook-server.h"
 #include "daemon/host.h"
 #include "daemon/intake.h"
@@ -162,6 +163,8 @@ int manager_new(const ManagerOptions *options, Manager **ret, Error *error) {
     if (r == 0)
         r = bus_link_new(manager, &manager->bus_link, error);
     if (r == 0)
+        r = definition_watch_start(manager, error);
+    if (r == 0)
         r = reconcile_start(manager, options->libvirt_uri, error);
     if (r == 0)
         *ret = TAKE_PTR(manager);
@@ -173,6 +176,7 @@ void manager_free(Manager *manager) {
         return;
 
     hook_server_free(manager->hook_server);
+    definition_watch_stop(manager);
     bool worker_stopped = virt_worker_stop(manager->worker);
     reconcile_drop_waiters(manager);
     bus_drop_reservations(manager);

@@ -58,6 +58,7 @@ typedef struct Manager {
     bool pinging;
     uint64_t compared_usec; /* on CLOCK_BOOTTIME */
     ev_timer reconnect_timer;
+    ev_io definition_watcher;
     ev_timer observation_timer;
     uint64_t observations_expired_usec; /* on CLOCK_BOOTTIME */
     TAILQ_HEAD(, Question) questions;   /* that QEMU has yet to answer */

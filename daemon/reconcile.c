@@ -2,6 +2,7 @@
 
 #include "daemon/reconcile.h"
 
+#include "daemon/definition-watch.h"
 #include "daemon/host.h"
 #include "daemon/job.h"
 #include "daemon/launch.h"
@@ -107,6 +108,7 @@ static void on_connected(VirtCall *call) {
     log_info("connected to libvirt");
     manager->link_failure_logged = false;
     string_list_done(&manager->unrenderable);
+    definition_watch_renew(manager);
     probe_and_list(manager);
 }
 
@@ -135,6 +137,10 @@ static void on_guest_rebooted(void *manager, const Uuid *uuid) {
     job_note_reboot(manager, uuid);
 }
 
+static void on_guest_reset(void *manager, const Uuid *uuid) {
+    launch_note_reset(manager, uuid);
+}
+
 static void on_connection_lost(void *userdata) {
     Manager *manager = userdata;
 
@@ -148,7 +154,8 @@ static void on_connection_lost(void *userdata) {
 }
 
 int reconcile_start(Manager *manager, const char *uri, Error *error) {
-    VirtListener listener = {on_domain_changed, on_guest_rebooted, on_connection_lost, manager};
+    VirtListener listener = {on_domain_changed, on_guest_rebooted, on_guest_reset, on_connection_lost,
+                             manager};
 
     int r = virt_worker_new(manager->loop, uri, listener, &manager->worker, error);
     if (r == 0)

@@ -28,12 +28,29 @@ static GuestState shown_state(Manager *manager, const Guest *guest) {
     return guest->state == GUEST_RESERVED ? GUEST_STARTING : guest->state;
 }
 
+/* A running guest is shown by its claim, which knows nothing of later edits. */
+static int add_definition_problem(Manager *manager, Guest *guest, Error *error) {
+    _cleanup_(string_list_done) StringList problems = {0};
+    _cleanup_free_ char *text = NULL;
+
+    int r = ledger_read_definition_problem(manager->ledger, &guest->uuid, &text, error);
+    if (r != 0 || !text)
+        return r;
+    string_list_say_lines(&problems, guest->problem);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        string_list_addf(&problems, "it cannot start again: %s", line);
+    guest_set_problem(guest, &problems);
+    return 0;
+}
+
 int status_of_guest(Manager *manager, const Caller *caller, const Guest *guest, json_t **ret, Error *error) {
     RangeSet ranges = {0};
     Guest shown = *guest;
 
     int r =
         guest->state == GUEST_DEFINED ? 0 : ledger_read_ranges(manager->ledger, &guest->uuid, &ranges, error);
+    if (r == 0 && guest_runs(guest))
+        r = add_definition_problem(manager, &shown, error);
     if (r != 0)
         return r;
     shown.state = shown_state(manager, guest);

@@ -69,9 +69,10 @@ int sync_give_up(Operation *operation, _unused_ VirtCall *call) {
 }
 
 int sync_ask_qemu(Operation *operation, const Guest *guest, Step next) {
-    return operation_call(operation, VIRT_MONITOR,
-                          qemu_confirm_command(&operation->manager->target, guest->protection.choice), NULL,
-                          next);
+    /* QEMU 11 would launch it again by itself, unseen by any hook, and for a moment with a second ASID. */
+    return operation_call(
+        operation, launch_ends_at_reset(operation->manager, guest) ? VIRT_END_AT_RESET : VIRT_MONITOR,
+        qemu_confirm_command(&operation->manager->target, guest->protection.choice), NULL, next);
 }
 
 int sync_store_answer(Operation *operation, const char *reply, Guest *ret) {
@@ -177,7 +178,7 @@ static int sync_claim(Operation *operation, const VirtInfo *info) {
     _cleanup_(error_done) Error unreadable = {0};
     Guest guest;
 
-    if (!info->live_xml) {
+    if (!virt_is_active(info)) {
         operation_wake(manager, &operation->uuid);
         return launch_release(manager, &operation->uuid, &operation->error);
     }
@@ -186,6 +187,13 @@ static int sync_claim(Operation *operation, const VirtInfo *info) {
         return 0;
 
     int found = ledger_find_claim(manager->ledger, &operation->uuid, &guest, &operation->error);
+    /* Without its XML, a guest keeps what the hook gave it. */
+    if (info->live_oversized) {
+        guest.state = guest_state_of(info->state);
+        return found != 0 ? MIN_OF(found, 0)
+                          : ledger_update_claim(manager->ledger, &guest, &operation->error);
+    }
+
     int r = found < 0 ? found : domain_parse(LIBVIRT_XML_SOURCE, info->live_xml, &domain, &unreadable);
     if (r != 0)
         return MIN_OF(r, 0);
@@ -208,6 +216,43 @@ static int sync_claim(Operation *operation, const VirtInfo *info) {
     return launch_count(manager, domain, info->live_xml, guest_state_of(info->state), &operation->error);
 }
 
+/* Nobody would notice until a running guest's next start that its definition has been spoilt. */
+static int store_definition(Operation *operation, const Guest *guest) {
+    Manager *manager = operation->manager;
+    _cleanup_free_ char *earlier = NULL;
+    Guest claim;
+
+    int r = ledger_read_definition_problem(manager->ledger, &guest->uuid, &earlier, &operation->error);
+    if (r == 0)
+        r = ledger_define(manager->ledger, guest, &operation->error);
+    if (r != 0 || !*guest->problem || streq_ptr(earlier, guest->problem))
+        return r;
+
+    r = ledger_find_claim(manager->ledger, &guest->uuid, &claim, &operation->error);
+    if (r == 0 && guest_runs(&claim))
+        audit_event(manager, &(Event){.kind = "unstartable",
+                                      .uuid = guest->uuid.text,
+                                      .name = guest->name,
+                                      .tenant = claim.tenant,
+                                      .detail = guest->problem});
+    return MIN_OF(r, 0);
+}
+
+static int store_oversized(Operation *operation, const char *managed_name) {
+    Guest guest = {.uuid = operation->uuid, .managed = true};
+
+    if (!managed_name)
+        return ledger_undefine(operation->manager->ledger, &operation->uuid, &operation->error);
+
+    int r = ledger_find_guest(operation->manager->ledger, operation->uuid.text, &guest, &operation->error);
+    if (r < 0)
+        return r;
+    guest.protection = (Protection){0};
+    TEXT_COPY(guest.name, managed_name);
+    TEXT_COPY(guest.problem, DOMAIN_OVERSIZED);
+    return store_definition(operation, &guest);
+}
+
 static int store_unrenderable(Operation *operation, const char *xml, const StringList *reasons) {
     _cleanup_(domain_freep) Domain *domain = NULL;
     _cleanup_(error_done) Error ignored = {0};
@@ -220,7 +265,7 @@ static int store_unrenderable(Operation *operation, const char *xml, const Strin
         return r;
     guest_init(&guest, domain, NULL, GUEST_DEFINED);
     guest_set_problem(&guest, reasons);
-    return ledger_define(operation->manager->ledger, &guest, &operation->error);
+    return store_definition(operation, &guest);
 }
 
 static int on_redefined(Operation *operation, VirtCall *call) {
@@ -282,20 +327,21 @@ static int sync_definition(Operation *operation, const char *xml, char **ret_ren
     guest_init(&guest, domain, &admission.verdict, GUEST_DEFINED);
     if (admission.rendering.changes.count > 0)
         TEXT_COPY(guest.problem, "libvirt does not keep the rendered XML, so the guest cannot start");
-    return ledger_define(manager->ledger, &guest, &operation->error);
+    return store_definition(operation, &guest);
 }
 
 static int on_inspected(Operation *operation, VirtCall *call) {
     _cleanup_free_ char *rendered = NULL;
 
-    if (operation->overtaken && call->result == 0)
+    /* One domain that cannot be read is its own problem, and leaves the host in step. */
+    int r = virt_is_oversized(&call->info) ? 0 : operation_check(operation, call);
+    if (r == 0 && operation->overtaken)
         return inspect(operation);
-
-    int r = operation_check(operation, call);
     if (r == 0)
         r = sync_claim(operation, &call->info);
     if (r == 0)
-        r = sync_definition(operation, call->info.stored_xml, &rendered);
+        r = call->info.stored_oversized ? store_oversized(operation, call->info.managed_name)
+                                        : sync_definition(operation, call->info.stored_xml, &rendered);
     if (r != 0)
         return r;
     if (rendered)

@@ -13,6 +13,7 @@
 #include "lib/base/default-names.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
+#include "lib/domain/metadata-edit.h"
 #include "lib/domain/metadata.h"
 #include "libvirt-hooks/client.h"
 
@@ -100,9 +101,9 @@ static bool gets_default_request(xmlNode *root) {
  * nsevd. */
 static int filter_xml(virConnectPtr connection, HookEvent event, const char *xml, char **ret, Error *error) {
     _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *escaped = xml_escape_noncharacters(xml), *text = NULL;
 
-    int r = input_decode(FILTER_XML_SOURCE, xml, strlen(xml), &text, error);
+    int r = escaped ? input_decode(FILTER_XML_SOURCE, escaped, strlen(escaped), &text, error) : -ENOMEM;
     if (r == 0)
         r = xml_parse(FILTER_XML_SOURCE, text, &doc, error);
     if (r != 0)
@@ -110,6 +111,8 @@ static int filter_xml(virConnectPtr connection, HookEvent event, const char *xml
 
     xmlNode *root = xmlDocGetRootElement(doc);
     r = metadata_check_request(root, error);
+    if (r == 0)
+        r = metadata_check_leftovers(root, error);
     if (r != 0)
         return r;
 

@@ -24,6 +24,12 @@
     " WHERE NOT EXISTS (SELECT 1 FROM claim WHERE claim.uuid = definition.uuid AND managed))"
 /* clang-format on */
 
+static int count_launch(Ledger *ledger, const Uuid *uuid, Error *error) {
+    return database_run(&ledger->database, error,
+                        "INSERT INTO launch_count VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1",
+                        "s", uuid->text);
+}
+
 static int insert_claim(Ledger *ledger, const Guest *guest, const char *request, uint64_t *ret_id,
                         Error *error) {
     _cleanup_free_ char *earlier = NULL;
@@ -47,9 +53,7 @@ static int insert_claim(Ledger *ledger, const Guest *guest, const char *request,
                          guest->expires_usec, request ? request : earlier, guest->nested_asids);
     *ret_id = (uint64_t)sqlite3_last_insert_rowid(db->handle);
     if (r == 0 && guest->managed && new_launch)
-        r = database_run(db, error,
-                         "INSERT INTO launch_count VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1",
-                         "s", guest->uuid.text);
+        r = count_launch(ledger, &guest->uuid, error);
     return r;
 }
 
@@ -95,6 +99,18 @@ int ledger_update_claim(Ledger *ledger, const Guest *guest, Error *error) {
             "ssis", guest->uuid.text, confirmation_names[guest->confirmation], guest->expires_usec,
             guest->problem);
     return database_end(db, r, error);
+}
+
+int ledger_relaunch(Ledger *ledger, const Uuid *uuid, Error *error) {
+    int r = ledger_begin(ledger, error);
+    if (r != 0)
+        return r;
+
+    r = database_run(&ledger->database, error, "UPDATE claim SET confirmation = 'pending' WHERE uuid = ?",
+                     "s", uuid->text);
+    if (r == 0)
+        r = count_launch(ledger, uuid, error);
+    return ledger_end(ledger, r, error);
 }
 
 /* A guest's count of launches lasts as long as anything else is known of it. */
@@ -176,6 +192,13 @@ int ledger_undefine(Ledger *ledger, const Uuid *uuid, Error *error) {
     if (r == 0)
         r = forget_launches(ledger, uuid, error);
     return ledger_end(ledger, r, error);
+}
+
+int ledger_read_definition_problem(Ledger *ledger, const Uuid *uuid, char **ret, Error *error) {
+    return query_string(database_query(&ledger->database, error,
+                                       "SELECT problem FROM definition WHERE uuid = ? AND problem <> ''", "s",
+                                       uuid->text),
+                        ret);
 }
 
 int ledger_read_request(Ledger *ledger, const Uuid *uuid, char **ret, Error *error) {

@@ -45,6 +45,8 @@ int ledger_claim(Ledger *ledger, const Guest *guest, const char *request, const 
                  const RangeSet *ranges, ClaimMode mode, Error *error);
 /* Stores the guest's state, confirmation, expiry and problem. */
 int ledger_update_claim(Ledger *ledger, const Guest *guest, Error *error);
+/* Counts another launch under the same claim, which QEMU has yet to confirm. */
+int ledger_relaunch(Ledger *ledger, const Uuid *uuid, Error *error);
 int ledger_release(Ledger *ledger, const Uuid *uuid, const char *why, Error *error);
 /* Frees reservations that have run out, and tells when the next does, or 0. */
 int ledger_expire(Ledger *ledger, uint64_t now_usec, uint64_t *ret_next_usec, Error *error);
@@ -55,6 +57,8 @@ int ledger_count_reservations(Ledger *ledger, uint64_t *ret, Error *error);
 
 int ledger_define(Ledger *ledger, const Guest *guest, Error *error);
 int ledger_undefine(Ledger *ledger, const Uuid *uuid, Error *error);
+/* Leaves `ret` alone if the guest has no definition, or one that can start. */
+int ledger_read_definition_problem(Ledger *ledger, const Uuid *uuid, char **ret, Error *error);
 
 /* These two return REFUSAL_NOT_FOUND without adding a reason. */
 int ledger_find_claim(Ledger *ledger, const Uuid *uuid, Guest *ret, Error *error);

@@ -8,6 +8,7 @@
 
 #include "daemon/virt/attestation.h"
 #include "lib/base/json-file.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
 
 DEFINE_CLEANUP(virDomainPtr, virDomainFree)
@@ -34,6 +35,7 @@ void virt_call_free(VirtCall *call) {
     free(call->expected);
     free(call->info.stored_xml);
     free(call->info.live_xml);
+    free(call->info.managed_name);
     free(call->reply);
     string_list_done(&call->uuids);
     string_list_done(&call->names);
@@ -143,13 +145,31 @@ static int read_stored_xml(virDomainPtr domain, char **ret) {
     return *ret ? 0 : -1;
 }
 
+static bool reply_was_too_large(virDomainPtr domain) {
+    return virGetLastErrorCode() == VIR_ERR_RPC && virConnectIsAlive(virDomainGetConnect(domain)) == 1;
+}
+
+static void read_name_if_managed(virDomainPtr domain, char **ret) {
+    _cleanup_free_ char *request =
+        virDomainGetMetadata(domain, VIR_DOMAIN_METADATA_ELEMENT, NSEV_NAMESPACE, VIR_DOMAIN_AFFECT_CONFIG);
+
+    if (request || virGetLastErrorCode() != VIR_ERR_NO_DOMAIN_METADATA)
+        *ret = strdup(virDomainGetName(domain));
+}
+
 /* The domain may change between these calls, but then an event follows, and it is inspected again. */
 static int inspect(virDomainPtr domain, VirtInfo *info) {
     int state, reason;
 
-    if (virDomainGetState(domain, &state, &reason, 0) < 0 || read_stored_xml(domain, &info->stored_xml) < 0)
+    if (virDomainGetState(domain, &state, &reason, 0) < 0)
         return -1;
-    if (state != VIR_DOMAIN_SHUTOFF && !(info->live_xml = virDomainGetXMLDesc(domain, 0)))
+    if (read_stored_xml(domain, &info->stored_xml) < 0) {
+        if (!(info->stored_oversized = reply_was_too_large(domain)))
+            return -1;
+        read_name_if_managed(domain, &info->managed_name);
+    }
+    if (state != VIR_DOMAIN_SHUTOFF && !(info->live_xml = virDomainGetXMLDesc(domain, 0)) &&
+        !(info->live_oversized = reply_was_too_large(domain)))
         return -1;
     info->state = state_of(state, reason);
     return 0;
@@ -169,6 +189,13 @@ static int undefine(virDomainPtr domain) {
                                               VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | VIR_DOMAIN_UNDEFINE_KEEP_TPM);
 }
 
+static int end_at_reset(virDomainPtr domain) {
+    _cleanup_free_ char *reply = NULL;
+
+    return virDomainQemuMonitorCommand(
+        domain, "{\"execute\": \"set-action\", \"arguments\": {\"reboot\": \"shutdown\"}}", &reply, 0);
+}
+
 static int run_on_domain(VirtCall *call, virDomainPtr domain) {
     switch (call->verb) {
     case VIRT_INSPECT:
@@ -185,6 +212,9 @@ static int run_on_domain(VirtCall *call, virDomainPtr domain) {
         return virDomainShutdown(domain);
     case VIRT_DESTROY:
         return virDomainDestroy(domain);
+    case VIRT_END_AT_RESET:
+        return end_at_reset(domain) < 0 ? -1
+                                        : virDomainQemuMonitorCommand(domain, call->text, &call->reply, 0);
     default:
         return virDomainQemuMonitorCommand(domain, call->text, &call->reply, 0);
     }
@@ -235,6 +265,8 @@ static int run(VirtCall *call, virConnectPtr connection) {
         return virt_set_secret(call, connection, domain);
     if (!domain || run_on_domain(call, domain) < 0)
         return virt_failure(connection, &call->error);
+    if (virt_is_oversized(&call->info))
+        return refuse(&call->error, REFUSAL_UNFIT, DOMAIN_OVERSIZED);
     if (call->verb != VIRT_REDEFINE)
         return 0;
 
@@ -254,8 +286,9 @@ void virt_call_run(VirtCall *call, virConnectPtr connection) {
 
     call->result = run(call, connection);
     if (call->verb == VIRT_INSPECT && call->result == REFUSAL_NOT_FOUND) {
-        free(TAKE_PTR(call->info.stored_xml));
-        call->info.state = VIRT_ABSENT;
+        free(call->info.stored_xml);
+        free(call->info.managed_name);
+        call->info = (VirtInfo){.state = VIRT_ABSENT};
         call->result = 0;
     }
 }

@@ -19,7 +19,8 @@ typedef enum VirtVerb {
     VIRT_RESUME,
     VIRT_SHUTDOWN,
     VIRT_DESTROY,
-    VIRT_MONITOR,    /* text is a QMP command -> reply */
+    VIRT_MONITOR,      /* text is a QMP command -> reply */
+    VIRT_END_AT_RESET, /* the same, after telling QEMU to exit where it would reset the guest */
     VIRT_QUESTION,   /* text is an object of QMP commands -> reply, with what QEMU returned for those that it
                         took */
     VIRT_PLATFORM,   /* -> its SEV certificates in reply */
@@ -32,6 +33,12 @@ typedef enum VirtVerb {
 
 /* A member that VIRT_EXAMINE checks and removes: the stamp that the files had before the launch. */
 #define EXAMINE_STAMP "stamp"
+
+/* The longest string that libvirt's protocol carries. */
+#define VIRT_STRING_MAX (4 * MIB)
+#define DOMAIN_OVERSIZED                                                                                        \
+    "its XML is over the 4 MiB that libvirt can send, so nsev cannot judge it; define it again with a shorter " \
+    "<description> or <metadata>, or delete it"
 
 typedef enum VirtState {
     VIRT_ABSENT,
@@ -46,7 +53,20 @@ typedef struct VirtInfo {
     VirtState state;
     char *stored_xml; /* if persistent; with its passwords, so that it can be defined again */
     char *live_xml;   /* if active */
+
+    /* libvirt can hold XML that is too large for it to send. Then the call is refused, with these set. */
+    bool stored_oversized;
+    bool live_oversized;
+    char *managed_name; /* if the stored XML is such, and has a request */
 } VirtInfo;
+
+static inline bool virt_is_active(const VirtInfo *info) {
+    return info->state > VIRT_INACTIVE;
+}
+
+static inline bool virt_is_oversized(const VirtInfo *info) {
+    return info->stored_oversized || info->live_oversized;
+}
 
 /* One request to the libvirt worker. The worker owns it from submission until `done` has returned. */
 typedef struct VirtCall {

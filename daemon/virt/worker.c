@@ -43,6 +43,7 @@ struct VirtWorker {
     bool reporting;      /* Linux makes one report at a time, so a second thread would only wait */
     StringList changed;  /* UUIDs */
     StringList rebooted; /* UUIDs */
+    StringList reset;    /* UUIDs */
     bool lost;
     bool stopping;
     virConnectPtr connection;
@@ -72,12 +73,14 @@ static void on_device(_unused_ virConnectPtr connection, virDomainPtr domain, _u
 }
 
 /* libvirt's own events do not tell a reboot that ends QEMU from a power-off. */
-static void on_qemu_shutdown(_unused_ virConnectPtr connection, virDomainPtr domain,
-                             _unused_ const char *event, _unused_ long long seconds, _unused_ unsigned micros,
-                             const char *details, void *userdata) {
+static void on_qemu_event(_unused_ virConnectPtr connection, virDomainPtr domain, const char *event,
+                          _unused_ long long seconds, _unused_ unsigned micros, const char *details,
+                          void *userdata) {
     VirtWorker *worker = userdata;
 
-    if (details && (strstr(details, "\"guest-reset\"") || strstr(details, "\"host-qmp-system-reset\"")))
+    if (streq(event, "RESET"))
+        note(worker, &worker->reset, domain);
+    else if (details && (strstr(details, "\"guest-reset\"") || strstr(details, "\"host-qmp-system-reset\"")))
         note(worker, &worker->rebooted, domain);
 }
 
@@ -129,8 +132,9 @@ static bool register_events(VirtWorker *worker, virConnectPtr connection) {
         {VIR_DOMAIN_EVENT_ID_DEVICE_REMOVED, VIR_DOMAIN_EVENT_CALLBACK(on_device)},
     };
 
-    worker->monitor_callback_id = virConnectDomainQemuMonitorEventRegister(connection, NULL, "SHUTDOWN",
-                                                                           on_qemu_shutdown, worker, NULL, 0);
+    worker->monitor_callback_id = virConnectDomainQemuMonitorEventRegister(
+        connection, NULL, "^(SHUTDOWN|RESET)$", on_qemu_event, worker, NULL,
+        VIR_CONNECT_DOMAIN_QEMU_MONITOR_EVENT_REGISTER_REGEX);
 
     bool registered = worker->monitor_callback_id >= 0;
     for (size_t i = 0; i < ELEMENTSOF(events); i++) {
@@ -257,14 +261,16 @@ static void on_wakeup(_unused_ struct ev_loop *loop, ev_async *watcher, _unused_
     pthread_mutex_lock(&worker->lock);
     _cleanup_(string_list_done) StringList changed = worker->changed;
     _cleanup_(string_list_done) StringList rebooted = worker->rebooted;
+    _cleanup_(string_list_done) StringList reset = worker->reset;
     bool lost = worker->lost || changed.failed;
     TAILQ_CONCAT(&finished, &worker->finished, link);
-    worker->changed = worker->rebooted = (StringList){0};
+    worker->changed = worker->rebooted = worker->reset = (StringList){0};
     worker->lost = false;
     pthread_mutex_unlock(&worker->lock);
 
     /* Reboots first, or the end of the launch would free what the next one needs. */
     tell_each(worker, &rebooted, worker->listener.guest_rebooted);
+    tell_each(worker, &reset, worker->listener.guest_reset);
     tell_each(worker, &changed, worker->listener.domain_changed);
     for (VirtCall *call = TAILQ_FIRST(&finished), *next; call; call = next) {
         next = TAILQ_NEXT(call, link);
@@ -373,6 +379,7 @@ bool virt_worker_stop(VirtWorker *worker) {
     ev_async_stop(worker->loop, &worker->wakeup);
     string_list_done(&worker->changed);
     string_list_done(&worker->rebooted);
+    string_list_done(&worker->reset);
     free(worker);
     return true;
 }

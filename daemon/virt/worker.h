@@ -17,6 +17,8 @@ typedef struct VirtListener {
     void (*domain_changed)(void *userdata, const Uuid *uuid);
     /* QEMU is exiting where it would have reset its guest. */
     void (*guest_rebooted)(void *userdata, const Uuid *uuid);
+    /* QEMU has reset its guest, and goes on. */
+    void (*guest_reset)(void *userdata, const Uuid *uuid);
     /* The connection is gone, or events were lost. Either way, connect afresh and look at everything. */
     void (*connection_lost)(void *userdata);
     void *userdata;

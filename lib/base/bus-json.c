@@ -23,6 +23,15 @@ static const char *signature_of(const char *key, const json_t *value) {
     }
 }
 
+/* libvirt allows characters in a name that would fail the whole message. */
+static int append_string(sd_bus_message *message, const char *text) {
+    if (text_is_valid(text))
+        return sd_bus_message_append_basic(message, 's', text);
+
+    _cleanup_free_ char *escaped = text_escape_invalid(text);
+    return escaped ? sd_bus_message_append_basic(message, 's', escaped) : -ENOMEM;
+}
+
 static int append_value(sd_bus_message *message, const char *signature, json_t *value) {
     json_t *item;
     size_t i;
@@ -30,7 +39,7 @@ static int append_value(sd_bus_message *message, const char *signature, json_t *
     if (json_is_object(value))
         return bus_append_json(message, value);
     if (json_is_string(value))
-        return sd_bus_message_append_basic(message, 's', json_string_value(value));
+        return append_string(message, json_string_value(value));
     if (json_is_integer(value))
         return sd_bus_message_append_basic(message, 'x', &(int64_t){json_integer_value(value)});
     if (!json_is_array(value))

@@ -30,6 +30,7 @@ typedef enum HookEvent {
     /* From the filter, with no UUID in the header. */
     HOOK_DEFINE,
     HOOK_CREATE,
+    HOOK_START,
     HOOK_EDIT_RUNNING,
 } HookEvent;
 

@@ -62,20 +62,32 @@ static size_t printable_length(const char *text) {
     return control || reorders_or_breaks_line ? 0 : length;
 }
 
-bool text_is_printable(const char *text) {
+static size_t valid_length(const char *text) {
+    return utf8_decode(text, strnlen(text, 4), &(uint32_t){0});
+}
+
+static bool all_are(const char *text, size_t (*good_length)(const char *)) {
     for (size_t length; *text; text += length)
-        if ((length = printable_length(text)) == 0)
+        if ((length = good_length(text)) == 0)
             return false;
     return true;
 }
 
-char *text_escape(const char *text) {
+bool text_is_printable(const char *text) {
+    return all_are(text, printable_length);
+}
+
+bool text_is_valid(const char *text) {
+    return all_are(text, valid_length);
+}
+
+static char *escape_others(const char *text, size_t (*good_length)(const char *)) {
     char *escaped = malloc(strlen(text) * 4 + 1), *end = escaped;
 
     if (!escaped)
         return NULL;
     while (*text) {
-        size_t length = printable_length(text);
+        size_t length = good_length(text);
 
         if (length == 0) {
             end += snprintf(end, 5, "\\x%02x", (uint8_t)*text++);
@@ -86,6 +98,14 @@ char *text_escape(const char *text) {
     }
     *end = '\0';
     return escaped;
+}
+
+char *text_escape(const char *text) {
+    return escape_others(text, printable_length);
+}
+
+char *text_escape_invalid(const char *text) {
+    return escape_others(text, valid_length);
 }
 
 char *text_trim(char *text) {

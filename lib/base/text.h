@@ -13,6 +13,10 @@ char *text_formatv(const char *format, va_list arguments) _printf_(1, 0);
 /* Spells out control characters and broken UTF-8 as \xNN, so that text cannot act on a terminal or a log. */
 char *text_escape(const char *text);
 
+/* The same two, but they mind only what sd-bus will not carry. */
+bool text_is_valid(const char *text);
+char *text_escape_invalid(const char *text);
+
 bool text_is_printable(const char *text);
 /* Where `word` first stands alone in `text`, or NULL. Either may be NULL. */
 const char *text_find_word(const char *text, const char *word);

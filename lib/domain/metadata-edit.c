@@ -7,6 +7,9 @@
 #include "lib/domain/metadata.h"
 
 #define ELEMENT_SOURCE "metadata"
+#define NEEDS_REQUEST                                                                                       \
+    "a passthrough guest's XML cannot run without its request; to make it an ordinary, unencrypted guest, " \
+    "use 'nsevctl disown'"
 
 /* Adds the element to a <metadata> as libvirt would. */
 static int add_element(xmlNode *metadata, const MetadataEdit *edit, xmlNode **ret, Error *error) {
@@ -99,7 +102,17 @@ int metadata_check_removal(const char *domain_xml, Error *error) {
     xmlNode *record = record_find(metadata_find_own(xmlDocGetRootElement(doc)));
     if (!xml_attribute_is(record, "mechanism", mechanism_names[MECHANISM_PASSTHROUGH]))
         return 0;
-    return refuse(error, REFUSAL_UNFIT,
-                  "a passthrough guest's XML cannot run without its request; to make it an ordinary, "
-                  "unencrypted guest, use 'nsevctl disown'");
+    return refuse(error, REFUSAL_UNFIT, NEEDS_REQUEST);
+}
+
+int metadata_check_leftovers(xmlNode *root, Error *error) {
+    if (metadata_is_managed(root))
+        return 0;
+    for (xmlNode *node = root; node; node = xml_walk(root, node)) {
+        const char *value = streq(xml_name(node), "arg") ? xml_attribute(node, "value") : NULL;
+
+        if (value && startswith(value, NSEV_GUEST_RUNTIME_DIR "/"))
+            return refuse(error, REFUSAL_UNFIT, NEEDS_REQUEST);
+    }
+    return 0;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/error.h"
+#include "lib/domain/xml.h"
 
 /* What libvirt's virDomainSetMetadata() is given, as by 'virsh metadata --set'. */
 typedef struct MetadataEdit {
@@ -21,3 +21,5 @@ int metadata_extract_request(const char *domain_xml, char **ret_element, Error *
 
 /* Refuses to take the request away from XML that cannot run without nsevd. */
 int metadata_check_removal(const char *domain_xml, Error *error);
+/* The same, for a domain that has lost its request already but still reads nsevd's address ranges. */
+int metadata_check_leftovers(xmlNode *root, Error *error);

@@ -134,6 +134,24 @@ int xml_parse(const char *source, const char *text, xmlDoc **ret, Error *error) 
     return 0;
 }
 
+char *xml_escape_noncharacters(const char *text) {
+    char *escaped = malloc(strlen(text) * 3 + 1), *end = escaped;
+
+    while (escaped && *text) {
+        int length = (int)strnlen(text, 4), c = xmlGetUTF8Char(BAD_CAST text, &length);
+
+        if ((c >= 0xfdd0 && c <= 0xfdef) || (c > 0xffff && (c & 0xfffe) == 0xfffe)) {
+            end += sprintf(end, "&#x%X;", (unsigned)c);
+            text += length;
+        } else {
+            *end++ = *text++;
+        }
+    }
+    if (escaped)
+        *end = '\0';
+    return escaped;
+}
+
 int xml_format(xmlDoc *doc, char **ret) {
     _cleanup_(xmlBufferFreep) xmlBuffer *buffer = doc->_private ? NULL : xmlBufferCreate();
     xmlSaveCtxt *saver = buffer ? xmlSaveToBuffer(buffer, "UTF-8", XML_SAVE_FORMAT | XML_SAVE_NO_DECL) : NULL;
@@ -145,7 +163,7 @@ int xml_format(xmlDoc *doc, char **ret) {
     bool failed = xmlSaveDoc(saver, doc) < 0;
     if (xmlSaveClose(saver) < 0 || failed)
         return -ENOMEM;
-    *ret = strdup((const char *)xmlBufferContent(buffer));
+    *ret = xml_escape_noncharacters((const char *)xmlBufferContent(buffer));
     return *ret ? 0 : -ENOMEM;
 }
 

@@ -15,6 +15,8 @@ DEFINE_CLEANUP(xmlDoc *, xmlFreeDoc)
 /* Parses decoded text. Nothing outside the text is ever read, as a DOCTYPE is refused. */
 int xml_parse(const char *source, const char *text, xmlDoc **ret, Error *error);
 int xml_format(xmlDoc *doc, char **ret);
+/* Writes as references those of Unicode's noncharacters that XML allows, as sd-bus allows none. */
+char *xml_escape_noncharacters(const char *text);
 /* About how many bytes libvirt would take to write the document: it indents, and escapes even quotes. */
 size_t xml_size_in_libvirt(const xmlDoc *doc);
 

@@ -13,6 +13,7 @@ static const struct {
     bool needs_no_sandbox;
 } measures[] = {
     {"start", measure_start, false},
+    {"define", measure_define, false},
     {"hook", measure_hook, false},
     {"reserve", measure_reserve, false},
     {"throughput", measure_throughput, false},

@@ -5,6 +5,7 @@
 
 /* Each measure prints its rows. docs/performance.md gives the methods. */
 int measure_start(Error *error);
+int measure_define(Error *error);
 int measure_hook(Error *error);
 int measure_reserve(Error *error);
 int measure_throughput(Error *error);

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* What the hook adds to a guest's start. These run in the build directory. */
+/* What nsev adds to libvirt's define and start. These run in the build directory. */
 
 #include <fcntl.h>
+#include <libvirt/libvirt.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "daemon/virt/call.h"
 #include "lib/base/file.h"
 #include "tests/bench/bench.h"
 
@@ -13,6 +15,8 @@
 #define START_ROUNDS 10
 #define STARTS_PER_ROUND 5
 #define START_SAMPLES ((size_t)START_ROUNDS * STARTS_PER_ROUND)
+#define DEFINES_PER_ROUND 50
+#define DEFINE_SAMPLES ((size_t)START_ROUNDS * DEFINES_PER_ROUND)
 
 #define HOOK_LINK "/etc/libvirt/hooks/qemu.d/nsev"
 #define XML_PATH "/run/nsev-sandbox/bench.xml"
@@ -22,6 +26,16 @@ static const char guest_xml[] =
     "<domain type='qemu'><name>bench</name><uuid>6b3c1f0e-5d52-4c0b-9f57-0a4c7e1d2b90</uuid>"
     "<memory unit='MiB'>128</memory><vcpu>1</vcpu>"
     "<os><type arch='x86_64' machine='q35'>hvm</type></os></domain>\n";
+
+static const char requesting_xml[] =
+    "<domain type='qemu'><name>bench</name><metadata><guest xmlns='urn:nsev:guest:1'/></metadata>"
+    "<memory unit='MiB'>128</memory><os><type arch='x86_64' machine='q35'>hvm</type></os></domain>";
+
+/* The machine that rendering makes of that one. */
+static const char plain_xml[] =
+    "<domain type='qemu'><name>bench</name><memory unit='MiB'>128</memory>"
+    "<os><type arch='x86_64' machine='q35'>hvm</type><loader type='rom' readonly='yes'>/usr/share/ovmf/OVMF.fd</loader></os>"
+    "<devices><memballoon model='none'/></devices></domain>";
 
 /* The command must succeed. `ret_ms` may be NULL. */
 static int run_command(const char *const *argv, double *ret_ms, Error *error) {
@@ -87,7 +101,7 @@ int measure_hook(Error *error) {
     return r;
 }
 
-/* libvirtd looks for hooks when it starts. The baseline has no nsevd either, which would hear of starts. */
+/* libvirtd looks for hooks when it starts. The baseline has no filter or nsevd either. */
 static int restart_host(bool with_nsev, Error *error) {
     int r = run_command(COMMAND("sandboxctl", "kill", "nsevd"), NULL, error);
     if (r == 0)
@@ -96,7 +110,9 @@ static int restart_host(bool with_nsev, Error *error) {
         r = run_command(with_nsev ? COMMAND("ln", "-sfr", "nsev-hook", HOOK_LINK) : COMMAND("rm", HOOK_LINK),
                         NULL, error);
     if (r == 0)
-        r = run_command(COMMAND("sandboxctl", "start", "libvirtd"), NULL, error);
+        r = run_command(with_nsev ? COMMAND("sandboxctl", "start", "libvirtd")
+                                  : COMMAND("env", "NSEV_FILTER=", "sandboxctl", "start", "libvirtd"),
+                        NULL, error);
     return r != 0 || !with_nsev ? r : run_command(COMMAND("sandboxctl", "start", "nsevd"), NULL, error);
 }
 
@@ -127,7 +143,56 @@ int measure_start(Error *error) {
             r = time_starts(true, hooked + done, error);
     }
     if (r == 0)
-        print_row((Row){"`virsh start`, against no hook", "ms", percentile(hooked, START_SAMPLES, 50),
+        print_row((Row){"`virsh start`, against no nsev", "ms", percentile(hooked, START_SAMPLES, 50),
                         percentile(plain, START_SAMPLES, 50), "1.05x at most"});
     return r;
+}
+
+DEFINE_CLEANUP(virConnectPtr, virConnectClose)
+DEFINE_CLEANUP(virDomainPtr, virDomainFree)
+
+static int time_define(virConnectPtr connection, const char *xml, bool start, double *ret_ms, Error *error) {
+    double begun = now_ms();
+    _cleanup_(virDomainFreep) virDomainPtr domain = virDomainDefineXML(connection, xml);
+    bool done = domain && (!start || virDomainCreate(domain) == 0);
+
+    *ret_ms = now_ms() - begun;
+    if (!done || (start && virDomainDestroy(domain) < 0) || virDomainUndefine(domain) < 0)
+        return virt_failure(connection, error);
+    return 0;
+}
+
+static int time_defines(bool with_nsev, double *launches, double *defines, Error *error) {
+    const char *xml = with_nsev ? requesting_xml : plain_xml;
+
+    int r = restart_host(with_nsev, error);
+    if (r != 0)
+        return r;
+
+    _cleanup_(virConnectClosep) virConnectPtr connection = virConnectOpen(NULL);
+    /* The first is only to warm up. */
+    r = connection ? time_define(connection, xml, true, launches, error) : virt_failure(NULL, error);
+    for (size_t i = 0; r == 0 && i < STARTS_PER_ROUND; i++)
+        r = time_define(connection, xml, true, &launches[i], error);
+    for (size_t i = 0; r == 0 && i < DEFINES_PER_ROUND; i++)
+        r = time_define(connection, plain_xml, false, &defines[i], error);
+    return r;
+}
+
+int measure_define(Error *error) {
+    double launches[2][START_SAMPLES], defines[2][DEFINE_SAMPLES];
+
+    int r = write_guest(error);
+    for (size_t turn = 0; r == 0 && turn < 2 * (size_t)START_ROUNDS; turn++)
+        r = time_defines(turn % 2, launches[turn % 2] + turn / 2 * STARTS_PER_ROUND,
+                         defines[turn % 2] + turn / 2 * DEFINES_PER_ROUND, error);
+    if (r != 0)
+        return r;
+    print_row((Row){"Define and start, against a plain guest and no nsev", "ms",
+                    percentile(launches[true], START_SAMPLES, 50),
+                    percentile(launches[false], START_SAMPLES, 50), "1.05x at most"});
+    print_row((Row){"Define of a guest that is not nsev's, against no nsev", "ms",
+                    percentile(defines[true], DEFINE_SAMPLES, 50),
+                    percentile(defines[false], DEFINE_SAMPLES, 50), "1.05x at most"});
+    return 0;
 }

@@ -17,6 +17,12 @@ def sandbox(shared_sandbox):
     shared_sandbox.reset()
 
 
+@pytest.fixture
+def unfiltered(sandbox):
+    with sandbox.without_filter():
+        yield sandbox
+
+
 @pytest.fixture(scope="session")
 def kernel():
     return guest_image() / "vmlinuz"

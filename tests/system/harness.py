@@ -203,6 +203,20 @@ class Sandbox:
                 reached.unlink(missing_ok=True)
                 self.signal("CONT", "libvirtd")
 
+    @contextmanager
+    def without_filter(self):
+        """Meanwhile, XML reaches libvirt as it is, and only the hook stands guard."""
+        def restart_libvirtd():
+            self.run("sh", "-c", "sandboxctl kill libvirtd && sandboxctl start libvirtd")
+
+        self.environment["NSEV_FILTER"] = ""
+        try:
+            restart_libvirtd()
+            yield self
+        finally:
+            del self.environment["NSEV_FILTER"]
+            restart_libvirtd()
+
     def define_with_virsh(self, xml):
         self.virsh("define", "/dev/stdin", stdin=xml)
         self.settle()

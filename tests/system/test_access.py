@@ -176,8 +176,10 @@ def test_a_stored_definition_is_no_way_round_that(host):
 
 def test_reading_is_open_but_quotes_no_other_tenants_xml(host):
     sequence = host.settle()["sequence"]
-    host.define_with_virsh(domain(request=f"tenant='{TENANT}'",
-                                  extra="<qemu:commandline><qemu:arg value='hunter2'/></qemu:commandline>"))
+    xml = domain(request=f"tenant='{TENANT}'", extra="<qemu:commandline><qemu:arg value='hunter2'/></qemu:commandline>")
+    host.virsh("define", "/dev/stdin", stdin=xml, expect=1)
+    with host.without_filter():
+        host.define_with_virsh(xml)
     host.virsh("start", "guest", expect=1)
     for user, may_read in (TENANT, True), (STRANGER, False):
         for command in ["list"], ["show", "guest"], ["events", f"--since={sequence}"]:

@@ -75,7 +75,9 @@ def test_the_probe_asks_the_installed_qemu_and_libvirt(sandbox):
 def test_it_is_said_at_define_where_libvirt_says_nothing(sandbox):
     xml = domain(extra=requiring("gmet"))
     assert "requires the CPU feature gmet" in sandbox.nsevctl("define", "-", stdin=xml, expect=3).stderr
-    sandbox.define_with_virsh(xml)
+    assert "requires the CPU feature gmet" in sandbox.virsh("define", "/dev/stdin", stdin=xml, expect=1).stderr
+    with sandbox.without_filter():
+        sandbox.define_with_virsh(xml)
     assert "requires the CPU feature gmet" in sandbox.guests()["guest"]["problems"][0]
     sandbox.virsh("start", "guest", expect=1)
     assert not sandbox.reached_qemu("guest")

@@ -110,10 +110,13 @@ def test_a_support_bundle_has_the_hosts_state_and_none_of_its_secrets(sandbox, t
     sandbox.nsevctl("reserve", "-", stdin=domain("held", extra="<description>secret-reservation</description>"))
     sandbox.nsevctl("create", "-", expect=3, stdin=domain("session", extra=f"""<launchSecurity type='sev'>
         <policy>0x7</policy><dhCert>{session}</dhCert><session>{session}</session></launchSecurity>"""))
-    sandbox.define_with_virsh(domain("unfit", devices="<emulator>/usr/bin/qemu-system-x86_64</emulator>", extra="""
-        <qemu:commandline><qemu:arg value='-readconfig'/><qemu:arg value='/secret-argument'/></qemu:commandline>"""))
+    unfit = domain("unfit", devices="<emulator>/usr/bin/qemu-system-x86_64</emulator>", extra="""
+        <qemu:commandline><qemu:arg value='-readconfig'/><qemu:arg value='/secret-argument'/></qemu:commandline>""")
+    sandbox.virsh("define", "/dev/stdin", stdin=unfit, expect=1)
+    with sandbox.without_filter():
+        sandbox.define_with_virsh(unfit)
+        sandbox.define_with_virsh(domain("invalid", "l1='secret-word'"))
     sandbox.virsh("start", "unfit", expect=1)
-    sandbox.define_with_virsh(domain("invalid", "l1='secret-word'"))
     sandbox.nsevctl("cordon", "--reason", "secret-reason")
     sandbox.nsevctl("create", "-", stdin=domain("late"), expect=4)
 

@@ -11,6 +11,19 @@ SNP = "<launchSecurity type='sev-snp'><policy>0x30000</policy></launchSecurity>"
 EXTRA_ARGUMENT = "<qemu:arg value='-machine'/><qemu:arg value='confidential-guest-support='/>"
 
 
+@pytest.fixture(scope="module")
+def unfiltered_sandbox(tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("unfiltered")) as sandbox, sandbox.without_filter():
+        yield sandbox
+
+
+@pytest.fixture
+def unfiltered(unfiltered_sandbox):
+    """Kept between tests, as so many here need it."""
+    yield unfiltered_sandbox
+    unfiltered_sandbox.reset()
+
+
 @pytest.mark.parametrize("signal, cause", [("KILL", "is not running"), ("STOP", "did not answer in time")])
 def test_without_nsevd_only_its_own_guests_are_vetoed(sandbox, signal, cause):
     sandbox.nsevctl("create", "-", stdin=domain("running"))
@@ -65,7 +78,8 @@ def test_nsevd_follows_a_libvirtd_that_restarts(sandbox):
     assert sandbox.used() == {}
 
 
-def test_define_and_start_on_one_connection(sandbox, tmp_path):
+def test_a_start_that_overtakes_rendering_is_vetoed(unfiltered, tmp_path):
+    sandbox = unfiltered
     vetoes = 0
     for i in range(10):
         (tmp_path / "guest.xml").write_text(domain(f"g{i}"))
@@ -109,14 +123,27 @@ def recorded_extra_argument(xml):
     ("trusted", replacing("/run/nsev/guests/", "/tmp/"), "does not set up the protection"),
     ("trusted", lambda xml: re.sub("<uuid>.{8}", "<uuid>00000000", xml), "does not set up the protection"),
 ])
-def test_edited_or_forged_xml_is_vetoed(sandbox, kernel, trust, edit, reason):
+def test_edited_or_forged_xml_is_vetoed_or_mended(sandbox, unfiltered, kernel, trust, edit, reason):
     rendered = sandbox.nsevctl("render", "-", "--l1", trust, stdin=domain(kernel=kernel)).stdout
-    assert edit(rendered) != rendered
-    assert reason in sandbox.virsh("create", "/dev/stdin", stdin=edit(rendered), expect=1).stderr
-    assert not sandbox.reached_qemu("guest")
+    forged = edit(rendered)
+    assert forged != rendered
+    assert reason in unfiltered.virsh("create", "/dev/stdin", stdin=forged, expect=1).stderr
+    assert not unfiltered.reached_qemu("guest")
+
+    # The filter renders it anew, for what its request says.
+    if reason in ("does not set up the protection", 'l1="untrusted" does not allow'):
+        sandbox.virsh("create", "--paused", "/dev/stdin", stdin=forged)
+        mechanism = "passthrough" if 'l1="trusted"' in forged else "virtualization"
+        process, = sandbox.qemu_processes()
+        assert f"identity=rehearsal:{mechanism}:sev-snp" in process
+        assert "confidential-guest-support=" not in process and "-readconfig /tmp" not in process
+    else:
+        assert reason in sandbox.virsh("create", "/dev/stdin", stdin=forged, expect=1).stderr
+        assert not sandbox.reached_qemu("guest")
 
 
-def test_an_extra_argument_cannot_be_defined_into_a_guest(sandbox):
+def test_an_extra_argument_cannot_be_defined_into_a_guest(unfiltered):
+    sandbox = unfiltered
     sandbox.nsevctl("define", "-", stdin=domain())
     stored = sandbox.virsh("dumpxml", "guest").stdout
     sandbox.define_with_virsh(stored.replace("</qemu:commandline>", EXTRA_ARGUMENT + "</qemu:commandline>"))
@@ -126,7 +153,7 @@ def test_an_extra_argument_cannot_be_defined_into_a_guest(sandbox):
 
 
 def test_a_missing_hook_is_noticed(tmp_path):
-    with Sandbox(tmp_path) as sandbox:
+    with Sandbox(tmp_path) as sandbox, sandbox.without_filter():
         (tmp_path / "libvirt/etc/hooks/qemu.d/nsev").unlink()
         assert "did not run nsev-hook" in sandbox.nsevctl("create", "-", stdin=domain(), expect=3).stderr
         assert sandbox.running() == set()
@@ -139,9 +166,9 @@ def test_a_missing_hook_is_noticed(tmp_path):
 
 @pytest.fixture(scope="module")
 def real_sandbox(tmp_path_factory, plain_qemu):
-    """An nsevd that is not rehearsing, over a libvirt that believes in SEV and KVM."""
+    """An nsevd that is not rehearsing, over a libvirt that believes in SEV and KVM, and has only the hook."""
     state = tmp_path_factory.mktemp("real")
-    with Sandbox(state) as sandbox:
+    with Sandbox(state) as sandbox, sandbox.without_filter():
         sandbox.pretend_libvirt_has_sev(plain_qemu)
         sandbox.restart_nsevd("--host-facts", host("bare-metal"), "--state-dir", state / "real", "--settings",
                               write_json(state / "settings.json", emulators=[str(plain_qemu)]))
@@ -166,6 +193,30 @@ def test_a_guest_that_qemu_does_not_confirm_never_runs(real, plain_qemu):
     real.virsh("start", "guest")
     guest = eventually(lambda: (guest := real.guests()["guest"])["evidence"] == "reported" and guest)
     assert guest["state"] == "running" and not guest["protection"]["memory"]["l0"] and guest["problems"]
+
+
+def test_a_qemu_that_can_reset_an_snp_guest_in_place_launches_none_unseen(real, plain_qemu):
+    """This one can, as it encrypts nothing. QEMU 11 can too, by launching the guest again."""
+    def launches():
+        guest = real.guests()["guest"]
+        return guest["evidence"] == "reported" and guest["launches"]
+
+    real.nsevctl("define", "-", stdin=domain(devices=f"<emulator>{plain_qemu}</emulator>"))
+    real.virsh("start", "guest")
+    assert eventually(launches) == 1
+    process = real.qemu_processes()
+
+    # As if the reset had come before nsevd could tell QEMU to exit instead.
+    real.virsh("qemu-monitor-command", "guest", '{"execute": "set-action", "arguments": {"reboot": "reset"}}')
+    real.virsh("reset", "guest")
+    eventually(lambda: launches() == 2)
+    assert real.qemu_processes() == process and real.json("launch", "show", "guest")["launch"] == 2
+
+    sequence = real.settle()["sequence"]
+    real.virsh("reset", "guest")
+    eventually(lambda: "relaunch, by nsevd" in real.nsevctl("events", f"--since={sequence}").stdout)
+    eventually(lambda: real.guests()["guest"]["launches"] == 3)
+    assert real.qemu_processes() != process
 
 
 @pytest.mark.parametrize("edit", [

@@ -50,11 +50,12 @@ def test_virsh_life_cycle(sandbox, kernel, request_, used):
     assert sandbox.guests() == {}
 
 
-def test_virsh_create_takes_rendered_xml(sandbox, kernel):
+def test_without_the_filter_virsh_create_takes_rendered_xml(unfiltered, kernel):
+    sandbox = unfiltered
     xml = domain(request="l1='trusted'", kernel=kernel)
     veto = sandbox.virsh("create", "/dev/stdin", stdin=xml, expect=1).stderr
     assert "\nnsev refuses to start this guest:\n" in veto
-    assert "nsevctl render FILE | virsh create /dev/stdin" in veto
+    assert "libvirtd lacks nsev's filter" in veto
 
     sandbox.run("sh", "-c", "nsevctl render - | virsh create /dev/stdin", stdin=xml)
     assert sandbox.used() == SHARED_KEY
@@ -138,13 +139,17 @@ def test_a_full_mechanism_moves_on_to_the_next_allowed(sandbox, kernel):
                            stdin=domain("peek", "l1='trusted' tenant='b' introspection='yes'", kernel=kernel))
     assert "another tenant is using passthrough" in refusal["reasons"][0]
 
-    assert "start again" in sandbox.virsh("start", "late", expect=1).stderr
-    eventually(lambda: sandbox.guests()["late"]["mechanism"] == "virtualization")
     sandbox.virsh("start", "late")
+    assert sandbox.guests()["late"]["mechanism"] == "virtualization"
 
     for name in "early", "late":
         sandbox.nsevctl("stop", "--force", name)
     assert sandbox.json("start", "late")["mechanism"] == "passthrough"
+
+    with sandbox.without_filter():
+        assert "start again" in sandbox.virsh("start", "early", expect=1).stderr
+        eventually(lambda: sandbox.guests()["early"]["mechanism"] == "virtualization")
+        sandbox.virsh("start", "early")
 
 
 def test_a_balloon_frees_nothing(sandbox):
@@ -220,7 +225,8 @@ def test_rendering_a_definition_keeps_its_passwords_and_happens_once(sandbox):
     assert sandbox.json("render", "-", stdin=stored)["changes"] == []
 
 
-def test_a_refused_definition_says_why(sandbox):
+def test_a_refused_definition_says_why(unfiltered):
+    sandbox = unfiltered
     sandbox.define_with_virsh(domain(request="l1='trustd'"))
     assert 'did you mean "trusted"?' in sandbox.guests()["guest"]["problems"][0]
     assert 'did you mean "trusted"?' in sandbox.virsh("start", "guest", expect=1).stderr

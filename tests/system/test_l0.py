@@ -241,10 +241,12 @@ def test_a_running_l1_keeps_its_charge_whatever_its_metadata_says(l0):
 
 def test_a_larger_quota_cannot_be_slipped_into_the_arguments(l0):
     rendered = l0.nsevctl("render", "-", stdin=small_l1("a", 2)).stdout
-    l0.virsh("create", "/dev/stdin", stdin=rendered.replace("asids:2", "asids:9"), expect=1)
+    forged = rendered.replace("asids:2", "asids:9")
+    with l0.without_filter():
+        l0.virsh("create", "/dev/stdin", stdin=forged, expect=1)
     assert not l0.reached_qemu("a")
-    l0.virsh("create", "/dev/stdin", stdin=rendered)
-    assert l0.used()["asid-es-snp"] == 3
+    l0.virsh("create", "/dev/stdin", stdin=forged)
+    assert l0.used()["asid-es-snp"] == 3 and "asids:2" in l0.qemu_processes()[0]
 
 
 def test_the_quota_counts_against_the_tenants(l0):

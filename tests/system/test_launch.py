@@ -157,9 +157,11 @@ def test_libvirt_is_asked_for_certificates_and_measurement_and_given_the_packet(
 
         # Rendering would lock the guest's memory, which a container may not, so it is launched behind nsevd's back.
         (sandbox.state / "libvirt/etc/hooks/qemu.d/nsev").unlink()
+        sandbox.terminate_nsevd()
         sandbox.virsh("create", "--paused", "/dev/stdin", stdin=domain(
             devices=f"<emulator>{plain_qemu}</emulator>",
             extra="<launchSecurity type='sev'><policy>0x3</policy></launchSecurity>"))
+        sandbox.run("sandboxctl", "start", "nsevd")
         record = eventually(lambda: sandbox.json("launch", "show", "guest", expect=None).get("no_measurement"))
         assert "query-sev-launch-measure" in record
         assert "'sev-inject-launch-secret': SEV not enabled" in inject(sandbox, 1, launch=1)

@@ -5,7 +5,7 @@ import re
 
 from harness import TOP, nsevctl
 
-PAGES = {path: path.read_text() for path in [TOP / "README.md", *(TOP / "docs").glob("*.md")]}
+PAGES = {path: path.read_text() for path in [TOP / "README.md", TOP / "NEWS.md", *(TOP / "docs").glob("*.md")]}
 
 
 def commands():

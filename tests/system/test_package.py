@@ -199,9 +199,11 @@ def installed(package, tmp_path_factory):
         machine.file("/etc/libvirt/qemu.conf").write_text('security_driver = "none"\n')
         machine.boot()
         machine.run("virsh", "capabilities")
-        libvirtd = machine.unit("libvirtd", "MainPID")
+        machine.run("virsh", "create", "/dev/stdin", stdin=domain("earlier", None))
+        before = machine.qemu_processes()
         install(machine, package)
-        assert machine.unit("libvirtd", "MainPID") == libvirtd
+        assert machine.lines("virsh", "list", "--name") == ["earlier"] and machine.qemu_processes() == before
+        machine.run("virsh", "destroy", "earlier")
         yield machine
 
 
@@ -248,6 +250,10 @@ def assert_full(machine):
     assert machine.asids_used() == 2
     assert set(machine.lines("virsh", "list", "--all", "--autostart", "--name")) == FULL
     assert "asid-es-snp" in machine.run("virsh", "start", "third", expect=1).stderr
+
+
+def doctor(machine):
+    return checks(json.loads(machine.run("nsevctl", "doctor", "--json", expect=3).stdout))
 
 
 def test_lintian_has_nothing_to_say(package):
@@ -306,7 +312,10 @@ def test_the_unit_is_confined():
 
 def test_installing_has_the_running_libvirtd_ask_nsevd(machine):
     assert [machine.unit(name, "ActiveState") for name in ("nsevd", "nsev-guests")] == ["active", "active"]
-    assert "nsev" in machine.run("virsh", "create", "/dev/stdin", stdin=domain(), expect=1).stderr
+    assert doctor(machine)["filter"]["status"] == "pass"
+    machine.run("virsh", "create", "/dev/stdin", stdin=domain())
+    assert machine.protected_guests() == {"guest"}
+    machine.run("virsh", "destroy", "guest")
 
     # QEMU is not root here, and has to read this guest's address ranges.
     machine.run("nsevctl", "create", "-", stdin=linux("tenant", "l1='trusted'"))
@@ -315,6 +324,26 @@ def test_installing_has_the_running_libvirtd_ask_nsevd(machine):
     eventually(lambda: b"Hello from the shell of tenant"
                in machine.file("/var/log/libvirt/qemu/tenant-console.log").read_bytes(), seconds=120)
     assert complete(machine.run, "nsevctl", "stop t") == ["tenant"]
+
+
+def test_doctor_notices_a_libvirtd_without_the_filter(machine):
+    override = machine.file("/etc/systemd/system/libvirtd.service.d/z.conf")
+    override.parent.mkdir(exist_ok=True)
+    restart = "sh", "-c", "systemctl daemon-reload && systemctl restart libvirtd"
+    override.write_text("[Service]\nEnvironment=LD_PRELOAD=\n")
+    try:
+        machine.run(*restart)
+        check = doctor(machine)["filter"]
+    finally:
+        override.unlink()
+        machine.run(*restart)
+    assert check["status"] == "fail" and "systemctl restart libvirtd" in check["remedy"]
+
+
+def test_the_confined_nsevd_sees_an_edit_that_has_no_event(machine):
+    machine.run("nsevctl", "create", "-", stdin=domain())
+    machine.run("virsh", "setmaxmem", "guest", "1T", "--config")
+    assert "it cannot start again" in machine.run("nsevctl", "show", "guest").stdout
 
 
 def test_the_confined_nsevd_sees_what_a_probe_reads(machine):
@@ -449,8 +478,7 @@ def test_the_confined_nsevd_reads_qemus_log_and_misses_no_disk_that_it_cannot_se
     machine.file("/home/disk").write_bytes(bytes(4096))
     machine.run("nsevctl", "create", "-", stdin=domain(
         devices="<disk type='file'><source file='/home/disk'/><target dev='vda' bus='virtio'/></disk>"))
-    assert checks(json.loads(machine.run("nsevctl", "doctor", "--json", expect=3).stdout))["next-launch"]["status"] \
-        == "pass"
+    assert doctor(machine)["next-launch"]["status"] == "pass"
 
     machine.run("nsevctl", "create", "-", expect=1, stdin=domain(
         "failed", kernel=f"{FILES}/initrd", os=f"<initrd>{FILES}/initrd</initrd>"))
@@ -572,8 +600,15 @@ def test_a_guest_that_ignores_the_button_is_not_saved_even_with_nsevd_down(machi
     assert machine.asids_used() == 0
 
 
-def test_removal_leaves_no_hook_and_stops_no_guest(machine, package):
+def test_removal_stops_no_guest_and_lets_none_start_unprotected(machine, package):
+    def assert_guarded():
+        for name in "unrendered", "passthrough":
+            assert "nsev, which provides it, has been removed" in machine.run("virsh", "start", name, expect=1).stderr
+
     machine.run("nsevctl", "create", "-", stdin=domain())
+    machine.run("nsevctl", "define", "-", stdin=linux("passthrough", "l1='trusted'"))
+    machine.run("systemctl", "stop", "nsevd")
+    machine.run("virsh", "define", "/dev/stdin", stdin=domain("unrendered"))
     before = machine.qemu_processes()
     rehearsal = machine.file("/etc/default/nsevd").read_text()
 
@@ -582,12 +617,26 @@ def test_removal_leaves_no_hook_and_stops_no_guest(machine, package):
     assert machine.unit("nsev-export@prometheus.timer", "ActiveState") == "inactive"
     assert not os.path.lexists(machine.file(HOOK))
     assert machine.unit("nsevd", "ActiveState") == "inactive" and machine.qemu_processes() == before
-    machine.run("virsh", "create", "/dev/stdin", stdin=domain("plain", None))
+    assert "nsev" not in machine.run("cat", f"/proc/{machine.unit('libvirtd', 'MainPID')}/maps").stdout
+    machine.run("virsh", "create", "/dev/stdin", stdin=domain(
+        "plain", None, extra='<description>&lt;a xmlns="urn:nsev:guest:1"/></description>'))
+    assert_guarded()
     assert machine.file("/var/lib/nsev/ledger.db").exists()
     machine.run("dpkg", "--purge", "nsev")
+    assert_guarded()
     assert not machine.file("/var/lib/nsev").exists()
     assert machine.lines("find", "/etc/systemd/system", "-name", "nsev*") == []
 
     machine.file("/etc/default/nsevd").write_text(rehearsal)
     install(machine, package)
     assert machine.asids_used() == 1
+    machine.run("virsh", "start", "passthrough")
+
+
+def test_purging_leaves_nothing_if_no_guest_asks_for_protection(machine, package):
+    rehearsal = machine.file("/etc/default/nsevd").read_text()
+    machine.run("dpkg", "--purge", "nsev")
+    assert machine.lines("find", "/etc/libvirt", "/lib/systemd/system/", "-name", "nsev*") == []
+
+    machine.file("/etc/default/nsevd").write_text(rehearsal)
+    install(machine, package)
