@@ -122,6 +122,7 @@ class Sandbox:
         self.enter = ["nsenter", "--target", holder, "--mount", "--pid", "--net"]
         if os.getuid() != 0:
             self.enter += ["--user", "--preserve-credentials"]
+        self.first_networks_and_pools = self.networks_and_pools()
 
     def __enter__(self):
         return self
@@ -261,6 +262,32 @@ class Sandbox:
         assert self.run("ls", "/run/nsev/guests").stdout == ""
         for log in self.state.glob("libvirt/*/qemu/**/*.log"):
             log.unlink()
+        if self.networks_and_pools() != self.first_networks_and_pools:
+            self.reset_networks_and_pools()
+            assert not (changed := self.networks_and_pools() ^ self.first_networks_and_pools), changed
+
+    def networks_and_pools(self):
+        """From the files that libvirt and the kernel keep, since asking virsh would slow every test."""
+        root = Path(f"/proc/{self.holder}/root")
+        patterns = ("etc/libvirt/qemu/networks/**/*.xml", "etc/libvirt/storage/**/*.xml", "run/libvirt/network/*.xml",
+                    "run/libvirt/storage/*.xml", "var/lib/libvirt/images/*", "sys/class/net/*")
+        leases = (path for path in root.glob("var/lib/libvirt/dnsmasq/*.status") if "ip-address" in path.read_text())
+        # libvirt writes no state for a pool that it finds ready at its start.
+        return {*leases, *(path for pattern in patterns for path in root.glob(pattern))} - {
+            root / "run/libvirt/storage/default.xml"}
+
+    def reset_networks_and_pools(self):
+        """Leaves the default network without leases and the default pool empty. Other pools' files stay."""
+        for kind in "net", "pool":
+            for name in self.virsh(f"{kind}-list", "--name").stdout.split():
+                self.virsh(f"{kind}-destroy", name)
+            for name in set(self.virsh(f"{kind}-list", "--all", "--name").stdout.split()) - {"default"}:
+                self.virsh(f"{kind}-undefine", name)
+        for path in self.networks_and_pools() - self.first_networks_and_pools:
+            if path.match("sys/class/net/*") and path.exists():
+                self.run("ip", "link", "delete", path.name)
+        self.run("find", "/var/lib/libvirt/images", "/var/lib/libvirt/dnsmasq", "-mindepth", "1", "-delete")
+        self.virsh("net-start default; pool-start default")
 
     def pretend_libvirt_has_sev(self, emulator="/usr/bin/qemu-system-x86_64"):
         """Edits libvirt's cached probe of each QEMU, so that it accepts type='kvm' and <launchSecurity>."""
