@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 /*
- * The filter's part in 'virsh start'. A definition can need rendering again by then: a device was attached
- * to it, or its mechanism has run out of room. nsevd would see to that, but too late for this launch.
+ * The filter's part in 'virsh start'. A definition can need rendering again by then: its mechanism has run
+ * out of room, or libvirt has edited it. nsevd would see to that, but too late for this launch.
  */
 
 #include "libvirt-hooks/classify.h"

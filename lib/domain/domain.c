@@ -64,9 +64,10 @@ static int read_request(Domain *domain, const RequestOptions *options, Error *er
     if (result < 0)
         return result;
     if (strchr(domain->name, '/') || !text_is_printable(domain->name))
-        keep_first(&result,
-                   xml_complain(xml_find(domain->root, "name"), error,
-                                "<name> holds a '/', a line break or a control character; remove it"));
+        keep_first(
+            &result,
+            xml_complain(xml_find(domain->root, "name"), error,
+                         "<name> holds a '/', a line break or another unprintable character; remove it"));
     keep_first(&result, read_owner_security(domain, error));
     keep_first(&result, l1_request_read(metadata_find_l1(domain->guest_element), &domain->l1, error));
 

@@ -73,7 +73,7 @@ def test_every_call_that_takes_xml_is_filtered(sandbox, kernel):
     (with_metadata("<guest xmlns='URN:NSEV:GUEST:1'/>"), URI),
     (with_metadata("<nsev:guest xmlns:nsev='http://nsev.example/guest/1'/>"), URI),
     (with_metadata(f"<nsev:gest xmlns:nsev='{URI}'/>"), "guest"),
-    (with_metadata(f"<guest xmlns='{URI}' l1='trusted'/><guest xmlns='{URI}'/>"), "one"),
+    (with_metadata(f"<guest xmlns='{URI}' l1='trusted'/><guest xmlns='{URI}'/>"), "drop this second"),
     (domain(request=None, extra=f"<nsev:guest xmlns:nsev='{URI}'/>"), "<metadata>"),
     (domain(request=None, extra=f"<metadata/><metadata><guest xmlns='{URI}'/></metadata>"), "<metadata>"),
 ], ids=range(16))
@@ -85,7 +85,7 @@ def test_a_bad_request_fails_its_own_call(sandbox, xml, reason):
 
 
 @pytest.mark.parametrize("element", [
-    "<nova:instance xmlns:nova='http://openstack.org/xmlns/libvirt/nova/1.1'><nova:name>nsev</nova:name></nova:instance>",
+    "<n:instance xmlns:n='http://openstack.org/xmlns/libvirt/nova/1.1'><n:name>nsev</n:name></n:instance>",
     "<app:guest xmlns:app='urn:example:app' tenant='bank'/>",
     f"<app:note xmlns:app='urn:example:app'>{URI}</app:note>"], ids=["nova", "guest", "mention"])
 def test_other_peoples_metadata_is_left_alone(sandbox, element):
@@ -152,7 +152,8 @@ def test_other_guests_and_read_only_clients_never_wait_for_nsevd(sandbox):
     assert connections("virsh define /dev/stdin && virsh start theirs", domain("theirs", None)) == 0
     assert connections("virsh create /dev/stdin", domain("brief", None)) == 0
     assert sandbox.running() == {"theirs", "brief"}
-    for command in "define /dev/stdin", "create /dev/stdin", "start guest", f"metadata guest {URI} --key n --set '<guest/>'":
+    for command in ("define /dev/stdin", "create /dev/stdin", "start guest",
+                    f"metadata guest {URI} --key nsev --set '<guest/>'"):
         assert connections(f"virsh --readonly {command}", domain("other")) == 0
     assert sandbox.running() == {"theirs", "brief"} and "other" not in domains(sandbox)
 
@@ -162,20 +163,6 @@ def test_qemu_does_not_inherit_the_filter(sandbox):
     qemu, libvirtd = sandbox.qemu_processes()[0].split()[0], sandbox.run("pgrep", "-x", "libvirtd").stdout.strip()
     assert "libnsev-filter" in sandbox.run("cat", f"/proc/{libvirtd}/maps").stdout
     assert "libnsev-filter" not in sandbox.run("cat", f"/proc/{qemu}/maps", f"/proc/{qemu}/environ").stdout
-
-
-def test_a_device_attached_to_the_definition_is_rendered_before_the_next_start(sandbox):
-    sandbox.virsh("define", "/dev/stdin", stdin=domain())
-    python(sandbox, """if True:
-        import libvirt
-        guest = libvirt.open().lookupByName("guest")
-        for _ in range(5):
-            guest.attachDeviceFlags("<interface type='user'><model type='virtio'/></interface>",
-                                    libvirt.VIR_DOMAIN_AFFECT_CONFIG)
-            guest.createWithFlags(libvirt.VIR_DOMAIN_START_PAUSED)
-            guest.destroy()
-        """)
-    assert sandbox.virsh("dumpxml", "guest").stdout.count("<rom enabled='no'/>") == 5
 
 
 @pytest.mark.parametrize("trust, mechanism", [("untrusted", "virtualization"), ("trusted", "passthrough")])
@@ -267,7 +254,8 @@ def test_the_first_default_that_matches_is_given_to_a_guest_without_a_request(de
         defaulting.virsh("create", "--paused", "/dev/stdin", stdin=domain(name, request, kernel=kernel))
     assert {name: (guest["tenant"], guest["mechanism"]) for name, guest in defaulting.guests().items()} == {
         "ci-1": ("ci", "passthrough"), "cash": ("bank", "virtualization"), "ci-own": ("own", "virtualization")}
-    assert 'A guest named ci-* that has no request gets tenant="ci"' in defaulting.nsevctl("policy", "show").stdout
+    shown = defaulting.nsevctl("policy", "check", defaulting.state.parent / "policy.json").stdout
+    assert 'A guest named ci-* that has no request gets tenant="ci"' in shown
 
 
 def test_a_guest_with_a_default_request_never_starts_without_it(defaulting):

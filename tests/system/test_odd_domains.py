@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """A domain that is spoilt, huge or oddly named is a problem of its own, and is shown as one."""
 
+import json
+
 import pytest
 
-from harness import domain, eventually
+from harness import MANAGER, domain, eventually
 
 UUID = "0f1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
 # libvirt writes each of these as six bytes.
@@ -77,8 +79,9 @@ def test_a_guest_that_outgrows_the_limit_as_it_runs_keeps_its_claim(sandbox):
     used = sandbox.used()
     sandbox.run("/usr/bin/python3", "-c", """if True:
         import libvirt
-        libvirt.open().lookupByName("guest").setMetadata(libvirt.VIR_DOMAIN_METADATA_DESCRIPTION, '"' * 800_000, None, None,
-                                                         libvirt.VIR_DOMAIN_AFFECT_LIVE | libvirt.VIR_DOMAIN_AFFECT_CONFIG)
+        guest = libvirt.open().lookupByName("guest")
+        both = libvirt.VIR_DOMAIN_AFFECT_LIVE | libvirt.VIR_DOMAIN_AFFECT_CONFIG
+        guest.setMetadata(libvirt.VIR_DOMAIN_METADATA_DESCRIPTION, '"' * 800_000, None, None, both)
         """)
     sandbox.virsh("suspend", "guest")
     guest = eventually(lambda: (guest := sandbox.guests()["guest"])["state"] == "paused" and guest)
@@ -90,17 +93,24 @@ def test_a_guest_that_outgrows_the_limit_as_it_runs_keeps_its_claim(sandbox):
 
 
 @pytest.mark.parametrize("character, shown", [("\ufdd0", r"\xef\xb7\x90"), ("\U0001fffe", r"\xf0\x9f\xbf\xbe")])
-def test_a_name_that_the_bus_cannot_carry_is_escaped(sandbox, kernel, character, shown):
-    xml = domain(f"a{character}", "l1='trusted'", uuid=UUID, kernel=kernel)
-    sandbox.define_with_virsh(xml)
-    assert sandbox.json("start", UUID)["name"] == f"a{shown}"
-    assert list(sandbox.guests()) == [f"a{shown}"]
-    for command in ["list"], ["capacity"], ["events"], ["why", UUID]:
-        assert f"a{shown}" in sandbox.nsevctl(*command).stdout
-    assert shown in sandbox.run("busctl", "--json=short", "get-property", "org.nsev.Manager1",
-                                f"/org/nsev/Manager1/guest/{UUID.replace('-', '_')}", "org.nsev.Guest1",
-                                "Name").stdout.replace("\\\\", "\\")
+def test_a_name_that_the_bus_cannot_carry_is_refused_or_escaped(sandbox, character, shown):
+    xml = domain(f"a{character}", uuid=UUID)
+    assert "unprintable" in sandbox.virsh("define", "/dev/stdin", stdin=xml, expect=1).stderr
+    sandbox.terminate_nsevd()
+    sandbox.virsh("define", "/dev/stdin", stdin=xml)
+    sandbox.run("sandboxctl", "start", "nsevd")
 
-    # XML keeps the character itself.
-    reference = f"&#x{ord(character):X};"
-    assert f"<name>a{reference}</name>" in sandbox.nsevctl("render", "-", stdin=xml.replace(character, reference)).stdout
+    assert "unprintable" in sandbox.guests()[f"a{shown}"]["problems"][0]
+    for command in ["list"], ["events"], ["why", UUID], ["doctor"]:
+        assert f"a{shown}" in sandbox.nsevctl(*command, expect=None).stdout
+    path = f"/org/nsev/Manager1/guest/{UUID.replace('-', '_')}"
+    name = sandbox.run("busctl", "--json=short", "get-property", MANAGER[0], path, "org.nsev.Guest1", "Name").stdout
+    assert json.loads(name)["data"] == f"a{shown}"
+    sandbox.nsevctl("delete", UUID)
+
+
+def test_such_a_character_elsewhere_in_the_xml_is_kept(sandbox):
+    sandbox.virsh("define", "/dev/stdin", stdin=domain(extra="<title>a\ufdd0</title>"))
+    assert "<title>a\ufdd0</title>" in sandbox.virsh("dumpxml", "guest").stdout
+    xml = domain(extra="<title>a&#xFDD0;</title>")
+    assert "<title>a&#xFDD0;</title>" in sandbox.nsevctl("render", "-", stdin=xml).stdout
