@@ -213,7 +213,7 @@ def test_a_qemu_that_can_reset_an_snp_guest_in_place_launches_none_unseen(real, 
     assert real.qemu_processes() == process and real.json("launch", "show", "guest")["launch"] == 2
 
     sequence = real.settle()["sequence"]
-    real.virsh("reset", "guest")
+    real.virsh("reset", "guest", expect=None)  # QEMU may be gone before it has answered
     eventually(lambda: "relaunch, by nsevd" in real.nsevctl("events", f"--since={sequence}").stdout)
     eventually(lambda: real.guests()["guest"]["launches"] == 3)
     assert real.qemu_processes() != process

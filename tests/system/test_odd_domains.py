@@ -103,7 +103,7 @@ def test_a_name_that_the_bus_cannot_carry_is_refused_or_escaped(sandbox, charact
     assert "unprintable" in sandbox.guests()[f"a{shown}"]["problems"][0]
     for command in ["list"], ["events"], ["why", UUID], ["doctor"]:
         assert f"a{shown}" in sandbox.nsevctl(*command, expect=None).stdout
-    path = f"/org/nsev/Manager1/guest/{UUID.replace('-', '_')}"
+    path = sandbox.run("busctl", "call", *MANAGER, "GetGuest", "s", UUID).stdout.split('"')[1]
     name = sandbox.run("busctl", "--json=short", "get-property", MANAGER[0], path, "org.nsev.Guest1", "Name").stdout
     assert json.loads(name)["data"] == f"a{shown}"
     sandbox.nsevctl("delete", UUID)
