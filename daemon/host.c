@@ -29,9 +29,8 @@ static int load_policy(Manager *manager, Error *error) {
 }
 
 static int probe(Manager *manager, const char *domain_capabilities, uint64_t libvirt_version, Error *error) {
-    ProbeInputs inputs = {.domcaps = domain_capabilities,
-                          .libvirt_version = libvirt_version,
-                          .earlier_features = &manager->target.host.cpu_features};
+    ProbeInputs inputs = {
+        .domcaps = domain_capabilities, .libvirt_version = libvirt_version, .earlier = &manager->target.host};
     _cleanup_(probe_done) Probe found = {0};
 
     int r = host_probe(&inputs, &manager->target.settings, &found, error);

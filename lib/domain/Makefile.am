@@ -2,10 +2,18 @@
 
 libnsev_a_SOURCES += \
 	lib/domain/allow-list.c lib/domain/allow-list.h \
+	lib/domain/check.c lib/domain/check.h \
 	lib/domain/confinement.c lib/domain/confinement.h \
+	lib/domain/defaults.c lib/domain/defaults.h \
 	lib/domain/domain.c lib/domain/domain.h \
 	lib/domain/effect.c lib/domain/effect.h \
 	lib/domain/findings.c lib/domain/findings.h \
+	lib/domain/fitness-boot.c \
+	lib/domain/fitness-devices.c \
+	lib/domain/fitness-host.c \
+	lib/domain/fitness-l1.c \
+	lib/domain/fitness-machine.c \
+	lib/domain/fitness-security.c \
 	lib/domain/fitness.c lib/domain/fitness.h \
 	lib/domain/kernel-mark.c lib/domain/kernel-mark.h \
 	lib/domain/l1-request.c lib/domain/l1-request.h \
@@ -14,7 +22,10 @@ libnsev_a_SOURCES += \
 	lib/domain/nested-needs.c lib/domain/nested-needs.h \
 	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \
 	lib/domain/qemu-reports.c lib/domain/qemu-reports.h \
+	lib/domain/render-defaults.c \
+	lib/domain/render-firmware.c \
 	lib/domain/render-l1.c lib/domain/render-l1.h \
+	lib/domain/render-step.h \
 	lib/domain/render.c lib/domain/render.h \
 	lib/domain/request.c lib/domain/request.h \
 	lib/domain/size.c lib/domain/size.h \

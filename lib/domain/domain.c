@@ -74,6 +74,7 @@ static int read_request(Domain *domain, const RequestOptions *options, Error *er
     const char *variant = xml_attribute(record_find(domain->guest_element), "variant");
     int index = variant ? word_lookup(variant_names, variant) : -1;
     domain->rendered_variant = index < 0 ? VARIANT_NONE : (Variant)index;
+    domain->never_rendered = !record_find(domain->guest_element);
     return result;
 }
 
@@ -141,6 +142,18 @@ Choice domain_choice_in_effect(const Domain *domain) {
     if (domain->security.variant != VARIANT_NONE)
         return (Choice){MECHANISM_VIRTUALIZATION, domain->security.variant};
     return qemu_arguments_choice(domain->root);
+}
+
+const QemuFacts *domain_qemu(const Domain *domain, const Target *target) {
+    static const QemuFacts unknown;
+    const xmlNode *emulator = xml_find(domain->root, "devices/emulator");
+    const char *path = xml_text(emulator);
+    bool nested = domain->l1.node || target->host.stack != STACK_UPSTREAM;
+
+    if (path && !emulator_is_distributions(path) && !domain_rendered(domain, "emulator", emulator) &&
+        !(nested && streq(path, target_nested_emulator(target))))
+        return &unknown;
+    return domain->l1.node ? &target->host.l0.qemu : &target->host.qemu;
 }
 
 bool domain_boots_kernel(const Domain *domain) {

@@ -6,6 +6,7 @@
 #include "lib/domain/launch-security.h"
 #include "lib/domain/request.h"
 #include "lib/domain/size.h"
+#include "lib/domain/target.h"
 
 #define DOMAIN_NAME_SIZE 256
 
@@ -26,6 +27,7 @@ typedef struct Domain {
     L1Request l1;
     LaunchSecurity owner_security; /* the owner's own element, in place or set aside */
     Variant rendered_variant;
+    bool never_rendered;   /* so what it has may be no more than a tool's defaults */
     bool files_off_limits; /* whoever gave it may learn nothing of the files that it names */
 } Domain;
 
@@ -45,6 +47,9 @@ int domain_ensure_uuid(Domain *domain);
 
 /* The protection that the XML would set up if it were run as it is. */
 Choice domain_choice_in_effect(const Domain *domain);
+
+/* What is known of the QEMU that would run it. Zeroed for one of the owner's choosing. */
+const QemuFacts *domain_qemu(const Domain *domain, const Target *target);
 
 bool domain_boots_kernel(const Domain *domain);
 /* Of a <feature> in <cpu>. */

@@ -47,12 +47,19 @@ int launch_security_read(xmlNode *node, LaunchSecurity *ret, Error *error) {
 
     ret->kernel_hashes = xml_attribute_is(node, "kernelHashes", "yes");
     find_fields(ret);
-    if (!ret->policy_node)
+    /* virt-install writes none for SNP. For type='sev', it is the policy that tells the variant. */
+    if (!ret->policy_node && snp) {
+        ret->policy = launch_security_default(VARIANT_SNP, false).policy;
+        ret->has_other_fields = true;
+    } else if (!ret->policy_node) {
         return xml_complain(
             node, error,
             "<launchSecurity> has no <policy>; add one, or remove the element and let nsev write it");
+    }
 
-    int result = xml_read_number(ret->policy_node, 16, snp ? UINT64_MAX : UINT32_MAX, &ret->policy, error);
+    int result = ret->policy_node ? xml_read_number(ret->policy_node, 16, snp ? UINT64_MAX : UINT32_MAX,
+                                                    &ret->policy, error)
+                                  : 0;
     if (ret->cbitpos_node)
         keep_first(&result, xml_read_number(ret->cbitpos_node, 10, UINT32_MAX, &ret->cbitpos, error));
     if (ret->reduced_bits_node)
@@ -73,18 +80,23 @@ LaunchSecurity launch_security_default(Variant variant, bool kernel_hashes) {
     return security;
 }
 
+void launch_security_add_policy(xmlNode *node, const LaunchSecurity *security) {
+    char policy[32];
+
+    snprintf(policy, sizeof(policy), "0x%0*" PRIx64, security->variant == VARIANT_SNP ? 8 : 4,
+             security->policy);
+    xml_add(node, node ? node->ns : NULL, "policy", policy);
+}
+
 /* cbitpos and reducedPhysBits are left for libvirt to fill in, so that the XML suits any host. */
 void launch_security_add(xmlNode *root, const LaunchSecurity *security) {
     static const char *const neighbours[] = {"devices", NULL};
     xmlNode *node = xml_ensure(root, "launchSecurity", neighbours);
-    bool snp = security->variant == VARIANT_SNP;
-    char policy[32];
 
-    snprintf(policy, sizeof(policy), "0x%0*" PRIx64, snp ? 8 : 4, security->policy);
-    xml_set_attribute(node, "type", snp ? "sev-snp" : "sev");
+    xml_set_attribute(node, "type", security->variant == VARIANT_SNP ? "sev-snp" : "sev");
     if (security->kernel_hashes)
         xml_set_attribute(node, "kernelHashes", "yes");
-    xml_add(node, NULL, "policy", policy);
+    launch_security_add_policy(node, security);
 }
 
 LaunchSummary launch_security_summary(const LaunchSecurity *security) {

@@ -9,10 +9,17 @@
 #define SEV_POLICY_NO_KEY_SHARING UINT64_C(0x2)
 #define SEV_POLICY_ES UINT64_C(0x4)
 #define SEV_POLICY_NO_SEND UINT64_C(0x8)
+#define SNP_POLICY_ABI UINT64_C(0xffff)
 #define SNP_POLICY_SMT (UINT64_C(1) << 16)
 #define SNP_POLICY_RESERVED_ONE (UINT64_C(1) << 17)
 #define SNP_POLICY_MIGRATION_AGENT (UINT64_C(1) << 18)
 #define SNP_POLICY_DEBUG (UINT64_C(1) << 19)
+#define SNP_POLICY_SINGLE_SOCKET (UINT64_C(1) << 20)
+#define SNP_POLICY_CXL (UINT64_C(1) << 21)
+#define SNP_POLICY_AES_256_XTS (UINT64_C(1) << 22)
+#define SNP_POLICY_NO_RAPL (UINT64_C(1) << 23)
+#define SNP_POLICY_CIPHERTEXT_HIDING (UINT64_C(1) << 24)
+#define SNP_POLICY_NO_PAGE_SWAP (UINT64_C(1) << 25)
 
 /* A <launchSecurity> element. Zeroed if there is none. */
 typedef struct LaunchSecurity {
@@ -35,6 +42,7 @@ int launch_security_read(xmlNode *node, LaunchSecurity *ret, Error *error);
 
 /* What nsev asks for when the owner has not. Debugging is off. */
 LaunchSecurity launch_security_default(Variant variant, bool kernel_hashes);
+void launch_security_add_policy(xmlNode *node, const LaunchSecurity *security);
 void launch_security_add(xmlNode *root, const LaunchSecurity *security);
 
 typedef struct LaunchSummary {

@@ -9,18 +9,7 @@
 #include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
 #include "lib/domain/render-l1.h"
-
-typedef struct Render {
-    Domain *domain;
-    xmlNode *root;
-    xmlNode *guest;
-    const Target *target;
-    Choice choice;
-    bool measured;
-    Rendering *out;
-} Render;
-
-#define changed(render, ...) string_list_say(&(render)->out->changes, __VA_ARGS__)
+#include "lib/domain/render-step.h"
 
 void rendering_done(Rendering *rendering) {
     free(rendering->xml);
@@ -81,69 +70,6 @@ static void render_emulator(Render *render) {
                               : xml_ensure(xml_ensure(render->root, "devices", NULL), "emulator", NULL),
                      wanted);
     }
-}
-
-static const char *wanted_firmware(const Render *render) {
-    const Settings *settings = &render->target->settings;
-
-    if (render->choice.mechanism == MECHANISM_PASSTHROUGH)
-        return render->target->rehearse ? NULL : settings->passthrough_firmware;
-    return render->measured && !render->target->rehearse ? settings->measured_firmware : settings->firmware;
-}
-
-/*
- * Distributions describe no firmware for libvirt to pick for ES, SNP or kernel hashes, so nsev picks. An
- * owner who asked for a variable store or for firmware features keeps libvirt's selection.
- */
-static bool owner_chose_firmware(const Render *render, xmlNode *os, xmlNode *loader) {
-    if (xml_text(loader))
-        return !domain_rendered(render->domain, "loader", loader);
-    if (!xml_attribute(os, "firmware") || render->choice.variant == VARIANT_SNP)
-        return false;
-    return xml_find(os, "nvram") ||
-           (render->choice.variant == VARIANT_SEV && (!render->measured || xml_find(os, "firmware")));
-}
-
-static void render_firmware(Render *render) {
-    static const char *const neighbours[] = {"type", NULL};
-    xmlNode *os = xml_find(render->root, "os"), *loader = xml_find(os, "loader");
-    const char *wanted = wanted_firmware(render);
-    bool flash = render->target->settings.snp_firmware_in_flash &&
-                 choice_equal(render->choice, (Choice){MECHANISM_VIRTUALIZATION, VARIANT_SNP});
-
-    if (owner_chose_firmware(render, os, loader))
-        return;
-    if (streq_ptr(xml_text(loader), wanted) && xml_attribute_is(loader, "type", "pflash") == flash)
-        return;
-
-    render->out->firmware_changed = true;
-    if (xml_attribute(os, "firmware")) {
-        string_list_say(
-            &render->out->warnings,
-            "firmware='efi' becomes a plain OVMF image, so UEFI variables last only until power-off");
-        record_change(render->guest, "firmware-selection", "none", xml_attribute(os, "firmware"));
-        xml_unset_attribute(os, "firmware");
-        xml_remove(xml_find(os, "firmware"));
-    } else if (!loader && wanted && !domain_boots_kernel(render->domain)) {
-        string_list_say(&render->out->warnings,
-                        "the guest named no firmware and gets OVMF, so its disk must boot under UEFI");
-    }
-
-    xml_remove(loader);
-    if (!wanted) {
-        changed(render, "removed the <loader> that nsev had chosen for virtualization");
-        record_forget(render->guest, "loader");
-        return;
-    }
-    changed(render, "set <loader> to %s", wanted);
-    record_change(render->guest, "loader", wanted, NULL);
-    loader = xml_ensure(os, "loader", neighbours);
-    /* Even for a ROM, libvirt's AppArmor helper would otherwise ask to write to it, and refuse its path. */
-    xml_set_attribute(loader, "readonly", "yes");
-    if (flash)
-        xml_set_attribute(loader, "stateless", "yes");
-    xml_set_attribute(loader, "type", flash ? "pflash" : "rom");
-    xml_set_text(loader, wanted);
 }
 
 /* libvirt adds a balloon unless told not to. */
@@ -210,6 +136,10 @@ static void render_owner_security(Render *render) {
                 owner->cbitpos, render->target->host.cbitpos);
         record_change(render->guest, "cbitpos", "none", xml_text(owner->cbitpos_node));
         xml_remove(owner->cbitpos_node);
+    }
+    if (owner->variant == VARIANT_SNP && !owner->policy_node) {
+        changed(render, "gave <launchSecurity> the usual <policy>, as libvirt needs one");
+        launch_security_add_policy(owner->node, owner);
     }
     if (render->measured && !owner->kernel_hashes) {
         changed(render, "set <launchSecurity kernelHashes='yes'>, as attestation needs a measured kernel");
@@ -318,6 +248,7 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     render_type(&render);
     render_emulator(&render);
     render_firmware(&render);
+    render_defaults(&render);
     render_balloon(&render);
     render_locked_memory(&render);
     render_nested_needs(&render);

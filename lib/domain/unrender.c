@@ -3,6 +3,7 @@
 #include "lib/domain/unrender.h"
 
 #include "lib/base/text.h"
+#include "lib/domain/defaults.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
@@ -57,6 +58,17 @@ static void restore_firmware(Domain *domain, StringList *changes) {
     } else {
         string_list_say(changes, "removed the <loader> that nsev had chosen, so the guest boots a BIOS");
     }
+}
+
+/* Its state is still on the host, and the guest may have sealed keys to it. */
+static void restore_tpm(Domain *domain, StringList *changes) {
+    if (!record_value(domain->guest_element, "tpm") || xml_find(domain->root, "devices/tpm"))
+        return;
+
+    xmlNode *tpm = xml_add(xml_find(domain->root, "devices"), NULL, "tpm", NULL);
+    string_list_say(changes, "put back the <tpm>");
+    xml_set_attribute(tpm, "model", DEFAULT_TPM_MODEL);
+    xml_set_attribute(xml_add(tpm, NULL, "backend", NULL), "type", "emulator");
 }
 
 static void restore_memory(Domain *domain, StringList *changes) {
@@ -129,6 +141,7 @@ int domain_unrender(Domain *domain, char **ret_xml, StringList *changes) {
     restore_attribute(domain, "cpu-mode", xml_find(root, "cpu"), "mode", changes);
     restore_emulator(domain, changes);
     restore_firmware(domain, changes);
+    restore_tpm(domain, changes);
     restore_memory(domain, changes);
     restore_security(domain, changes);
     nested_needs_render(domain, (NestedNeeds){0}, changes);

@@ -26,10 +26,6 @@ static const char *const provider_names[] = {"the CPU", "the kernel", "QEMU", "l
 static const char *const kernel_parameters[] = {"/sys/module/kvm_amd/parameters/gmet",
                                                 "/sys/module/kvm_intel/parameters/mbec"};
 
-static Support support_if(bool offered) {
-    return offered ? SUPPORT_YES : SUPPORT_NO;
-}
-
 /* /proc/cpuinfo does not show it. */
 static Support cpu_has_gmet(const char *sysroot) {
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;

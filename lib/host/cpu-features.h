@@ -30,6 +30,10 @@ typedef enum Support {
     SUPPORT_YES,
 } Support;
 
+static inline Support support_if(bool offered) {
+    return offered ? SUPPORT_YES : SUPPORT_NO;
+}
+
 /* Zeroed, nothing is known. */
 typedef struct CpuFeatures {
     Support by[_CPU_FEATURE_MAX][_PROVIDER_MAX];

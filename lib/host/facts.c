@@ -95,7 +95,7 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
 }
 
 static void read_l0(JsonFile *file, json_t *section, HostFacts *host) {
-    static const char *const keys[] = {"huge_pages_mib", NULL};
+    static const char *const keys[] = {"huge_pages_mib", "qemu", NULL};
 
     json_file_check_keys(file, section, keys);
     /* Those two may themselves have been misread. */
@@ -105,6 +105,7 @@ static void read_l0(JsonFile *file, json_t *section, HostFacts *host) {
             "an L0 has \"stack\": \"upstream\" and is not encrypted itself; correct that, or remove \"l0\"");
     host->l0.present = true;
     host->l0.huge_pages_mib = read_amount(file, section, "huge_pages_mib");
+    qemu_facts_read(file, json_file_get_object(file, section, "qemu"), &host->l0.qemu);
 }
 
 static void read_reasons(JsonFile *file, json_t *section, HostFacts *host) {
@@ -140,7 +141,8 @@ static void read_tcb(JsonFile *file, json_t *section, HostTcb *tcb) {
 int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error) {
     static const char *const keys[] = {"format", "description", "stack", "nested", "emulated", "l1",
                                        "cbitpos", "virtualization", "passthrough", "rmp_mib",
-                                       "libvirt_version", "unavailable", "tcb", "cpu_features", "l0",
+                                       "libvirt_version", "unavailable", "tcb", "cpu_features", "l0", "qemu",
+                                       "kernel",
                                        /* A probe prints these beside the facts. */
                                        "pools", "sources", "readings", "warnings", NULL};
     static const char *const l1_keys[] = {"variant", "vcpus", NULL};
@@ -173,6 +175,8 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
     if ((section = json_file_get_object(&file, file.root, "tcb")))
         read_tcb(&file, section, &host.tcb);
     cpu_features_read(&file, json_file_get_object(&file, file.root, "cpu_features"), &host.cpu_features);
+    qemu_facts_read(&file, json_file_get_object(&file, file.root, "qemu"), &host.qemu);
+    kernel_facts_read(&file, json_file_get_object(&file, file.root, "kernel"), &host.kernel);
     read_reasons(&file, json_file_get_object(&file, file.root, "unavailable"), &host);
 
     if (file.result == 0)
@@ -235,7 +239,7 @@ static json_t *passthrough_to_json(const HostFacts *host) {
 }
 
 static json_t *machine_to_json(const HostFacts *host) {
-    return json_pack("{s:i, s:s, s:b, s:b, s:{s:s}, s:o, s:o, s:o, s:o, s:o}",
+    return json_pack("{s:i, s:s, s:b, s:b, s:{s:s}, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
                      "format", 1,
                      "stack", stack_names[host->stack],
                      "nested", host->nested,
@@ -245,6 +249,8 @@ static json_t *machine_to_json(const HostFacts *host) {
                      "rmp_mib", amount_to_json(host->rmp_mib),
                      "libvirt_version", host->libvirt_version ? amount_to_json(host->libvirt_version) : json_null(),
                      "cpu_features", cpu_features_to_json(&host->cpu_features),
+                     "qemu", qemu_facts_to_json(&host->qemu),
+                     "kernel", kernel_facts_to_json(&host->kernel),
                      "unavailable", reasons_to_json(host));
 }
 /* clang-format on */
@@ -259,8 +265,9 @@ json_t *host_facts_to_json(const HostFacts *host) {
         json_object_set_new(object, "passthrough", passthrough_to_json(host)) < 0)
         return NULL;
     if (host->l0.present &&
-        json_object_set_new(
-            object, "l0", json_pack("{s:o}", "huge_pages_mib", amount_to_json(host->l0.huge_pages_mib))) < 0)
+        json_object_set_new(object, "l0",
+                            json_pack("{s:o, s:o}", "huge_pages_mib", amount_to_json(host->l0.huge_pages_mib),
+                                      "qemu", qemu_facts_to_json(&host->l0.qemu))) < 0)
         return NULL;
     if (host->tcb.known &&
         json_object_set_new(object, "tcb",

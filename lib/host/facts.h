@@ -3,7 +3,7 @@
 
 #include "lib/attest/tcb.h"
 #include "lib/base/choice.h"
-#include "lib/host/cpu-features.h"
+#include "lib/host/capabilities.h"
 #include "lib/host/range.h"
 
 /* A figure that nobody could tell. It is not zero, and it admits nothing. */
@@ -38,6 +38,8 @@ typedef struct HostFacts {
     uint64_t rmp_mib;
     HostTcb tcb;
     CpuFeatures cpu_features;
+    QemuFacts qemu; /* the one that a guest gets unless it names another */
+    KernelFacts kernel;
     uint64_t libvirt_version; /* as virGetVersion() counts; 0 if not known, which is taken for a recent one */
 
     /* From a probe: why a mechanism, or a variant under virtualization, is not offered. Empty if not known.
@@ -65,6 +67,7 @@ typedef struct HostFacts {
     struct {
         bool present; /* its guests can be L1s */
         uint64_t huge_pages_mib;
+        QemuFacts qemu; /* the one that they get */
     } l0;
 } HostFacts;
 

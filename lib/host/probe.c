@@ -8,7 +8,9 @@
 
 #include "lib/base/text.h"
 #include "lib/domain/target.h"
+#include "lib/host/kernel-probe.h"
 #include "lib/host/pools.h"
+#include "lib/host/qemu-probe.h"
 #include "lib/host/requirements.h"
 
 #define SOURCE_CPUID "CPUID 0x8000001F"
@@ -354,6 +356,18 @@ static void warn_of_silent_sources(Probe *probe) {
                         "libvirt's capabilities are not known, so only the kernel was asked");
 }
 
+static void ask_programs(Probe *probe, const ProbeInputs *inputs, const Settings *settings) {
+    const HostFacts *earlier = inputs->earlier;
+    HostFacts *host = &probe->facts;
+    const char *emulator = host_emulator(host, settings, inputs->sysroot);
+
+    host->cpu_features =
+        cpu_features_probe(inputs->sysroot, emulator, earlier ? &earlier->cpu_features : NULL);
+    host->qemu = qemu_probe(inputs->sysroot, emulator, earlier ? &earlier->qemu : NULL);
+    note_source(probe, "qemu", host->qemu.version != 0 ? emulator : NULL);
+    host->kernel = kernel_probe(inputs->sysroot, &probe->readings);
+}
+
 int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, Error *error) {
     *ret = (Probe){
         .facts = {.libvirt_version = inputs->libvirt_version, .rmp_mib = AMOUNT_UNKNOWN},
@@ -366,6 +380,7 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
         return r;
 
     settle_machine(ret);
+    ask_programs(ret, inputs, settings);
     settle_cbitpos(ret);
     ret->asids.sev = settle_asid_count(ret, VARIANT_SEV);
     ret->asids.es_snp = settle_asid_count(ret, VARIANT_ES);
@@ -387,9 +402,10 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
     else if (ret->facts.virtualization.variants[VARIANT_SNP])
         settle_rmp(ret, settings);
     settle_l0(ret);
+    if (ret->facts.l0.present)
+        ret->facts.l0.qemu = qemu_probe(inputs->sysroot, settings->nested_emulator,
+                                        inputs->earlier ? &inputs->earlier->l0.qemu : NULL);
     settle_tcb(ret);
-    ret->facts.cpu_features = cpu_features_probe(
-        inputs->sysroot, host_emulator(&ret->facts, settings, inputs->sysroot), inputs->earlier_features);
     string_list_extend(&ret->warnings, &ret->disagreements);
     return ret->sources && !ret->warnings.failed ? 0 : -ENOMEM;
 }

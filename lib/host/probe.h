@@ -9,7 +9,7 @@ typedef struct ProbeInputs {
     const char *domcaps;      /* from virConnectGetDomainCapabilities(); NULL if libvirt was not reached */
     uint64_t libvirt_version; /* from virConnectGetLibVersion(); 0 likewise */
 
-    const CpuFeatures *earlier_features; /* saves asking an unchanged QEMU again */
+    const HostFacts *earlier; /* saves asking an unchanged QEMU again */
 
     /* To replay another host. With a sysroot, this machine's CPU and devices are not asked. */
     const char *sysroot;

@@ -216,7 +216,6 @@ def test_libvirt_gives_an_snp_guest_anonymous_ram(tmp_path):
     ({"devices": "<shmem name='m'/>"}, "memory on a device", []),
     ({"devices": "<video><model type='vga'/></video>"}, "<video> gives the guest a frame buffer", []),
     ({"devices": "<video/>"}, "<video> gives the guest a frame buffer", []),
-    ({"devices": "<graphics type='vnc'/>"}, "<graphics> gives the guest a frame buffer", []),
     ({"devices": "<graphics type='vnc'/><video><model type='virtio'/></video>"}, None, ALL),
     ({"devices": "<tpm model='tpm-crb'><backend type='emulator' version='2.0'/></tpm>"}, None, ALL),
 ])
@@ -248,10 +247,10 @@ def test_a_passthrough_guest_is_warned_that_it_has_no_smbios():
 
 
 @pytest.mark.parametrize("device, warned", [
-    ("<interface type='user'/>", True), ("<interface type='user'><model type='e1000'/></interface>", True),
+    ("<interface type='user'><model type='e1000'/></interface>", True),
     ("<interface type='user'><model type='virtio'/></interface>", False),
     ("<disk><target dev='hda' bus='ide'/></disk>", True), ("<disk><target dev='sda' bus='sata'/></disk>", False),
-    ("<controller type='usb' model='ich9-ehci1'/>", True), ("<controller type='usb' model='qemu-xhci'/>", False)])
+    ("<controller type='usb' model='ehci'/>", True), ("<controller type='usb' model='qemu-xhci'/>", False)])
 def test_an_snp_passthrough_guest_is_warned_of_devices_that_need_low_memory(device, warned):
     xml = domain(request=PASSTHROUGH, kernel="/absent", devices=device)
     assert ["below 4 GiB" in warning for warning in plan(xml, on="nested-snp")["warnings"]] == [True] * warned

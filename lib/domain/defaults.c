@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/defaults.h"
+
+#include "lib/base/text.h"
+
+static bool is_one_of(const char *value, const char *const *words) {
+    return value && word_lookup(words, value) >= 0;
+}
+
+/* Whether a node has nothing but the attributes and children that are named. */
+static bool has_only(const xmlNode *node, const char *const *names) {
+    for (const xmlAttr *attribute = node->properties; attribute; attribute = attribute->next)
+        if (!is_one_of((const char *)attribute->name, names))
+            return false;
+    FOREACH_CHILD (child, (xmlNode *)node)
+        if (!is_one_of(xml_name(child), names))
+            return false;
+    return true;
+}
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* libvirt writes both features, and the template that it copies the store from. */
+bool firmware_is_libvirts_selection(const Domain *domain) {
+    xmlNode *os = xml_find(domain->root, "os"), *loader = xml_find(os, "loader");
+
+    return domain->never_rendered && xml_attribute_is(os, "firmware", "efi") && xml_text(loader) &&
+           xml_attribute_is(loader, "type", "pflash") && xml_find_second(os, "firmware/feature") &&
+           xml_attribute(xml_find(os, "nvram"), "template") && !xml_find_second(os, "nvram");
+}
+
+bool selection_has_secure_boot(const Domain *domain) {
+    return firmware_is_libvirts_selection(domain) &&
+           xml_attribute_is(xml_find(domain->root, "os/loader"), "secure", "yes") &&
+           !xml_find_second(domain->root, "features/smm");
+}
+
+bool tpm_is_default(const Domain *domain, const xmlNode *device) {
+    const xmlNode *backend = xml_find(device, "backend");
+
+    return domain->never_rendered && xml_attribute_is(device, "model", DEFAULT_TPM_MODEL) &&
+           xml_attribute_is(backend, "type", "emulator") &&
+           has_only(backend, WORDS("type", "version", "profile"));
+}
+
+/* One with a password, an address or a port would be opened in another way by VNC. */
+static bool is_default_spice_display(const xmlNode *device) {
+    const xmlNode *listen = xml_find(device, "listen");
+
+    return xml_is(device, "graphics") && xml_attribute_is(device, "type", "spice") &&
+           xml_attribute_is(device, "autoport", "yes") &&
+           has_only(device, WORDS("type", "port", "tlsPort", "autoport", "image", "listen")) &&
+           !xml_attribute(device, "listen") && !xml_find_second(device, "listen") &&
+           (!listen || (xml_attribute_is(listen, "type", "address") && has_only(listen, WORDS("type"))));
+}
+
+bool spice_device_is_default(const Domain *domain, const xmlNode *device) {
+    const xmlNode *display = domain->never_rendered ? xml_find(domain->root, "devices/graphics") : NULL;
+
+    if (!display || !is_default_spice_display(display) || xml_find_second(domain->root, "devices/graphics"))
+        return false;
+    if (xml_is(device, "channel") || xml_is(device, "redirdev"))
+        return xml_attribute_is(device, "type", "spicevmc");
+    return device == display || (xml_is(device, "audio") && xml_attribute_is(device, "type", "spice"));
+}
+
+/* Both tools add one card, and only for a display. */
+bool video_is_default(const Domain *domain, const xmlNode *device) {
+    const xmlNode *model = xml_find(device, "model");
+
+    return domain->never_rendered && xml_is(device, "video") && xml_find(domain->root, "devices/graphics") &&
+           !xml_find_second(domain->root, "devices/video") &&
+           is_one_of(xml_attribute(model, "type"), WORDS("qxl", "vga", "bochs", "cirrus")) &&
+           !xmlFirstElementChild((xmlNode *)model);
+}
+
+static bool is_i440fx(const Domain *domain) {
+    const char *machine = xml_attribute(xml_find(domain->root, "os/type"), "machine");
+
+    return !machine || !strstr(machine, "q35");
+}
+
+bool legacy_device_is_default(const Domain *domain, const xmlNode *device) {
+    const char *card = xml_attribute(xml_find(device, "model"), "type");
+
+    if (!domain->never_rendered)
+        return false;
+    if (xml_is(device, "interface"))
+        return !card || (is_i440fx(domain) && is_one_of(card, WORDS("e1000", "rtl8139")));
+    if (xml_is(device, "controller"))
+        return is_one_of(xml_attribute(device, "model"),
+                         WORDS("ich9-ehci1", "ich9-uhci1", "ich9-uhci2", "ich9-uhci3"));
+    return xml_is(device, "disk") && is_i440fx(domain) &&
+           xml_attribute_is(xml_find(device, "target"), "bus", "ide");
+}
+
+const char *cloud_init_serial(const Domain *domain) {
+    if (!xml_attribute_is(xml_find(domain->root, "os/smbios"), "mode", "sysinfo"))
+        return NULL;
+    FOREACH_CHILD (entry, xml_find(domain->root, "sysinfo/system")) {
+        const char *text = xml_attribute_is(entry, "name", "serial") ? xml_text(entry) : NULL;
+
+        if (text && startswith(text, "ds=") && !text[strcspn(text, WHITESPACE "\"")])
+            return text;
+    }
+    return NULL;
+}
+
+bool smbios_is_only_for_cloud_init(const Domain *domain) {
+    const char *serial = cloud_init_serial(domain), *line = xml_text(xml_find(domain->root, "os/cmdline"));
+
+    if (!serial || xmlChildElementCount(xml_find(domain->root, "sysinfo")) != 1 ||
+        xml_find_second(domain->root, "sysinfo/system/entry"))
+        return false;
+    /* A tenant who attests the guest expects the command line that it wrote. */
+    return (line && strstr(line, "ds=")) ||
+           (domain->never_rendered && domain->request.attestation == ATTESTATION_NONE);
+}

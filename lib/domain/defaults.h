@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/domain/domain.h"
+
+/*
+ * Tells what virt-install or libvirt put into a domain unasked from what its owner chose. Rendering mends the
+ * first where it has to, so fitness lets it pass. Once a domain has been rendered, all of it is the owner's.
+ */
+
+#define DEFAULT_TPM_MODEL "tpm-crb"
+
+/* The flash and variable store into which libvirt has expanded firmware='efi'. */
+bool firmware_is_libvirts_selection(const Domain *domain);
+bool selection_has_secure_boot(const Domain *domain);
+
+bool tpm_is_default(const Domain *domain, const xmlNode *device);
+/* The SPICE display, and the devices that come with it. */
+bool spice_device_is_default(const Domain *domain, const xmlNode *device);
+bool video_is_default(const Domain *domain, const xmlNode *device);
+/* The IDE disks, network cards and USB 2 controllers that an unknown operating system gets. */
+bool legacy_device_is_default(const Domain *domain, const xmlNode *device);
+
+/* The serial number by which SMBIOS names cloud-init's data source, such as "ds=nocloud", or NULL. */
+const char *cloud_init_serial(const Domain *domain);
+/* Whether that is all that SMBIOS says, and the kernel's command line says it too, or will once rendered. */
+bool smbios_is_only_for_cloud_init(const Domain *domain);

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/host/capabilities.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "lib/base/text.h"
+
+const char *const qemu_feature_names[] = {
+    [QEMU_SNP] = "sev-snp",
+    [QEMU_PASSTHROUGH] = "sev-passthrough",
+    [QEMU_NESTING] = "sev-nested",
+    [QEMU_SPICE] = "spice",
+    [QEMU_VNC] = "vnc",
+    [QEMU_QXL] = "qxl",
+    [QEMU_VIRTIO_GPU] = "virtio-gpu",
+    [QEMU_USB_REDIRECTION] = "usb-redir",
+    [QEMU_USB_HOST] = "usb-host",
+    [QEMU_SMARTCARD] = "smartcard",
+    [QEMU_TPM] = "tpm",
+    [QEMU_VSOCK] = "vsock",
+    [QEMU_VIRTIOFS] = "virtiofs",
+    [QEMU_9P] = "9p",
+    [QEMU_USER_NETWORK] = "slirp",
+    [QEMU_IO_URING] = "io_uring",
+    [QEMU_RBD] = "rbd",
+    [QEMU_ISCSI] = "iscsi",
+    [QEMU_GLUSTER] = "gluster",
+    [QEMU_NFS] = "nfs",
+    [QEMU_HTTP] = "curl",
+    [QEMU_SSH] = "ssh",
+    [_QEMU_FEATURE_MAX] = NULL,
+};
+
+const char *const kernel_feature_names[] = {"vhost-net", "vhost-vsock", "io_uring", NULL};
+
+const char *version_parse(const char *text, uint64_t *ret) {
+    uint64_t parts[3] = {0};
+    size_t count = 0;
+
+    for (;; text++) {
+        size_t digits = strspn(text, "0123456789");
+
+        if (digits < 1 || digits > 3)
+            return NULL;
+        parts[count++] = strtoull(text, NULL, 10);
+        text += digits;
+        if (*text != '.' || count == ELEMENTSOF(parts))
+            break;
+    }
+    if (count < 2)
+        return NULL;
+    *ret = VERSION_OF(parts[0], parts[1]) + parts[2];
+    return text;
+}
+
+static void read_features(JsonFile *file, json_t *section, const char *const *names, Support *ret) {
+    json_t *features = json_file_get_object(file, section, "features");
+
+    json_file_check_keys(file, features, names);
+    for (size_t i = 0; names[i]; i++) {
+        bool offered = false;
+
+        json_file_get_bool(file, features, names[i], &offered);
+        if (json_is_boolean(json_object_get(features, names[i])))
+            ret[i] = support_if(offered);
+    }
+}
+
+static json_t *features_to_json(const char *const *names, const Support *features) {
+    _cleanup_json_ json_t *object = json_object();
+
+    for (size_t i = 0; names[i]; i++)
+        if (features[i] != SUPPORT_UNKNOWN &&
+            json_object_set_new(object, names[i], json_boolean(features[i] == SUPPORT_YES)) < 0)
+            return NULL;
+    return TAKE_PTR(object);
+}
+
+void qemu_facts_read(JsonFile *file, json_t *section, QemuFacts *ret) {
+    static const char *const keys[] = {"version", "features", NULL};
+    const char *version = json_file_get_string(file, section, "version");
+
+    json_file_check_keys(file, section, keys);
+    if (version && !streq_ptr(version_parse(version, &ret->version), ""))
+        json_file_complain(file, section, "version", "\"version\" must be like \"10.0.2\"");
+    read_features(file, section, qemu_feature_names, ret->features);
+}
+
+json_t *qemu_facts_to_json(const QemuFacts *qemu) {
+    uint64_t version = qemu->version;
+
+    return json_pack("{s:o, s:o}", "version",
+                     version ? json_sprintf("%" PRIu64 ".%" PRIu64 ".%" PRIu64, version / 1000000,
+                                            version / 1000 % 1000, version % 1000)
+                             : json_null(),
+                     "features", features_to_json(qemu_feature_names, qemu->features));
+}
+
+static void read_mask(JsonFile *file, json_t *section, const char *key, uint64_t *ret) {
+    const char *text = json_file_get_string(file, section, key);
+
+    if (text && (strncasecmp(text, "0x", 2) != 0 || !text_to_uint64(text, 16, ret) || *ret == 0))
+        json_file_complain(file, section, key, "\"%s\" must be a hexadecimal mask such as \"0x30000\"", key);
+}
+
+static json_t *mask_to_json(uint64_t mask) {
+    return mask ? json_sprintf("0x%" PRIx64, mask) : json_null();
+}
+
+void kernel_facts_read(JsonFile *file, json_t *section, KernelFacts *ret) {
+    static const char *const keys[] = {"features", "snp_policy_allowed", "snp_policy_required", NULL};
+
+    json_file_check_keys(file, section, keys);
+    read_features(file, section, kernel_feature_names, ret->features);
+    read_mask(file, section, "snp_policy_allowed", &ret->snp_policy_allowed);
+    read_mask(file, section, "snp_policy_required", &ret->snp_policy_required);
+    if (ret->snp_policy_allowed && (ret->snp_policy_required & ~ret->snp_policy_allowed))
+        json_file_complain(
+            file, section, "snp_policy_required",
+            "\"snp_policy_required\" has a bit that \"snp_policy_allowed\" lacks; correct one");
+}
+
+json_t *kernel_facts_to_json(const KernelFacts *kernel) {
+    return json_pack("{s:o, s:o, s:o}", "features", features_to_json(kernel_feature_names, kernel->features),
+                     "snp_policy_allowed", mask_to_json(kernel->snp_policy_allowed), "snp_policy_required",
+                     mask_to_json(kernel->snp_policy_required));
+}
