@@ -92,10 +92,12 @@ def domain(name="guest", request="", *, uuid=None, memory="<memory unit='MiB'>12
 
 def eventually(check, seconds=60):
     """Waits for `check` to return something true, and returns that."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        waited = time.monotonic() - start
+        assert waited < seconds, "it never happened"
+        # Most checks run a program, and take the CPU from what they wait for.
+        time.sleep(min(0.05 + waited / 10, 0.5))
     return result
 
 

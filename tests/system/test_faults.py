@@ -34,8 +34,8 @@ class Host(Sandbox):
         self.plan.touch()
         run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", f"-I{TOP}", "-o", self.library,
             TOP / "tests/faults/inject.c")
-        # The least that QEMU takes for a kernel: a boot sector, and its setup sectors.
-        self.run("truncate", "--size=8K", "/run/kernel")
+        # The least that QEMU takes for a kernel: a boot sector, and setup sectors which halt and so cost no CPU.
+        self.run("dd", "of=/run/kernel", stdin=(bytes(512) + b"\xfa\xf4").ljust(8192, b"\0"))
         self.nsevctl("create", "-", stdin=passthrough("bystander"))
         self.virsh("suspend", "bystander")
         self.bystander, = self.qemu_processes()
