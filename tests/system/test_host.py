@@ -321,7 +321,9 @@ def test_a_sysroot_must_be_a_directory(tmp_path):
 def test_doctor_passes_a_sound_host(machine):
     machine.libvirt()
     report = machine.doctor()
-    assert [name for name, check in report.items() if check["status"] != "pass"] == ["gmet", "vmx-mbec", "l0", "nsevd"]
+    assert [name for name, check in report.items() if check["status"] != "pass"] == \
+        ["gmet", "vmx-mbec", "l0", "filter", "nsevd"]
+    assert report["filter"] == {**report["filter"], "status": "skip", "message": "libvirt is not running"}
 
 
 @pytest.mark.parametrize("path, text, mode, expected", [

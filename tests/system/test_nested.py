@@ -346,7 +346,7 @@ def test_one_address_range_must_hold_the_kernel(tmp_path):
 
 def test_the_hook_vetoes_a_kernel_that_was_swapped_or_cannot_be_read(tmp_path):
     path = write_kernel(tmp_path / "kernel")
-    with nsevd_in(L1(tmp_path / "l1", SEV), tmp_path) as sandbox:
+    with nsevd_in(L1(tmp_path / "l1", SEV), tmp_path) as sandbox, sandbox.without_filter():
         sandbox.pretend_libvirt_has_sev()
         for name, request in ("fixed", PASSTHROUGH), ("either", "l1='trusted'"):
             sandbox.settle()

@@ -73,7 +73,7 @@ def test_virt_installs_launch_security_is_the_owners(tmp_path, plain_qemu):
         sandbox.pretend_libvirt_has_sev(plain_qemu)
         sandbox.restart_nsevd("--host-facts", host("bare-metal"), "--state-dir", tmp_path / "real", "--settings",
                               write_json(tmp_path / "settings.json", emulators=[str(plain_qemu)]))
-        options = ["--boot", f"uefi,emulator={plain_qemu}", "--cpu", "EPYC", "--noreboot"]
+        options = ["--boot", f"uefi,emulator={plain_qemu}", "--machine", "q35", "--cpu", "EPYC", "--noreboot"]
         debuggable = virt_install(sandbox, *request(), *options, "--launchSecurity", "sev,policy=0x6", virt_type="kvm",
                                   expect=1)
         assert "nsev refuses" in debuggable.stderr and "debug" in debuggable.stderr
@@ -114,11 +114,13 @@ def test_virsh_edit_renders_or_keeps_the_definition(sandbox, kernel, tmp_path):
         editor = tmp_path / "editor"
         editor.write_text(f"#!/bin/sh\nexec sed -i '{script}' \"$1\"\n")
         editor.chmod(0o755)
-        return sandbox.run("env", f"VISUAL={editor}", "virsh", "edit", "guest", **options)
+        # virsh asks on its terminal whether to try again.
+        return sandbox.run("sh", "-c", "while printf n; do sleep 0.2; done | "
+                           f"VISUAL={editor} script -qec 'virsh edit guest' /dev/null", **options)
 
     sandbox.virsh("define", "/dev/stdin", stdin=domain(request="l1='trusted'", kernel=kernel))
     before = sandbox.virsh("dumpxml", "guest").stdout
-    assert 'did you mean "untrusted"?' in edit('s/"trusted"/"untrustd"/', expect=1).stderr
+    assert 'did you mean "untrusted"?' in edit('s/"trusted"/"untrustd"/', expect=1).stdout
     assert sandbox.virsh("dumpxml", "guest").stdout == before
 
     edit('s/"trusted"/"untrusted"/')
