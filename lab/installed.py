@@ -4,32 +4,31 @@
 import shlex
 from pathlib import Path
 
-from . import machine, system_image
-from .common import output
+from . import machine
 from .hosts import JOB_SECONDS, L0, SERVER, Host
 from .machine import Machine
+from .system_image import Image
 
 # nsevd charges twice for the RAM of an SNP L1, which needs 3 GiB to have a window.
 L0_MEMORY_MIB = 7936
 # The lab's kernel has AppArmor off unless asked, and lab-jobs looks for eth0. See init/host for KVM's parameters.
-KERNEL_ARGUMENTS = (f"{machine.KERNEL_ARGUMENTS} lsm=apparmor net.ifnames=0 "
+# Mitigations are left to the kernel's configuration.
+KERNEL_ARGUMENTS = (f"{machine.KERNEL_ARGUMENTS.replace(' mitigations=off', '')} lsm=apparmor net.ifnames=0 "
                     "kvm.min_timer_period_us=200000 kvm.halt_poll_ns=0")
 L1_ADDRESS = "10.0.0.2"
 
 
 class InstalledL0(L0):
-    """Its disk is `state`/disk.img, which a later one with the same `state` boots again. /dev/vdb is `second_disk`."""
+    """It changes the image's disk, which a later one can boot again. /dev/vdb is `second_disk`."""
 
-    def __init__(self, state: Path, kernel: Path, second_disk: Path, seconds: int) -> None:
-        disk = state / "disk.img"
+    def __init__(self, state: Path, image: Image, second_disk: Path, seconds: int) -> None:
         (state / "log").mkdir(parents=True, exist_ok=True)
-        if not disk.exists():
-            output("cp", "--sparse=always", system_image.disk(), disk)
         (state / "serve").write_text(shlex.join(SERVER))
 
         system = [*machine.board_arguments(state), *machine.virtio("serial"), *machine.share("lab", state, "rw"),
-                  "-kernel", str(kernel), "-append", f"{KERNEL_ARGUMENTS} root=/dev/vda rw"]
-        for number, file in enumerate((disk, second_disk)):
+                  "-kernel", str(image.kernel), "-initrd", str(image.initrd),
+                  "-append", f"{KERNEL_ARGUMENTS} root=/dev/vda rw"]
+        for number, file in enumerate((image.disk, second_disk)):
             system += ["-drive", f"id=disk{number},file={machine.escaped(file)},format=raw,if=none,cache=unsafe",
                        *machine.virtio("blk", f"drive=disk{number}")]
         super().__init__(state, "sev-snp", seconds=seconds, system=system, memory_mib=L0_MEMORY_MIB)

@@ -13,7 +13,7 @@ CONFIGS = ("debian", "lab")
 OPTIONS = LAB / "debian-kernel.config"
 CONFIG_PACKAGE = "linux-config-6.12"
 # The debug information is only for BTF, which does not say where each variable is.
-FLAGS = {"debian": ["KCFLAGS=-fno-var-tracking-assignments"], "lab": []}
+FLAGS: dict[str, list[str]] = {"debian": ["KCFLAGS=-fno-var-tracking-assignments"], "lab": []}
 
 
 def debian_config() -> Path:

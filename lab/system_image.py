@@ -1,45 +1,59 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Debian installed on a disk, with systemd, udev, AppArmor and libvirt, and with nothing of nsev."""
+"""A host's Debian installed on a disk, with systemd, udev, AppArmor, libvirt and virt-install."""
 
-import shlex
+import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
-from . import cache, debian
-from .common import LAB, Word
+from . import bootstrap, cache, debian
+from .common import LAB
 
-# All that our packages depend on, since the machine has no mirror to ask.
+# With all that our packages depend on, since they are installed with no mirror to ask.
 PACKAGES = """
-    apparmor apt busybox-static dbus iproute2 kmod libcurl4 libev4 libfdt1 libhogweed6 libjansson4 libsqlite3-0
-    libvirt-clients libvirt-daemon libvirt-daemon-driver-qemu ovmf procps qemu-system-x86 systemd-sysv udev
+    apparmor apt busybox-static dbus initramfs-tools iproute2 kmod libcurl4 libev4 libfdt1 libhogweed6 libjansson4
+    librbd1 libsqlite3-0 libvirt-clients libvirt-daemon libvirt-daemon-config-network libvirt-daemon-driver-qemu
+    libvirt-daemon-driver-storage nftables openssh-client ovmf procps qemu-system-x86 qemu-utils systemd-sysv udev
+    virtinst zstd
 """.split()
 FILES = LAB / "system-files"
-DISK_SIZE = "1200M"
+FREE_MIB = 768
 SET_UP = """chmod +x /usr/local/sbin/lab-jobs
     echo nsev-lab >/etc/hostname
     echo 127.0.0.1 localhost nsev-lab >/etc/hosts
     systemctl enable lab-jobs
-    systemctl mask timers.target"""
+    systemctl mask timers.target
+    apt-get install --yes --no-install-recommends /tmp/packages/*.deb
+    cp /boot/vmlinuz-* /tmp/vmlinuz
+    cp /boot/initrd.img-* /tmp/initrd"""
 
 
-def disk() -> Path:
-    """An ext4 file system, in which every package's scripts have run."""
-    packages = debian.closure(PACKAGES)
+@dataclass
+class Image:
+    """An ext4 file system, with copies of its kernel and of the initrd that Debian's hooks made for that."""
+    disk: Path
+    kernel: Path
+    initrd: Path
 
-    def upload(when: str, file: Path, directory: str) -> str:
-        return f"--{when}-hook=upload {shlex.quote(str(file))} {directory}/{file.name}"
 
-    def make(build: cache.Build) -> None:
-        sources = build.work / "lab.sources"
-        sources.write_text((debian.STATE / "sources/lab.sources").read_text().replace(" deb-src", ""))
-        # Even for root: the packages' scripts must not see this machine's processes and mounts.
-        build.run("mmdebstrap", "--mode=unshare", "--variant=essential", f"--include={','.join(PACKAGES)}",
-                  *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("locale", "man")),
-                  upload("setup", debian.STATE / "preferences", "/etc/apt"),
-                  upload("customize", FILES / "lab-jobs", "/usr/local/sbin"),
-                  upload("customize", FILES / "lab-jobs.service", "/etc/systemd/system"),
-                  f'--customize-hook=chroot "$1" sh -ec {shlex.quote(SET_UP)}', debian.release(), "root.tar", sources)
-        build.run("fakeroot", "sh", "-ec", 'mkdir root; tar -xf root.tar -C root; mke2fs -q -t ext4 -d root "$0" "$1"',
-                  build.out / "disk.img", DISK_SIZE)
+def system() -> Path:
+    """With nothing of nsev, and no kernel."""
+    versions = debian.closure(PACKAGES)
+    sources = (debian.STATE / "sources/lab.sources").read_text().replace(" deb-src", "")
+    return bootstrap.install("host-system", debian.release(), sources, PACKAGES, versions,
+                             *bootstrap.upload("setup", debian.STATE / "preferences", "/etc/apt/preferences"))
 
-    inputs: list[Word] = [*packages, Path(__file__), *sorted(FILES.iterdir())]
-    return cache.artifact("installed", "an installed Debian", inputs, make) / "disk.img"
+
+def make(directory: Path, packages: list[Path], files: dict[str, Path]) -> Image:
+    """Has apt install `packages`, of which one is a kernel, and adds `files` by their paths in the image."""
+    build = cache.Build("a host's disk", directory)
+    files = {"/usr/local/sbin/lab-jobs": FILES / "lab-jobs",
+             "/etc/systemd/system/lab-jobs.service": FILES / "lab-jobs.service",
+             **{f"/tmp/packages/{package.name}": package for package in packages}, **files}
+    bootstrap.customize(build, system(), files, SET_UP, "/tmp/vmlinuz", "/tmp/initrd")
+
+    image = Image(build.out / "disk.img", build.out / "vmlinuz", build.out / "initrd")
+    # A tarball takes less room than its files do.
+    used_mib = (build.work / bootstrap.SYSTEM).stat().st_size * 5 // 4 >> 20
+    bootstrap.make_ext4(build, image.disk, used_mib + FREE_MIB)
+    shutil.rmtree(build.work)
+    return image
