@@ -85,6 +85,8 @@ def test_virt_install_and_virt_clone_keep_to_the_sandbox(tmp_path, monkeypatch):
         sandbox.run("virt-clone", "--original", "first", "--name", "second", "--auto-clone")
         disk.unlink()
         sandbox.virsh("start", "second")
+        # Since 5.0, virt-clone gives the clone a console file of its own.
+        console = Path(re.search(r"<source path='(.*?)'", sandbox.virsh("dumpxml", "second").stdout)[1])
         eventually(lambda: "booted" in console.read_text())
 
         sandbox.reset()
@@ -133,3 +135,8 @@ def test_a_user_has_the_network_and_the_pool_too(tmp_path):
                 "<disk type='volume'><source pool='default' volume='data'/><target dev='vda'/></disk>")
     result = run("unshare", "--mount", "sh", "-ec", as_nobody, "-", TOP, BIN, guest_image(), inside, stdin=xml)
     assert result.stdout.startswith("1\nHello from the shell of web")
+
+
+@pytest.mark.parametrize("arguments", [[], ["11"], ["-k", "sandbox"]])
+def test_only_a_known_debian_is_made_for_the_tests(arguments):
+    assert "knows only 13" in run(TOP / "dev", "test", "--debian", *arguments, expect=2).stderr
