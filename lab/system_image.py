@@ -38,7 +38,7 @@ class Image:
 def system() -> Path:
     """With nothing of nsev, and no kernel."""
     versions = debian.closure(PACKAGES)
-    sources = (debian.STATE / "sources/lab.sources").read_text().replace(" deb-src", "")
+    sources = (debian.STATE / "sources/lab.sources").read_text()
     return bootstrap.install("host-system", debian.release(), sources, PACKAGES, versions,
                              *bootstrap.upload("setup", debian.STATE / "preferences", "/etc/apt/preferences"))
 
