@@ -28,26 +28,28 @@ static int load_policy(Manager *manager, Error *error) {
     return 0;
 }
 
-static int probe(Manager *manager, const char *domain_capabilities, uint64_t libvirt_version, Error *error) {
-    ProbeInputs inputs = {
-        .domcaps = domain_capabilities, .libvirt_version = libvirt_version, .earlier = &manager->target.host};
-    _cleanup_(probe_done) Probe found = {0};
-
-    int r = host_probe(&inputs, &manager->target.settings, &found, error);
-    if (r != 0)
-        return r;
-    FOREACH_STRING (warning, &found.warnings)
+static void take_facts(Manager *manager, const Probe *found) {
+    FOREACH_STRING (warning, &found->warnings)
         log_warning("probe: %s", *warning);
 
-    const char *cause = found.facts.why_no_mechanism[MECHANISM_VIRTUALIZATION];
+    const char *cause = found->facts.why_no_mechanism[MECHANISM_VIRTUALIZATION];
     if (*cause && !streq(cause, manager->target.host.why_no_mechanism[MECHANISM_VIRTUALIZATION]))
         log_warning("this host offers no SEV virtualization: %s", cause);
-    cause = found.facts.why_no_mechanism[MECHANISM_PASSTHROUGH];
-    if (found.facts.stack == STACK_NSEV && *cause &&
+    cause = found->facts.why_no_mechanism[MECHANISM_PASSTHROUGH];
+    if (found->facts.stack == STACK_NSEV && *cause &&
         !streq(cause, manager->target.host.why_no_mechanism[MECHANISM_PASSTHROUGH]))
         log_warning("this host offers no SEV passthrough: %s", cause);
-    manager->target.host = found.facts;
-    return 0;
+    manager->target.host = found->facts;
+}
+
+/* Before the loop runs. */
+static int probe_first(Manager *manager, Error *error) {
+    _cleanup_(probe_done) Probe found = {0};
+
+    int r = host_probe(&(ProbeInputs){0}, &manager->target.settings, &found, error);
+    if (r == 0)
+        take_facts(manager, &found);
+    return r;
 }
 
 int host_load(Manager *manager, Error *error) {
@@ -60,17 +62,67 @@ int host_load(Manager *manager, Error *error) {
     if (options->host_facts)
         keep_first(&result, host_facts_load(options->host_facts, &manager->target.host, error));
     else if (result == 0)
-        result = probe(manager, NULL, 0, error);
+        result = probe_first(manager, error);
     if (options->rehearse)
         log_warning("rehearsing: no guest is encrypted");
     return result;
 }
 
-int host_refresh(Manager *manager, const char *domain_capabilities, uint64_t libvirt_version, Error *error) {
-    int r = manager->options.host_facts ? 0 : probe(manager, domain_capabilities, libvirt_version, error);
-    Amounts totals = host_pool_totals(&manager->target.host, &manager->target.settings);
+typedef struct Refresh {
+    Manager *manager;
+    void (*done)(Manager *manager, const Error *error, int result);
 
-    return r != 0 ? r : ledger_set_totals(manager->ledger, &totals, error);
+    Target earlier; /* a copy, as the worker may read nothing of the manager's */
+    Probe found;
+    Error error;
+    int result;
+} Refresh;
+
+static void refresh_free(void *userdata) {
+    Refresh *refresh = userdata;
+
+    probe_done(&refresh->found);
+    error_done(&refresh->error);
+    free(refresh);
+}
+
+/* libvirt has no capabilities to give where it lacks KVM, which the probe finds out for itself. */
+static void refresh_on_worker(VirtCall *call) {
+    Refresh *refresh = call->userdata;
+    ProbeInputs inputs = {
+        .domcaps = call->reply, .libvirt_version = call->version, .earlier = &refresh->earlier.host};
+
+    refresh->result = host_probe(&inputs, &refresh->earlier.settings, &refresh->found, &refresh->error);
+}
+
+static void on_refreshed(VirtCall *call) {
+    Refresh *refresh = call->userdata;
+    Manager *manager = refresh->manager;
+
+    if (refresh->result == 0) {
+        take_facts(manager, &refresh->found);
+
+        Amounts totals = host_pool_totals(&manager->target.host, &manager->target.settings);
+        refresh->result = ledger_set_totals(manager->ledger, &totals, &refresh->error);
+    }
+    refresh->done(manager, &refresh->error, refresh->result);
+}
+
+VirtCall *host_refresh_call_new(Manager *manager,
+                                void (*done)(Manager *manager, const Error *error, int result)) {
+    Refresh *refresh = malloc(sizeof(Refresh));
+    VirtCall *call = refresh ? virt_call_new(VIRT_DESCRIBE, NULL, NULL, NULL) : NULL;
+
+    if (!call) {
+        free(refresh);
+        return NULL;
+    }
+    *refresh = (Refresh){.manager = manager, .done = done, .earlier = manager->target};
+    call->then = refresh_on_worker;
+    call->done = on_refreshed;
+    call->userdata = refresh;
+    call->free_userdata = refresh_free;
+    return call;
 }
 
 int host_reload_policy(Manager *manager, Error *error) {

@@ -6,8 +6,12 @@
 /* What nsevd knows of the host as a whole: its facts, its policy, and whether it takes new guests. */
 
 int host_load(Manager *manager, Error *error);
-/* Probes again, now that libvirt has described itself. Given facts stay as they are. */
-int host_refresh(Manager *manager, const char *domain_capabilities, uint64_t libvirt_version, Error *error);
+/*
+ * Probes again, once libvirt has described itself. That waits for QEMU and the firmware, so the call does it
+ * on the worker. `done` runs on the loop, after the facts have changed unless `result` is not 0.
+ */
+VirtCall *host_refresh_call_new(Manager *manager,
+                                void (*done)(Manager *manager, const Error *error, int result));
 /* Keeps the old policy if the new one is bad. */
 int host_reload_policy(Manager *manager, Error *error);
 

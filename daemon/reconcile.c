@@ -43,17 +43,23 @@ static void link_failed(Manager *manager, const Error *error, int r) {
     reconcile_note_progress(manager);
 }
 
-static void submit(Manager *manager, VirtVerb verb, void (*done)(VirtCall *call)) {
-    VirtCall *call = virt_call_new(verb, NULL, NULL, NULL);
-
+static void submit_call(Manager *manager, VirtCall *call) {
     if (!call) {
         link_failed(manager, &(Error){0}, -ENOMEM);
         return;
     }
-    call->done = done;
-    call->userdata = manager;
     manager->link = LINK_CONNECTING;
     virt_worker_submit(manager->worker, call);
+}
+
+static void submit(Manager *manager, VirtVerb verb, void (*done)(VirtCall *call)) {
+    VirtCall *call = virt_call_new(verb, NULL, NULL, NULL);
+
+    if (call) {
+        call->done = done;
+        call->userdata = manager;
+    }
+    submit_call(manager, call);
 }
 
 static void on_listed(VirtCall *call) {
@@ -79,14 +85,9 @@ static void on_listed(VirtCall *call) {
     reconcile_note_progress(manager);
 }
 
-/* libvirt has no capabilities to give where it lacks KVM, which the probe finds out for itself. */
-static void on_described(VirtCall *call) {
-    _cleanup_(error_done) Error error = {0};
-    Manager *manager = call->userdata;
-
-    int r = host_refresh(manager, call->reply, call->version, &error);
+static void on_probed(Manager *manager, const Error *error, int r) {
     if (r != 0)
-        link_failed(manager, &error, r);
+        link_failed(manager, error, r);
     else
         submit(manager, VIRT_LIST, on_listed);
 }
@@ -95,7 +96,7 @@ static void probe_and_list(Manager *manager) {
     if (manager->options.host_facts)
         submit(manager, VIRT_LIST, on_listed);
     else
-        submit(manager, VIRT_DESCRIBE, on_described);
+        submit_call(manager, host_refresh_call_new(manager, on_probed));
 }
 
 static void on_connected(VirtCall *call) {

@@ -74,6 +74,7 @@ typedef struct VirtCall {
     Uuid uuid;
     char *text;
     char *expected;
+    void (*then)(struct VirtCall *call); /* optional; more work that may block, on the same thread */
     void (*done)(struct VirtCall *call); /* runs on the loop */
     void *userdata;
     void (*free_userdata)(void *userdata); /* optional; runs on the loop too */

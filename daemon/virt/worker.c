@@ -187,6 +187,8 @@ static void run_call(VirtWorker *worker, VirtCall *call) {
     virt_call_run(call, connection);
     if (connection)
         virConnectClose(connection);
+    if (call->then)
+        call->then(call);
 }
 
 static bool is_slow(const VirtCall *call) {
