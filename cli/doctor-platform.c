@@ -176,6 +176,31 @@ static void check_libvirt(Doctor *doctor) {
                       readings->libvirt.sev ? "on" : "off");
 }
 
+static void check_qemu(Doctor *doctor) {
+    uint64_t version = doctor->probe.facts.qemu.version;
+
+    if (report_obstacles(doctor, "qemu", REQUIREMENT_QEMU))
+        return;
+    if (version == 0)
+        doctor_report(doctor, "qemu", OUTCOME_SKIP, NULL, "QEMU did not say what it can do");
+    else
+        doctor_report(doctor, "qemu", OUTCOME_PASS, NULL, "version %s", version_format(version).text);
+}
+
+/* The firmware frees an ASID only once every core has flushed its caches, which one that is offline cannot.
+ */
+static void check_offline_cpus(Doctor *doctor) {
+    if (!doctor->probe.readings.kvm.variants[VARIANT_SNP] || doctor->probe.facts.nested)
+        return;
+    if (doctor->probe.readings.cpus_offline)
+        doctor_report(
+            doctor, "cpus-online", OUTCOME_FAIL,
+            "bring them online; to do without SMT, turn it off in the BIOS, and not with nosmt",
+            "some CPUs are offline, so with SNP on no ASID is ever used again, and launches will fail");
+    else
+        doctor_report(doctor, "cpus-online", OUTCOME_PASS, NULL, "all CPUs are online");
+}
+
 static void check_passthrough(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
     Obstacle obstacle = passthrough_obstacle(&doctor->probe);
@@ -238,7 +263,9 @@ void doctor_check_platform(Doctor *doctor) {
     if (doctor->probe.facts.stack == STACK_KYUTECH)
         check_device(doctor, "shared-device", "/dev/sev-shared", "load the sev-shared module again");
     check_firmware_version(doctor);
+    check_offline_cpus(doctor);
     check_libvirt(doctor);
+    check_qemu(doctor);
     if (doctor->probe.facts.stack == STACK_NSEV)
         check_passthrough(doctor);
     check_offer(doctor);

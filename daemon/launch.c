@@ -152,7 +152,8 @@ int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestS
 
     l1.huge_pages = l1.present && domain->size.huge_pages;
     if (choice.mechanism == MECHANISM_VIRTUALIZATION)
-        host_add_l1_cost(&target->host, choice.variant, &l1, domain->size.memory_mib, &cost);
+        host_add_extra_cost(&target->host, choice.variant, &l1, domain->size.memory_mib,
+                            domain_populates_memory(domain) != NULL, &cost);
 
     guest_init(&guest, domain, NULL, state);
     guest.nested_asids = l1.asids;

@@ -228,7 +228,9 @@ static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
 
     verdict->cost =
         host_guest_cost(d->host, &d->target->settings, choice, d->demand->memory_mib, d->demand->vcpus);
-    host_add_l1_cost(d->host, choice.variant, &d->demand->l1, d->demand->memory_mib, &verdict->cost);
+    if (choice.mechanism == MECHANISM_VIRTUALIZATION)
+        host_add_extra_cost(d->host, choice.variant, &d->demand->l1, d->demand->memory_mib,
+                            d->demand->populates_memory, &verdict->cost);
 
     if (d->usage->cordon && !d->usage->holds_claim)
         object(verdict, REFUSAL_CORDONED, true,
@@ -282,6 +284,9 @@ static void check_l0(const Decision *d, Choice choice, Verdict *verdict) {
                d->host->l1_variant != VARIANT_NONE
                    ? "it is encrypted itself, and its guests cannot be hypervisors"
                    : "that takes a kernel with nsev's patches, and kvm_amd with nested and nested_sev on");
+    else if (d->host->l0.qemu.features[QEMU_NESTING] == SUPPORT_NO)
+        object(verdict, REFUSAL_UNSUPPORTED, false,
+               "this host cannot run an L1: its nested_emulator lacks nsev's patches; install nsev-qemu");
     else if (d->demand->l1.asids > 0 && choice.variant != VARIANT_SNP &&
              d->host->virtualization.variants[VARIANT_SNP])
         object(verdict, REFUSAL_UNSUPPORTED, false,

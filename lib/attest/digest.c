@@ -11,7 +11,6 @@
 
 #define HASH_ENTRY_SIZE (GUID_SIZE + 2 + SHA256_SIZE)
 #define HASH_TABLE_LENGTH (GUID_SIZE + 2 + 3 * HASH_ENTRY_SIZE)
-#define HASH_TABLE_SIZE 176 /* padded to whole AES blocks */
 
 #define FIRMWARE_END (UINT64_C(1) << 32)
 #define VMSA_ADDRESS UINT64_C(0xfffffffff000)
@@ -53,17 +52,6 @@ static int check_vcpus(const LaunchPlan *plan, Error *error) {
     return 0;
 }
 
-static bool has_room_for_hashes(Variant variant, const FirmwareTable *table) {
-    if (table->kernel_hashes.address == 0 || table->kernel_hashes.size < HASH_TABLE_SIZE)
-        return false;
-    if (variant != VARIANT_SNP)
-        return true;
-    for (size_t i = 0; i < table->n_sections; i++)
-        if (table->sections[i].type == SECTION_KERNEL_HASHES && table->sections[i].area.size > 0)
-            return table->kernel_hashes.address % GUEST_PAGE_SIZE + HASH_TABLE_SIZE <= GUEST_PAGE_SIZE;
-    return false;
-}
-
 int launch_image_check(const LaunchPlan *plan, const LaunchImage *image, Error *error) {
     const char *source = input_name(plan->firmware);
     const FirmwareTable *table = &image->table;
@@ -73,12 +61,11 @@ int launch_image_check(const LaunchPlan *plan, const LaunchImage *image, Error *
             error, REFUSAL_INVALID,
             "%s: %zu bytes are not whole pages, so it is truncated or not firmware; give an OVMF image",
             source, image->firmware.size);
-    if (plan->variant != VARIANT_SEV &&
-        (table->ap_reset_address == 0 || (plan->variant == VARIANT_SNP && table->n_sections == 0)))
+    if (!firmware_has_table_for(table, plan->variant))
         return refuse(error, REFUSAL_INVALID,
                       "%s: this firmware has no table for %s; give an OVMF image that supports it", source,
                       variant_names[plan->variant]);
-    if (plan->kernel_hashes && !has_room_for_hashes(plan->variant, table))
+    if (plan->kernel_hashes && !firmware_has_room_for_hashes(table, plan->variant))
         return refuse(
             error, REFUSAL_INVALID,
             "%s: this firmware has no room for kernel hashes under %s; give OVMF's AmdSev build, or leave the "

@@ -101,3 +101,19 @@ int firmware_table_parse(const char *source, const Blob *image, FirmwareTable *r
     size_t from_end = find_words(start, end, &metadata_guid).address;
     return from_end > 0 ? read_sections(source, image, from_end, ret, error) : 0;
 }
+
+bool firmware_has_table_for(const FirmwareTable *table, Variant variant) {
+    return variant == VARIANT_SEV ||
+           (table->ap_reset_address != 0 && (variant != VARIANT_SNP || table->n_sections > 0));
+}
+
+bool firmware_has_room_for_hashes(const FirmwareTable *table, Variant variant) {
+    if (table->kernel_hashes.address == 0 || table->kernel_hashes.size < HASH_TABLE_SIZE)
+        return false;
+    if (variant != VARIANT_SNP)
+        return true;
+    for (size_t i = 0; i < table->n_sections; i++)
+        if (table->sections[i].type == SECTION_KERNEL_HASHES && table->sections[i].area.size > 0)
+            return table->kernel_hashes.address % GUEST_PAGE_SIZE + HASH_TABLE_SIZE <= GUEST_PAGE_SIZE;
+    return false;
+}

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "lib/attest/blob.h"
+#include "lib/base/choice.h"
 
 /* QEMU maps no more than this below 4 GiB. */
 #define FIRMWARE_SIZE_MAX (16 * MIB)
 #define FIRMWARE_SECTIONS_MAX 64
+#define HASH_TABLE_SIZE 176 /* padded to whole AES blocks */
 
 /* There are others, which are measured as memory is. */
 typedef enum SectionType {
@@ -36,3 +38,7 @@ typedef struct FirmwareTable {
 } FirmwareTable;
 
 int firmware_table_parse(const char *source, const Blob *image, FirmwareTable *ret, Error *error);
+
+/* Plain SEV needs none. */
+bool firmware_has_table_for(const FirmwareTable *table, Variant variant);
+bool firmware_has_room_for_hashes(const FirmwareTable *table, Variant variant);

@@ -5,12 +5,15 @@ libnsev_a_SOURCES += \
 	lib/domain/check.c lib/domain/check.h \
 	lib/domain/confinement.c lib/domain/confinement.h \
 	lib/domain/defaults.c lib/domain/defaults.h \
+	lib/domain/domain-file.c lib/domain/domain-file.h \
 	lib/domain/domain.c lib/domain/domain.h \
 	lib/domain/effect.c lib/domain/effect.h \
 	lib/domain/findings.c lib/domain/findings.h \
 	lib/domain/fitness-boot.c \
 	lib/domain/fitness-devices.c \
 	lib/domain/fitness-host.c \
+	lib/domain/fitness-id-block.c \
+	lib/domain/fitness-image.c \
 	lib/domain/fitness-l1.c \
 	lib/domain/fitness-machine.c \
 	lib/domain/fitness-security.c \

@@ -31,9 +31,15 @@ void check_device(Check *check, xmlNode *device);
 void check_devices(Check *check);
 /* fitness-host.c */
 void check_host_has_device(Check *check, xmlNode *device);
+void check_host_has_machine(Check *check);
+/* fitness-id-block.c */
+void check_id_block(Check *check, xmlNode *node);
+/* fitness-image.c */
+void check_firmware_image(Check *check);
 /* fitness-l1.c */
 void check_l1(Check *check);
 /* fitness-machine.c */
+void check_cpu(Check *check);
 void check_memory(Check *check);
 void check_nested_memory(Check *check);
 void check_passthrough(Check *check);

@@ -36,6 +36,23 @@ bool selection_has_secure_boot(const Domain *domain) {
            !xml_find_second(domain->root, "features/smm");
 }
 
+bool machine_is_too_new(const Domain *domain, const Target *target) {
+    const char *machine = xml_attribute(xml_find(domain->root, "os/type"), "machine");
+    const char *number = machine ? strrchr(machine, '-') : NULL;
+    uint64_t newest = domain_qemu(domain, target)->version, version;
+
+    /* A build from between two releases has a micro version from 50 up, and the later one's machine types. */
+    return number && newest != 0 && newest % 1000 < 50 && version_parse(number + 1, &version) &&
+           version > newest;
+}
+
+bool machine_is_default(const Domain *domain, const Target *target) {
+    const char *emulator = xml_text(xml_find(domain->root, "devices/emulator"));
+
+    return domain->never_rendered && emulator && emulator_is_distributions(emulator) &&
+           (domain->l1.node || target->host.stack != STACK_UPSTREAM);
+}
+
 bool tpm_is_default(const Domain *domain, const xmlNode *device) {
     const xmlNode *backend = xml_find(device, "backend");
 

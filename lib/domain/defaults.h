@@ -14,6 +14,11 @@
 bool firmware_is_libvirts_selection(const Domain *domain);
 bool selection_has_secure_boot(const Domain *domain);
 
+/* Whether the version of its machine type is past that of the QEMU which would run it. */
+bool machine_is_too_new(const Domain *domain, const Target *target);
+/* Both tools take the latest that the distribution's QEMU has, before rendering swaps that for another. */
+bool machine_is_default(const Domain *domain, const Target *target);
+
 bool tpm_is_default(const Domain *domain, const xmlNode *device);
 /* The SPICE display, and the devices that come with it. */
 bool spice_device_is_default(const Domain *domain, const xmlNode *device);

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
+#include "lib/domain/render-l1.h"
 
 /* Leaves room for what rendering and libvirt add. */
 #define DOMAIN_SIZE_MAX_MIB 3
@@ -154,6 +155,17 @@ const QemuFacts *domain_qemu(const Domain *domain, const Target *target) {
         !(nested && streq(path, target_nested_emulator(target))))
         return &unknown;
     return domain->l1.node ? &target->host.l0.qemu : &target->host.qemu;
+}
+
+const xmlNode *domain_populates_memory(const Domain *domain) {
+    const xmlNode *allocation = xml_find(domain->root, "memoryBacking/allocation");
+
+    if (domain->size.huge_pages && !l1_huge_pages_are_rendered(domain))
+        return domain->size.huge_pages;
+    if (xml_attribute_is(allocation, "mode", "immediate"))
+        return allocation;
+    return record_value(domain->guest_element, "locked") ? NULL
+                                                         : xml_find(domain->root, "memoryBacking/locked");
 }
 
 bool domain_boots_kernel(const Domain *domain) {

@@ -51,6 +51,9 @@ Choice domain_choice_in_effect(const Domain *domain);
 /* What is known of the QEMU that would run it. Zeroed for one of the owner's choosing. */
 const QemuFacts *domain_qemu(const Domain *domain, const Target *target);
 
+/* The owner's element that has the host fill all of the RAM's backing at launch, or NULL. */
+const xmlNode *domain_populates_memory(const Domain *domain);
+
 bool domain_boots_kernel(const Domain *domain);
 /* Of a <feature> in <cpu>. */
 bool cpu_feature_is_off(const xmlNode *feature);

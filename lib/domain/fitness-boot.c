@@ -39,6 +39,9 @@ void check_firmware(Check *check) {
         unfit(check, CHOICES_PASSTHROUGH, loader ? loader : os,
               "passthrough needs nsev's own firmware; remove <loader>, <nvram> and firmware='efi' from <os>");
 
+    if (xml_attribute_is(loader, "readonly", "no") && !xml_attribute_is(loader, "type", "pflash"))
+        unfit(check, CHOICES_VIRTUALIZATION, loader,
+              "<loader readonly='no'> is a ROM, which cannot be written; remove the attribute");
     if (firmware_is_libvirts_selection(check->domain))
         return;
     if (nvram)

@@ -6,6 +6,13 @@
 #include "lib/domain/check.h"
 #include "lib/domain/defaults.h"
 
+#define QEMU_VERSION_WITH_SNP_VFIO VERSION_OF(10, 1)
+
+/* Unlike VFIO, it pins memory without following the guest's conversions. */
+static bool is_vdpa(const xmlNode *device) {
+    return xml_attribute_is(device, "type", "vdpa") || xml_attribute_is(device, "type", "vhostvdpa");
+}
+
 /* The host maps all of a guest's memory for these, through VFIO or vDPA. */
 static bool is_assigned_device(const xmlNode *device) {
     if (xml_is(device, "hostdev"))
@@ -64,6 +71,7 @@ void check_device(Check *check, xmlNode *device) {
     const HostFacts *host = &check->target->host;
     xmlNode *driver = xml_find(device, "driver");
     const char *name = xml_name(device);
+    uint64_t qemu_version = domain_qemu(check->domain, check->target)->version;
 
     if (xml_is(device, "memballoon")) /* rendering removes it */
         return;
@@ -92,9 +100,13 @@ void check_device(Check *check, xmlNode *device) {
     if (is_assigned_device(device) && host->l1_variant != VARIANT_NONE)
         unfit(check, CHOICES_ALL, device,
               "<%s> assigns a host device, which an encrypted L1 cannot do; remove it", name);
-    else if (is_assigned_device(device))
+    else if (is_assigned_device(device) && qemu_version < QEMU_VERSION_WITH_SNP_VFIO)
         unfit(check, CHOICES_SNP, device,
-              "<%s> assigns a host device, which QEMU 10.0 refuses for an SNP guest; remove it", name);
+              "<%s> assigns a host device, which takes QEMU 10.1 for an SNP guest, and %s; remove it", name,
+              qemu_version ? "this host's is older" : "the version of this one is not known");
+    else if (is_assigned_device(device) && is_vdpa(device))
+        unfit(check, CHOICES_SNP, device,
+              "<%s> is a vDPA device, which QEMU refuses for an SNP guest; remove it", name);
 }
 
 void check_devices(Check *check) {

@@ -22,6 +22,12 @@ typedef struct Need {
 #define REMOVE "remove it"
 #define MAP_IT "attach the storage to the host, and give the guest the block device or file"
 #define PROTOCOL(name, feature) {"disk", "source", "protocol", (name), (feature), NO_KERNEL_FEATURE, MAP_IT}
+#define CONVERT_IT "convert the image to qcow2 with qemu-img"
+/* A disk gives its format in one element, and each of its backing files in another. */
+#define FORMAT(name, feature)                                                       \
+    {"disk", "driver", "type", (name), (feature), NO_KERNEL_FEATURE, CONVERT_IT}, { \
+        "disk", "format", "type", (name), (feature), NO_KERNEL_FEATURE, CONVERT_IT  \
+    }
 
 static const Need needs[] = {
     {"graphics", NULL, "type", "spice", QEMU_SPICE, NO_KERNEL_FEATURE, "use type='vnc'"},
@@ -52,6 +58,13 @@ static const Need needs[] = {
     PROTOCOL("ftp", QEMU_HTTP),
     PROTOCOL("ftps", QEMU_HTTP),
     PROTOCOL("ssh", QEMU_SSH),
+    FORMAT("vmdk", QEMU_VMDK),
+    FORMAT("vpc", QEMU_VPC),
+    FORMAT("vhdx", QEMU_VHDX),
+    FORMAT("vdi", QEMU_VDI),
+    FORMAT("qed", QEMU_QED),
+    FORMAT("qcow", QEMU_QCOW),
+    {"interface", NULL, "type", "vdpa", QEMU_VDPA, NO_KERNEL_FEATURE, REMOVE},
 };
 
 static const char *const kernel_remedies[_KERNEL_FEATURE_MAX] = {
@@ -105,4 +118,13 @@ void check_host_has_device(Check *check, xmlNode *device) {
         for (const Need *need = needs; need < needs + ELEMENTSOF(needs); need++)
             if (has_need(device, layer, need))
                 check_need(check, device, layer, need);
+}
+
+void check_host_has_machine(Check *check) {
+    xmlNode *type = xml_find(check->root, "os/type");
+
+    if (machine_is_too_new(check->domain, check->target) && !machine_is_default(check->domain, check->target))
+        unfit(check, CHOICES_ALL, type,
+              "<type machine='%.40s'> is newer than this host's QEMU; use 'q35' or 'pc'",
+              xml_attribute(type, "machine"));
 }

@@ -9,8 +9,41 @@
 
 #define PASSTHROUGH_MEMORY_MIN_MIB 16
 
+/* libvirt's names for the models from before RDRAND, by how they begin. Rendering mends its default one. */
+static bool model_lacks_rdrand(const char *model) {
+    static const char *const old[] = {"486",     "pentium", "athlon",  "phenom",   "Opteron_G",  "qemu32",
+                                      "qemu64-", "kvm32",   "kvm64",   "cpu64-",   "core",       "n270",
+                                      "Conroe",  "Penryn",  "Nehalem", "Westmere", "SandyBridge"};
+
+    for (size_t i = 0; model && i < ELEMENTSOF(old); i++)
+        if (startswith(model, old[i]))
+            return true;
+    return false;
+}
+
+void check_cpu(Check *check) {
+    xmlNode *cpu = xml_find(check->root, "cpu"), *model = xml_find(cpu, "model");
+    bool named = false;
+
+    FOREACH_CHILD (feature, cpu) {
+        if (!xml_is(feature, "feature") || !xml_attribute_is(feature, "name", "rdrand"))
+            continue;
+        named = true;
+        if (cpu_feature_is_off(feature))
+            unfit(check, CHOICES_ES_AND_SNP, feature,
+                  "<feature> turns rdrand off, without which Linux panics under ES and SNP; remove it");
+    }
+    if (!named && (!xml_attribute(cpu, "mode") || xml_attribute_is(cpu, "mode", "custom")) &&
+        model_lacks_rdrand(xml_text(model)))
+        unfit(check, CHOICES_ES_AND_SNP, model,
+              "<model> %.40s lacks RDRAND, without which Linux panics under ES and SNP; name an EPYC, or add "
+              "<feature policy='require' name='rdrand'/>",
+              xml_text(model));
+}
+
 void check_memory(Check *check) {
     const DomainSize *size = &check->domain->size;
+    const xmlNode *populates = domain_populates_memory(check->domain);
     uint64_t needed_kib = size->memory_kib + LOCKED_HEADROOM_MIB * UINT64_C(1024);
 
     if (size->hard_limit_kib > 0 && size->hard_limit_kib < needed_kib)
@@ -27,11 +60,11 @@ void check_memory(Check *check) {
         unfit(
             check, CHOICES_ES_AND_SNP, size->vcpu_hotplug,
             "<vcpu> allows vCPU hot-plug, but ES and SNP encrypt every vCPU at launch; remove current= and <vcpus>");
-    if (size->huge_pages || check->domain->l1.grant.huge_pages)
-        caution(
-            check, OWN_KEY_SNP, size->huge_pages ? size->huge_pages : check->domain->l1.node,
-            "<hugepages> backs only an SNP guest's shared memory, so the host pays for its RAM twice; consider "
-            "removing it");
+    if ((populates || check->domain->l1.grant.huge_pages) && check->target->host.stack != STACK_KYUTECH)
+        caution(check, OWN_KEY_SNP, populates ? populates : check->domain->l1.node,
+                "<%s> fills only an SNP guest's shared memory, so the host pays for its RAM twice, and it is "
+                "charged twice; consider removing it",
+                populates ? xml_name(populates) : "hugepages");
 }
 
 /* libvirt backs RAM with a file for any access mode, even a private one. */

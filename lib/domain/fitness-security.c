@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "lib/base/text.h"
 #include "lib/domain/check.h"
 #include "lib/domain/snp-properties.h"
 
@@ -12,9 +13,86 @@ bool domain_has_foreign_cbitpos(const Domain *domain, const Target *target) {
            domain->owner_security.cbitpos != target->host.cbitpos;
 }
 
+static void check_snp_policy(Check *check, uint64_t policy, const xmlNode *node) {
+    const HostFacts *host = &check->target->host;
+    const uint64_t defined = (SNP_POLICY_NO_PAGE_SWAP << 1) - 1, always = SNP_POLICY_SINGLE_SOCKET - 1;
+    uint64_t allowed = host->kernel.snp_policy_allowed, required = host->kernel.snp_policy_required;
+    uint64_t refused = policy & ~(allowed ? allowed : defined) & ~SNP_POLICY_MIGRATION_AGENT;
+    uint64_t missing = ~policy & ((required ? required : SNP_POLICY_SMT) | SNP_POLICY_RESERVED_ONE);
+
+    if (missing == SNP_POLICY_SMT)
+        unfit(check, CHOICES_VIRTUALIZATION, node,
+              "<policy> 0x%" PRIx64
+              " forbids SMT, which takes Linux 6.17 and a host with SMT off%s; set bit 16",
+              policy, required ? "" : ", and the host facts do not show those");
+    else if (missing)
+        unfit(check, CHOICES_VIRTUALIZATION, node,
+              "<policy> 0x%" PRIx64 " lacks the bits 0x%" PRIx64
+              ", without which this host starts no SNP guest; use 0x%" PRIx64,
+              policy, missing, policy | missing);
+    if (policy & SNP_POLICY_MIGRATION_AGENT)
+        unfit(check, CHOICES_VIRTUALIZATION, node,
+              "<policy> 0x%" PRIx64 " lets a migration agent take the guest's key; clear bit 18", policy);
+
+    if (refused)
+        unfit(check, CHOICES_VIRTUALIZATION, node,
+              "<policy> 0x%" PRIx64 " has the bits 0x%" PRIx64
+              ", which this host's kernel refuses; clear them, or use a host with a later one",
+              policy, refused);
+    else if ((policy & SNP_POLICY_CIPHERTEXT_HIDING) && host->virtualization.ciphertext_hiding_asids == 0)
+        unfit(check, CHOICES_VIRTUALIZATION, node,
+              "<policy> 0x%" PRIx64
+              " demands ciphertext hiding, which is off on this host; clear bit 24, or load "
+              "kvm_amd with ciphertext_hiding_asids",
+              policy);
+    else if (!allowed && (policy & ~always))
+        caution(check, CHOICES_VIRTUALIZATION, node,
+                "<policy> 0x%" PRIx64
+                " has bits from 20 up, which Linux 6.12 refuses, and the host facts do not "
+                "say what this host takes",
+                policy);
+}
+
+/* How many bytes padded base64 stands for, or SIZE_MAX if it is not that. */
+static size_t base64_size(const char *text) {
+    size_t digits = 0, padding = 0;
+
+    for (; text && *text; text++)
+        if (*text == '=')
+            padding++;
+        else if (strchr(BASE64_DIGITS, *text) && padding == 0)
+            digits++;
+        else if (!strchr(WHITESPACE, *text))
+            return SIZE_MAX;
+    return padding > 2 || (digits + padding) % 4 != 0 ? SIZE_MAX : digits * 3 / 4;
+}
+
+static void check_blob(Check *check, xmlNode *field, const LaunchBlob *blob) {
+    const LaunchSecurity *security = &check->domain->owner_security;
+    size_t size = xmlFirstElementChild(field) ? SIZE_MAX : base64_size(xml_text(field));
+
+    if ((blob->property != NULL) != (security->variant == VARIANT_SNP))
+        unfit(check, CHOICES_VIRTUALIZATION, field,
+              "<%s> belongs to <launchSecurity type='%s'>, and libvirt would drop it here; remove it",
+              blob->element, blob->property ? "sev-snp" : "sev");
+    else if (field != launch_security_field(security->node, blob->element))
+        unfit(check, CHOICES_VIRTUALIZATION, field, "libvirt would ignore this second <%s>; remove one",
+              blob->element);
+    else if (size == SIZE_MAX)
+        unfit(check, CHOICES_VIRTUALIZATION, field, "<%s> is not base64; give it %zu bytes in that form",
+              blob->element, blob->size_max);
+    else if (size < blob->size_min || size > blob->size_max)
+        unfit(check, CHOICES_VIRTUALIZATION, field, "<%s> holds %zu bytes; give it %zu, in base64",
+              blob->element, size, blob->size_max);
+    else if (blob->partner && !launch_security_field(security->node, blob->partner))
+        unfit(check, CHOICES_VIRTUALIZATION, field, "<%s> is of no use without <%s>; add that, or remove it",
+              blob->element, blob->partner);
+    else if (streq(blob->element, "idBlock"))
+        check_id_block(check, field);
+}
+
 void check_launch_security(Check *check) {
     const LaunchSecurity *security = &check->domain->owner_security;
-    const uint64_t required = SNP_POLICY_SMT | SNP_POLICY_RESERVED_ONE;
 
     if (security->node && security->variant == VARIANT_NONE) {
         const char *type = xml_attribute(security->node, "type");
@@ -23,15 +101,18 @@ void check_launch_security(Check *check) {
               type ? type : "");
     }
 
-    if (security->variant == VARIANT_SNP && (security->policy & required) != required)
-        unfit(check, CHOICES_SNP, security->policy_node,
-              "<policy> 0x%" PRIx64
-              " lacks bit 16 or 17, without which Linux starts no SNP guest; use 0x30000",
-              security->policy);
-    if (security->variant == VARIANT_SNP && (security->policy & SNP_POLICY_MIGRATION_AGENT))
-        unfit(check, CHOICES_SNP, security->policy_node,
-              "<policy> 0x%" PRIx64 " lets a migration agent take the guest's key; clear bit 18",
-              security->policy);
+    if (security->variant == VARIANT_SNP)
+        check_snp_policy(check, security->policy,
+                         security->policy_node ? security->policy_node : security->node);
+    FOREACH_CHILD (field, security->variant != VARIANT_NONE ? security->node : NULL)
+        FOREACH_LAUNCH_BLOB (blob)
+            if (streq(xml_name(field), blob->element) &&
+                streq(xml_namespace(field), xml_namespace(security->node)))
+                check_blob(check, field, blob);
+    if (security->variant == VARIANT_SNP && xml_attribute_is(security->node, "authorKey", "yes") &&
+        !launch_security_field(security->node, "idBlock"))
+        caution(check, OWN_KEY_SNP, security->node,
+                "authorKey='yes' has no effect without an <idBlock>; add that and <idAuth>, or remove it");
 
     /* XML that comes without a request was written for some other host, and rendering drops its value. */
     if (check->domain->managed && domain_has_foreign_cbitpos(check->domain, check->target))
@@ -67,11 +148,7 @@ void check_snp_arguments(Check *check) {
                 (const char *)attribute->name);
     FOREACH_CHILD (field, owner)
         if (!snp_properties_carry_field(security, field))
-            unfit(
-                check, OWN_KEY_SNP, field,
-                "<%.40s> cannot be passed to QEMU; give each of SNP's fields once, in base64 and within its "
-                "size, or remove it",
-                xml_name(field));
+            unfit(check, OWN_KEY_SNP, field, "<%.40s> cannot be passed to QEMU; remove it", xml_name(field));
 
     for (size_t i = 0; host->stack == STACK_KYUTECH && i < ELEMENTSOF(own_backends); i++) {
         xmlNode *node = xml_find(check->root, own_backends[i]);

@@ -97,6 +97,9 @@ int domain_check_fitness(const Domain *domain, const Target *target, Findings *r
     check_repeats(&check);
     check_boot(&check);
     check_firmware(&check);
+    check_firmware_image(&check);
+    check_host_has_machine(&check);
+    check_cpu(&check);
     check_memory(&check);
     if (target->host.stack == STACK_NSEV)
         check_nested_memory(&check);

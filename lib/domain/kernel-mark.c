@@ -2,12 +2,11 @@
 
 #include "lib/domain/kernel-mark.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "lib/attest/bytes.h"
 #include "lib/base/text.h"
+#include "lib/domain/domain-file.h"
 
 /* From Linux's x86 boot protocol. */
 #define HEADER_MAGIC 0x202
@@ -22,19 +21,13 @@ typedef struct Header {
     uint8_t bytes[HEADER_INIT_SIZE + 4];
 } Header;
 
-/* Returns why it cannot be read, or NULL. Opening a device or a pipe could block, or do something. */
+/* Returns why it cannot be read, or NULL. */
 static const char *read_header(const char *path, Header *ret) {
-    struct stat status;
+    _cleanup_close_ int fd = -1;
+    uint64_t size;
+    const char *unreadable = domain_file_open(path, &fd, &size);
 
-    if (path[0] != '/')
-        return "Not an absolute path";
-    if (stat(path, &status) < 0)
-        return strerror(errno);
-    if (!S_ISREG(status.st_mode))
-        return "Not a regular file";
-
-    _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    return fd < 0 || read(fd, ret->bytes, sizeof(ret->bytes)) < 0 ? strerror(errno) : NULL;
+    return !unreadable && read(fd, ret->bytes, sizeof(ret->bytes)) < 0 ? strerror(errno) : unreadable;
 }
 
 static bool is_bzimage(const Header *header) {

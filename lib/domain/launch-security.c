@@ -7,6 +7,24 @@
 
 #include "lib/domain/size.h"
 
+/* The sizes are those of AMD's structures. QEMU takes an idAuth that ends after the ID key. */
+const LaunchBlob launch_blobs[] = {
+    {"dhCert", NULL, 2084, 2084, "session"},
+    {"session", NULL, 128, 128, "dhCert"},
+    {"guestVisibleWorkarounds", "guest-visible-workarounds", 16, 16, NULL},
+    {"idBlock", "id-block", ID_BLOCK_SIZE, ID_BLOCK_SIZE, "idAuth"},
+    {"idAuth", "id-auth", 1604, LAUNCH_BLOB_SIZE_MAX, "idBlock"},
+    {"hostData", "host-data", 32, 32, NULL},
+    {0},
+};
+
+xmlNode *launch_security_field(xmlNode *node, const char *name) {
+    FOREACH_CHILD (field, node)
+        if (streq(xml_name(field), name) && streq(xml_namespace(field), xml_namespace(node)))
+            return field;
+    return NULL;
+}
+
 Variant sev_policy_variant(bool snp, uint64_t policy) {
     return snp ? VARIANT_SNP : (policy & SEV_POLICY_ES) ? VARIANT_ES : VARIANT_SEV;
 }

@@ -21,6 +21,22 @@
 #define SNP_POLICY_CIPHERTEXT_HIDING (UINT64_C(1) << 24)
 #define SNP_POLICY_NO_PAGE_SWAP (UINT64_C(1) << 25)
 
+#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+#define ID_BLOCK_SIZE 96
+#define LAUNCH_BLOB_SIZE_MAX 4096
+
+/* A field of <launchSecurity> that holds base64. */
+typedef struct LaunchBlob {
+    const char *element;
+    const char *property; /* of QEMU's sev-snp-guest; NULL for a field of type='sev' */
+    size_t size_min, size_max;
+    const char *partner; /* the field that it is nothing without */
+} LaunchBlob;
+
+extern const LaunchBlob launch_blobs[];
+
+#define FOREACH_LAUNCH_BLOB(blob) for (const LaunchBlob *blob = launch_blobs; (blob)->element; (blob)++)
+
 /* A <launchSecurity> element. Zeroed if there is none. */
 typedef struct LaunchSecurity {
     xmlNode *node;
@@ -39,6 +55,9 @@ typedef struct LaunchSecurity {
 
 /* Also reads the copy in the record, whose namespace differs. */
 int launch_security_read(xmlNode *node, LaunchSecurity *ret, Error *error);
+
+/* The first field of that name, in the element or in its copy. */
+xmlNode *launch_security_field(xmlNode *node, const char *name);
 
 /* What nsev asks for when the owner has not. Debugging is off. */
 LaunchSecurity launch_security_default(Variant variant, bool kernel_hashes);

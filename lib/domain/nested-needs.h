@@ -6,7 +6,7 @@
 /* What libvirt gives a domain that names no CPU model. */
 #define DEFAULT_CPU_MODEL "qemu64"
 
-/* What libvirt leaves out by default, and a guest in an encrypted L1 cannot boot without. */
+/* What libvirt leaves out by default, and an encrypted guest cannot boot without. */
 typedef struct NestedNeeds {
     bool acpi;   /* passthrough's firmware has no other way to describe CPUs and devices */
     bool rdrand; /* Linux panics without it under ES and SNP */

@@ -77,9 +77,9 @@ static void mend_video(Render *render) {
 }
 
 static bool disk_name_is_taken(xmlNode *root, const char *name) {
-    FOREACH_DEVICE(device, root)
-    if (xml_attribute_is(xml_find(device, "target"), "dev", name))
-        return true;
+    FOREACH_DEVICE (device, root)
+        if (xml_attribute_is(xml_find(device, "target"), "dev", name))
+            return true;
     return false;
 }
 
@@ -138,7 +138,22 @@ static void mend_cloud_init(Render *render) {
     xml_set_text(joined ? xml_ensure(os, "cmdline", neighbours) : NULL, joined);
 }
 
+static void mend_machine(Render *render) {
+    xmlNode *type = xml_find(render->root, "os/type");
+    const char *machine = xml_attribute(type, "machine");
+
+    if (!machine_is_too_new(render->domain, render->target))
+        return;
+
+    const char *latest = strstr(machine, "q35") ? "q35" : "pc";
+    changed(render, "set <type machine='%s'>, as %.40s is newer than the QEMU with nested SEV", latest,
+            machine);
+    record_change(render->guest, "machine", latest, machine);
+    xml_set_attribute(type, "machine", latest);
+}
+
 void render_defaults(Render *render) {
+    mend_machine(render);
     mend_spice(render);
     mend_video(render);
     if (choice_has_ranges(render->choice))

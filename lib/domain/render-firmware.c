@@ -68,6 +68,18 @@ static void remove_default_tpm(Render *render) {
     xml_remove(tpm);
 }
 
+/* QEMU writes to none of these, but libvirt's AppArmor helper would ask to, and then refuse a system path. */
+static void mark_read_only(Render *render, xmlNode *os, xmlNode *loader) {
+    if (!xml_text(loader) || xml_attribute(loader, "readonly") ||
+        (xml_attribute_is(loader, "type", "pflash") && !xml_attribute_is(loader, "stateless", "yes") &&
+         !xml_find(os, "nvram")))
+        return;
+    xml_set_attribute(loader, "readonly", "yes");
+    if (!domain_rendered(render->domain, "loader", loader))
+        record_change(render->guest, "read-only", xml_text(loader), NULL);
+    render->out->record_changed = true;
+}
+
 void render_firmware(Render *render) {
     static const char *const neighbours[] = {"type", NULL};
     xmlNode *os = xml_find(render->root, "os");
@@ -78,6 +90,7 @@ void render_firmware(Render *render) {
     undo_selection(render, os);
 
     xmlNode *loader = xml_find(os, "loader");
+    mark_read_only(render, os, loader);
     if (owner_chose_firmware(render, os, loader))
         return;
     if (streq_ptr(xml_text(loader), wanted) && xml_attribute_is(loader, "type", "pflash") == flash)
@@ -106,7 +119,6 @@ void render_firmware(Render *render) {
     changed(render, "set <loader> to %s", wanted);
     record_change(render->guest, "loader", wanted, NULL);
     loader = xml_ensure(os, "loader", neighbours);
-    /* Even for a ROM, libvirt's AppArmor helper would otherwise ask to write to it, and refuse its path. */
     xml_set_attribute(loader, "readonly", "yes");
     if (flash)
         xml_set_attribute(loader, "stateless", "yes");

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "lib/base/text.h"
 #include "lib/domain/fitness.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/nested-needs.h"
@@ -112,8 +113,7 @@ static void render_nested_needs(Render *render) {
     bool nested = !render->target->rehearse && render->target->host.stack == STACK_NSEV;
     NestedNeeds needs = {
         .acpi = nested && render->choice.mechanism == MECHANISM_PASSTHROUGH,
-        .rdrand = (nested || (!render->target->rehearse && render->domain->l1.node)) &&
-                  render->choice.variant != VARIANT_SEV,
+        .rdrand = !render->target->rehearse && render->choice.variant != VARIANT_SEV,
     };
 
     nested_needs_render(render->domain, needs, &render->out->changes);
@@ -125,6 +125,25 @@ static int render_l1(Render *render) {
     /* A rehearsal's machine need not have any. */
     request.grant.huge_pages &= !render->target->rehearse;
     return l1_render(render->domain, &request, &render->out->changes);
+}
+
+/* libvirt hands SNP's fields on as they are, and QEMU takes no white space in them but line feeds. */
+static void unwrap_blobs(Render *render, xmlNode *security) {
+    FOREACH_LAUNCH_BLOB (blob) {
+        xmlNode *field = blob->property ? launch_security_field(security, blob->element) : NULL;
+        const char *text = xml_text(field);
+
+        if (!text || !text[strcspn(text, " \t\r")])
+            continue;
+
+        _cleanup_free_ char *digits = calloc(1, strlen(text) + 1);
+        for (char *end = digits; end && *text; text++)
+            if (!strchr(WHITESPACE, *text))
+                *end++ = *text;
+        render->out->changes.failed |= !digits;
+        changed(render, "removed the white space in <%s>, which QEMU would refuse", blob->element);
+        xml_set_text(digits ? field : NULL, digits);
+    }
 }
 
 static void render_owner_security(Render *render) {
@@ -141,6 +160,8 @@ static void render_owner_security(Render *render) {
         changed(render, "gave <launchSecurity> the usual <policy>, as libvirt needs one");
         launch_security_add_policy(owner->node, owner);
     }
+    if (target_uses_launch_security(render->target, render->choice))
+        unwrap_blobs(render, owner->node);
     if (render->measured && !owner->kernel_hashes) {
         changed(render, "set <launchSecurity kernelHashes='yes'>, as attestation needs a measured kernel");
         record_change(render->guest, "kernel-hashes", "yes", NULL);

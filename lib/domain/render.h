@@ -9,7 +9,7 @@ typedef struct Rendering {
     /* Each difference that matters to QEMU. With none, the XML as given already runs the choice. */
     StringList changes;
     StringList warnings;
-    bool record_changed;
+    bool record_changed; /* or anything else that QEMU never sees */
     bool firmware_changed;
 } Rendering;
 

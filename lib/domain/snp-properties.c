@@ -6,37 +6,17 @@
 
 #include "lib/base/text.h"
 
-#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 #define BASE64_LENGTH(bytes) (((size_t)(bytes) + 2) / 3 * 4)
-#define BLOB_LENGTH_MAX BASE64_LENGTH(4096)
-
-static const struct {
-    const char *element;
-    const char *property;
-    size_t length_max;
-} blobs[] = {
-    {"guestVisibleWorkarounds", "guest-visible-workarounds", BASE64_LENGTH(16)},
-    {"idBlock", "id-block", BASE64_LENGTH(96)},
-    {"idAuth", "id-auth", BLOB_LENGTH_MAX},
-    {"hostData", "host-data", BASE64_LENGTH(32)},
-};
-
-/* The element may be the copy in the record, whose fields share its namespace. */
-static xmlNode *find_field(xmlNode *owner, const char *name) {
-    FOREACH_CHILD (field, owner)
-        if (streq(xml_name(field), name) && streq(xml_namespace(field), xml_namespace(owner)))
-            return field;
-    return NULL;
-}
+#define BLOB_LENGTH_MAX BASE64_LENGTH(LAUNCH_BLOB_SIZE_MAX)
 
 /* Copies base64 without the white space that wraps it. */
-static bool read_blob(xmlNode *field, size_t length_max, char ret[static BLOB_LENGTH_MAX + 1]) {
+static bool read_blob(xmlNode *field, char ret[static BLOB_LENGTH_MAX + 1]) {
     size_t length = 0;
 
     for (const char *at = xml_text(field); at && *at; at++) {
         if (strchr(WHITESPACE, *at))
             continue;
-        if (!strchr(BASE64_DIGITS, *at) || length == length_max)
+        if (!strchr(BASE64_DIGITS "=", *at) || length == BLOB_LENGTH_MAX)
             return false;
         ret[length++] = *at;
     }
@@ -55,12 +35,9 @@ bool snp_properties_carry_attribute(const xmlNode *owner, const xmlAttr *attribu
 }
 
 bool snp_properties_carry_field(const LaunchSecurity *owner, xmlNode *field) {
-    char blob[BLOB_LENGTH_MAX + 1];
-
-    for (size_t i = 0; i < ELEMENTSOF(blobs); i++)
-        if (streq(xml_name(field), blobs[i].element))
-            return field == find_field(owner->node, blobs[i].element) &&
-                   read_blob(field, blobs[i].length_max, blob);
+    FOREACH_LAUNCH_BLOB (blob)
+        if (streq(xml_name(field), blob->element) && streq(xml_namespace(field), xml_namespace(owner->node)))
+            return true;
     return field == owner->policy_node || field == owner->cbitpos_node || field == owner->reduced_bits_node;
 }
 
@@ -82,7 +59,7 @@ void snp_properties_build(const Domain *domain, const HostFacts *host, StringLis
         string_list_add(ret, "author-key-enabled=on");
     if (xml_attribute_is(security.node, "vcek", "no"))
         string_list_add(ret, "vcek-disabled=on");
-    for (size_t i = 0; i < ELEMENTSOF(blobs); i++)
-        if (read_blob(find_field(security.node, blobs[i].element), blobs[i].length_max, blob))
-            string_list_addf(ret, "%s=%s", blobs[i].property, blob);
+    FOREACH_LAUNCH_BLOB (field)
+        if (field->property && read_blob(launch_security_field(security.node, field->element), blob))
+            string_list_addf(ret, "%s=%s", field->property, blob);
 }

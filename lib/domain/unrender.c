@@ -45,6 +45,10 @@ static void restore_emulator(Domain *domain, StringList *changes) {
 static void restore_firmware(Domain *domain, StringList *changes) {
     xmlNode *os = xml_find(domain->root, "os"), *loader = xml_find(os, "loader");
 
+    if (domain_rendered(domain, "read-only", loader) && xml_attribute_is(loader, "readonly", "yes")) {
+        string_list_say(changes, "removed the readonly='yes' that nsev had added to <loader>");
+        xml_unset_attribute(loader, "readonly");
+    }
     if (!domain_rendered(domain, "loader", loader))
         return;
     /* Rendering leaves neither beside its loader, but libvirt adds them for an image that it knows. */

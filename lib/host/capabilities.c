@@ -3,6 +3,7 @@
 #include "lib/host/capabilities.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "lib/base/text.h"
@@ -30,6 +31,13 @@ const char *const qemu_feature_names[] = {
     [QEMU_NFS] = "nfs",
     [QEMU_HTTP] = "curl",
     [QEMU_SSH] = "ssh",
+    [QEMU_VMDK] = "vmdk",
+    [QEMU_VPC] = "vpc",
+    [QEMU_VHDX] = "vhdx",
+    [QEMU_VDI] = "vdi",
+    [QEMU_QED] = "qed",
+    [QEMU_QCOW] = "qcow",
+    [QEMU_VDPA] = "vdpa",
     [_QEMU_FEATURE_MAX] = NULL,
 };
 
@@ -53,6 +61,14 @@ const char *version_parse(const char *text, uint64_t *ret) {
         return NULL;
     *ret = VERSION_OF(parts[0], parts[1]) + parts[2];
     return text;
+}
+
+VersionText version_format(uint64_t version) {
+    VersionText result;
+
+    snprintf(result.text, sizeof(result.text), "%" PRIu64 ".%" PRIu64 ".%" PRIu64, version / 1000000,
+             version / 1000 % 1000, version % 1000);
+    return result;
 }
 
 static void read_features(JsonFile *file, json_t *section, const char *const *names, Support *ret) {
@@ -89,12 +105,7 @@ void qemu_facts_read(JsonFile *file, json_t *section, QemuFacts *ret) {
 }
 
 json_t *qemu_facts_to_json(const QemuFacts *qemu) {
-    uint64_t version = qemu->version;
-
-    return json_pack("{s:o, s:o}", "version",
-                     version ? json_sprintf("%" PRIu64 ".%" PRIu64 ".%" PRIu64, version / 1000000,
-                                            version / 1000 % 1000, version % 1000)
-                             : json_null(),
+    return json_pack("{s:s?, s:o}", "version", qemu->version ? version_format(qemu->version).text : NULL,
                      "features", features_to_json(qemu_feature_names, qemu->features));
 }
 

@@ -30,6 +30,13 @@ typedef enum QemuFeature {
     QEMU_NFS,
     QEMU_HTTP,
     QEMU_SSH,
+    QEMU_VMDK,
+    QEMU_VPC,
+    QEMU_VHDX,
+    QEMU_VDI,
+    QEMU_QED,
+    QEMU_QCOW,
+    QEMU_VDPA,
     _QEMU_FEATURE_MAX,
 } QemuFeature;
 
@@ -64,3 +71,9 @@ json_t *kernel_facts_to_json(const KernelFacts *kernel);
 
 /* Reads the "6.12" or "10.0.13" that begins `text`. Returns what follows it, or NULL. */
 const char *version_parse(const char *text, uint64_t *ret);
+
+typedef struct VersionText {
+    char text[32];
+} VersionText;
+
+VersionText version_format(uint64_t version);

@@ -46,6 +46,9 @@ int readings_parse_domcaps(const char *xml, LibvirtReading *ret, Error *error) {
         return r;
 
     xmlNode *root = xmlDocGetRootElement(doc);
+    const char *machine = xml_text(xml_find(root, "machine"));
+    if (machine && startswith(machine, "pc-"))
+        version_parse(strrchr(machine, '-') + 1, &ret->machine_version);
     if (xml_is(root, "domainCapabilities"))
         read_features(xml_find(root, "features"), ret);
     else

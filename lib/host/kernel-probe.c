@@ -10,13 +10,10 @@
 #define LINUX_WITH_FIRMWARES_POLICY VERSION_OF(6, 19)
 #define LINUX_WITH_IO_URING_SWITCH VERSION_OF(6, 6)
 
-static bool firmware_is_from(const FirmwareReading *firmware, unsigned major, unsigned minor) {
-    return !firmware->known ||
-           VERSION_OF(firmware->api_major, firmware->api_minor) >= VERSION_OF(major, minor);
-}
-
 static void settle_snp_policy(const char *sysroot, const HostReadings *readings, uint64_t version,
                               KernelFacts *kernel) {
+    const FirmwareReading *firmware = &readings->firmware;
+
     kernel->snp_policy_required = SNP_POLICY_SMT | SNP_POLICY_RESERVED_ONE;
     kernel->snp_policy_allowed = SNP_POLICY_ABI | kernel->snp_policy_required | SNP_POLICY_DEBUG;
 
@@ -26,10 +23,12 @@ static void settle_snp_policy(const char *sysroot, const HostReadings *readings,
         if (sysroot_read_number(sysroot, "/sys/devices/system/cpu/smt/active", 10) != 1)
             kernel->snp_policy_required &= ~SNP_POLICY_SMT;
     }
-    if (version >= LINUX_WITH_FIRMWARES_POLICY && firmware_is_from(&readings->firmware, 1, 55))
+    /* The firmware may lack one of these four, but tells only the kernel. */
+    if (version >= LINUX_WITH_FIRMWARES_POLICY)
         kernel->snp_policy_allowed |=
             SNP_POLICY_CXL | SNP_POLICY_AES_256_XTS | SNP_POLICY_NO_RAPL | SNP_POLICY_CIPHERTEXT_HIDING;
-    if (version >= LINUX_WITH_FIRMWARES_POLICY && firmware_is_from(&readings->firmware, 1, 58))
+    if (version >= LINUX_WITH_FIRMWARES_POLICY &&
+        (!firmware->known || VERSION_OF(firmware->api_major, firmware->api_minor) >= VERSION_OF(1, 58)))
         kernel->snp_policy_allowed |= SNP_POLICY_NO_PAGE_SWAP;
 }
 

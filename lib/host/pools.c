@@ -163,11 +163,13 @@ Amounts host_guest_cost(const HostFacts *host, const Settings *settings, Choice 
     return cost;
 }
 
-void host_add_l1_cost(const HostFacts *host, Variant variant, const L1Grant *grant, uint64_t memory_mib,
-                      Amounts *cost) {
+void host_add_extra_cost(const HostFacts *host, Variant variant, const L1Grant *grant, uint64_t memory_mib,
+                         bool populated, Amounts *cost) {
     cost->of[asid_pool(host, variant)] += grant->asids;
     cost->of[POOL_HUGE_PAGES] += grant->huge_pages ? memory_mib : 0;
-    /* Under SNP an address can have two pages at once: a shared one, and a private one of L1's or an L2's. */
-    if (variant == VARIANT_SNP && (grant->asids > 0 || grant->huge_pages))
+    /* Under SNP an address can have two pages at once: a shared one, and a private one of its own or an L2's.
+     */
+    if (variant == VARIANT_SNP &&
+        (grant->asids > 0 || grant->huge_pages || (populated && host->stack != STACK_KYUTECH)))
         cost->of[POOL_MEMORY_VIRTUALIZATION] += memory_mib;
 }

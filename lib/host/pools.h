@@ -43,5 +43,7 @@ typedef struct L1Grant {
     bool huge_pages;
 } L1Grant;
 
-void host_add_l1_cost(const HostFacts *host, Variant variant, const L1Grant *grant, uint64_t memory_mib,
-                      Amounts *cost);
+/* What a guest with its own key takes as an L1, or because the backing of its RAM is `populated` at launch.
+ */
+void host_add_extra_cost(const HostFacts *host, Variant variant, const L1Grant *grant, uint64_t memory_mib,
+                         bool populated, Amounts *cost);

@@ -56,6 +56,13 @@ static const struct {
     [QEMU_NFS] = {"formats", "nfs"},
     [QEMU_HTTP] = {"formats", "https"},
     [QEMU_SSH] = {"formats", "ssh"},
+    [QEMU_VMDK] = {"formats", "vmdk"},
+    [QEMU_VPC] = {"formats", "vpc"},
+    [QEMU_VHDX] = {"formats", "vhdx"},
+    [QEMU_VDI] = {"formats", "vdi"},
+    [QEMU_QED] = {"formats", "qed"},
+    [QEMU_QCOW] = {"formats", "qcow"},
+    [QEMU_VDPA] = {"networks", "vhost-vdpa"},
 };
 
 /* nsevd's unit forbids /dev/kvm, and memory that is both writable and executable. */

@@ -231,10 +231,27 @@ static bool ask_snp_status(SnpStatus *ret) {
     return fd >= 0 && ioctl(fd, SEV_ISSUE_CMD, &command) == 0;
 }
 
-static HostTcb read_tcb(const char *root) {
+static Product read_product(const char *root) {
     _cleanup_free_ char *cpu = sysroot_read(root, "/proc/cpuinfo");
-    Product product = product_from_cpuid((unsigned)lines_number(cpu, "cpu family", 10),
-                                         (unsigned)lines_number(cpu, "model", 10));
+
+    return product_from_cpuid((unsigned)lines_number(cpu, "cpu family", 10),
+                              (unsigned)lines_number(cpu, "model", 10));
+}
+
+/* The kernel also lists as offline the CPUs that could only be plugged in, which follow those that are there.
+ */
+static bool has_offline_cpus(const char *root) {
+    _cleanup_free_ char *offline = sysroot_read(root, "/sys/devices/system/cpu/offline"),
+                        *present = sysroot_read(root, "/sys/devices/system/cpu/present");
+    const char *last = present ? present + strlen(present) : NULL;
+
+    while (last && last > present && !strchr(",-", last[-1]))
+        last--;
+    return offline && *offline >= '0' && *offline <= '9' &&
+           (!last || strtoul(offline, NULL, 10) <= strtoul(last, NULL, 10));
+}
+
+static HostTcb read_tcb(const char *root, Product product) {
     SnpStatus status = {0};
 
     if (!(root ? replay_snp_status(root, &status) : ask_snp_status(&status)))
@@ -279,7 +296,10 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
     if (ret->kvm.variants[VARIANT_SNP]) {
         if (!ret->nested.present)
             ret->rmp_covers_mib = read_rmp_coverage(sysroot);
-        ret->tcb = read_tcb(sysroot);
+        ret->product = read_product(sysroot);
+        ret->tcb = read_tcb(sysroot, ret->product);
+        ret->snp_status_failed = ret->firmware.known && !ret->tcb.known;
+        ret->cpus_offline = has_offline_cpus(sysroot);
     }
 }
 

@@ -52,6 +52,7 @@ typedef struct LibvirtReading {
     bool sev;
     bool lists_types; /* libvirt does from 10.5 */
     bool snp;
+    uint64_t machine_version; /* of QEMU's latest machine type; 0 if it has no plain one */
     uint64_t cbitpos;
     AsidCounts asids;
 } LibvirtReading;
@@ -73,7 +74,10 @@ typedef struct HostReadings {
     uint64_t memory_mib;
     uint64_t huge_pages_mib;
     uint64_t rmp_covers_mib;
+    Product product;
     HostTcb tcb;
+    bool snp_status_failed;
+    bool cpus_offline;
 } HostReadings;
 
 /* Fills all but `libvirt`. A source that cannot be read is unknown, which is no failure. */

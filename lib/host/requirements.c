@@ -4,7 +4,11 @@
 
 #include "lib/host/pools.h"
 
+#define QEMU_VERSION_WITH_SNP VERSION_OF(9, 1)
+
 static const Obstacle none;
+static const Obstacle unpatched_qemu = {"the QEMU in the settings' nested_emulator lacks nsev's patches",
+                                        "install nsev-qemu, and leave that setting out"};
 static const Obstacle unreadable_interface = {
     NESTED_SYSFS " does not give a version and a variant that nsev knows",
     "boot a kernel with this release's patches, and let nsev read /sys"};
@@ -95,6 +99,15 @@ static Obstacle kvm_obstacle(const Probe *probe, Variant variant) {
                       "reserve the RMP, and load kvm_amd with sev_snp=1"};
 }
 
+/* From these patch levels on, the firmware refuses SEV-ES once SNP is initialised (AMD-SB-3023). */
+static bool snp_excludes_es(const HostReadings *readings) {
+    static const int first_level[_PRODUCT_MAX] = {
+        [PRODUCT_MILAN] = 27, [PRODUCT_GENOA] = 27, [PRODUCT_TURIN] = 4};
+    int first = first_level[readings->product];
+
+    return readings->tcb.known && first > 0 && readings->tcb.current.levels[TCB_SNP] >= first;
+}
+
 static Obstacle firmware_obstacle(const Probe *probe, Variant variant) {
     const FirmwareReading *firmware = &probe->readings.firmware;
 
@@ -107,6 +120,14 @@ static Obstacle firmware_obstacle(const Probe *probe, Variant variant) {
     if (variant == VARIANT_ES && firmware->known && !firmware->es_configured)
         return (Obstacle){"the SEV firmware was initialised without SEV-ES",
                           "use sev-snp, or see what 'dmesg' says of ccp"};
+    if (variant == VARIANT_ES && snp_excludes_es(&probe->readings))
+        return (Obstacle){"this SEV firmware refuses SEV-ES while SNP is on (AMD-SB-3023)",
+                          "use sev-snp, or turn SNP off in the BIOS"};
+    /* An L1's /dev/sev is L0's stand-in for the firmware. */
+    if (variant == VARIANT_SNP && probe->readings.snp_status_failed && probe->facts.stack == STACK_UPSTREAM)
+        return (Obstacle){
+            "the SEV firmware does not report SNP's status, so SNP was probably not initialised",
+            "see what 'dmesg' says of ccp, and update the BIOS or the SEV firmware"};
     return none;
 }
 
@@ -127,11 +148,27 @@ static Obstacle libvirt_obstacle(const Probe *probe, Variant variant) {
     return none;
 }
 
+static Obstacle qemu_obstacle(const Probe *probe, Variant variant) {
+    const LibvirtReading *libvirt = &probe->readings.libvirt;
+    const HostFacts *host = &probe->facts;
+    Support snp = host->qemu.features[QEMU_SNP];
+
+    if (host->stack == STACK_NSEV)
+        return host->qemu.features[QEMU_PASSTHROUGH] == SUPPORT_NO ? unpatched_qemu : none;
+    if (snp == SUPPORT_UNKNOWN && host->stack == STACK_UPSTREAM && !libvirt->lists_types &&
+        libvirt->machine_version != 0)
+        snp = support_if(libvirt->machine_version >= QEMU_VERSION_WITH_SNP);
+    if (variant == VARIANT_SNP && snp == SUPPORT_NO)
+        return (Obstacle){"QEMU has no SEV-SNP", "install QEMU 9.1 or later"};
+    return none;
+}
+
 Obstacle requirement_obstacle(const Probe *probe, Requirement requirement, Variant variant) {
     static Obstacle (*const checks[_REQUIREMENT_MAX])(const Probe *, Variant) = {
         [REQUIREMENT_STACK] = stack_obstacle,       [REQUIREMENT_CPU] = cpu_obstacle,
         [REQUIREMENT_ASIDS] = asid_obstacle,        [REQUIREMENT_KVM_AMD] = kvm_obstacle,
         [REQUIREMENT_FIRMWARE] = firmware_obstacle, [REQUIREMENT_LIBVIRT] = libvirt_obstacle,
+        [REQUIREMENT_QEMU] = qemu_obstacle,
     };
 
     return checks[requirement](probe, variant);
@@ -153,6 +190,8 @@ static Obstacle nested_passthrough_obstacle(const Probe *probe) {
         return unreadable_interface;
     if (module.problem)
         return module;
+    if (probe->facts.qemu.features[QEMU_PASSTHROUGH] == SUPPORT_NO)
+        return unpatched_qemu;
     if (!probe->readings.kvm.passthrough)
         return (Obstacle){
             "kvm_amd has sev_passthrough off",

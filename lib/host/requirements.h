@@ -11,6 +11,7 @@ typedef enum Requirement {
     REQUIREMENT_KVM_AMD,
     REQUIREMENT_FIRMWARE,
     REQUIREMENT_LIBVIRT,
+    REQUIREMENT_QEMU,
     _REQUIREMENT_MAX,
 } Requirement;
 

@@ -6,8 +6,6 @@
 #include "libvirt-hooks/classify.h"
 #include "tests/fuzz/fuzz.h"
 
-DEFINE_CLEANUP(xmlDoc *, xmlFreeDoc)
-
 /* libvirt writes one <metadata> at most, and puts it in no namespace. */
 static bool libvirt_could_write(xmlNode *root) {
     FOREACH_CHILD (child, root)

@@ -91,7 +91,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
          .cbitpos = 51,
          .l1_variant = VARIANT_SNP,
          .virtualization.variants[VARIANT_SNP] = true,
-         .passthrough.present = true},
+         .passthrough.present = true,
+         .qemu = {.version = VERSION_OF(10, 0),
+                  .features = {[QEMU_SPICE] = SUPPORT_NO, [QEMU_QXL] = SUPPORT_NO}}},
     };
     _cleanup_(string_list_done) StringList problems = {0};
     _cleanup_(error_done) Error error = {0};

@@ -101,15 +101,18 @@ def signed_id_block(digest):
 
 @snp
 @pytest.mark.parametrize("right", [True, False])
-def test_the_firmware_holds_a_launch_to_its_id_block(machine, right):
-    with Guest(machine, "sev-snp", kernel=None, memory=64, vcpus=1) as guest:
-        digest = bytes.fromhex(tenant("measure", guest.xml, *guest.inputs())["digest"])
+def test_nsevd_and_the_firmware_hold_a_launch_to_its_id_block(machine, right):
+    with Guest(machine, "sev-snp", kernel=None, memory=64, vcpus=1) as ours, \
+            Guest(machine, None, kernel=None, memory=64, vcpus=1) as unmanaged:
+        digest = bytes.fromhex(tenant("measure", ours.xml, *ours.inputs())["digest"])
         security = signed_id_block(digest if right else digest[::-1])
-        guest.xml.write_text(guest.xml.read_text().replace("</domain>", f"{security}</domain>"))
+        for guest in ours, unmanaged:
+            guest.xml.write_text(guest.xml.read_text().replace("</domain>", f"{security}</domain>"))
+        ours.create(expect=0 if right else 3)
         # QEMU finishes the launch only as the guest is about to run.
-        guest.create(expect=0 if right else None)
-        assert guest.is_alive() == right
-        assert ("fw_error=11" in machine.read(f"cat /var/log/libvirt/qemu/{guest.name}.log")) != right
+        unmanaged.create(expect=0 if right else None)
+        assert ours.is_alive() == unmanaged.is_alive() == right
+        assert ("fw_error=11" in machine.read(f"cat /var/log/libvirt/qemu/{unmanaged.name}.log")) != right
 
 
 @snp

@@ -300,7 +300,7 @@ class Sandbox:
             if "<sev>" not in text:
                 machines = "".join(re.findall("<machine type='tcg'.*?/>", text)).replace("'tcg'", "'kvm'")
                 cache.write_text(text.replace("</qemuCaps>", machines + """
-                    <flag name='kvm'/><flag name='tcg'/>
+                    <flag name='kvm'/><flag name='tcg'/><cpu type='kvm' name='qemu64' usable='yes'/>
                     <flag name='sev-guest'/><flag name='sev-snp-guest'/><flag name='sev-guest-kernel-hashes'/>
                     <sev><cbitpos>51</cbitpos><reducedPhysBits>1</reducedPhysBits>
                     <pdh>AA==</pdh><certChain>AA==</certChain></sev></qemuCaps>"""))

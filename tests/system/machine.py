@@ -47,8 +47,14 @@ class Machine:
         for name, value in values.items():
             self.write(f"{PARAMETERS}/{name}", value)
 
-    def firmware(self, major=1, minor=55, es=True):
-        self.write("dev/sev", f"api_major {major}\napi_minor {minor}\nbuild 21\nflags {0x100 * es:#x}\n")
+    def firmware(self, major=1, minor=55, es=True, tcb=(0x7308000000000003, 0x7308000000000003)):
+        snp_status = f"current_tcb {tcb[0]:#x}\nreported_tcb {tcb[1]:#x}\n" if tcb else ""
+        self.write("dev/sev", f"api_major {major}\napi_minor {minor}\nbuild 21\nflags {0x100 * es:#x}\n{snp_status}")
+
+    def qemu(self, version, *types, path="usr/bin/qemu-system-x86_64"):
+        answers = {"version": {"qemu": dict(zip(("major", "minor", "micro"), map(int, version.split("."))))},
+                   "types": [{"name": name} for name in types]}
+        self.write(f"{path}.qmp", "".join(json.dumps({"id": id, "return": answers[id]}) + "\r\n" for id in answers))
 
     def libvirt(self, sev=410, es=99, cbitpos=51, supported="yes", types=("sev", "sev-snp")):
         figures = f"<cbitpos>{cbitpos}</cbitpos><maxGuests>{sev}</maxGuests><maxESGuests>{es}</maxESGuests>"

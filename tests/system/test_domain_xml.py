@@ -4,7 +4,9 @@
 import json
 import os
 import shlex
+import struct
 import xml.etree.ElementTree as ET
+from base64 import b64encode
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import pytest
 from harness import NSEV, TOP, Sandbox, domain, host, nsevctl, plan, render, run, shared_data, write_json
 
 GOLDEN = Path(__file__).parent / "golden"
+HOST_DATA = "A" * 43 + "="
 
 
 def launch_security(type, policy, inner="", attributes=""):
@@ -147,7 +150,7 @@ def test_debugging_needs_the_policy(tmp_path, type, policy):
 
 
 def test_the_owners_launch_security_asks_for_virtualization_and_keeps_its_fields():
-    security = launch_security("sev-snp", "0x30001", "<hostData>AAAA</hostData>", "vcek='no'")
+    security = launch_security("sev-snp", "0x30001", f"<hostData>{HOST_DATA}</hostData>", "vcek='no'")
     xml = domain(request="l1='trusted' attestation='hardware'", kernel="/k", extra=security)
     rehearsed = render(xml, "--rehearse", on="nested-snp")
     assert "launchSecurity" not in rehearsed
@@ -155,7 +158,7 @@ def test_the_owners_launch_security_asks_for_virtualization_and_keeps_its_fields
     for source in xml, rehearsed.replace('stack="rehearsal"', ""):
         kept = ET.fromstring(render(source, on="nested-snp")).find("launchSecurity")
         assert kept.attrib == {"type": "sev-snp", "vcek": "no", "kernelHashes": "yes"}
-        assert [field.text for field in kept] == ["0x30001", "AAAA"]
+        assert [field.text for field in kept] == ["0x30001", HOST_DATA]
     assert plan(xml, "--variant", "sev", expect=3)["error"] == "org.nsev.Error.Contradictory"
 
 
@@ -222,17 +225,19 @@ def test_rendering_leaves_nothing_of_an_earlier_rendering(before):
 
 def test_an_owners_edit_of_rendered_xml_is_kept():
     edited = render(domain()).replace(">/usr/share/ovmf/OVMF.fd<", ">/mine.fd<") \
-        .replace("</policy>", "</policy><hostData>AAAA</hostData>")
+        .replace("</policy>", f"</policy><hostData>{HOST_DATA}</hostData>")
     again = ET.fromstring(render(edited))
-    assert (again.findtext("os/loader"), again.findtext("launchSecurity/hostData")) == ("/mine.fd", "AAAA")
+    assert (again.findtext("os/loader"), again.findtext("launchSecurity/hostData")) == ("/mine.fd", HOST_DATA)
 
 
 def qemu_arguments(xml):
     return [node.get("value") for node in ET.fromstring(xml).iterfind("{*}commandline/{*}arg")]
 
 
-OWNER_SNP = launch_security("sev-snp", "0x30001", f"""<cbitpos>51</cbitpos><hostData>{"A" * 43}=</hostData>
-                            <idAuth>{"AAAA " * 1365}AA==</idAuth>""", "vcek='no' authorKey='yes'")
+ID_BLOCK = b64encode(struct.pack("<80xIIQ", 1, 0, 0x30001)).decode()
+OWNER_SNP = launch_security("sev-snp", "0x30001", f"""<cbitpos>51</cbitpos><hostData>{HOST_DATA}</hostData>
+                            <idBlock>{ID_BLOCK}</idBlock><idAuth>{"AAAA " * 1365}AA==</idAuth>""",
+                            "vcek='no' authorKey='yes'")
 
 
 @pytest.mark.parametrize("name, more", [("kyutech", "mem-path"), ("old-libvirt-snp-measured", "kernel-hashes")])
@@ -244,8 +249,8 @@ def test_the_owners_fields_become_properties_and_come_back(name, more):
     properties = dict(item.split("=", 1) for item in qemu_arguments(rendered)[1].split(",")[1:])
     assert properties.pop(more)
     assert properties == {"id": "nsev0", "policy": "0x30001", "cbitpos": "51", "reduced-phys-bits": "1",
-                          "vcek-disabled": "on", "author-key-enabled": "on", "host-data": "A" * 43 + "=",
-                          "id-auth": "A" * 5462 + "=="}
+                          "vcek-disabled": "on", "author-key-enabled": "on", "host-data": HOST_DATA,
+                          "id-block": ID_BLOCK, "id-auth": "A" * 5462 + "=="}
 
     back = render_as("upstream-snp", rendered)
     assert (qemu_arguments(back), ET.fromstring(back).findtext("launchSecurity/policy")) == ([], "0x30001")
@@ -254,7 +259,8 @@ def test_the_owners_fields_become_properties_and_come_back(name, more):
 @pytest.mark.parametrize("extra, element", [
     (launch_security("sev-snp", "0x30000", "<hostData>AAAA,policy=0xb0000</hostData>"), "<hostData>"),
     (launch_security("sev-snp", "0x30000", f"<hostData>{'A' * 48}</hostData>"), "<hostData>"),
-    (launch_security("sev-snp", "0x30000", "<idBlock>AAAA</idBlock>" * 2), "<idBlock>"),
+    (launch_security("sev-snp", "0x30000", f"<hostData>{HOST_DATA}</hostData>" * 2), "second <hostData>"),
+    (launch_security("sev-snp", "0x30000", "<novel>AAAA</novel>"), "<novel>"),
     (launch_security("sev-snp", "0x30000", "<session>AAAA</session>"), "<session>"),
     (launch_security("sev-snp", "0x30000", "", "vcek='off'"), "<launchSecurity vcek="),
     (CELLS, "<numa>"),
@@ -416,6 +422,10 @@ REFUSED = {
     "libvirt-firmware-manual-efi-secboot.xml": "<loader secure='yes'>",
     "libvirt-hostdev-vfio.xml": "<hostdev>",
     "libvirt-launch-security-s390-pv.xml": "arch='s390x'",
+    "libvirt-launch-security-sev-direct.xml": "<dhCert> is not base64",
+    "libvirt-launch-security-sev-missing-platform-info.xml": "<dhCert> is not base64",
+    "libvirt-launch-security-sev-snp.xml": "<idBlock> is not of version 1",
+    "libvirt-launch-security-sev.xml": "<dhCert> is not base64",
     "libvirt-memory-hotplug-dimm.xml": "memory hot-plug",
     "libvirt-qemu-ns.xml": "<qemu:arg",
     "libvirt-xen-basic-hvm.xml": "type='xen'",
@@ -436,7 +446,7 @@ def test_public_domains():
     for name, facts in expected.items():
         xml = (directory / name).read_bytes()
         if name in REFUSED:
-            assert REFUSED[name] in plan(xml, expect=3)["reasons"][0], name
+            assert any(REFUSED[name] in reason for reason in plan(xml, expect=3)["reasons"]), name
             continue
 
         verdict = plan(xml)

@@ -52,7 +52,7 @@ def test_recorded_domain_capabilities_decode(machine):
         assert facts["cbitpos"] == known.get("cbitpos")
         if known["sev_supported"]:
             assert asids(facts) == {"asid-sev": known["maxGuests"], "asid-es-snp": known["maxESGuests"]}
-            assert variants(facts) == ([SEV, ES] if known["sectypes"] == ["sev"] else ALL)
+            assert variants(facts) == (ALL if "sev-snp" in (known["sectypes"] or []) else [SEV, ES])
         else:
             assert variants(facts) == []
 
@@ -319,6 +319,7 @@ def test_a_sysroot_must_be_a_directory(tmp_path):
 
 
 def test_doctor_passes_a_sound_host(machine):
+    machine.qemu("10.0.2", "sev-snp-guest")
     machine.libvirt()
     report = machine.doctor()
     assert [name for name, check in report.items() if check["status"] != "pass"] == \
@@ -399,8 +400,7 @@ def test_a_probe_gives_up_on_a_hung_libvirt(sandbox):
 def test_a_reported_tcb_below_the_current_one_only_warns(machine, cpu, current, reported):
     """Field report 17."""
     machine.write("proc/cpuinfo", cpu)
-    status = (machine.root / "dev/sev").read_text()
-    machine.write("dev/sev", status + "current_tcb 0x730e000009010203\nreported_tcb 0x7305000008010203\n")
+    machine.firmware(tcb=(0x730e000009010203, 0x7305000008010203))
     facts = machine.probe()
     assert facts["tcb"] == {"current": current, "reported": reported}
     assert any(current in warning and reported in warning for warning in facts["warnings"])

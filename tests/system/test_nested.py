@@ -235,6 +235,13 @@ def test_doctor_names_the_packages_that_an_l1_lacks(tmp_path):
     assert "nsev-ovmf package" in report["measured-firmware"]["remedy"]
 
 
+def test_an_l1_whose_qemu_lacks_the_patches_offers_nothing(tmp_path):
+    l1 = L1(tmp_path, SNP)
+    l1.qemu("10.0.2", "sev-snp-guest", path="usr/bin/nsev-qemu-system-x86_64")
+    assert troubles(l1.doctor(expect=3)) == {"qemu": "fail", "passthrough": "fail", "guests": "fail"}
+    assert "install nsev-qemu" in l1.plan(expect=3)["reasons"][0]
+
+
 def test_a_file_mapped_by_a_device_rules_out_virtualization_in_an_l1():
     xml = domain(devices="<shmem name='m'><model type='ivshmem-plain'/></shmem>")
     assert "<shmem> maps a file" in plan(xml, on="nested-sev", expect=3)["reasons"][0]
@@ -279,7 +286,14 @@ def nsevd_in(l1, tmp_path, **settings):
         (l1.root / "sys/class/misc/sev").mkdir()
         for path in "sys/kernel", "sys/module", "sys/class":
             sandbox.run("mount", "--bind", l1.root / path, f"/{path}")
-        file = write_json(tmp_path / "nsevd.json", nested_emulator="/usr/bin/qemu-system-x86_64", **settings)
+        # The distribution's QEMU, claiming to have the patches.
+        emulator = tmp_path / "qemu"
+        emulator.write_text("""#!/bin/sh
+            case "$*" in *stdio) /usr/bin/qemu-system-x86_64 "$@" | sed s/sev-guest/sev-passthrough-guest/; exit; esac
+            exec /usr/bin/qemu-system-x86_64 "$@"
+            """)
+        emulator.chmod(0o755)
+        file = write_json(tmp_path / "nsevd.json", nested_emulator=str(emulator), **settings)
         sandbox.restart_nsevd("--settings", file, "--state-dir", tmp_path / "real")
         yield sandbox
 
@@ -347,7 +361,7 @@ def test_one_address_range_must_hold_the_kernel(tmp_path):
 def test_the_hook_vetoes_a_kernel_that_was_swapped_or_cannot_be_read(tmp_path):
     path = write_kernel(tmp_path / "kernel")
     with nsevd_in(L1(tmp_path / "l1", SEV), tmp_path) as sandbox, sandbox.without_filter():
-        sandbox.pretend_libvirt_has_sev()
+        sandbox.pretend_libvirt_has_sev(tmp_path / "qemu")
         for name, request in ("fixed", PASSTHROUGH), ("either", "l1='trusted'"):
             sandbox.settle()
             assert sandbox.json("define", "-", stdin=domain(name, request, kernel=path))["mechanism"] == "passthrough"

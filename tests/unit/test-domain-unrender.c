@@ -4,8 +4,9 @@
 #include "tests/unit/test-domain.h"
 
 #define KERNEL "<kernel>/k</kernel>"
-#define SNP_SECURITY \
-    "<launchSecurity type='sev-snp'><policy>0x30001</policy><hostData>AAAA</hostData></launchSecurity>"
+#define SNP_SECURITY                                          \
+    "<launchSecurity type='sev-snp'><policy>0x30001</policy>" \
+    "<hostData>AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=</hostData></launchSecurity>"
 
 static const Choice snp = {MECHANISM_VIRTUALIZATION, VARIANT_SNP};
 

@@ -8,6 +8,8 @@
         <nsev:change what="emulator" value="/usr/local/nsev/bin/qemu-system-x86_64" was="/usr/bin/qemu-system-x86_64"/>
         <nsev:change what="loader" value="/usr/share/ovmf/OVMF.fd"/>
         <nsev:change what="memballoon" value="none" was="virtio"/>
+        <nsev:change what="cpu-model" value="qemu64"/>
+        <nsev:change what="rdrand" value="require"/>
         <nsev:change what="qemu-arguments" value="-object sev-snp-guest,id=nsev0,policy=0x30000,cbitpos=51,reduced-phys-bits=1,mem-path=/dev/sev-shared -machine confidential-guest-support=nsev0 -object memory-backend-file,id=nsev-ram,size=2048M,mem-path=/dev/sev-shared,share=on,prealloc=off -machine memory-backend=nsev-ram"/>
       </nsev:rendered>
     </nsev:guest>
@@ -20,6 +22,10 @@
     <loader readonly="yes" type="rom">/usr/share/ovmf/OVMF.fd</loader>
     <kernel>/boot/vmlinuz</kernel>
   </os>
+  <cpu check="none">
+    <model>qemu64</model>
+    <feature policy="require" name="rdrand"/>
+  </cpu>
   <devices>
     <emulator>/usr/local/nsev/bin/qemu-system-x86_64</emulator>
     <memballoon model="none"/>

@@ -7,6 +7,8 @@
       <nsev:rendered stack="upstream" mechanism="virtualization" variant="sev-snp">
         <nsev:change what="loader" value="/usr/share/nsev/OVMF.amdsev.fd"/>
         <nsev:change what="memballoon" value="none" was="virtio"/>
+        <nsev:change what="cpu-model" value="qemu64"/>
+        <nsev:change what="rdrand" value="require"/>
         <nsev:change what="qemu-arguments" value="-object sev-snp-guest,id=nsev0,policy=0x30000,cbitpos=51,reduced-phys-bits=1,kernel-hashes=on -machine confidential-guest-support=nsev0"/>
       </nsev:rendered>
     </nsev:guest>
@@ -19,6 +21,10 @@
     <loader readonly="yes" type="rom">/usr/share/nsev/OVMF.amdsev.fd</loader>
     <kernel>/boot/vmlinuz</kernel>
   </os>
+  <cpu check="none">
+    <model>qemu64</model>
+    <feature policy="require" name="rdrand"/>
+  </cpu>
   <devices>
     <emulator>/usr/bin/qemu-system-x86_64</emulator>
     <memballoon model="none"/>

@@ -6,6 +6,8 @@
       <nsev:rendered stack="upstream" mechanism="virtualization" variant="sev-snp">
         <nsev:change what="loader" value="/usr/share/ovmf/OVMF.fd"/>
         <nsev:change what="memballoon" value="none"/>
+        <nsev:change what="cpu-model" value="qemu64"/>
+        <nsev:change what="rdrand" value="require"/>
       </nsev:rendered>
     </nsev:guest>
   </metadata>
@@ -22,6 +24,10 @@
   <features>
     <acpi/>
   </features>
+  <cpu mode='custom' match='exact' check='none'>
+    <model fallback='allow'>qemu64</model>
+    <feature policy='require' name='rdrand'/>
+  </cpu>
   <clock offset='utc'/>
   <on_poweroff>destroy</on_poweroff>
   <on_reboot>restart</on_reboot>

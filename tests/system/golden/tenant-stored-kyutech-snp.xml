@@ -7,6 +7,8 @@
         <nsev:change what="emulator" value="/usr/bin/qemu-system-x86_64"/>
         <nsev:change what="loader" value="/usr/share/ovmf/OVMF.fd"/>
         <nsev:change what="memballoon" value="none"/>
+        <nsev:change what="cpu-model" value="qemu64"/>
+        <nsev:change what="rdrand" value="require"/>
         <nsev:launch-security type="sev-snp" vcek="no">
           <nsev:policy>0x30000</nsev:policy>
           <nsev:hostData>AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=</nsev:hostData>
@@ -28,6 +30,10 @@
   <features>
     <acpi/>
   </features>
+  <cpu mode='custom' match='exact' check='none'>
+    <model fallback='allow'>qemu64</model>
+    <feature policy='require' name='rdrand'/>
+  </cpu>
   <clock offset='utc'/>
   <on_poweroff>destroy</on_poweroff>
   <on_reboot>restart</on_reboot>

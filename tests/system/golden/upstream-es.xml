@@ -8,6 +8,8 @@
         <nsev:change what="loader" value="/usr/share/ovmf/OVMF.fd"/>
         <nsev:change what="memballoon" value="none" was="virtio"/>
         <nsev:change what="locked" value="yes"/>
+        <nsev:change what="cpu-model" value="qemu64"/>
+        <nsev:change what="rdrand" value="require"/>
         <nsev:change what="launch-security" value="sev-es policy=0xf"/>
       </nsev:rendered>
     </nsev:guest>
@@ -23,6 +25,10 @@
     <loader readonly="yes" type="rom">/usr/share/ovmf/OVMF.fd</loader>
     <kernel>/boot/vmlinuz</kernel>
   </os>
+  <cpu check="none">
+    <model>qemu64</model>
+    <feature policy="require" name="rdrand"/>
+  </cpu>
   <devices>
     <emulator>/usr/bin/qemu-system-x86_64</emulator>
     <memballoon model="none"/>

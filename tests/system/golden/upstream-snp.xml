@@ -7,6 +7,8 @@
       <nsev:rendered stack="upstream" mechanism="virtualization" variant="sev-snp">
         <nsev:change what="loader" value="/usr/share/ovmf/OVMF.fd"/>
         <nsev:change what="memballoon" value="none" was="virtio"/>
+        <nsev:change what="cpu-model" value="qemu64"/>
+        <nsev:change what="rdrand" value="require"/>
         <nsev:change what="launch-security" value="sev-snp policy=0x30000"/>
       </nsev:rendered>
     </nsev:guest>
@@ -19,6 +21,10 @@
     <loader readonly="yes" type="rom">/usr/share/ovmf/OVMF.fd</loader>
     <kernel>/boot/vmlinuz</kernel>
   </os>
+  <cpu check="none">
+    <model>qemu64</model>
+    <feature policy="require" name="rdrand"/>
+  </cpu>
   <devices>
     <emulator>/usr/bin/qemu-system-x86_64</emulator>
     <memballoon model="none"/>
