@@ -87,7 +87,7 @@ bool video_is_default(const Domain *domain, const xmlNode *device) {
     const xmlNode *model = xml_find(device, "model");
 
     return domain->never_rendered && xml_is(device, "video") && xml_find(domain->root, "devices/graphics") &&
-           !xml_find_second(domain->root, "devices/video") &&
+           !xml_find_second(domain->root, "devices/video") && !xml_find_second(device, "model") &&
            is_one_of(xml_attribute(model, "type"), WORDS("qxl", "vga", "bochs", "cirrus")) &&
            !xmlFirstElementChild((xmlNode *)model);
 }

@@ -9,7 +9,7 @@
 #include "lib/domain/domain-file.h"
 
 /* OVMF has its table and its SNP metadata in its last pages, and reading all of it would slow each start. */
-#define TAIL_SIZE (64 * 1024)
+#define TAIL_SIZE (64 * UINT64_C(1024))
 #define VOLUME_SIGNATURE_OFFSET 0x28
 
 typedef struct Image {
