@@ -20,6 +20,11 @@ KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 BOOKWORM_PINS = [("src:libvirt src:qemu src:seabios", "bookworm-backports", 500), ("src:edk2", "trixie", 500),
                  ("*", "trixie", -1)]
 
+# QEMU's source is Debian 13's on either release.
+SUITES = {"trixie": {"trixie": "deb deb-src", "trixie-security": "deb deb-src"},
+          "bookworm": {"bookworm": "deb", "bookworm-security": "deb", "bookworm-backports": "deb",
+                       "trixie": "deb deb-src", "trixie-security": "deb-src"}}
+
 
 def release() -> str:
     """The machine runs programs that were built on the host, so it has the host's release."""
@@ -37,11 +42,10 @@ def mirror(suite: str) -> str:
 
 
 def write_sources() -> None:
-    main, security = mirror(release()), f"{release()}-security"
+    main, security = mirror(release()), mirror(f"{release()}-security")
     old = release() == "bookworm"
-    entries = [("deb", mirror(security), security), ("deb deb-src", main, "trixie"),
-               ("deb deb-src" if old else "deb-src", main, "bookworm-backports"),
-               *([("deb", main, "bookworm")] if old else [])]
+    entries = [(types, security if suite.endswith("-security") else main, suite)
+               for suite, types in SUITES[release()].items()]
     (STATE / "sources/lab.sources").write_text("".join(
         f"Types: {types}\nURIs: {uri}\nSuites: {suite}\nComponents: main\nSigned-By: {KEYRING}\n\n"
         for types, uri, suite in entries))
@@ -61,15 +65,15 @@ def options() -> list[str]:
     words = [word for name, value in settings.items() for word in ("-o", f"{name}={value}")]
 
     with cache.locked("apt"):
-        stamp = STATE / "updated"
-        if not stamp.exists() or time.time() - stamp.stat().st_mtime > LISTS_SECONDS:
+        stamp, suites = STATE / "updated", str(SUITES[release()])
+        if not stamp.exists() or stamp.read_text() != suites or time.time() - stamp.stat().st_mtime > LISTS_SECONDS:
             say("fetching Debian's package lists")
             shutil.rmtree(STATE / "answers", ignore_errors=True)
             for directory in "answers", "sources", "none", "lists/partial", "archives/partial":
                 (STATE / directory).mkdir(parents=True, exist_ok=True)
             write_sources()
             output("apt-get", *words, "update")
-            stamp.touch()
+            stamp.write_text(suites)
     return words
 
 
@@ -95,6 +99,12 @@ def ask(program: str, *arguments: str) -> str:
 def field(package: str, name: str) -> str:
     record = ask("apt-cache", "--no-all-versions", "show", package)
     return str(re.findall(rf"^{name}: (.*)", record, re.MULTILINE)[0])
+
+
+def source_version(package: str) -> str:
+    """The newest of a source package, without its epoch."""
+    files = ask("apt-get", "source", "--only-source", "--print-uris", package)
+    return str(re.findall(rf" {package}_(\S+)\.dsc ", files)[0])
 
 
 def closure(packages: list[str]) -> list[str]:

@@ -20,8 +20,11 @@ SELFTESTS = ["sev_init2_tests", "sev_smoke_test", "svm_int_ctl_test", "svm_neste
 # What each level's init loads, where the kernel has it as a module. Ciphers are looked up by name, so nothing
 # depends on them.
 HOST_MODULES = ["virtio_blk", "crc32c_generic", "ext4", "overlay", "9pnet_virtio", "9p", "tun", "bridge", "msr", "ccp",
-                "kvm-amd"]
+                "kvm-amd", "vhost_net", "vhost_vsock"]
 GUEST_MODULES = ["virtio_blk", "virtio_net", "ghash-generic", "ctr", "gcm", "sev-guest"]
+# What a guest is given only when it needs them.
+VSOCK_MODULES = ["vmw_vsock_virtio_transport"]
+MODULES = {"host": HOST_MODULES, "guest": GUEST_MODULES, "vsock": VSOCK_MODULES}
 
 
 def unpack(tree: Path) -> None:
@@ -64,7 +67,7 @@ def load_order(modules: Path, wanted: list[str]) -> list[str]:
 
 def collect_modules(modules: Path, out: Path) -> None:
     (out / "modules").mkdir()
-    for role, wanted in ("host", HOST_MODULES), ("guest", GUEST_MODULES):
+    for role, wanted in MODULES.items():
         names = []
         for file in map(Path, load_order(modules, wanted)):
             names.append(file.name.removesuffix(".xz"))
@@ -79,8 +82,7 @@ def stock_kernel() -> Path:
         shutil.copy(build.work / f"root/boot/vmlinuz-{stock_release()}", build.out / "vmlinuz")
         collect_modules(build.work / "root/usr/lib/modules", build.out)
 
-    return cache.artifact("stock-kernel", "a copy of Debian's kernel",
-                          [stock_release(), *HOST_MODULES, *GUEST_MODULES], make)
+    return cache.artifact("stock-kernel", "a copy of Debian's kernel", [stock_release(), str(MODULES)], make)
 
 
 def kbuild(build: cache.Build, tree: Path, *targets: str) -> None:
@@ -127,7 +129,7 @@ def lab_kernel() -> Path:
         collect_modules(tree / "build", build.out)
 
     return cache.artifact("lab-kernel", "the lab's kernel",
-                          [source_version(), CONFIG, *HOST_MODULES, *GUEST_MODULES, *SERIES.patches()], make)
+                          [source_version(), CONFIG, str(MODULES), *SERIES.patches()], make)
 
 
 def selftests() -> Path:

@@ -77,7 +77,7 @@ def platform_arguments(machine: Machine) -> list[str]:
     cpu = [f"EPYC-Milan,model-id={MODEL_NAME},check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48",
            *(f"{name}=on" for name in features),
            f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + machine.asids}"]
-    return [str(qemu.program()), "-cpu", ",".join(cpu),
+    return [str(qemu.emulator()), "-cpu", ",".join(cpu),
             "-device", f"amd-iommu,pt=off,intremap=off,snp={'on' if 'sev-snp' in levels else 'off'}",
             "-device", f"amd-psp,fuses={(factory.chip() / 'fuses').read_text()}"]
 
@@ -114,7 +114,7 @@ def share_arguments(machine: Machine) -> list[str]:
         *(f"{name}={shlex.quote(str(value))}" for name, value in dict(
             top=TOP, binaries=machine.binaries, directory=machine.directory, variant=machine.variant,
             bare=machine.bare, level=machine.level, on_terminal=machine.on_terminal,
-            qemu="" if machine.stock else qemu.program(), TERM=os.environ.get("TERM", "dumb"),
+            qemu="" if machine.stock else qemu.shipped(), TERM=os.environ.get("TERM", "dumb"),
             terminal_columns=terminal.columns, terminal_rows=terminal.lines).items()), ""]))
     return arguments
 

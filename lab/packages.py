@@ -27,7 +27,10 @@ def install(source: Path, target: Path, mode: int) -> None:
 
 
 def seal(build: cache.Build, name: str, version: str, architecture: str, depends: list[str]) -> None:
-    """Makes a package of what is in debian/NAME, with its texts from lab/packaging."""
+    """Makes a package of what is in debian/NAME, with its texts from lab/packaging.
+
+    A module is loaded only when it is used, so the libraries that only modules need are recommended.
+    """
     stanza = (LAB / f"packaging/{name}.control").read_text()
     control = build.work / "debian"
     shutil.copy(LAB / f"packaging/{name}.copyright", control / "copyright")
@@ -38,7 +41,9 @@ def seal(build: cache.Build, name: str, version: str, architecture: str, depends
     (control / "changelog").write_text(
         f"{name} ({version}) unstable; urgency=medium\n\n  * Built with nsev {changelog('Version')}.\n\n"
         f" -- {changelog('Maintainer')}  {changelog('Date')}\n")
-    for step in "installdocs", "installchangelogs", "compress", "fixperms", "shlibdeps", "gencontrol", "md5sums":
+    modules = [f"-e{module}" for module in sorted((control / name).rglob("*.so"))]
+    build.run("dh_shlibdeps", "--exclude=.so", "--", "-dRecommends", *modules, "-dDepends")
+    for step in "installdocs", "installchangelogs", "compress", "fixperms", "gencontrol", "md5sums":
         build.run(f"dh_{step}")
     build.run("dh_builddeb", f"--destdir={build.out}")
 
@@ -48,18 +53,19 @@ def recipe(name: str) -> list[Word]:
 
 
 def qemu_package() -> Path:
-    program = qemu.program()
+    files = qemu.shipped()
 
     def make(build: cache.Build) -> None:
-        target = build.work / f"debian/nsev-qemu/usr/bin/nsev-{qemu.PROGRAM}"
-        install(program, target, 0o755)
-        build.run("strip", "--remove-section=.comment", target)
-        version = our_version(qemu.TARBALL.removeprefix("qemu_").partition("+")[0])
+        root = build.work / "debian/nsev-qemu"
+        install(files / qemu.PROGRAM, root / f"usr/bin/nsev-{qemu.PROGRAM}", 0o755)
+        for module in (files / "modules").iterdir():
+            install(module, root / qemu.MODULES / module.name, 0o644)
+        build.run("strip", "--remove-section=.comment", *filter(Path.is_file, root.rglob("*")))
         # Debian's QEMU brings the option ROMs that ours loads, and nsev the AppArmor and udev rules.
-        seal(build, "nsev-qemu", version, "amd64",
+        seal(build, "nsev-qemu", our_version(qemu.source_version()), "amd64",
              ["${shlibs:Depends}", "qemu-system-x86 (>= 1:10.0)", LIBVIRT_WITH_SNP, OVMF_WITH_SNP, "nsev"])
 
-    return only_package(cache.artifact("qemu-package", "QEMU's package", [program, *recipe("nsev-qemu")], make))
+    return only_package(cache.artifact("qemu-package", "QEMU's package", [files, *recipe("nsev-qemu")], make))
 
 
 def ovmf_package() -> Path:

@@ -1,48 +1,95 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Our QEMU: the emulated machine itself, and the VMM inside it."""
+"""Debian 13's QEMU with our patches: as we ship it, and with the emulated machine on top."""
 
 import shutil
 from pathlib import Path
 
 from . import cache, debian
-from .common import JOBS, TOP, LabError, unpack_source
+from .common import JOBS, TOP, Word, output
 from .series import Series
 
-TARBALL = "qemu_10.0.2+ds.orig.tar.xz"
 PROGRAM = "qemu-system-x86_64"
-CONFIGURE = ["--python=/usr/bin/python3", "--target-list=x86_64-softmmu", "--without-default-features", "--enable-kvm",
-             "--enable-tcg", "--enable-nettle", "--enable-attr", "--enable-virtfs", "--enable-tpm", "--enable-werror",
+# Apart from Debian's, whose modules fit only its own build.
+LIBRARIES = "usr/lib/nsev-qemu"
+MODULES = f"{LIBRARIES}/qemu"
+FEATURES = """
+    attr gnutls kvm linux-aio linux-io-uring malloc-trim modules nettle numa pixman png rbd seccomp slirp spice
+    spice-protocol stack-protector tcg tpm usb-redir vhost-kernel vhost-net vhost-user virtfs vnc vnc-jpeg vnc-sasl
+    werror zstd
+""".split()
+CONFIGURE = ["--python=/usr/bin/python3", "--target-list=x86_64-softmmu", "--without-default-features",
+             *(f"--enable-{feature}" for feature in FEATURES),
              "--disable-download", "--disable-install-blobs", "--disable-debug-info", "--disable-qom-cast-debug",
-             "--firmwarepath=/usr/share/qemu:/usr/share/seabios:/usr/lib/ipxe/qemu"]
+             # Option ROMs, keymaps and the bridge helper are those of Debian's packages.
+             "--prefix=/usr", "--sysconfdir=/etc", "--localstatedir=/var", "--libexecdir=/usr/lib/qemu",
+             "--firmwarepath=/usr/share/qemu:/usr/share/seabios:/usr/lib/ipxe/qemu", "--disable-relocatable",
+             f"--libdir=/{LIBRARIES}"]
+
+
+def source_version() -> str:
+    return debian.source_version("qemu")
 
 
 def unpack(tree: Path) -> None:
+    """With Debian's patches applied."""
     def download(build: cache.Build) -> None:
-        debian.fetch(build, "source", "--download-only", "--tar-only", "qemu/bookworm-backports")
-        if not (build.work / TARBALL).exists():
-            raise LabError(f"bookworm-backports no longer has {TARBALL}; the series has to move to its successor")
-        (build.work / TARBALL).rename(build.out / TARBALL)
+        debian.fetch(build, "source", "--download-only", "--only-source", "qemu")
+        shutil.copytree(build.work, build.out, dirs_exist_ok=True)
 
-    source = cache.artifact("qemu-source", "a copy of QEMU's source", [TARBALL], download)
-    unpack_source(source / TARBALL, tree)
+    source = cache.artifact("qemu-source", "a copy of QEMU's source", [source_version()], download)
+    tree.parent.mkdir(parents=True, exist_ok=True)
+    # apt has checked the files against the archive's signature.
+    output("dpkg-source", "--extract", "--no-check", "--no-copy", source / f"qemu_{source_version()}.dsc", tree)
+    shutil.rmtree(tree / ".pc")
 
 
-SERIES = Series(TOP / "qemu-patches", unpack)
+SERIES = Series(TOP / "qemu-patches", unpack, ("fixes", "nested-sev", "machine"))
+
+
+def configuration() -> list[Word]:
+    return [source_version(), debian.release(), *CONFIGURE]
+
+
+def compile_patches(build: cache.Build, patches: list[Path], *targets: str) -> Path:
+    """Returns the build directory. The caller holds the lock "qemu-build".
+
+    One tree serves both programs and every version of the series, so that each costs only the files in which it differs
+    from the last. The machine's patches therefore add no Kconfig symbol, and change no header that all files include.
+    """
+    tree = cache.artifact("qemu-tree", "a tree to build QEMU in", configuration(),
+                          lambda unpacking: unpack(unpacking.out / "source"))
+    SERIES.apply(tree / "source", patches)
+    if not (tree / "build/build.ninja").exists():
+        (tree / "build").mkdir(exist_ok=True)
+        build.run("../source/configure", *CONFIGURE, f"--with-pkgversion=nsev, from Debian {source_version()}",
+                  cwd=tree / "build")
+    build.run("ninja", JOBS, *targets, cwd=tree / "build")
+    return tree / "build"
+
+
+def shipped() -> Path:
+    """The files of nsev-qemu, which the lab's L0 and L1 run too: PROGRAM, and the directory `modules`."""
+    patches = SERIES.patches(through="nested-sev")
+
+    def make(build: cache.Build) -> None:
+        (build.out / "modules").mkdir()
+        with cache.locked("qemu-build"):
+            made = compile_patches(build, patches, PROGRAM, "modules")
+            shutil.copy(made / PROGRAM, build.out)
+            for module in made.glob("*.so"):
+                shutil.copy(module, build.out / "modules")
+
+    return cache.artifact("qemu", "QEMU", [*configuration(), *patches], make)
 
 
 def program() -> Path:
-    def prepare_tree(build: cache.Build) -> None:
-        unpack(build.out / "source")
+    return shipped() / PROGRAM
 
-    def compile_series(build: cache.Build) -> None:
-        # One tree serves every version of the series, so that a change costs only the files that it touches.
-        tree = cache.artifact("qemu-tree", "a tree to build QEMU in", [TARBALL, *CONFIGURE], prepare_tree)
-        SERIES.apply(tree / "source")
-        if not (tree / "build/build.ninja").exists():
-            (tree / "build").mkdir(exist_ok=True)
-            build.run("../source/configure", *CONFIGURE, cwd=tree / "build")
-        build.run("ninja", JOBS, PROGRAM, cwd=tree / "build")
-        shutil.copy(tree / "build" / PROGRAM, build.out)
 
-    inputs = [TARBALL, debian.release(), *CONFIGURE]
-    return cache.artifact("qemu", "QEMU", [*inputs, *SERIES.patches()], compile_series) / PROGRAM
+def emulator() -> Path:
+    """The program that emulates the machine. It needs no module."""
+    def make(build: cache.Build) -> None:
+        with cache.locked("qemu-build"):
+            shutil.copy(compile_patches(build, SERIES.patches(), PROGRAM) / PROGRAM, build.out)
+
+    return cache.artifact("emulator", "the machine's emulator", [*configuration(), *SERIES.patches()], make) / PROGRAM

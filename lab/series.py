@@ -19,17 +19,24 @@ class Series:
     directory: Path
     # Unpacks the upstream source into a directory that does not exist yet.
     unpack: Callable[[Path], None]
+    # Subdirectories, each with a series that applies on top of the one before. A patch's subject starts with its
+    # part's name in brackets, so that it keeps its place through any rebase.
+    parts: tuple[str, ...] = ("",)
 
-    def patches(self) -> list[Path]:
-        lines = (line.strip() for line in (self.directory / "series").read_text().splitlines())
-        return [self.directory / line for line in lines if line and not line.startswith("#")]
+    def patches(self, through: str | None = None) -> list[Path]:
+        """`through` is the last part that is wanted."""
+        parts = self.parts[:self.parts.index(through) + 1] if through else self.parts
+        return [self.directory / part / line for part in parts
+                for line in map(str.strip, (self.directory / part / "series").read_text().splitlines())
+                if line and not line.startswith("#")]
 
-    def apply(self, tree: Path) -> None:
-        """Brings `tree` to this series from any earlier one, touching only files that differ, for make's sake."""
+    def apply(self, tree: Path, patches: list[Path] | None = None) -> None:
+        """Brings `tree` to these patches, or all, from any others. Touches only files that differ, for make's sake."""
+        patches = self.patches() if patches is None else patches
         pristine, listing = tree / PRISTINE / "files", tree / PRISTINE / "list"
         pristine.mkdir(parents=True, exist_ok=True)
         known = set(listing.read_text().split()) if listing.exists() else set()
-        named = {name for patch in self.patches()
+        named = {name for patch in patches
                  for pair in re.findall(r"^diff --git a/(\S+) b/(\S+)", patch.read_text(), re.MULTILINE)
                  for name in pair}
         for name in named - known:
@@ -38,7 +45,7 @@ class Series:
 
         with tempfile.TemporaryDirectory() as temporary:
             patched = Path(shutil.copytree(pristine, Path(temporary) / "tree"))
-            for patch in self.patches():
+            for patch in patches:
                 output("patch", "--batch", "--fuzz=0", "--no-backup-if-mismatch", "-p1", "-i", patch, cwd=patched)
             for name in known | named:
                 synchronize(patched / name, tree / name)
@@ -54,7 +61,7 @@ class Series:
                         ["switch", "--quiet", "--create", "nsev"]):
             output("git", *command, cwd=repository)
         if self.patches():
-            output("git", "am", *self.patches(), cwd=repository)
+            output("git", "am", "--keep-non-patch", *self.patches(), cwd=repository)
         say(f"the series is branch nsev in {repository}, on top of branch {BASE}")
 
     def export(self, repository: Path) -> None:
@@ -67,12 +74,30 @@ class Series:
             output("git", "format-patch", "--zero-commit", "--no-signature", "--no-numbered", "--abbrev=12",
                    "--output-directory", temporary, f"{BASE}..HEAD", cwd=repository)
             new = sorted(Path(temporary).iterdir())
+            parts = self.sort_into_parts(new)
             for patch in self.patches():
                 patch.unlink(missing_ok=True)
-            for patch in new:
-                shutil.copy(patch, self.directory)
-        (self.directory / "series").write_text("".join(f"{patch.name}\n" for patch in new))
+            for part, patches in parts.items():
+                names = [f"{number:04}{patch.name[4:].removeprefix(part and f'-{part}')}"
+                         for number, patch in enumerate(patches, 1)]
+                for patch, name in zip(patches, names):
+                    shutil.copy(patch, self.directory / part / name)
+                (self.directory / part / "series").write_text("".join(f"{name}\n" for name in names))
         say(f"exported {len(new)} patches to {self.directory}")
+
+    def sort_into_parts(self, patches: list[Path]) -> dict[str, list[Path]]:
+        parts: dict[str, list[Path]] = {part: [] for part in self.parts}
+        allowed = self.parts
+        for patch in patches:
+            subject = re.findall(r"^Subject: \[PATCH\] (.*)", patch.read_text(), re.MULTILINE)[0]
+            part = next((part for part in allowed if not part or subject.startswith(f"[{part}] ")), None)
+            if part is None:
+                order = ", ".join(f"[{part}]" for part in self.parts)
+                raise LabError(f"the commit '{subject}' is in no series, or out of order; with 'git rebase -i {BASE}', "
+                               f"make each subject start with one of these, in this order: {order}")
+            parts[part].append(patch)
+            allowed = allowed[allowed.index(part):]
+        return parts
 
 
 def synchronize(source: Path, target: Path) -> None:

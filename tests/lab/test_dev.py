@@ -90,6 +90,34 @@ def test_a_series_survives_a_round_trip_through_git(series, tmp_path):
         series.export(tmp_path / "second")
 
 
+def test_a_commit_goes_to_the_series_that_its_subject_names(series, tmp_path):
+    series.parts, repository = ("low", "high"), tmp_path / "git"
+    for part in series.parts:
+        (series.directory / part).mkdir()
+        (series.directory / part / "series").touch()
+    series.edit(repository)
+    commit(repository, "[low] Edit one", edited="low\n")
+    commit(repository, "[low] Add one", added="new\n")
+    commit(repository, "[high] Edit it again", edited="high\n")
+    series.export(repository)
+    exported = {str(patch.relative_to(series.directory)): patch.read_text() for patch in series.patches()}
+    assert list(exported) == ["low/0001-Edit-one.patch", "low/0002-Add-one.patch", "high/0001-Edit-it-again.patch"]
+
+    series.unpack(tmp_path / "tree")
+    for part in "high", "low":
+        series.apply(tmp_path / "tree", series.patches(through=part))
+        assert (tmp_path / "tree/edited").read_text() == f"{part}\n"
+
+    series.edit(tmp_path / "again")
+    series.export(tmp_path / "again")
+    for subject in "[low] Too late", "In none":
+        commit(repository, subject, kept="changed\n")
+        with pytest.raises(LabError, match="is in no series, or out of order"):
+            series.export(repository)
+        run("git", "reset", "--hard", "HEAD~", cwd=repository)
+    assert [patch.read_text() for patch in series.patches()] == list(exported.values())
+
+
 def test_applying_another_series_touches_only_what_differs(series, tmp_path):
     repository, tree = tmp_path / "git", tmp_path / "tree"
     series.edit(repository)

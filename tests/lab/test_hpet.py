@@ -22,7 +22,8 @@ def machine():
         assert status == "OK"
         return int(numbers[0], 0) if numbers else None
 
-    command = [qemu.program(), "-nodefaults", "-display", "none", "-machine", "q35,pit=off",
+    command = ["env", f"QEMU_MODULE_DIR={qemu.shipped() / 'modules'}", qemu.program(),
+               "-nodefaults", "-display", "none", "-machine", "q35,pit=off",
                "-bios", SMALL_FIRMWARE, "-accel", "qtest", "-qtest", "stdio", "-qtest-log", "none"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -13,6 +13,10 @@ from lab.hosts import L0, L1
 from lab.l1 import WINDOW_BASE, Resources
 
 RESOURCES = Resources(asids=1)
+# A passthrough firmware that asks to be terminated, with reason 2 of set 1:
+# mov $MSR_AMD64_SEV_ES_GHCB, %ecx; mov $0x21100, %eax; xor %edx, %edx; wrmsr; vmgexit; hlt
+TERMINATING_FIRMWARE = b"SEVPASS1" + bytes.fromhex("b9300101c0 b800110200 31d2 0f30 f30f01d9 f4")
+QEMU = "qemu-system-x86_64 -nodefaults -display none -no-reboot -accel kvm -cpu host -machine q35,sata=off,i8042=off"
 
 
 def protection(l1, mechanism):
@@ -23,12 +27,19 @@ def protection(l1, mechanism):
 
 
 def boot(l1, mechanism):
-    l1.sh(f"""qemu-system-x86_64 -nodefaults -display none -no-reboot -accel kvm -cpu host -smp 2 -m 192 \\
-        -machine q35,sata=off,i8042=off {shlex.join(protection(l1, mechanism))} \\
+    l1.sh(f"""{QEMU} -smp 2 -m 192 {shlex.join(protection(l1, mechanism))} \\
         -kernel /lab/vmlinuz -initrd /lab/initrd -append '{GUEST_ARGUMENTS}' -serial file:/lab/log/{mechanism}.log \\
         -pidfile /run/{mechanism}.pid -daemonize""")
     wait_until(lambda: re.search("Hello from the shell|Kernel panic", l1.log(mechanism)), BOOT_SECONDS)
     assert "Hello from the shell" in l1.log(mechanism)
+
+
+def check_a_request_to_terminate(l1):
+    (l1.state / "terminate.bin").write_bytes(TERMINATING_FIRMWARE.ljust(4096, b"\0"))
+    key = shlex.join(encryption.l1s_key(l1.variant, [(WINDOW_BASE, 16)]))
+    result = l1.sh(f"timeout 120 {QEMU} -m 16 {key} -bios /lab/terminate.bin -kernel /lab/vmlinuz "
+                   "-action panic=exit-failure", expect=1)
+    assert "the guest asked to be terminated (reason set 1, code 2)" in result.stderr
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -36,6 +47,8 @@ def test_both_mechanisms_boot_side_by_side(variant, tmp_path):
     with L0(tmp_path, variant, bare=True) as l0:
         l1 = L1(l0, RESOURCES, bare=True)
         assert l1.read("cat /sys/kernel/nested_sev/variant") == variant
+        if variant != "sev":
+            check_a_request_to_terminate(l1)
 
         for mechanism in sorted(MECHANISMS):
             boot(l1, mechanism)
