@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import NSEV, TOP, Sandbox, domain, host, nsevctl, plan, render, run, shared_data, write_json
+from harness import BIN, NSEV, TOP, Sandbox, domain, host, nsevctl, plan, render, run, shared_data, write_json
 
 GOLDEN = Path(__file__).parent / "golden"
 HOST_DATA = "A" * 43 + "="
@@ -363,11 +363,24 @@ def test_the_address_width_reaches_qemus_cpu_unless_the_owner_has_chosen_one():
     assert "true" in result.stdout.split()
 
 
-def test_libvirts_apparmor_helper_takes_the_rendered_firmware():
-    xml = (GOLDEN / "upstream-snp.xml").read_text()
-    rules = run("/usr/lib/libvirt/virt-aa-helper", "--dryrun", "--create", "--uuid",
-                f"libvirt-{ET.fromstring(xml).findtext('uuid')}", stdin=xml).stderr
-    assert '"/usr/share/ovmf/OVMF.fd" rk,' in rules
+@pytest.fixture(scope="module")
+def installed_share(tmp_path_factory):
+    """/usr/share as the packages leave it. The link is nsev-ovmf's."""
+    root = tmp_path_factory.mktemp("installed")
+    run("make", "-C", BIN, "install-data", f"DESTDIR={root}")
+    (root / "usr/share/qemu/nsev/OVMF.amdsev.fd").touch()
+    (root / "usr/share/nsev/OVMF.amdsev.fd").symlink_to("../qemu/nsev/OVMF.amdsev.fd")
+    return root / "usr/share"
+
+
+@pytest.mark.parametrize("name", [name for name in RENDERINGS if name != "rehearsal-passthrough"])
+def test_libvirts_apparmor_helper_takes_the_rendered_firmware(installed_share, name):
+    xml = (GOLDEN / f"{name}.xml").read_text()
+    root = ET.fromstring(xml)
+    rules = run("unshare", "--map-root-user", "--mount", "sh", "-ec", f"""
+        mount -t overlay overlay -o lowerdir={installed_share}:/usr/share /usr/share
+        /usr/lib/libvirt/virt-aa-helper --dryrun --create --uuid libvirt-{root.findtext("uuid")}""", stdin=xml).stderr
+    assert f'/{Path(root.findtext("os/loader")).name}" rk,' in rules
 
 
 def test_a_rom_that_was_rendered_without_readonly_still_passes_as_rendered():
