@@ -38,9 +38,9 @@ def customize(build: cache.Build, system: Path, files: dict[str, Path], script: 
     hooks = [word for target, source in files.items() for word in upload("customize", source, target)]
     hooks.append(f'--customize-hook=chroot "$1" bash -euo pipefail -c {shlex.quote(script)}')
     hooks += [f"--customize-hook=copy-out {shlex.quote(path)} {shlex.quote(str(build.out))}" for path in results]
-    # The empty suite takes its sources from standard input, which has none.
+    # It takes its sources from standard input, which has none.
     build.run(*MMDEBSTRAP, "--variant=custom", "--skip=update", f"--setup-hook=tar-in {shlex.quote(str(system))} /",
-              '--setup-hook=mkdir "$1"/dev', *hooks, "", SYSTEM)
+              '--setup-hook=mkdir "$1"/dev', *hooks, "", SYSTEM, "-")
 
 
 def make_ext4(build: cache.Build, disk: Path, size_mib: int, *options: Word) -> None:
