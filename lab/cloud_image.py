@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import bootstrap, cache, debian
 from .common import LAB, Word
-from .guests import GUEST_ARGUMENTS
+from .machine import COMMON_ARGUMENTS
 
 SUITE = "trixie"
 PACKAGES = """
@@ -33,7 +33,7 @@ def image() -> Path:
 
     def make(build: cache.Build) -> None:
         raw, table = build.work / "disk.raw", build.work / "partitions"
-        bootstrap.customize(build, base, {"/tmp/set-up": SET_UP}, f"bash /tmp/set-up {GUEST_ARGUMENTS}", "/tmp/EFI")
+        bootstrap.customize(build, base, {"/tmp/set-up": SET_UP}, f"bash /tmp/set-up {COMMON_ARGUMENTS}", "/tmp/EFI")
 
         # The GPT has a copy at the end.
         build.run("truncate", f"--size={ROOT_START_MIB + ROOT_MIB + 1}M", raw)
@@ -46,5 +46,5 @@ def image() -> Path:
         bootstrap.make_ext4(build, raw, ROOT_MIB, "-F", "-L", "root", "-E", f"offset={ROOT_START_MIB << 20},nodiscard")
         build.run("qemu-img", "convert", "-f", "raw", "-O", "qcow2", raw, build.out / "debian-13.qcow2")
 
-    inputs: list[Word] = [base, Path(__file__), SET_UP, GUEST_ARGUMENTS]
+    inputs: list[Word] = [base, Path(__file__), SET_UP, COMMON_ARGUMENTS]
     return cache.artifact("cloud-image", "a cloud image", inputs, make) / "debian-13.qcow2"
