@@ -7,17 +7,14 @@
 #include "daemon/log.h"
 #include "daemon/reconcile.h"
 #include "daemon/sync.h"
-
-/* libvirt's own, whatever nsev's prefix. It writes NAME.xml.new there, and renames that. */
-#define DEFINITIONS_DIRECTORY "/etc/libvirt/qemu"
-#define DEFINITION_SUFFIX ".xml"
+#include "lib/base/paths.h"
 
 static void note_file(Manager *manager, char *file) {
     _cleanup_(error_done) Error ignored = {0};
     char *suffix = strrchr(file, '.');
     Guest guest;
 
-    if (!streq_ptr(suffix, DEFINITION_SUFFIX))
+    if (!streq_ptr(suffix, ".xml"))
         return;
     *suffix = '\0';
     if (ledger_find_guest(manager->ledger, file, &guest, &ignored) == 0)
@@ -52,9 +49,10 @@ int definition_watch_start(Manager *manager, Error *error) {
     return 0;
 }
 
+/* libvirt writes a new file, and renames it. */
 void definition_watch_renew(Manager *manager) {
-    if (inotify_add_watch(manager->definition_watcher.fd, DEFINITIONS_DIRECTORY, IN_MOVED_TO) < 0)
-        log_warning("cannot watch " DEFINITIONS_DIRECTORY ", so some edits may show late: %s",
+    if (inotify_add_watch(manager->definition_watcher.fd, LIBVIRT_DEFINITIONS_DIR, IN_MOVED_TO) < 0)
+        log_warning("cannot watch " LIBVIRT_DEFINITIONS_DIR ", so some edits may show late: %s",
                     strerror(errno));
 }
 

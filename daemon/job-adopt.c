@@ -6,6 +6,7 @@
 #include "daemon/job.h"
 #include "daemon/launch.h"
 #include "daemon/sync.h"
+#include "lib/base/default-names.h"
 #include "lib/domain/unrender.h"
 
 static int on_redefined(Operation *job, VirtCall *call) {
@@ -52,9 +53,7 @@ static int on_inspected(Operation *job, VirtCall *call) {
     if (domain->managed == (job->kind == OPERATION_ADOPT))
         return sync_settle(job, NULL);
     if (job->kind == OPERATION_DISOWN && policy_find_default(&job->manager->policy, domain->name))
-        return refuse(
-            &job->error, REFUSAL_POLICY,
-            "the policy gives a guest of this name a default request; rename it, or change the policy");
+        return refuse(&job->error, REFUSAL_POLICY, DEFAULT_NAME_NEEDS_REQUEST);
 
     r = job->kind == OPERATION_ADOPT ? adopt(job, domain, &xml)
                                      : domain_unrender(domain, &xml, &job->changes);

@@ -11,9 +11,9 @@ nsev_hook_LDADD = libnsev.a
 filterdir = $(pkglibdir)
 filter_PROGRAMS = libnsev-filter.so
 libnsev_filter_so_SOURCES = libvirt-hooks/filter.c libvirt-hooks/filter.h libvirt-hooks/filter-metadata.c \
-	libvirt-hooks/filter-start.c libvirt-hooks/classify.c $(hook_client_sources) \
+	libvirt-hooks/filter-snapshot.c libvirt-hooks/filter-start.c $(hook_client_sources) \
 	lib/base/choice.c lib/base/default-names.c lib/base/error.c lib/base/file.c lib/base/input.c \
-	lib/base/string-list.c lib/base/text.c lib/base/uuid.c lib/base/xml-scan.c lib/domain/metadata.c \
+	lib/base/string-list.c lib/base/text.c lib/base/xml-scan.c lib/domain/metadata.c \
 	lib/domain/metadata-edit.c lib/domain/metadata-edit.h lib/domain/request.c lib/domain/xml.c
 libnsev_filter_so_CFLAGS = $(plain_cflags) -fPIC -fvisibility=hidden
 libnsev_filter_so_LDFLAGS = -shared -Wl,-z,defs

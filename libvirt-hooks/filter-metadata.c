@@ -2,38 +2,40 @@
 
 /* The filter's part in 'virsh metadata', which would otherwise replace the record along with the request. */
 
+#include "lib/base/default-names.h"
 #include "lib/domain/metadata-edit.h"
 #include "libvirt-hooks/filter.h"
 
-/* A call to libvirt failed, and its own error stands. */
-#define LIBVIRT_FAILED (-ECANCELED)
+#define ATTEMPTS_MAX 8
 
 /* One of a domain's two definitions, as a change of its request would leave it. */
 typedef struct Edited {
+    char *before;
     char *xml;
     char *element; /* the request with its record, as virDomainSetMetadata() takes it */
 } Edited;
 
 static void edited_done(Edited *edited) {
+    free(edited->before);
     free(edited->xml);
     free(edited->element);
 }
 
 static int edit_live(virDomainPtr domain, const MetadataEdit *edit, Edited *ret, Error *error) {
-    _cleanup_free_ char *before = virDomainGetXMLDesc(domain, 0), *unchanged = NULL;
+    _cleanup_free_ char *unchanged = NULL;
 
-    int r = before ? metadata_edit_apply(edit, before, &ret->xml, error) : LIBVIRT_FAILED;
+    ret->before = virDomainGetXMLDesc(domain, 0);
+    int r = ret->before ? metadata_edit_apply(edit, ret->before, &ret->xml, error) : LIBVIRT_FAILED;
     if (r == 0)
         r = filter_ask(HOOK_EDIT_RUNNING, ret->xml, &unchanged, error);
     return r != 0 ? r : metadata_extract_request(ret->xml, &ret->element, error);
 }
 
 static int edit_stored(virDomainPtr domain, const MetadataEdit *edit, Edited *ret, Error *error) {
-    _cleanup_free_ char *before =
-        virDomainGetXMLDesc(domain, VIR_DOMAIN_XML_INACTIVE | VIR_DOMAIN_XML_SECURE);
     _cleanup_free_ char *after = NULL;
 
-    int r = before ? metadata_edit_apply(edit, before, &after, error) : LIBVIRT_FAILED;
+    ret->before = definition_read(domain);
+    int r = ret->before ? metadata_edit_apply(edit, ret->before, &after, error) : LIBVIRT_FAILED;
     if (r == 0)
         r = filter_render(HOOK_DEFINE, after, &ret->xml, error);
     if (r == 0 && !ret->xml)
@@ -50,17 +52,14 @@ static int store_element(virDomainPtr domain, const MetadataEdit *edit, const Ed
 }
 
 static int store_definition(virDomainPtr domain, const MetadataEdit *edit, const Edited *edited) {
-    virDomainPtr defined = NEXT(virDomainDefineXML)(virDomainGetConnect(domain), edited->xml);
+    int r = definition_replace(domain, edited->before, edited->xml);
 
-    if (!defined)
-        return LIBVIRT_FAILED;
-    virDomainFree(defined);
     /* The element is in place already. Setting it again sends the event that clients expect. */
-    return store_element(domain, edit, edited, VIR_DOMAIN_AFFECT_CONFIG);
+    return r != 0 ? r : store_element(domain, edit, edited, VIR_DOMAIN_AFFECT_CONFIG);
 }
 
 /* Both definitions are judged before either is changed. */
-static int set_request(virDomainPtr domain, const MetadataEdit *edit, unsigned flags, Error *error) {
+static int try_set_request(virDomainPtr domain, const MetadataEdit *edit, unsigned flags, Error *error) {
     _cleanup_(edited_done) Edited live = {0}, stored = {0};
 
     int r = flags & VIR_DOMAIN_AFFECT_LIVE ? edit_live(domain, edit, &live, error) : 0;
@@ -71,9 +70,22 @@ static int set_request(virDomainPtr domain, const MetadataEdit *edit, unsigned f
     return r == 0 && live.xml ? store_element(domain, edit, &live, VIR_DOMAIN_AFFECT_LIVE) : r;
 }
 
-static int check_removal(virDomainPtr domain, Error *error) {
-    _cleanup_free_ char *xml = virDomainGetXMLDesc(domain, VIR_DOMAIN_XML_INACTIVE);
+/* libvirt's own call is atomic, so an edit that lands while nsevd judges must not fail this one. */
+static int set_request(virDomainPtr domain, const MetadataEdit *edit, unsigned flags, Error *error) {
+    for (int attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
+        int r = try_set_request(domain, edit, flags, error);
+        if (r != REFUSAL_BUSY)
+            return r;
+    }
+    return refuse(error, REFUSAL_BUSY, "somebody else keeps changing the definition; try again");
+}
 
+static int check_removal(virDomainPtr domain, unsigned flags, Error *error) {
+    if (default_names_include(virDomainGetName(domain)))
+        return refuse(error, REFUSAL_POLICY, DEFAULT_NAME_NEEDS_REQUEST);
+
+    _cleanup_free_ char *xml =
+        virDomainGetXMLDesc(domain, flags & VIR_DOMAIN_AFFECT_CONFIG ? VIR_DOMAIN_XML_INACTIVE : 0);
     return xml ? metadata_check_removal(xml, error) : LIBVIRT_FAILED;
 }
 
@@ -98,7 +110,7 @@ static int filter_metadata(virDomainPtr domain, const MetadataEdit *edit, unsign
 
     flags = affected_definitions(domain, flags);
     if (!edit->element)
-        return flags & VIR_DOMAIN_AFFECT_CONFIG ? check_removal(domain, error) : 0;
+        return flags != 0 ? check_removal(domain, flags, error) : 0;
     *ret_done = flags != 0;
     return set_request(domain, edit, flags, error);
 }
@@ -111,7 +123,7 @@ _exported_ int virDomainSetMetadata(virDomainPtr domain, int type, const char *m
     int r = type == VIR_DOMAIN_METADATA_ELEMENT && uri && (key || !metadata)
                 ? filter_metadata(domain, &(MetadataEdit){metadata, key, uri}, flags, &done, &error)
                 : 0;
-    if (r == LIBVIRT_FAILED || !filter_report(r, &error))
+    if (!filter_report(r, &error))
         return -1;
     return done ? 0 : NEXT(virDomainSetMetadata)(domain, type, metadata, key, uri, flags);
 }

@@ -5,23 +5,16 @@
  * out of room, or libvirt has edited it. nsevd would see to that, but too late for this launch.
  */
 
-#include "libvirt-hooks/classify.h"
 #include "libvirt-hooks/filter.h"
 
 /* Whatever fails here is left to the hook, which vetoes the launch with its reasons. */
 static void render_definition(virDomainPtr domain) {
     _cleanup_(error_done) Error ignored = {0};
-    _cleanup_free_ char *rendered = NULL;
+    _cleanup_free_ char *xml = NULL, *rendered = NULL;
 
-    /* A read-only connection is denied this. */
-    _cleanup_free_ char *xml = virDomainGetXMLDesc(domain, VIR_DOMAIN_XML_INACTIVE | VIR_DOMAIN_XML_SECURE);
-    if (!xml || !classify_domain(xml).managed || virDomainIsActive(domain) != 0 ||
-        filter_ask(HOOK_START, xml, &rendered, &ignored) != 0 || !rendered)
-        return;
-
-    virDomainPtr defined = NEXT(virDomainDefineXML)(virDomainGetConnect(domain), rendered);
-    if (defined)
-        virDomainFree(defined);
+    if (virDomainIsActive(domain) == 0 && definition_has_request(domain) && (xml = definition_read(domain)) &&
+        filter_ask(HOOK_START, xml, &rendered, &ignored) == 0 && rendered)
+        definition_replace(domain, xml, rendered);
 }
 
 _exported_ int virDomainCreate(virDomainPtr domain) {

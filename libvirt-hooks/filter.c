@@ -39,19 +39,27 @@ __attribute__((constructor)) static void leave_ld_preload(void) {
         unsetenv("LD_PRELOAD");
 }
 
+static virErrorNumber error_number_of(int r) {
+    switch (r) {
+    case REFUSAL_INVALID:
+        return VIR_ERR_XML_ERROR;
+    case REFUSAL_CONFLICT: /* Only a revert gives it, and virsh passes --force on only after this error. */
+        return VIR_ERR_SNAPSHOT_REVERT_RISKY;
+    default:
+        return r < 0 ? VIR_ERR_OPERATION_FAILED : VIR_ERR_CONFIG_UNSUPPORTED;
+    }
+}
+
 bool filter_report(int r, const Error *error) {
-    if (r == 0)
-        return true;
+    if (r == 0 || r == LIBVIRT_FAILED)
+        return r == 0;
 
     RaiseError *raise_error = (RaiseError *)dlsym(RTLD_NEXT, "virRaiseErrorFull");
     _cleanup_free_ char *reasons = error_text(error, r, "\n  - ");
-    int code = r < 0                  ? VIR_ERR_OPERATION_FAILED
-               : r == REFUSAL_INVALID ? VIR_ERR_XML_ERROR
-                                      : VIR_ERR_CONFIG_UNSUPPORTED;
 
     virResetLastError();
-    raise_error(__FILE__, __func__, __LINE__, VIR_FROM_HOOK, code, VIR_ERR_ERROR, NULL, NULL, NULL, -1, -1,
-                "nsev refuses this guest:\n  - %s", reasons ? reasons : "out of memory");
+    raise_error(__FILE__, __func__, __LINE__, VIR_FROM_HOOK, error_number_of(r), VIR_ERR_ERROR, NULL, NULL,
+                NULL, -1, -1, "nsev refuses this guest:\n  - %s", reasons ? reasons : "out of memory");
     return false;
 }
 
@@ -63,6 +71,30 @@ bool filter_report(int r, const Error *error) {
 bool connection_is_read_only(virConnectPtr connection) {
     return virNodeSetMemoryParameters(connection, &(virTypedParameter){0}, 0, 0) < 0 &&
            virGetLastErrorCode() == VIR_ERR_OPERATION_DENIED;
+}
+
+bool definition_has_request(virDomainPtr domain) {
+    _cleanup_free_ char *request =
+        virDomainGetMetadata(domain, VIR_DOMAIN_METADATA_ELEMENT, NSEV_NAMESPACE, VIR_DOMAIN_AFFECT_CONFIG);
+
+    return request != NULL;
+}
+
+char *definition_read(virDomainPtr domain) {
+    return virDomainGetXMLDesc(domain, VIR_DOMAIN_XML_INACTIVE | VIR_DOMAIN_XML_SECURE);
+}
+
+/* libvirt has no compare-and-swap. Reading again right before writing is the nearest thing. */
+int definition_replace(virDomainPtr domain, const char *expected, const char *xml) {
+    _cleanup_free_ char *present = definition_read(domain);
+
+    if (!present)
+        return LIBVIRT_FAILED;
+    if (!streq(present, expected))
+        return REFUSAL_BUSY;
+
+    virDomainPtr defined = NEXT(virDomainDefineXML)(virDomainGetConnect(domain), xml);
+    return defined && virDomainFree(defined) == 0 ? 0 : LIBVIRT_FAILED;
 }
 
 int filter_ask(HookEvent event, const char *xml, char **ret_xml, Error *error) {
@@ -87,7 +119,8 @@ int filter_render(HookEvent event, const char *xml, char **ret_xml, Error *error
 
 /* XML that we cannot parse is for libvirt to judge, unless libvirt might accept it and lose a request. */
 static bool may_hold_request(const char *xml) {
-    return strcasestr(xml, NSEV_NAMESPACE_FAMILY) || strcasestr(xml, "<nsev:") || strstr(xml, ":guest ");
+    return strcasestr(xml, NSEV_NAMESPACE_FAMILY) || strcasestr(xml, "<nsev:") || strstr(xml, "<guest ") ||
+           strstr(xml, " l1=") || strstr(xml, " min-variant=");
 }
 
 static bool gets_default_request(xmlNode *root) {

@@ -5,6 +5,7 @@
  * child. Only "prepare" may fail: a failure at "reconnect" would kill a running guest.
  */
 
+#include <limits.h>
 #include <stdio.h>
 
 #include "lib/base/default-names.h"
@@ -15,6 +16,19 @@
 /* Well above what libvirt can hand over, so that the limit never decides whose guest it is. */
 #define XML_SIZE_MAX (256 * MIB)
 
+/* A restore launches the XML that was saved, which may be older than the definition's request. */
+static bool definition_has_request(const char *name, const Uuid *uuid) {
+    _cleanup_free_ char *xml = NULL;
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof(path), LIBVIRT_DEFINITIONS_DIR "/%s.xml", name);
+    if (file_read_all(path, XML_SIZE_MAX, &xml) < 0)
+        return false;
+
+    DomainClass stored = classify_domain(xml);
+    return stored.managed && uuid_equal(&stored.uuid, uuid);
+}
+
 /* libvirt shows our standard error after a long prefix, so a veto begins on a line of its own. */
 static int prepare(const char *name, const DomainClass *class, const char *xml) {
     _cleanup_free_ char *answer = NULL;
@@ -24,6 +38,13 @@ static int prepare(const char *name, const DomainClass *class, const char *xml) 
             "\n\nnsev: the host's policy gives a guest of this name a default request, and this XML lacks it.\n"
             "Add it with 'virsh dumpxml --inactive --security-info NAME | virsh define /dev/stdin'.\n"
             "If that adds nothing, see 'nsevctl doctor'.\n",
+            stderr);
+        return EXIT_FAILURE;
+    }
+    if (!class->managed && definition_has_request(name, &class->uuid)) {
+        fputs(
+            "\n\nnsev: this guest's definition asks for protection, but the XML that is being launched does not.\n"
+            "If that is a saved state, discard it with 'virsh managedsave-remove', or keep it with 'nsevctl disown'.\n",
             stderr);
         return EXIT_FAILURE;
     }

@@ -9,6 +9,8 @@
  */
 #define DEFAULT_NAMES_FILE "default-names"
 #define DEFAULT_NAMES_MAX 256
+#define DEFAULT_NAME_NEEDS_REQUEST \
+    "the policy gives a guest of this name a default request; rename it, or change the policy"
 
 /* A shell pattern, with the same meaning in every locale. */
 bool name_matches(const char *pattern, const char *name);

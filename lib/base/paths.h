@@ -9,6 +9,9 @@
 #define NSEV_SETTINGS_PATH SYSCONFDIR "/nsev/nsevd.json"
 #define NSEV_STATE_DIR LOCALSTATEDIR "/lib/nsev"
 
+/* libvirt's own, whatever nsev's prefix. It has a file NAME.xml for each stored domain. */
+#define LIBVIRT_DEFINITIONS_DIR "/etc/libvirt/qemu"
+
 /* The library that libvirtd preloads. */
 #define FILTER_FILE "libnsev-filter.so"
 

@@ -50,7 +50,14 @@ int metadata_edit_check(const MetadataEdit *edit, bool *ret_is_request, Error *e
     if (r > 0 && !startswith(edit->uri, NSEV_NAMESPACE_FAMILY))
         r = 0; /* libvirt is the judge of other people's XML */
     *ret_is_request = metadata_is_managed(root);
-    return r != 0 ? r : metadata_check_request(root, error);
+    if (r == 0)
+        r = metadata_check_request(root, error);
+    /* libvirt would delete the request to make room for it. */
+    if (r == 0 && !*ret_is_request && streq(edit->uri, NSEV_NAMESPACE))
+        return refuse(error, REFUSAL_INVALID,
+                      ELEMENT_SOURCE ": the element has a namespace other than \"" NSEV_NAMESPACE
+                                     "\"; leave its xmlns out");
+    return r;
 }
 
 int metadata_edit_apply(const MetadataEdit *edit, const char *domain_xml, char **ret_xml, Error *error) {
@@ -84,8 +91,11 @@ int metadata_extract_request(const char *domain_xml, char **ret_element, Error *
     xmlNode *request = metadata_find_own(xmlDocGetRootElement(doc));
     if (!request)
         return -EBADMSG;
-    for (xmlNode *node = request; node; node = xml_walk(request, node))
+    for (xmlNode *node = request; node; node = xml_walk(request, node)) {
         xmlSetNs(node, NULL);
+        for (xmlAttr *attribute = node->properties; attribute; attribute = attribute->next)
+            xmlSetNs((xmlNode *)attribute, NULL);
+    }
     for (xmlNode *node = request; node; node = xml_walk(request, node))
         xmlFreeNsList(TAKE_PTR(node->nsDef));
     xmlFreeNode(xmlDocSetRootElement(doc, request));
@@ -115,4 +125,38 @@ int metadata_check_leftovers(xmlNode *root, Error *error) {
             return refuse(error, REFUSAL_UNFIT, NEEDS_REQUEST);
     }
     return 0;
+}
+
+static bool same_request(xmlNode *first, xmlNode *second) {
+    _cleanup_(error_done) Error ignored = {0};
+    Request requests[2];
+    xmlNode *element;
+
+    if (!second || !metadata_is_managed(second) ||
+        metadata_read_request(first, NULL, &element, &requests[0], &ignored) != 0 ||
+        metadata_read_request(second, NULL, &element, &requests[1], &ignored) != 0)
+        return false;
+    for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++)
+        if (!streq(request_get(&requests[0], field), request_get(&requests[1], field)))
+            return false;
+    return true;
+}
+
+int metadata_check_revert(const char *domain_xml, const char *snapshot_xml, Error *error) {
+    _cleanup_(xmlFreeDocp) xmlDoc *domain = NULL, *snapshot = NULL;
+
+    int r = xml_parse(LIBVIRT_XML_SOURCE, domain_xml, &domain, error);
+    if (r == 0)
+        r = xml_parse("snapshot-dumpxml", snapshot_xml, &snapshot, error);
+    if (r != 0)
+        return r;
+
+    /* A snapshot of a running guest has both of its definitions. */
+    xmlNode *root = xmlDocGetRootElement(snapshot), *stored = xml_find(root, "inactiveDomain");
+    if (same_request(xmlDocGetRootElement(domain), stored ? stored : xml_find(root, "domain")))
+        return 0;
+    return refuse(
+        error, REFUSAL_CONFLICT,
+        "the snapshot is from before the guest's present request, and would undo that; if you mean it "
+        "to, use --force");
 }

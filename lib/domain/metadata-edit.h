@@ -23,3 +23,6 @@ int metadata_extract_request(const char *domain_xml, char **ret_element, Error *
 int metadata_check_removal(const char *domain_xml, Error *error);
 /* The same, for a domain that has lost its request already but still reads nsevd's address ranges. */
 int metadata_check_leftovers(xmlNode *root, Error *error);
+
+/* Refuses to go back to a snapshot that has another request, or none. */
+int metadata_check_revert(const char *domain_xml, const char *snapshot_xml, Error *error);

@@ -2,6 +2,7 @@
 
 #include "lib/domain/metadata.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "lib/base/paths.h"
@@ -46,19 +47,27 @@ static bool has_prefix_nsev(const xmlNode *node) {
     return node->ns && node->ns->prefix && strcasecmp((const char *)node->ns->prefix, "nsev") == 0;
 }
 
+/* As a word, and not as in "opensev". */
+static bool mentions_nsev(const char *text) {
+    for (const char *at = text; (at = strcasestr(at, "nsev")); at++)
+        if (at == text || !isalpha((unsigned char)at[-1]))
+            return true;
+    return false;
+}
+
 /* An element that was meant as a request, but that would not make the domain nsev's. */
 static bool is_lost_request(const xmlNode *node) {
     bool named_guest = text_edit_distance("guest", xml_name(node)) <= 2;
     bool has_own_words = xml_attribute(node, "l1") || xml_attribute(node, "min-variant");
 
     if (!xml_is(node->parent, "metadata") && !xml_is(node->parent, "domain"))
-        return false;
+        return !node->ns && !node->parent->ns && named_guest && has_own_words;
     if (!node->ns)
         return strcasecmp(xml_name(node), "guest") == 0 || strcasecmp(xml_name(node), "nsev") == 0 ||
                has_own_words;
     if (text_edit_distance(NSEV_NAMESPACE, xml_namespace(node)) <= 2)
         return true;
-    if (strcasestr(xml_namespace(node), "nsev") || has_prefix_nsev(node))
+    if (mentions_nsev(xml_namespace(node)) || has_prefix_nsev(node))
         return named_guest || has_own_words;
     return named_guest && has_own_words;
 }

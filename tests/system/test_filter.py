@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """XML with a request is rendered, or refused, in the very call that brings it to libvirt."""
 
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from harness import Sandbox, domain, write_json
+from harness import TOP, Sandbox, domain, eventually, run, write_json
 
 URI = "urn:nsev:guest:1"
 UNFIT = "<qemu:commandline><qemu:arg value='-no-such-option'/></qemu:commandline>"
@@ -76,7 +79,9 @@ def test_every_call_that_takes_xml_is_filtered(sandbox, kernel):
     (with_metadata(f"<guest xmlns='{URI}' l1='trusted'/><guest xmlns='{URI}'/>"), "drop this second"),
     (domain(request=None, extra=f"<nsev:guest xmlns:nsev='{URI}'/>"), "<metadata>"),
     (domain(request=None, extra=f"<metadata/><metadata><guest xmlns='{URI}'/></metadata>"), "<metadata>"),
-], ids=range(16))
+    (domain(request=None, extra="<metdata><guest l1='untrusted'/></metdata>"), URI),
+    (domain(request=None, extra="<metadata><guest l1='untrusted'/></metadata><undeclared:a/>"), "undeclared"),
+], ids=itertools.count())
 def test_a_bad_request_fails_its_own_call(sandbox, xml, reason):
     for command in "define", "create":
         error = sandbox.virsh(command, "/dev/stdin", stdin=xml, expect=1).stderr
@@ -87,7 +92,9 @@ def test_a_bad_request_fails_its_own_call(sandbox, xml, reason):
 @pytest.mark.parametrize("element", [
     "<n:instance xmlns:n='http://openstack.org/xmlns/libvirt/nova/1.1'><n:name>nsev</n:name></n:instance>",
     "<app:guest xmlns:app='urn:example:app' tenant='bank'/>",
-    f"<app:note xmlns:app='urn:example:app'>{URI}</app:note>"], ids=["nova", "guest", "mention"])
+    f"<app:note xmlns:app='urn:example:app'>{URI}</app:note>",
+    "<o:guest xmlns:o='https://opensev.example/v1' id='1'/>",
+    "<app:guest xmlns:app='urn:example:app' id='1'><undeclared:a/></app:guest>"], ids=itertools.count())
 def test_other_peoples_metadata_is_left_alone(sandbox, element):
     sandbox.define_with_virsh(with_metadata(element))
     assert "rendered" not in sandbox.virsh("dumpxml", "guest").stdout and sandbox.guests() == {}
@@ -196,12 +203,76 @@ def test_setting_a_request_makes_a_guest_nsevs(sandbox):
     ("<guest", URI, "metadata:1"),
     ("<gest/>", URI, "guest"),
     ("<guest l1='untrusted'/>", "urn:nsev:guest", URI),
+    ("<guest xmlns='https://example.org/guest' tenant='bank'/>", URI, "leave its xmlns out"),
 ])
 def test_setting_a_bad_request_changes_nothing(sandbox, element, uri, reason):
     sandbox.virsh("define", "/dev/stdin", stdin=domain())
     before = sandbox.virsh("dumpxml", "guest").stdout
     assert reason in set_request(sandbox, element, uri=uri, expect=1).stderr
     assert sandbox.virsh("dumpxml", "guest").stdout == before
+
+
+def test_a_prefixed_attribute_survives_the_edit_until_nsevd_can_refuse_it(sandbox):
+    sandbox.virsh("define", "/dev/stdin", stdin=domain())
+    sandbox.terminate_nsevd()
+    set_request(sandbox, f"<nsev:guest xmlns:nsev='{URI}'><nsev:nested nsev:asids='4'/></nsev:guest>")
+    assert '<nested asids="4"/>' in sandbox.virsh("metadata", "guest", URI).stdout
+
+
+@pytest.mark.parametrize("meanwhile", ["desc guest --title kept", "undefine guest"])
+def test_setting_the_request_undoes_nothing_that_happened_meanwhile(sandbox, meanwhile):
+    def is_waiting():
+        return sandbox.run("cat", "/proc/net/unix").stdout.count("hook.sock") > 1
+
+    sandbox.define_with_virsh(domain())
+    sandbox.signal("STOP", "nsevd")
+    with ThreadPoolExecutor() as pool:
+        setting = pool.submit(set_request, sandbox, "<guest tenant='bank'/>", expect=None)
+        eventually(lambda: is_waiting() or setting.done())
+        sandbox.virsh(meanwhile, expect=None)
+        sandbox.signal("CONT", "nsevd")
+    if meanwhile.startswith("undefine"):
+        assert domains(sandbox) == []
+    else:
+        assert sandbox.guests()["guest"]["tenant"] == "bank" and "kept" in sandbox.virsh("desc guest --title").stdout
+
+
+def test_a_state_that_was_saved_before_the_request_is_kept_but_not_restored(sandbox):
+    sandbox.virsh("define /dev/stdin; start guest; managedsave guest", stdin=domain(request=None))
+    set_request(sandbox, "<guest l1='untrusted'/>")
+    assert "managedsave-remove" in sandbox.virsh("start", "guest", expect=1).stderr
+    assert "managedsave-remove" in sandbox.nsevctl("start", "guest", expect=1).stderr
+    assert sandbox.virsh("list", "--all", "--with-managed-save", "--name").stdout.split() == ["guest"]
+
+    sandbox.virsh("managedsave-remove guest; start guest")
+    assert sandbox.guests()["guest"]["mechanism"] == "virtualization"
+
+
+@pytest.mark.parametrize("earlier", [None, "l1='trusted'"], ids=["none", "weaker"])
+def test_a_snapshot_takes_the_request_back_only_by_force(sandbox, kernel, tmp_path, earlier):
+    run("qemu-img", "create", "-f", "qcow2", tmp_path / "disk", "1M")
+    sandbox.virsh("define /dev/stdin; snapshot-create-as guest before", stdin=domain(
+        request=earlier, kernel=kernel, devices=f"""<disk type='file'><driver type='qcow2'/>
+        <source file='{tmp_path}/disk'/><target dev='vda'/></disk>"""))
+    try:
+        set_request(sandbox, "<guest l1='untrusted'/>")
+        sandbox.virsh("snapshot-create-as guest after; snapshot-revert guest after")
+        assert "--force" in sandbox.virsh("snapshot-revert guest before", expect=1).stderr
+        assert sandbox.guests()["guest"]["mechanism"] == "virtualization"
+        sandbox.virsh("snapshot-revert guest before --force")
+        assert 'l1="untrusted"' not in sandbox.virsh("dumpxml", "guest").stdout
+    finally:
+        sandbox.virsh("undefine", "--snapshots-metadata", "guest")
+
+
+@pytest.mark.parametrize("metadata, vetoed", [
+    (f'<metadata><nsev:guest xmlns:nsev="{URI}"/></metadata>', True),
+    (f'<metadata><guest xmlns="{URI}"/></metadata>', True),
+    (f'<metadata xmlns:n="{URI}">\n<n:guest/></metadata>', True),
+    (f'<metadata xmlns:nsev="{URI}"><a:b xmlns:a="urn:a"/></metadata>', False),
+    (f'<metadata><a:b xmlns:a="urn:a"> xmlns="{URI}"</a:b></metadata>', False)], ids=itertools.count())
+def test_the_hook_that_outlives_nsev_knows_a_request(metadata, vetoed):
+    run(TOP / "libvirt-hooks/nsev-removed", "guest", "prepare", stdin=f"<domain>{metadata}</domain>", expect=vetoed)
 
 
 @pytest.mark.parametrize("request_", [None, "l1='trusted'"], ids=["plain", "passthrough"])
@@ -225,6 +296,7 @@ def test_a_passthrough_guest_is_not_left_without_its_request(sandbox, kernel):
     assert "nsevctl disown" in sandbox.virsh("metadata", "guest", URI, "--remove", expect=1).stderr
     assert "nsevctl disown" in sandbox.virsh("define", "/dev/stdin", stdin=bare, expect=1).stderr
     sandbox.virsh("start", "guest")
+    assert "nsevctl disown" in sandbox.virsh("metadata", "guest", URI, "--remove", "--live", expect=1).stderr
 
 
 @pytest.fixture(scope="module")
@@ -264,6 +336,7 @@ def test_a_guest_with_a_default_request_never_starts_without_it(defaulting):
     assert "default request" in defaulting.virsh("start", "bank", expect=1).stderr
     defaulting.run("sh", "-c", "virsh dumpxml --inactive --security-info bank | virsh define /dev/stdin")
     assert "default request" in defaulting.nsevctl("disown", "bank", expect=3).stderr
+    assert "default request" in defaulting.virsh("metadata", "bank", URI, "--remove", expect=1).stderr
     defaulting.virsh("start", "bank")
 
     defaulting.terminate_nsevd()

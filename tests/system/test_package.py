@@ -199,16 +199,16 @@ def installed(package, tmp_path_factory):
         machine.file("/etc/libvirt/qemu.conf").write_text('security_driver = "none"\n')
         machine.boot()
         machine.run("virsh", "capabilities")
-        machine.run("virsh", "create", "/dev/stdin", stdin=domain("earlier", None))
+        machine.run("virsh", "define /dev/stdin; start earlier", stdin=domain("earlier", None))
         before = machine.qemu_processes()
         install(machine, package)
         assert machine.lines("virsh", "list", "--name") == ["earlier"] and machine.qemu_processes() == before
-        machine.run("virsh", "destroy", "earlier")
+        machine.run("virsh", "destroy earlier; undefine earlier")
         yield machine
 
 
 def install(machine, package):
-    machine.run("dpkg", "--force-confold", "--install", f"{FILES}/{package.name}")
+    return machine.run("dpkg", "--force-confold", "--install", f"{FILES}/{package.name}")
 
 
 @pytest.fixture
@@ -390,6 +390,19 @@ def test_restarts_and_upgrades_stop_no_guest(machine, package):
     install(machine, package)
     eventually(lambda: machine.protected_guests() == {"guest"})
     assert machine.asids_used() == 1 and machine.qemu_processes() == before
+
+
+def test_installing_ends_no_guest_that_lives_only_as_long_as_its_client(machine, package):
+    machine.file("/etc/brief.xml").write_text(domain("brief", None))
+    machine.run("systemd-run", "--unit=client", "sh", "-c",
+                "{ echo create --autodestroy /etc/brief.xml; sleep infinity; } | virsh --connect qemu:///system")
+    try:
+        eventually(lambda: machine.run("virsh", "domstate", "brief", expect=None).stdout.strip() == "running")
+        assert "restart libvirtd.service when it suits them" in install(machine, package).stderr
+        assert machine.lines("virsh", "list", "--name") == ["brief"]
+    finally:
+        machine.run("systemctl", "stop", "client")
+    eventually(lambda: machine.lines("virsh", "list", "--name") == [])
 
 
 def repack(machine, package, version, nsevd=None):
