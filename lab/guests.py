@@ -3,6 +3,8 @@
 
 import re
 import shlex
+import shutil
+from pathlib import Path
 from typing import Any, Self
 
 from . import ovmf
@@ -12,11 +14,20 @@ from .machine import COMMON_ARGUMENTS
 
 BOOT_SECONDS = 600
 LIVENESS_SECONDS = 60
-GUEST_ARGUMENTS = f"{COMMON_ARGUMENTS} swiotlb=4096"
 STOCK_FIRMWARE, SMALL_FIRMWARE = "/usr/share/ovmf/OVMF.fd", "/usr/share/qemu/qboot.rom"
 LAB_KERNEL, STOCK_KERNEL = "/lab/vmlinuz", "/lab/stock-vmlinuz"
 MECHANISMS = ("virtualization", "passthrough")
 NULL_CONSOLE = "<console type='null'><target type='virtio'/></console>"
+
+
+def guest_arguments(bounce_mib: int) -> str:
+    """QEMU gives every virtqueue 1024 entries, so each that receives keeps up to 4 MiB of bounce buffers."""
+    return f"{COMMON_ARGUMENTS} swiotlb={bounce_mib * 512}"
+
+
+# Enough for a disk and a network card. Each page that a guest shares slows its boot.
+BOUNCE_MIB = 8
+GUEST_ARGUMENTS = guest_arguments(BOUNCE_MIB)
 
 
 class Guest:
@@ -24,7 +35,8 @@ class Guest:
 
     def __init__(self, machine: Host, variant: str | None, *, request: str = "", kernel: str | None = LAB_KERNEL,
                  memory: int = 384, vcpus: int = 2, devices: str = "", plain_firmware: str = STOCK_FIRMWARE,
-                 elements: str = "", logs: str = "/lab/log", on_reboot: str = "destroy") -> None:
+                 elements: str = "", logs: str = "/lab/log", on_reboot: str = "destroy",
+                 bounce_mib: int = BOUNCE_MIB) -> None:
         self.machine, self.variant, self.kernel, self.memory, self.vcpus = machine, variant, kernel, memory, vcpus
         self.number = next(machine.numbers)
         self.name = f"guest{self.number}"
@@ -35,7 +47,8 @@ class Guest:
         self.disk.write_bytes(bytes(4 << 20))
 
         metadata = f"<metadata><n:guest xmlns:n='urn:nsev:guest:1' variant='{variant}' {request}/></metadata>"
-        boot = f"<kernel>{kernel}</kernel><initrd>/lab/{self.prefix}initrd</initrd><cmdline>{GUEST_ARGUMENTS}</cmdline>"
+        boot = (f"<kernel>{kernel}</kernel><initrd>/lab/{self.prefix}initrd</initrd>"
+                f"<cmdline>{guest_arguments(bounce_mib)}</cmdline>")
         self.xml = machine.state / f"{self.name}.xml"
         self.xml.write_text(f"""<domain type='kvm'>
   <name>{self.name}</name>
@@ -115,6 +128,13 @@ class Guest:
             raise LabError(f"in {self.name}, this failed:\n{script}\n{out}")
         return text.strip()
 
+    def send(self, file: Path) -> str:
+        """Copies a file into the guest, and returns its path there."""
+        shutil.copy(file, self.machine.state / "sent")
+        self.machine.sh("busybox nc -l -p 2001 </lab/sent >/dev/null 2>&1 &")
+        self.sh(f"until nc 10.0.0.1 2001 -e dd of=/tmp/{file.name}; do sleep 1; done; chmod +x /tmp/{file.name}")
+        return f"/tmp/{file.name}"
+
     def read(self, script: str) -> str:
         """As a host has it."""
         return self.sh(script)
@@ -136,5 +156,5 @@ def l2(l1: Host, mechanism: str, *, request: str = "", devices: str = "", **opti
         defaults = {"kernel": LAB_KERNEL, "memory": 128}
     else:
         request += " l1='untrusted'"
-        defaults = {"kernel": STOCK_KERNEL, "memory": 256}
+        defaults = {"kernel": STOCK_KERNEL, "memory": 256, "bounce_mib": 2 * BOUNCE_MIB}
     return Guest(l1, l1.variant, request=request, devices=NULL_CONSOLE + devices, **defaults | options)

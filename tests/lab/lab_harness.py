@@ -4,9 +4,11 @@
 import hashlib
 import json
 import os
+from pathlib import Path
 
-from harness import TOP, nsevctl
-from lab import factory
+from harness import TOP, nsevctl, run
+from lab import factory, linux
+from lab.guests import STOCK_KERNEL
 
 # Whichever test comes first has to wait for the lab to be built.
 SECONDS_WITH_BUILDS = 3600
@@ -44,3 +46,16 @@ def check_disk_and_network(guest):
     guest.sh("nc 10.0.0.1 2000 -e dd of=/tmp/data; dd if=/tmp/data of=/dev/vda bs=1M seek=2 conv=fsync")
     assert guest.disk.read_bytes()[2 << 20:3 << 20] == data
     assert bytes.fromhex(guest.sh("head -c 65536 /tmp/data | xxd -p")) == data[:65536]
+
+
+def check_vsock(guest, cid):
+    host, token = guest.machine, os.urandom(16).hex()
+    run("gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-static", "-s", "-o", host.state / "vsock",
+        Path(__file__).parent / "vsock.c")
+    stock = guest.kernel == STOCK_KERNEL or host.description.stock
+    modules = (linux.stock_kernel() if stock else linux.lab_kernel()) / "modules"
+    for name in (modules / "vsock").read_text().split():
+        guest.sh(f"insmod {guest.send(modules / name)}")
+
+    guest.sh(f"echo {token} | {guest.send(host.state / 'vsock')} offer")
+    assert host.read(f"/lab/vsock fetch {cid}") == token
