@@ -12,6 +12,8 @@ from harness import Sandbox, domain, host, nsevctl, plan, run, write_json
 OWN_KEY = [("bare-metal", "sev"), ("bare-metal", "sev-es"), ("bare-metal", "sev-snp"), ("nested-snp", "sev-snp")]
 PASSTHROUGH = [("nested-sev", "sev"), ("nested-es", "sev-es"), ("nested-snp", "sev-snp")]
 WITHOUT_SPICE = {"features": {"spice": False, "qxl": False, "usb-redir": False, "vnc": True}}
+# virt-install picks q35 only if it knows QEMU's version, which the libvirt here does not tell.
+UEFI = "--osinfo debian11 --machine q35 --boot uefi"
 # What virt-install picks by itself where the distribution's QEMU has SPICE.
 SPICE = "--graphics spice --video qxl --channel spicevmc --redirdev usb,type=spicevmc"
 
@@ -61,7 +63,7 @@ def tools(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def uefi(tools):
-    return tools.virt_install(f"--osinfo debian11 --boot uefi --cloud-init disable=on {SPICE}")
+    return tools.virt_install(f"{UEFI} --cloud-init disable=on {SPICE}")
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +98,7 @@ def test_a_uefi_guest_gets_firmware_and_devices_that_can_run(tools, uefi, on, va
 
 @pytest.mark.parametrize("variant", ["sev-es", "sev-snp"])
 def test_libvirts_choice_of_secure_boot_is_taken_back(tools, variant):
-    xml, = tools.virt_install("--osinfo debian11 --boot uefi --graphics none")
+    xml, = tools.virt_install(f"{UEFI} --graphics none")
     expanded = tools.stored(xml)
     assert "secure='yes'" in expanded and "<smm state='on'/>" in expanded
 
@@ -108,7 +110,7 @@ def test_libvirts_choice_of_secure_boot_is_taken_back(tools, variant):
 
 
 def test_secure_boot_that_was_asked_for_is_refused(tools):
-    xml, = tools.virt_install("--osinfo debian11 --boot uefi,firmware.feature0.name=secure-boot,"
+    xml, = tools.virt_install(f"{UEFI},firmware.feature0.name=secure-boot,"
                               "firmware.feature0.enabled=yes")
     assert "<feature> asks for Secure Boot" in plan(xml, expect=3)["reasons"][0]
 
@@ -127,7 +129,7 @@ def test_a_passthrough_guest_of_an_unknown_system_gets_devices_that_can_run(tool
 
 def test_launch_security_as_virt_install_writes_it(tools):
     for options, variant, policy in ("sev,policy=0x07", "sev-es", 7), ("sev-snp", "sev-snp", 0x30000):
-        xml, = tools.virt_install(f"--osinfo debian11 --boot uefi --launchSecurity {options}")
+        xml, = tools.virt_install(f"{UEFI} --launchSecurity {options}")
         assert int(tools.render(xml, "bare-metal", variant).findtext("launchSecurity/policy"), 16) == policy
 
 
