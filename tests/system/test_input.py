@@ -122,7 +122,8 @@ def test_malformed_xml(tmp_path, xml, line, cause):
 def test_input_just_within_the_limits_is_read():
     assert plan(domain(extra="<a>" * 255 + "</a>" * 255))["admitted"]
     padded = domain(extra="<description></description>")
-    assert plan(padded.replace("</desc", "x" * ((10 << 20) - len(padded)) + "</desc"))["admitted"]
+    assert plan(padded.replace("</desc", "x" * ((3 << 20) - 2 * len(padded)) + "</desc"))["admitted"]
+    assert plan(padded.ljust(10 << 20))["admitted"]
 
 
 @pytest.mark.parametrize("command", [["policy", "check"], ["plan", "--host-facts", host("bare-metal")]])
