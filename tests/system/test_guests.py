@@ -147,6 +147,7 @@ def test_a_full_mechanism_moves_on_to_the_next_allowed(sandbox, kernel):
     assert sandbox.json("start", "late")["mechanism"] == "passthrough"
 
     with sandbox.without_filter():
+        sandbox.settle()
         assert "start again" in sandbox.virsh("start", "early", expect=1).stderr
         eventually(lambda: sandbox.guests()["early"]["mechanism"] == "virtualization")
         sandbox.virsh("start", "early")
