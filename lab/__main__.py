@@ -93,7 +93,7 @@ def state_directory(options: argparse.Namespace) -> Iterator[Path]:
 
 
 def run_lab(options: argparse.Namespace) -> int:
-    if not options.command and not sys.stdin.isatty():
+    if not options.command and not (sys.stdin and sys.stdin.isatty()):
         options.command = ["bash"]
 
     with state_directory(options) as state:

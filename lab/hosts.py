@@ -4,13 +4,14 @@
 import itertools
 import json
 import shlex
+import socket
 import subprocess
 import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from . import l1, machine
+from . import l1, machine, streams
 from .common import LabError, wait_until
 from .l1 import Resources
 from .machine import Machine
@@ -94,9 +95,11 @@ class L0(Host):
                         memory_mib=machine.MEMORY_MIB if stock else l1.L0_MEMORY_MIB)
         super().__init__(replace(usual, **changes))
         self.complaints_seen = 0
-        self.process, self.streams = machine.start(self.description)
+        pairs = [socket.socketpair() for _ in range(3)]
+        self.streams = [ours for ours, _ in pairs]
+        self.process = machine.start(self.description, [theirs for _, theirs in pairs])
         self.answers = self.streams[1].makefile()
-        machine.start_thread(lambda: machine.relay_output(self.streams[2], 2))
+        streams.start_thread(lambda: streams.relay_output(self.streams[2], 2))
         self.time_limit = threading.Timer(seconds, self.process.terminate)
         self.time_limit.daemon = True
         self.time_limit.start()

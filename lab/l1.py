@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import encryption, machine
+from . import encryption, machine, streams
 from .common import VARIANTS
 from .machine import Machine
 
@@ -100,7 +100,8 @@ def prepare(l1: Machine, resources: Resources, launcher: Launcher | None = None)
 def run(l1: Machine) -> int:
     """Boots the machine with nothing in L0 but L1, and returns the exit status of L1's command."""
     script = prepare(l1, Resources())
-    l0 = Machine(l1.variant, False, l1.state / "l0", [str(script)], bare=True, seconds=l1.seconds,
+    command = streams.followed(script) if l1.command else [str(script)]
+    l0 = Machine(l1.variant, False, l1.state / "l0", command, bare=True, seconds=l1.seconds,
                  memory_mib=L0_MEMORY_MIB, also_shared=[l1.state], on_terminal=not l1.command, counted_time=True)
     l0.state.mkdir(exist_ok=True)
     machine.run(l0)

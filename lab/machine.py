@@ -8,14 +8,11 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
-import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import cache, factory, images, linux, ovmf, qemu
+from . import cache, factory, images, linux, ovmf, qemu, streams
 from .common import TOP, VARIANTS, LabError
 
 MEMORY_MIB = 3072
@@ -29,9 +26,9 @@ MODEL_NAME = "AMD EPYC-Milan Processor (emulated by QEMU TCG)"
 COMMON_ARGUMENTS = ("console=ttyS0 quiet mitigations=off no_timer_check nowatchdog pci=lastbus=0 "
                     "initcall_blacklist=i8042_init")
 KERNEL_ARGUMENTS = f"{COMMON_ARGUMENTS} panic=-1 tsc=reliable"
-SHELL_ARGUMENTS = ["-chardev", "stdio,id=shell,signal=off", "-device", "virtconsole,chardev=shell"]
 # OVMF opens the ports below this one, and would swallow input that is waiting there.
 FIRST_PORT = 8
+SHELL_ARGUMENTS = ["-chardev", "stdio,id=shell,signal=off", "-device", f"virtconsole,chardev=shell,nr={FIRST_PORT}"]
 PR_SET_PDEATHSIG = 1
 
 
@@ -172,68 +169,51 @@ def port_arguments(number: int, backend: str) -> list[str]:
             "-device", f"virtserialport,chardev=fd{number},name=fd{number},nr={FIRST_PORT + number}"]
 
 
-def start_thread(work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    return thread
-
-
-def relay_input(port: socket.socket) -> None:
-    with suppress(OSError):
-        while data := os.read(sys.stdin.fileno(), 65536):
-            port.sendall(data)
-    with suppress(OSError):
-        port.shutdown(socket.SHUT_WR)
-
-
-def relay_output(port: socket.socket, descriptor: int) -> None:
-    with suppress(OSError), port, open(descriptor, "wb", closefd=False) as stream:
-        while data := port.recv(65536):
-            stream.write(data)
-            stream.flush()
-
-
 def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def start(machine: Machine) -> tuple[subprocess.Popen[bytes], list[socket.socket]]:
-    """Returns the emulator, and the command's three streams unless it has our terminal."""
-    arguments = machine_arguments(machine)
-    streams = [socket.socketpair() for _ in range(3)] if machine.command and not machine.on_terminal else []
-    for number, (_, theirs) in enumerate(streams):
-        arguments += port_arguments(number, f"socket,fd={theirs.fileno()}")
-    if not streams:
-        arguments += SHELL_ARGUMENTS
+def start(machine: Machine, ports: list[socket.socket | Path]) -> subprocess.Popen[bytes]:
+    """`ports` are the command's three streams, of which the sockets become the emulator's. With none, the machine
+    has our terminal."""
+    arguments = [*machine_arguments(machine), *([] if ports else SHELL_ARGUMENTS)]
+    for number, port in enumerate(ports):
+        arguments += port_arguments(number, f"file,path={escaped(port)}" if isinstance(port, Path)
+                                    else f"socket,fd={port.fileno()}")
 
+    sockets = [port for port in ports if isinstance(port, socket.socket)]
     with (machine.state / "log/qemu.log").open("wb") as log:
-        process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL if streams else None, stderr=log,
-                                   pass_fds=[theirs.fileno() for _, theirs in streams], preexec_fn=die_with_parent)
-    for _, theirs in streams:
-        theirs.close()
-    return process, [ours for ours, _ in streams]
+        process = subprocess.Popen(arguments, stdin=subprocess.DEVNULL if ports else None, stderr=log,
+                                   pass_fds=[port.fileno() for port in sockets], preexec_fn=die_with_parent)
+    for port in sockets:
+        port.close()
+    return process
+
+
+def wait(machine: Machine, process: subprocess.Popen[bytes]) -> str:
+    """Returns what to say of the machine if its command has left no status."""
+    try:
+        process.wait(machine.seconds)
+    except subprocess.TimeoutExpired:
+        return f"the machine was stopped after {machine.seconds} s, which --time-limit sets"
+    finally:
+        process.terminate()
+        process.wait()
+    return "the machine stopped before the command had ended"
 
 
 def run(machine: Machine) -> int:
     """Returns the command's exit status."""
-    process, streams = start(machine)
-    relays = []
-    if streams:
-        start_thread(lambda: relay_input(streams[0]))
-        relays = [start_thread(lambda: relay_output(streams[1], 1)),
-                  start_thread(lambda: relay_output(streams[2], 2))]
+    if machine.on_terminal or not machine.command:
+        return exit_status(machine, wait(machine, start(machine, [])))
 
-    why = "stopped before the command had ended"
-    try:
-        process.wait(machine.seconds)
-    except subprocess.TimeoutExpired:
-        why = f"was stopped after {machine.seconds} s, which --time-limit sets"
-    finally:
-        process.terminate()
-        process.wait()
-    for relay in relays:
-        relay.join()
-    return exit_status(machine, f"the machine {why}")
+    ours, theirs = socket.socketpair()
+    files = streams.output_files(machine.state)
+    process = start(machine, [theirs, *files])
+    streams.start_thread(lambda: streams.relay_input(ours))
+    with streams.following(files, process.terminate):
+        complaint = wait(machine, process)
+    return exit_status(machine, complaint)
 
 
 def exit_status(machine: Machine, complaint: str) -> int:
