@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from harness import run
+from harness import domain, run
 from lab.common import LabError
 from lab.series import Series
 from lab_harness import LAB_ENVIRONMENT, SECONDS_WITH_BUILDS, lab_command
@@ -29,6 +29,14 @@ def test_a_command_has_its_streams_its_status_and_the_working_directory(tmp_path
     assert result.stdout == "from outside\n" + text
     assert result.stderr.endswith("two  words\n")
     assert "This is an emulated machine" in (directory / "made").read_text()
+
+
+@pytest.mark.parametrize("level", ["l0", pytest.param("l1", marks=pytest.mark.nested)])
+def test_virsh_has_its_xml_rendered_as_it_creates_a_guest(level):
+    xml = domain(request="l1='untrusted'", type="kvm")
+    result = lab("--variant", "sev", "--level", level, "--time-limit", 1800, "--", "sh", "-ec",
+                 "virsh create --paused /dev/stdin; virsh dumpxml guest", stdin=xml)
+    assert "<launchSecurity type='sev'" in result.stdout
 
 
 @pytest.mark.nested
