@@ -50,6 +50,12 @@ def test_a_waiting_file_comes_back_whole_to_a_reader_that_is_late(lab, level, tm
     assert len(output) == given.stat().st_size and output == given.read_bytes()
 
 
+def test_input_that_has_all_arrived_can_be_opened_by_name(lab):
+    script = "cat; cat /dev/stdin; echo opened"
+    result = run(*lab("l0", "sh", "-c", script), stdin="waiting\n", env=LAB_ENVIRONMENT, timeout=SECONDS_WITH_BUILDS)
+    assert result.stdout == "waiting\nopened\n"
+
+
 @pytest.mark.parametrize("redirection", ["</dev/null", "<&-"])
 def test_input_that_is_empty_or_closed_ends_at_once(lab, redirection):
     result = run("sh", "-c", f'"$@" {redirection}', "sh", *lab("l0", "wc", "-c"), env=LAB_ENVIRONMENT,
