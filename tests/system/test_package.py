@@ -343,7 +343,7 @@ def test_doctor_notices_a_libvirtd_without_the_filter(machine):
 def test_the_confined_nsevd_sees_an_edit_that_has_no_event(machine):
     machine.run("nsevctl", "create", "-", stdin=domain())
     machine.run("virsh", "setmaxmem", "guest", "1T", "--config")
-    assert "it cannot start again" in machine.run("nsevctl", "show", "guest").stdout
+    assert machine.settled("list")["guests"][0]["problems"][0].startswith("it cannot start again: pool")
 
 
 def test_the_confined_nsevd_sees_what_a_probe_reads(machine):
