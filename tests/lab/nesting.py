@@ -7,8 +7,9 @@ import shlex
 
 from harness import eventually
 from lab import encryption
+from lab.common import LabError, wait_until
 from lab.demo import control_guest
-from lab.guests import GUEST_ARGUMENTS, STOCK_FIRMWARE, l2
+from lab.guests import BOOT_SECONDS, GUEST_ARGUMENTS, STOCK_FIRMWARE, l2
 from lab.hosts import L1
 from lab.l1 import WINDOW_BASE, Resources
 from launches import MEASURED, launch_with_secret
@@ -18,6 +19,9 @@ TROUBLE = "WARNING:|BUG:|Oops|general protection|Kernel panic"
 POOL_SIZE = 1
 # The shared guests use them all up.
 ASIDS = 2
+BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
+# Each look takes time from the guest.
+POLL_SECONDS = 15
 
 REGISTERS_READABLE = {"virtualization": {"l0": False, "l1": False}, "passthrough": {"l0": False, "l1": True},
                       "control": {"l0": True}}
@@ -31,6 +35,28 @@ def asids_in_cgroup(host, file="misc.current"):
 
 def pool(l1, name):
     return next(entry for entry in l1.json("capacity")["pools"] if entry["name"] == name)
+
+
+def used(l1):
+    return {pool["name"]: pool["used"] for pool in l1.json("capacity")["pools"]}
+
+
+def after_hanging_up(guest, command):
+    guest.sh(f"(sleep 1; {command}) >/dev/null 2>&1 &")
+
+
+def await_new_boot(guest, boot_id):
+    def has_booted():
+        try:
+            return guest.sh(BOOT_ID) != boot_id
+        except LabError:
+            return False
+
+    assert wait_until(has_booted, BOOT_SECONDS, POLL_SECONDS), guest.console()
+
+
+def await_end(guest):
+    assert wait_until(lambda: guest.show()["state"] == "defined", BOOT_SECONDS, POLL_SECONDS), guest.console()
 
 
 def bare_qemu(l1, mechanism, *, base=WINDOW_BASE, memory=64):
