@@ -56,7 +56,10 @@ class RealGuest:
 def l0(tmp_path_factory):
     """It has every package installed, and runs an L1 with a copy of its own disk."""
     top = tmp_path_factory.mktemp("real-guests")
-    image = system_image.make(top / "image", make_packages(top / "packages"), {IMAGE: cloud_image.image()})
+    # The default reserve is for larger hosts, and would leave this L1 no room for the page's guest.
+    (top / "nsevd.json").write_text(json.dumps({"format": 1, "host_reserve_mib": 768}))
+    image = system_image.make(top / "image", make_packages(top / "packages"),
+                              {IMAGE: cloud_image.image(), "/etc/nsev/nsevd.json": top / "nsevd.json"})
     owner = Owner(top / "owner", top / "packages", image.disk)
     with InstalledL0(top / "l0", image, owner.home / "disk.img", SECONDS) as l0:
         start_l1(l0, owner)
@@ -104,7 +107,9 @@ def test_the_filter_renders_and_refuses_in_a_confined_libvirtd(l1):
 
 
 def test_virt_install_starts_debian_encrypted(guest):
-    assert f"Memory Encryption Features active: {FEATURES['sev-snp']}\n" in guest.log_in()
+    # It is L1 that validates a passthrough guest's pages, and the guest's kernel acts as under ES.
+    seen = "sev-es" if guest.mechanism == "passthrough" else "sev-snp"
+    assert f"Memory Encryption Features active: {FEATURES[seen]}\n" in guest.log_in()
     shown = guest.l1.json(f"show {guest.name}")
     assert (shown["mechanism"], shown["variant"], shown["confirmed"]) == (guest.mechanism, "sev-snp", True)
     check_confined(guest.l1, guest.name)
