@@ -22,6 +22,11 @@ void job_note_reboot(Manager *manager, const Uuid *uuid) {
     _cleanup_(error_done) Error error = {0};
     Guest guest;
 
+    /* QEMU can say so twice, as when libvirt resets a guest that has crashed. */
+    const Operation *job = operation_find_job(manager, uuid);
+    if (job && job->kind == OPERATION_RELAUNCH)
+        return;
+
     int r = ledger_find_guest(manager->ledger, uuid->text, &guest, &error);
     if (r != 0 || guest.protection.choice.variant < VARIANT_ES)
         return;
