@@ -66,8 +66,9 @@ def parser() -> argparse.ArgumentParser:
 
     pack = commands.add_parser("packages", allow_abbrev=False,
                                description="Build the Debian packages that an L0 or an L1 needs.")
-    pack.add_argument("--kernel-config", choices=kernel_packages.CONFIGS, default="debian",
-                      help="Debian's (the default), or the lab's, which is only for the emulated machine")
+    pack.add_argument("--kernel-config", choices=kernel_packages.CONFIGS, default="server",
+                      help="Debian's with the modules of EPYC servers and VMs (the default), Debian's with all of "
+                           "them, or the lab's, which is only for the emulated machine")
     pack.add_argument("--output", metavar="DIR", type=Path, default=TOP / "build/packages",
                       help="where they go, in place of their earlier versions (default: build/packages)")
     pack.set_defaults(run=run_packages)

@@ -2,6 +2,7 @@
 """The patched kernel and its headers as Debian packages, made by Linux's own rules."""
 
 import lzma
+import re
 import shutil
 from pathlib import Path
 
@@ -9,28 +10,41 @@ from . import cache, debian, linux
 from .changelog import changelog, our_version
 from .common import LAB, Word
 
-CONFIGS = ("debian", "lab")
 OPTIONS = LAB / "debian-kernel.config"
+# What each configuration puts on top of its base, in this order.
+CONFIGS = {"server": [LAB / "server-kernel.config", OPTIONS], "debian": [OPTIONS], "lab": [linux.CONFIG]}
 CONFIG_PACKAGE = "linux-config-6.12"
 # The debug information is only for BTF, which does not say where each variable is.
-FLAGS: dict[str, list[str]] = {"debian": ["KCFLAGS=-fno-var-tracking-assignments"], "lab": []}
+NO_LOCATIONS = "KCFLAGS=-fno-var-tracking-assignments"
+FLAGS: dict[str, list[str]] = {"server": [NO_LOCATIONS, "CFLAGS_MODULE=-g0"], "debian": [NO_LOCATIONS], "lab": []}
 
 
-def debian_config() -> Path:
+def options(config: str) -> dict[str, str]:
+    """Those that are set."""
+    return dict(line.split("=", 1) for line in config.splitlines() if line.startswith("CONFIG_"))
+
+
+def debian_config(flavour: str = "amd64") -> str:
     def extract(build: cache.Build) -> None:
         debian.unpack(build, [f"{CONFIG_PACKAGE}={linux.source_version()}"], build.work / "root")
-        config = build.work / f"root/usr/src/{CONFIG_PACKAGE}/config.amd64_none_amd64.xz"
-        (build.out / "config").write_bytes(lzma.decompress(config.read_bytes()))
+        shutil.copytree(build.work / f"root/usr/src/{CONFIG_PACKAGE}", build.out, dirs_exist_ok=True)
 
-    return cache.artifact("linux-config", "a copy of Debian's configuration", [linux.source_version()],
-                          extract) / "config"
+    configs = cache.artifact("linux-configs", "a copy of Debian's configurations", [linux.source_version()], extract)
+    return lzma.decompress((configs / f"config.amd64_none_{flavour}.xz").read_bytes()).decode()
 
 
-def configure_debian_tree(build: cache.Build, tree: Path) -> None:
+def with_cloud_modules(config: str) -> str:
+    """Turns off each module that Debian's cloud kernel lacks."""
+    cloud = options(debian_config("cloud-amd64"))
+    return re.sub(r"(?m)^(\w+)=m$", lambda line: line[0] if line[1] in cloud else f"# {line[1]} is not set", config)
+
+
+def configure_debian_tree(build: cache.Build, tree: Path, config: str) -> None:
     linux.SERIES.apply(tree / "source")
     (tree / "build").mkdir(exist_ok=True)
-    shutil.copy(debian_config(), tree / "build/.config")
-    linux.add_options(build, tree, OPTIONS)
+    (tree / "build/.config").write_text(with_cloud_modules(debian_config()) if config == "server" else debian_config())
+    for fragment in CONFIGS[config]:
+        linux.add_options(build, tree, fragment)
 
 
 def packages(config: str) -> list[Path]:
@@ -54,10 +68,9 @@ def packages(config: str) -> list[Path]:
                 pack(build, linux.configure_lab_tree(build))
         else:
             # The tree outlives the build, so that one which was interrupted goes on where it stopped.
-            tree = linux.lasting_tree("debian-linux-tree")
-            configure_debian_tree(build, tree)
+            tree = linux.lasting_tree(f"{config}-linux-tree")
+            configure_debian_tree(build, tree, config)
             pack(build, tree)
 
-    options = linux.CONFIG if config == "lab" else OPTIONS
-    inputs: list[Word] = [version, debian.release(), options, *FLAGS[config], *linux.SERIES.patches()]
+    inputs: list[Word] = [version, debian.release(), *CONFIGS[config], *FLAGS[config], *linux.SERIES.patches()]
     return sorted(cache.artifact(f"{config}-kernel-packages", "the kernel's packages", inputs, make).glob("*.deb"))

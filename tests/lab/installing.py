@@ -17,7 +17,7 @@ from nesting import pool
 from unlocking import READY, KeyHolder
 
 KERNEL_CONFIG = os.environ.get("NSEV_KERNEL_CONFIG", "lab")
-BUILD_SECONDS = SECONDS_WITH_BUILDS * (12 if KERNEL_CONFIG == "debian" else 1)
+BUILD_SECONDS = SECONDS_WITH_BUILDS * (1 if KERNEL_CONFIG == "lab" else 12)
 STEP_SECONDS = 1800
 ASIDS, WINDOW_MIB = 2, 1024
 BOOT = "/var/lib/libvirt/boot"

@@ -146,13 +146,13 @@ def test_its_packets_go_through_vhost(guest):
     assert json.loads(status)["return"]["vhost-started"] is True
 
 
-def test_the_kernel_has_mitigations_at_each_level_if_it_is_debians(l0, l1, guests):
+def test_the_kernel_has_mitigations_at_each_level_unless_it_is_the_labs(l0, l1, guests):
     """The lab's configuration has none, which shows that this can tell."""
     for level in l0, l1, guests("passthrough"):
         release, *verdicts = level.read("""uname -r
             cat /sys/devices/system/cpu/vulnerabilities/spectre_v[12]""").splitlines()
         assert (release.endswith("-nsev"), [verdict.startswith("Mitigation") for verdict in verdicts]) == (
-            (True, [True, True]) if KERNEL_CONFIG == "debian" else (False, [False, False]))
+            (False, [False, False]) if KERNEL_CONFIG == "lab" else (True, [True, True]))
 
 
 def test_doctor_passes_with_both_running(l1, guests):
