@@ -127,20 +127,12 @@ static void write_nova_inventories(Export *export) {
     }
 }
 
+/* An offer is no trait here: Nova would schedule on it, and then boot the guest from XML with no request. */
 static void write_nova(Export *export) {
-    size_t count = 0;
-
     add_line(export, "# Merge this with any other entry for $COMPUTE_NODE: two stop nova-compute.\n"
                      "meta:\n  schema_version: '1.0'\n"
                      "providers:\n  - identification:\n      uuid: '$COMPUTE_NODE'");
     write_nova_inventories(export);
-    FOREACH_CHOICE (choice) {
-        if (!is_usable(export, *choice))
-            continue;
-        if (count++ == 0)
-            add_line(export, "    traits:\n      additional:");
-        add_line(export, "        - CUSTOM_NSEV_%s", nova_name(offer_name(export, *choice)).text);
-    }
 }
 
 static void begin_metric(Export *export, const char *name, const char *type, const char *help) {

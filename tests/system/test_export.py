@@ -40,19 +40,17 @@ def nfd(sandbox):
 
 
 def nova(sandbox):
-    """The traits, and each resource class's total."""
+    """Each resource class's total. There is no trait, since Nova would boot a guest that asks for one unencrypted."""
     document = yaml.safe_load(sandbox.nsevctl("export", "nova").stdout)
     provider, = document["providers"]
     assert document["meta"] == {"schema_version": "1.0"}
     assert provider.pop("identification") == {"uuid": "$COMPUTE_NODE"}
-    traits = provider.pop("traits", {"additional": []})["additional"]
     totals = {name: inventory["total"] for item in provider.pop("inventories", {"additional": []})["additional"]
               for name, inventory in item.items()}
     assert provider == {}
-    assert all(re.fullmatch("CUSTOM_NSEV_[A-Z0-9_]{1,240}", name) for name in [*traits, *totals])
+    assert all(re.fullmatch("CUSTOM_NSEV_[A-Z0-9_]{1,240}", name) for name in totals)
     assert all(1 <= total < 2**31 for total in totals.values())
-    return ({name.removeprefix("CUSTOM_NSEV_") for name in traits},
-            {name.removeprefix("CUSTOM_NSEV_"): total for name, total in totals.items()})
+    return {name.removeprefix("CUSTOM_NSEV_"): total for name, total in totals.items()}
 
 
 @pytest.fixture(scope="module")
@@ -74,10 +72,10 @@ def real_host(own_sandbox, tmp_path):
     return start
 
 
-def test_a_real_host_gives_offers_and_totals_but_no_asids_to_nova(real_host):
+def test_a_real_host_gives_offers_and_totals_but_nova_gets_no_offers_or_asids(real_host):
     sandbox = real_host("nested-snp")
-    assert nova(sandbox) == ({"OWN_KEY_SNP", "SHARED_KEY_SNP"}, {
-        "MEMORY_VIRTUALIZATION_MIB": 32768, "MEMORY_PASSTHROUGH_MIB": 32768, "RMP_MIB": 65536, "GPA_MIB": 32768})
+    assert nova(sandbox) == {
+        "MEMORY_VIRTUALIZATION_MIB": 32768, "MEMORY_PASSTHROUGH_MIB": 32768, "RMP_MIB": 65536, "GPA_MIB": 32768}
     labels, features = nfd(sandbox)
     assert labels == {"own-key-snp": "true", "shared-key-snp": "true", "accepting": "true"}
     assert features["asid-es-snp"] == 14 and "asid-sev" not in features
@@ -86,10 +84,9 @@ def test_a_real_host_gives_offers_and_totals_but_no_asids_to_nova(real_host):
 
 def test_an_unknown_total_is_left_out_with_the_offers_that_need_it(real_host):
     sandbox = real_host("nested-snp", passthrough={"memory_mib": None})
-    traits, totals = nova(sandbox)
-    assert traits == {"OWN_KEY_SNP"} and "MEMORY_PASSTHROUGH_MIB" not in totals
+    assert "MEMORY_PASSTHROUGH_MIB" not in nova(sandbox)
     labels, features = nfd(sandbox)
-    assert "shared-key-snp" not in labels and "memory-passthrough-mib" not in features
+    assert labels.keys() == {"own-key-snp", "accepting"} and "memory-passthrough-mib" not in features
     metrics = prometheus(sandbox)
     assert 'nsev_pool_size{pool="memory-passthrough",unit="bytes"}' not in metrics
     assert metrics['nsev_pool_used{pool="memory-passthrough",unit="bytes"}'] == 0
@@ -98,13 +95,13 @@ def test_an_unknown_total_is_left_out_with_the_offers_that_need_it(real_host):
 
 def test_a_host_without_sev_offers_nothing(real_host):
     sandbox = real_host("bare-metal", virtualization=None, rmp_mib=None)
-    assert nova(sandbox) == (set(), {})
+    assert nova(sandbox) == {}
     assert nfd(sandbox) == ({"accepting": "false"}, {})
     assert not any(name.startswith("nsev_offer") for name in prometheus(sandbox))
 
 
 def assert_every_name_is_marked(sandbox, platform):
-    for names in *nfd(sandbox), *nova(sandbox):
+    for names in *nfd(sandbox), nova(sandbox):
         assert names and all(name.lower().startswith(platform) for name in names)
     offers = [name for name in prometheus(sandbox) if name.startswith("nsev_offer")]
     assert offers and all(f'platform="{platform}"' in name for name in offers)
