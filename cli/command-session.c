@@ -97,7 +97,7 @@ static int create_session(const Arguments *arguments, Domain *domain, const SevC
 
     r = write_output(arguments->options[OPTION_OUTPUT], text_trim(xml), error);
     if (r != 0)
-        session_keys_wipe(keys_path, error);
+        session_keys_wipe(keys_path, NULL, error);
     return r;
 }
 
@@ -265,14 +265,14 @@ static int command_session_seal(const Arguments *arguments, json_t **ret, Error 
     if (r == 0)
         r = seal(arguments, &launch, error);
     if (r == 0 && !streq(keys, "-") && stat(keys, &status) == 0 && S_ISREG(status.st_mode))
-        r = session_keys_wipe(keys, error);
+        r = session_keys_wipe(keys, &launch.keys, error);
     else if (r == 0)
         checks_warn(&launch.checks, "the keys came from a pipe, so wipe them wherever they are kept");
     return conclude(&launch.checks, r, launch_details(&launch, r), ret, error);
 }
 
 static int command_session_wipe(const Arguments *arguments, json_t **ret, Error *error) {
-    int r = session_keys_wipe(arguments->operands[0], error);
+    int r = session_keys_wipe(arguments->operands[0], NULL, error);
 
     if (r != 0)
         return r;

@@ -154,14 +154,22 @@ int session_keys_load(const char *path, SessionKeys *ret, Error *error) {
     return r;
 }
 
-int session_keys_wipe(const char *path, Error *error) {
-    _cleanup_close_ int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+int session_keys_wipe(const char *path, const SessionKeys *proved, Error *error) {
+    _cleanup_close_ int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    _cleanup_session_keys_ SessionKeys found = {0};
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return refuse(error, REFUSAL_INVALID, "cannot wipe %s: %s", path, strerror(errno));
-    if (!S_ISREG(status.st_mode) || status.st_size != sizeof(SessionKeys))
+    if (!S_ISREG(status.st_mode) || status.st_size != sizeof(found) ||
+        pread(fd, &found, sizeof(found), 0) != sizeof(found))
         return refuse_key_file(path, error);
+    if (!session_keys_are_ours(&found) && !(proved && CRYPTO_memcmp(proved, &found, sizeof(found)) == 0))
+        return refuse(
+            error, REFUSAL_INVALID,
+            "%s: these are not keys that 'nsevctl session create' made, so the file is left alone; if "
+            "they are an older release's or another program's, run 'shred -u' on it",
+            path);
 
     int r = write_keys(fd, &(SessionKeys){0});
     if (r == 0 && unlink(path) < 0)

@@ -36,5 +36,5 @@ int secret_packet_seal(const SecretTable *table, const SessionKeys *keys,
 /* A session's keys on the tenant's disk: the TEK and then the TIK, as libvirt's validator takes them. */
 int session_keys_save(const char *path, const SessionKeys *keys, Error *error);
 int session_keys_load(const char *path, SessionKeys *ret, Error *error);
-/* Overwrites and removes the file, if that is what it holds. */
-int session_keys_wipe(const char *path, Error *error);
+/* Overwrites and removes the file, if it holds keys of ours, or those that a launch has `proved`, if any. */
+int session_keys_wipe(const char *path, const SessionKeys *proved, Error *error);

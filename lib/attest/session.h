@@ -18,6 +18,9 @@ typedef struct SessionKeys {
 void session_keys_done(SessionKeys *keys);
 #define _cleanup_session_keys_ _cleanup_(session_keys_done)
 
+/* Whether session_create() made them. Those of other programs serve as well, but cannot be recognised. */
+bool session_keys_are_ours(const SessionKeys *keys);
+
 /* How they reach it, as the firmware reads it. */
 typedef struct SessionBlob {
     uint8_t nonce[SESSION_NONCE_SIZE];

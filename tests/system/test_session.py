@@ -155,9 +155,9 @@ def test_no_session_is_made_where_it_would_not_do(files, chip):
 def launch(files):
     """Makes a session, and gives a function that writes the measurement of a launch with it."""
     create(files, guest())
-    tik = (files / "keys").read_bytes()[16:]
 
     def measure(*changes, policy=0xf, **record):
+        tik = (files / "keys").read_bytes()[16:]
         launched, nonce = tenant_json(files, "measure", "guest.xml", *changes), os.urandom(16)
         proof = mac(tik, bytes([4, 1, 55, 21]), le(policy, 4), bytes.fromhex(launched["digest"]), nonce)
         write_json(files / "launch", measurement=b64(proof + nonce), api_major=1, api_minor=55, build_id=21,
@@ -219,9 +219,22 @@ def test_a_measurement_needs_something_to_be_checked_against(files, launch):
 
 
 def test_wipe_takes_only_keys(files, launch):
-    tenant(files, "session", "wipe", "guest.xml", expect=2)
+    keys = (files / "keys").read_bytes()
+    for contents in (files / "guest.xml").read_bytes(), os.urandom(32), keys[16:] + keys[:16], keys + b"\n":
+        (files / "other").write_bytes(contents)
+        (files / "other").chmod(0o600)
+        assert "session create" in tenant(files, "session", "wipe", "other", expect=2).stderr
+        assert (files / "other").read_bytes() == contents
+    os.link(files / "keys", files / "same-blocks")
     tenant(files, "session", "wipe", "keys")
-    assert (files / "guest.xml").exists() and not (files / "keys").exists()
+    assert not (files / "keys").exists() and (files / "same-blocks").read_bytes() == bytes(32)
+
+
+def test_any_two_keys_are_taken_and_wiped_once_a_launch_has_proved_them(files, launch):
+    """Release 0.2 made both at random."""
+    (files / "keys").write_bytes(os.urandom(32))
+    launch()
+    assert seal(files)["valid"] and not (files / "keys").exists()
 
 
 def test_an_es_l1_is_verified_only_with_its_pool_of_vmsas(files):
