@@ -34,7 +34,8 @@ int sha256(const void *bytes, size_t size, uint8_t ret[static SHA256_SIZE], Erro
     return EVP_Digest(bytes, size, ret, NULL, EVP_sha256(), NULL) ? 0 : crypto_fault(error, "hash");
 }
 
-int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error) {
+int sha256_file_and_head(const char *path, uint8_t ret[static SHA256_SIZE], uint8_t *ret_head,
+                         size_t head_size, Error *error) {
     _cleanup_(EVP_MD_CTX_freep) EVP_MD_CTX *context = EVP_MD_CTX_new();
     _cleanup_close_ int fd = -1;
     uint8_t buffer[READ_SIZE];
@@ -48,8 +49,17 @@ int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error)
         if (n < 0)
             return blob_refuse_reading(path, -errno, error);
         ok = EVP_DigestUpdate(context, buffer, (size_t)n);
+
+        size_t kept = MIN_OF(head_size, (size_t)n);
+        if (kept > 0)
+            ret_head = mempcpy(ret_head, buffer, kept);
+        head_size -= kept;
     }
     return ok && EVP_DigestFinal_ex(context, ret, NULL) ? 0 : crypto_fault(error, "hash");
+}
+
+int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error) {
+    return sha256_file_and_head(path, ret, NULL, 0, error);
 }
 
 int sha512(const Piece *pieces, size_t n_pieces, uint8_t ret[static SHA512_SIZE], Error *error) {

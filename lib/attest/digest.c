@@ -2,6 +2,7 @@
 
 #include "lib/attest/digest.h"
 
+#include <elf.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -11,6 +12,12 @@
 
 #define HASH_ENTRY_SIZE (GUID_SIZE + 2 + SHA256_SIZE)
 #define HASH_TABLE_LENGTH (GUID_SIZE + 2 + 3 * HASH_ENTRY_SIZE)
+
+/* QEMU tells a kernel's kind by this much of it. */
+#define KERNEL_HEAD_SIZE 8192
+#define BZIMAGE_MAGIC_OFFSET 0x202
+#define MULTIBOOT_MAGIC UINT32_C(0x1badb002)
+#define MULTIBOOT_HEADER_SIZE 48
 
 #define FIRMWARE_END (UINT64_C(1) << 32)
 #define VMSA_ADDRESS UINT64_C(0xfffffffff000)
@@ -52,10 +59,24 @@ static int check_vcpus(const LaunchPlan *plan, Error *error) {
     return 0;
 }
 
+static bool has_magic(const Blob *file, const char *magic) {
+    return file->size >= strlen(magic) && memcmp(file->bytes, magic, strlen(magic)) == 0;
+}
+
 int launch_image_check(const LaunchPlan *plan, const LaunchImage *image, Error *error) {
     const char *source = input_name(plan->firmware);
     const FirmwareTable *table = &image->table;
 
+    if (has_magic(&image->firmware, "QFI\xfb"))
+        return refuse(error, REFUSAL_INVALID,
+                      "%s: this is a qcow2 file, and only its contents are measured; take those out with "
+                      "'qemu-img convert -O raw', and give them with --firmware",
+                      source);
+    if (has_magic(&image->firmware, "IGVM"))
+        return refuse(error, REFUSAL_INVALID,
+                      "%s: nsev cannot measure an IGVM file; get its digest from the tools that made it, and "
+                      "verify with --measurement",
+                      source);
     if (image->firmware.size == 0 || image->firmware.size % GUEST_PAGE_SIZE != 0)
         return refuse(
             error, REFUSAL_INVALID,
@@ -74,13 +95,29 @@ int launch_image_check(const LaunchPlan *plan, const LaunchImage *image, Error *
     return 0;
 }
 
+/* QEMU loads these two kinds in other ways, which add no hashes to the launch whatever it was asked. */
+static const char *unhashed_kind(const uint8_t head[static KERNEL_HEAD_SIZE]) {
+    if (memcmp(head + BZIMAGE_MAGIC_OFFSET, "HdrS", 4) == 0)
+        return NULL;
+    for (const uint8_t *at = head; at < head + KERNEL_HEAD_SIZE - MULTIBOOT_HEADER_SIZE; at += 4)
+        if (read_le32(at) == MULTIBOOT_MAGIC && MULTIBOOT_MAGIC + read_le32(at + 4) + read_le32(at + 8) == 0)
+            return "a Multiboot";
+    return memcmp(head, ELFMAG, SELFMAG) == 0 ? "an ELF" : NULL;
+}
+
 static int hash_kernel(const LaunchPlan *plan, KernelHashes *ret, Error *error) {
     const char *cmdline = plan->cmdline ? plan->cmdline : "";
+    uint8_t head[KERNEL_HEAD_SIZE] = {0};
 
     int r = sha256(cmdline, strlen(cmdline) + 1, ret->cmdline, error);
-    keep_first(&r, sha256_file(plan->kernel, ret->kernel, error));
+    keep_first(&r, sha256_file_and_head(plan->kernel, ret->kernel, head, sizeof(head), error));
     keep_first(&r, plan->initrd ? sha256_file(plan->initrd, ret->initrd, error)
                                 : sha256("", 0, ret->initrd, error));
+
+    const char *kind = unhashed_kind(head);
+    if (r == 0 && kind)
+        return refuse(error, REFUSAL_UNFIT, "%s: QEMU never measures %s kernel; boot a bzImage",
+                      input_name(plan->kernel), kind);
     return r;
 }
 

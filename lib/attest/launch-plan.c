@@ -169,6 +169,29 @@ static int find_firmware(const char *source, Domain *domain, const Settings *set
     return r != 0 ? r : launch_plan_set(&plan->firmware, xml_text(xml_find(rendered->root, "os/loader")));
 }
 
+/* These come after libvirt's own arguments, and so take their place. */
+static int refuse_other_inputs(const char *source, const Domain *domain, Error *error) {
+    static const char *const replacing[] = {"-bios", "-kernel", "-initrd", "-append", "-dtb", NULL};
+    _cleanup_(string_list_done) StringList arguments = {0};
+
+    qemu_arguments_read(domain->root, &arguments);
+    FOREACH_STRING (argument, &arguments) {
+        const char *option = startswith(*argument, "--") ? *argument + 1 : *argument;
+
+        if (strstr(option, "igvm-cfg"))
+            return refuse(error, REFUSAL_UNFIT,
+                          "%s: an IGVM file is this domain's firmware, and nsev cannot measure one; get its "
+                          "digest from the tools that made it, and verify with --measurement",
+                          source);
+        if (word_lookup(replacing, option) >= 0)
+            return refuse(
+                error, REFUSAL_UNFIT,
+                "%s: the QEMU argument %s changes what is launched; use the element of <os> instead", source,
+                option);
+    }
+    return arguments.failed ? -ENOMEM : 0;
+}
+
 int launch_plan_from_xml(const char *source, const char *xml, const RequestOptions *options, Variant fallback,
                          const Settings *settings, LaunchPlan *ret, Error *error) {
     _cleanup_(domain_freep) Domain *domain = NULL;
@@ -177,6 +200,8 @@ int launch_plan_from_xml(const char *source, const char *xml, const RequestOptio
     int r = domain_parse_request(source, xml, options, &domain, error);
     if (r == 0)
         r = domain_measured_variant(source, domain, &settled, error);
+    if (r == 0)
+        r = refuse_other_inputs(source, domain, error);
     if (r == 0)
         r = launch_plan_from_rendered(domain, settled != VARIANT_NONE ? settled : fallback, ret, error);
     if (r != 0)

@@ -8,7 +8,7 @@ import struct
 import pytest
 
 from evidence import firmware, tenant, tenant_json
-from harness import domain, render, shared_data, write_json
+from harness import domain, render, run, shared_data, write_json
 
 MILAN = "<cpu mode='custom'><model fallback='forbid'>EPYC-Milan-v2</model></cpu>"
 BOOT = ["--kernel", "vmlinuz", "--initrd", "initrd", "--append", "quiet a=b"]
@@ -168,3 +168,37 @@ def test_an_es_l1s_pool_follows_its_vcpus_as_zero_pages(files, pool):
 def test_a_pool_that_no_l1_has_is_refused(files, variant, pool, words):
     assert words in tenant(files, "measure", "--variant", variant, "--firmware", "plain.fd", "--vmsa-pool", pool,
                            expect=2).stderr
+
+
+def multiboot(at=0, checksum=-0x1badb002 - 3):
+    return (bytes(at) + struct.pack("<IIi", 0x1badb002, 3, checksum)).ljust(8192, b"\xf4")
+
+
+@pytest.mark.parametrize("variant", ["sev", "sev-snp"])
+@pytest.mark.parametrize("kernel, kind", [
+    (multiboot(), "a Multiboot"), (multiboot(8140), "a Multiboot"), (b"\x7fELF\2\1\1".ljust(4096, b"\0"), "an ELF"),
+    (multiboot(checksum=0), None), (multiboot()[:0x202] + b"HdrS" + multiboot()[0x206:], None)],
+    ids=["multiboot", "late header", "elf", "no header after all", "bzImage too"])
+def test_a_kernel_that_qemu_would_not_hash_has_no_digest(files, variant, kernel, kind):
+    result = tenant(files, "measure", "--variant", variant, "--firmware", "measured.fd", "--kernel", "-", stdin=kernel,
+                    expect=3 if kind else 0)
+    assert not kind or (f"{kind} kernel" in result.stderr and "bzImage" in result.stderr and result.stdout == "")
+
+
+def test_firmware_in_a_container_has_no_digest(files):
+    run("qemu-img", "convert", "-f", "raw", "-O", "qcow2", files / "plain.fd", files / "plain.qcow2")
+    (files / "guest.igvm").write_bytes(b"IGVM\1\0\0\0".ljust(4096, b"\0"))
+    xml = guest("variant='sev'", os="<loader readonly='yes' type='pflash' format='qcow2'>plain.qcow2</loader>")
+    assert "qemu-img convert" in measure(files, xml, expect=2)["reasons"][0]
+    assert "IGVM" in measure(files, xml, "--firmware", "guest.igvm", expect=2)["reasons"][0]
+    assert measure(files, xml, "--firmware", "plain.fd")["digest"] == by_options(files, "sev", image="plain.fd")
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    (["-object", "igvm-cfg,id=i,file=/guest.igvm", "-machine", "igvm-cfg=i"], "IGVM"),
+    (["-object", '{"qom-type":"igvm-cfg","id":"i","file":"/guest.igvm"}'], "IGVM"),
+    (["-bios", "/other.fd"], "-bios"), (["--kernel", "/other"], "-kernel"), (["-initrd", "/other"], "-initrd"),
+    (["-append", "init=/bin/sh"], "-append")])
+def test_qemu_arguments_that_launch_something_else_have_no_digest(files, arguments, cause):
+    line = "".join(f"<qemu:arg value='{argument}'/>" for argument in arguments)
+    assert cause in measure(files, guest(extra=f"<qemu:commandline>{line}</qemu:commandline>"), expect=3)["reasons"][0]
