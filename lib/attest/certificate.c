@@ -2,96 +2,28 @@
 
 #include "lib/attest/certificate.h"
 
-#include <openssl/asn1t.h>
 #include <openssl/x509v3.h>
 #include <stdio.h>
 
 #include "lib/base/text.h"
 
 #define AMD_OID_PREFIX "1.3.6.1.4.1.3704.1."
-#define X509_VERSION_FIELD_3 2
+/* 112 bits, which rules out SHA-1 and RSA keys under 2048 bits. */
+#define SECURITY_LEVEL 2
 
-/*
- * RFC 5280's structure, for OpenSSL's ASN.1 parser. Its own X509 type is the same, except that reading one
- * searches every decoder for the key, which in OpenSSL 3.0 takes longer than checking the signatures.
- */
-typedef struct KeyInfo {
-    X509_ALGOR *algorithm;
-    ASN1_BIT_STRING *bits;
-} KeyInfo;
-
-typedef struct SignedPart {
-    ASN1_INTEGER *version;
-    ASN1_INTEGER *serial;
-    X509_ALGOR *algorithm;
-    ASN1_STRING *issuer; /* only ever compared, so left as DER */
-    X509_VAL *validity;
-    X509_NAME *subject;
-    KeyInfo *key;
-    STACK_OF(X509_EXTENSION) * extensions;
-    ASN1_ENCODING encoding;
-} SignedPart;
-
-struct CertificateAsn1 {
-    SignedPart *signed_part;
-    X509_ALGOR *algorithm;
-    ASN1_BIT_STRING *signature;
-};
-
-/* clang-format off */
-ASN1_SEQUENCE(KeyInfo) = {
-    ASN1_SIMPLE(KeyInfo, algorithm, X509_ALGOR),
-    ASN1_SIMPLE(KeyInfo, bits, ASN1_BIT_STRING),
-} static_ASN1_SEQUENCE_END(KeyInfo)
-
-ASN1_SEQUENCE_enc(SignedPart, encoding, NULL) = {
-    ASN1_EXP_OPT(SignedPart, version, ASN1_INTEGER, 0),
-    ASN1_SIMPLE(SignedPart, serial, ASN1_INTEGER),
-    ASN1_SIMPLE(SignedPart, algorithm, X509_ALGOR),
-    ASN1_SIMPLE(SignedPart, issuer, ASN1_SEQUENCE),
-    ASN1_SIMPLE(SignedPart, validity, X509_VAL),
-    ASN1_SIMPLE(SignedPart, subject, X509_NAME),
-    ASN1_SIMPLE(SignedPart, key, KeyInfo),
-    ASN1_EXP_SEQUENCE_OF_OPT(SignedPart, extensions, X509_EXTENSION, 3),
-} static_ASN1_SEQUENCE_END_ref(SignedPart, SignedPart)
-
-ASN1_SEQUENCE(CertificateAsn1) = {
-    ASN1_SIMPLE(CertificateAsn1, signed_part, SignedPart),
-    ASN1_SIMPLE(CertificateAsn1, algorithm, X509_ALGOR),
-    ASN1_SIMPLE(CertificateAsn1, signature, ASN1_BIT_STRING),
-} static_ASN1_SEQUENCE_END(CertificateAsn1)
-
-DEFINE_CLEANUP(ASN1_BIT_STRING *, ASN1_BIT_STRING_free)
-DEFINE_CLEANUP(ASN1_INTEGER *, ASN1_INTEGER_free)
-DEFINE_CLEANUP(ASN1_IA5STRING *, ASN1_IA5STRING_free)
-DEFINE_CLEANUP(BASIC_CONSTRAINTS *, BASIC_CONSTRAINTS_free)
-    /* clang-format on */
-
-    void certificate_free(Certificate * certificate) {
-    if (certificate) {
-        ASN1_item_free((ASN1_VALUE *)certificate->asn1, ASN1_ITEM_rptr(CertificateAsn1));
-        EVP_PKEY_free(certificate->key);
-        free(certificate);
-    }
+static void list_free(STACK_OF(X509) * list) {
+    sk_X509_free(list);
 }
 
-static EVP_PKEY *read_key(const KeyInfo *info) {
-    const uint8_t *bits = ASN1_STRING_get0_data(info->bits);
-    int size = ASN1_STRING_length(info->bits), parameter_type;
-    const ASN1_OBJECT *algorithm;
-    const void *parameter;
+DEFINE_CLEANUP(ASN1_INTEGER *, ASN1_INTEGER_free)
+DEFINE_CLEANUP(ASN1_IA5STRING *, ASN1_IA5STRING_free)
+DEFINE_CLEANUP(STACK_OF(X509) *, list_free)
+DEFINE_CLEANUP(X509_STORE_CTX *, X509_STORE_CTX_free)
 
-    X509_ALGOR_get0(&algorithm, &parameter_type, &parameter, info->algorithm);
-    switch (OBJ_obj2nid(algorithm)) {
-    case NID_rsaEncryption:
-    case NID_rsassaPss:
-        return d2i_PublicKey(EVP_PKEY_RSA, NULL, &bits, size);
-    case NID_X9_62_id_ecPublicKey:
-        if (parameter_type != V_ASN1_OBJECT || OBJ_obj2nid(parameter) != NID_secp384r1)
-            return NULL;
-        return ec_key_from_point("P-384", (Piece){bits, (size_t)size});
-    default:
-        return NULL;
+void certificate_free(Certificate *certificate) {
+    if (certificate) {
+        X509_free(certificate->x509);
+        free(certificate);
     }
 }
 
@@ -148,42 +80,20 @@ static bool read_amd_extension(Certificate *certificate, const char *arc, const 
 }
 
 static int read_extensions(const char *source, Certificate *certificate, Error *error) {
-    const STACK_OF(X509_EXTENSION) *extensions = certificate->asn1->signed_part->extensions;
-    _cleanup_(BASIC_CONSTRAINTS_freep) BASIC_CONSTRAINTS *constraints =
-        X509V3_get_d2i(extensions, NID_basic_constraints, NULL, NULL);
-    _cleanup_(ASN1_BIT_STRING_freep) ASN1_BIT_STRING *usage =
-        X509V3_get_d2i(extensions, NID_key_usage, NULL, NULL);
-    const int may_sign_certificates = 5;
-
-    certificate->is_authority =
-        constraints && constraints->ca && (!usage || ASN1_BIT_STRING_get_bit(usage, may_sign_certificates));
-    for (int i = 0; i < sk_X509_EXTENSION_num(extensions); i++) {
-        X509_EXTENSION *extension = sk_X509_EXTENSION_value(extensions, i);
-        const ASN1_OBJECT *object = X509_EXTENSION_get_object(extension);
-        int nid = OBJ_obj2nid(object);
+    for (int i = 0; i < X509_get_ext_count(certificate->x509); i++) {
+        X509_EXTENSION *extension = X509_get_ext(certificate->x509, i);
         char oid[64] = "";
 
-        if (nid == NID_basic_constraints || nid == NID_key_usage)
-            continue;
-        OBJ_obj2txt(oid, sizeof(oid), object, 1);
+        OBJ_obj2txt(oid, sizeof(oid), X509_EXTENSION_get_object(extension), 1);
 
         const char *arc = startswith(oid, AMD_OID_PREFIX);
-        if (arc ? !read_amd_extension(certificate, arc, X509_EXTENSION_get_data(extension))
-                : X509_EXTENSION_get_critical(extension))
+        if (arc && !read_amd_extension(certificate, arc, X509_EXTENSION_get_data(extension)))
             return refuse(
                 error, REFUSAL_INVALID,
-                "%s: the certificate's extension %s is %s; get the certificate again, or upgrade nsev",
-                source, oid, arc ? "malformed" : "critical and unknown");
+                "%s: the certificate's extension %s is malformed; get the certificate again, or upgrade nsev",
+                source, oid);
     }
     return 0;
-}
-
-static bool issuer_is(const SignedPart *part, const X509_NAME *name) {
-    const uint8_t *der;
-    size_t size;
-
-    return X509_NAME_get0_der(name, &der, &size) && size == (size_t)ASN1_STRING_length(part->issuer) &&
-           memcmp(der, ASN1_STRING_get0_data(part->issuer), size) == 0;
 }
 
 int certificate_parse(const char *source, Piece der, Certificate **ret, Error *error) {
@@ -194,27 +104,26 @@ int certificate_parse(const char *source, Piece der, Certificate **ret, Error *e
         return -ENOMEM;
     *certificate =
         (Certificate){.signer = SIGNER_NONE, .tcb = empty_tcb, .name = "a certificate with no name"};
-    certificate->asn1 =
-        (CertificateAsn1 *)ASN1_item_d2i(NULL, &at, (long)der.size, ASN1_ITEM_rptr(CertificateAsn1));
 
-    const SignedPart *part = certificate->asn1 ? certificate->asn1->signed_part : NULL;
-    if (!part || at != (const uint8_t *)der.bytes + der.size ||
-        !read_time(part->validity->notBefore, &certificate->not_before) ||
-        !read_time(part->validity->notAfter, &certificate->not_after))
+    X509 *x509 = certificate->x509 = d2i_X509(NULL, &at, (long)der.size);
+    if (!x509 || at != (const uint8_t *)der.bytes + der.size ||
+        !read_time(X509_get0_notBefore(x509), &certificate->not_before) ||
+        !read_time(X509_get0_notAfter(x509), &certificate->not_after))
         return refuse(error, REFUSAL_INVALID, "%s: not an X.509 certificate, or a damaged one; get it again",
                       source);
-    if (ASN1_INTEGER_get(part->version) != X509_VERSION_FIELD_3)
+    if (X509_get_version(x509) != X509_VERSION_3)
         return refuse(error, REFUSAL_INVALID,
                       "%s: unknown certificate version; AMD's are X.509 version 3, so check the file",
                       source);
 
-    certificate->key = read_key(part->key);
+    certificate->key = X509_get0_pubkey(x509);
     if (!certificate->key)
-        return refuse(error, REFUSAL_INVALID,
-                      "%s: the certificate's key is neither RSA nor a point on P-384; check the file",
+        return refuse(error, REFUSAL_INVALID, "%s: the certificate's key cannot be read; check the file",
                       source);
-    X509_NAME_get_text_by_NID(part->subject, NID_commonName, certificate->name, sizeof(certificate->name));
-    certificate->is_self_issued = issuer_is(part, part->subject);
+    X509_NAME_get_text_by_NID(X509_get_subject_name(x509), NID_commonName, certificate->name,
+                              sizeof(certificate->name));
+    certificate->is_authority = X509_check_ca(x509) == 1;
+    certificate->is_self_issued = X509_NAME_cmp(X509_get_issuer_name(x509), X509_get_subject_name(x509)) == 0;
 
     int r = read_extensions(source, certificate, error);
     if (r == 0)
@@ -225,28 +134,41 @@ int certificate_parse(const char *source, Piece der, Certificate **ret, Error *e
 }
 
 bool certificate_names_issuer(const Certificate *certificate, const Certificate *issuer) {
-    return issuer->is_authority &&
-           issuer_is(certificate->asn1->signed_part, issuer->asn1->signed_part->subject);
+    return issuer->is_authority && X509_check_issued(issuer->x509, certificate->x509) == X509_V_OK;
 }
 
 bool certificate_is_issued_by(const Certificate *certificate, const Certificate *issuer) {
-    const CertificateAsn1 *asn1 = certificate->asn1;
+    return certificate_names_issuer(certificate, issuer) && X509_verify(certificate->x509, issuer->key) == 1;
+}
 
-    return certificate_names_issuer(certificate, issuer) &&
-           X509_ALGOR_cmp(asn1->algorithm, asn1->signed_part->algorithm) == 0 &&
-           ASN1_item_verify(ASN1_ITEM_rptr(SignedPart), asn1->algorithm, asn1->signature, asn1->signed_part,
-                            issuer->key) == 1;
+const char *certificate_chain_flaw(const Certificate *leaf, const Certificate *intermediate,
+                                   const Certificate *root) {
+    _cleanup_(list_freep) STACK_OF(X509) *trusted = sk_X509_new_null(), *untrusted = sk_X509_new_null();
+    _cleanup_(X509_STORE_CTX_freep) X509_STORE_CTX *context = X509_STORE_CTX_new();
+
+    if (!trusted || !untrusted || !context || sk_X509_push(trusted, root->x509) <= 0 ||
+        sk_X509_push(untrusted, intermediate->x509) <= 0 ||
+        X509_STORE_CTX_init(context, NULL, leaf->x509, untrusted) != 1)
+        return "out of memory";
+    X509_STORE_CTX_set0_trusted_stack(context, trusted);
+    X509_STORE_CTX_set_flags(context, X509_V_FLAG_NO_CHECK_TIME);
+    X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(context), SECURITY_LEVEL);
+
+    if (X509_verify_cert(context) != 1)
+        return X509_verify_cert_error_string(X509_STORE_CTX_get_error(context));
+    /* Revocation is checked for the intermediate alone, so it must not be passed by. */
+    return sk_X509_num(X509_STORE_CTX_get0_chain(context)) == 3 ? NULL : "the intermediate has no part in it";
 }
 
 bool crl_is_issued_by(X509_CRL *crl, const Certificate *issuer) {
-    return X509_NAME_cmp(X509_CRL_get_issuer(crl), issuer->asn1->signed_part->subject) == 0 &&
+    return X509_NAME_cmp(X509_CRL_get_issuer(crl), X509_get_subject_name(issuer->x509)) == 0 &&
            X509_CRL_verify(crl, issuer->key) == 1;
 }
 
 bool crl_lists(X509_CRL *crl, const Certificate *certificate) {
     X509_REVOKED *entry;
 
-    return X509_CRL_get0_by_serial(crl, &entry, certificate->asn1->signed_part->serial) == 1;
+    return X509_CRL_get0_by_cert(crl, &entry, certificate->x509) == 1;
 }
 
 int64_t crl_next_update(const X509_CRL *crl) {

@@ -5,12 +5,10 @@
 
 #include "lib/attest/report.h"
 
-typedef struct CertificateAsn1 CertificateAsn1;
-
 /* An X.509 certificate of the SNP chain. */
 typedef struct Certificate {
-    CertificateAsn1 *asn1;
-    EVP_PKEY *key;
+    X509 *x509;
+    EVP_PKEY *key; /* which that owns */
     uint8_t fingerprint[SHA256_SIZE];
     char name[65]; /* the subject's common name, for people */
     bool is_authority;
@@ -33,6 +31,9 @@ DEFINE_CLEANUP(Certificate *, certificate_free)
 /* Whether an authority issued it: by name alone, and by signature too. */
 bool certificate_names_issuer(const Certificate *certificate, const Certificate *issuer);
 bool certificate_is_issued_by(const Certificate *certificate, const Certificate *issuer);
+/* What OpenSSL finds wrong with the whole chain, whatever the date, or NULL. */
+const char *certificate_chain_flaw(const Certificate *leaf, const Certificate *intermediate,
+                                   const Certificate *root);
 
 static inline bool certificate_is_current(const Certificate *certificate, int64_t now) {
     return certificate->not_before <= now && now <= certificate->not_after;

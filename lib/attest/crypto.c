@@ -111,15 +111,14 @@ static EVP_PKEY *key_from_parameters(const char *type, OSSL_PARAM *parameters) {
 }
 
 /* OpenSSL refuses a point that is not on the curve. */
-EVP_PKEY *ec_key_from_point(const char *curve, Piece point) {
+static EVP_PKEY *ec_key_from_point(const char *curve, Piece point) {
     OSSL_PARAM parameters[] = {
         OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)curve, 0),
         OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, (void *)point.bytes, point.size),
         OSSL_PARAM_END,
     };
 
-    /* One byte would be the point at infinity. */
-    return point.size > 1 ? key_from_parameters("EC", parameters) : NULL;
+    return key_from_parameters("EC", parameters);
 }
 
 static void reverse_copy(uint8_t *to, const uint8_t *from, size_t size) {

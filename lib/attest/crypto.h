@@ -47,7 +47,6 @@ int aes_128_ctr(const uint8_t key[static AES_KEY_SIZE], const uint8_t iv[static 
 int random_bytes(uint8_t *ret, size_t size, Error *error);
 
 /* These return NULL for numbers that are no key. */
-EVP_PKEY *ec_key_from_point(const char *curve, Piece point);
 EVP_PKEY *ec_key_from_le(const char *curve, size_t size, const uint8_t *x, const uint8_t *y);
 EVP_PKEY *rsa_key_from_le(Piece modulus, Piece exponent);
 

@@ -40,21 +40,20 @@ static void check_signature(const Report *report, const Certificate *leaf, Check
 }
 
 static void check_chain(const Endorsement *e, Checks *checks) {
-    const Certificate *const chain[] = {e->leaf, e->intermediate, e->root};
+    if (!e->leaf || !e->intermediate || !e->root) {
+        check_not_made(checks, "chain", "a certificate is missing");
+        return;
+    }
 
-    for (size_t i = 0; i + 1 < ELEMENTSOF(chain); i++)
-        if (chain[i] && chain[i + 1] && !certificate_is_issued_by(chain[i], chain[i + 1])) {
-            check_failed(
-                checks, "chain",
-                "\"%s\" was not signed by \"%s\"; give the chain of the report's own product and signer",
-                chain[i]->name, chain[i + 1]->name);
-            return;
-        }
-    if (e->leaf && e->intermediate && e->root)
+    const char *flaw = certificate_chain_flaw(e->leaf, e->intermediate, e->root);
+    if (flaw)
+        check_failed(checks, "chain",
+                     "\"%s\" does not lead through \"%s\" to \"%s\": %s; give the chain of the report's own "
+                     "product and signer",
+                     e->leaf->name, e->intermediate->name, e->root->name, flaw);
+    else
         check_passed(checks, "chain", "%s signed %s, which signed %s", e->root->name, e->intermediate->name,
                      e->leaf->name);
-    else
-        check_not_made(checks, "chain", "a certificate is missing");
 }
 
 /* A root is believed for its fingerprint or on the tenant's word, so its own signature would add nothing. */

@@ -101,20 +101,21 @@ class SnpChip:
     def name(text):
         return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, text)])
 
-    def issue(self, subject, key, issuer, issuer_key, serial, amd=None):
+    def issue(self, subject, key, issuer, issuer_key, serial, amd=None, path_length=None):
         builder = x509.CertificateBuilder(self.name(issuer), self.name(subject), key.public_key(), serial,
                                           NOW - DAY, NOW + 365 * DAY)
         if amd is None:
-            builder = builder.add_extension(x509.BasicConstraints(True, None), True)
+            builder = builder.add_extension(x509.BasicConstraints(True, path_length), True)
         for arc, value in (amd or {}).items():
             oid = x509.ObjectIdentifier(f"1.3.6.1.4.1.3704.1.{arc}")
             builder = builder.add_extension(x509.UnrecognizedExtension(oid, value), False)
         return builder.sign(issuer_key, hashes.SHA384())
 
-    def vcek(self, tcb=TCB, chip=ID, product="Milan-B0", issuer_key=None):
-        amd = {arc: bytes([2, 1, level]) for arc, level in zip(("3.1", "3.2", "3.3", "3.8"), tcb)}
+    def vcek(self, tcb=TCB, chip=ID, product="Milan-B0", issuer="Any signer", issuer_key=None):
+        amd = {arc: bytes([2, 1, level] if level < 128 else [2, 2, 0, level])
+               for arc, level in zip(("3.1", "3.2", "3.3", "3.8"), tcb)}
         amd.update({"2": bytes([0x16, len(product)]) + product.encode(), "4": chip})
-        return self.issue("Any chip", self.key, "Any signer", issuer_key or self.signing_key, 3, amd)
+        return self.issue("Any chip", self.key, issuer, issuer_key or self.signing_key, 3, amd)
 
     def crl(self, revoked=(), until=NOW + 30 * DAY, key=None):
         builder = x509.CertificateRevocationListBuilder(self.name("Any root"), NOW - 60 * DAY, until)

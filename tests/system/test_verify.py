@@ -3,15 +3,18 @@
 
 import base64
 import json
+import struct
 import textwrap
 import time
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from evidence import DAY, NOW, SnpChip, certificate_table, checks_with, der, firmware, pem, tenant, tenant_json
 from harness import domain, shared_data, write_json
 
 CHIP = SnpChip()
+WEAK_KEY = rsa.generate_private_key(65537, 1024)
 
 
 @pytest.fixture(scope="module")
@@ -84,10 +87,10 @@ def test_another_root_takes_the_place_of_amds(real, tmp_path):
     assert checks_with("failed", result) == {"chain", "validity"} and not result["amd_root"]
 
 
-def verify(tmp_path, *arguments, root=True, expect=0, **replaced):
+def verify(tmp_path, *arguments, expect=0, **replaced):
     """`replaced` gives the contents of files other than the good ones."""
     files = {"report": CHIP.report(), "cert": der(CHIP.vcek()), "chain": pem(CHIP.intermediate, CHIP.root),
-             "crl": der(CHIP.crl()), "root": pem(CHIP.root) if root else None, **replaced}
+             "crl": der(CHIP.crl()), "root": pem(CHIP.root), **replaced}
     for name, contents in files.items():
         if contents is not None:
             (tmp_path / name).write_bytes(contents)
@@ -105,7 +108,7 @@ def test_it_says_what_was_not_checked(tmp_path, version):
 
 
 def test_a_root_that_is_not_amds(tmp_path):
-    assert checks_with("failed", verify(tmp_path, root=False, expect=5)) == {"root"}
+    assert checks_with("failed", verify(tmp_path, root=None, expect=5)) == {"root"}
     result = verify(tmp_path)
     assert not result["amd_root"] and "not AMD's" in result["warnings"][0]
     text = tenant(tmp_path, "verify", "report", "--cert", "cert", "--chain", "chain", "--root", "root").stdout
@@ -120,6 +123,10 @@ def test_a_root_that_is_not_amds(tmp_path):
     ("signature", [], {"report": CHIP.report()[:-1] + b"x"}),
     ("chain", [], {"cert": der(CHIP.vcek(issuer_key=CHIP.root_key))}),
     ("chain", [], {"chain": pem(CHIP.issue("Any signer", CHIP.signing_key, "Any root", CHIP.signing_key, 2))}),
+    ("chain", [], {"cert": der(CHIP.vcek(issuer="Any root", issuer_key=CHIP.root_key))}),
+    ("chain", [], {"root": pem(CHIP.issue("Any root", CHIP.root_key, "Any root", CHIP.root_key, 1, path_length=0))}),
+    ("chain", [], {"cert": der(CHIP.vcek(issuer_key=WEAK_KEY)),
+                   "chain": pem(CHIP.issue("Any signer", WEAK_KEY, "Any root", CHIP.root_key, 2))}),
     ("validity", ["--at", "1000000000"], {}),
     ("revocation", [], {"crl": der(CHIP.crl(revoked=[2]))}),
     ("revocation", [], {"crl": der(CHIP.crl(until=NOW - DAY))}),
