@@ -163,7 +163,7 @@ static void retire_earlier(const Cache *cache, const char *chip_directory, const
 static int get_vcek(const Search *search, Error *error) {
     const Endorsement *e = search->endorsement;
     HexText chip =
-        hex_format(search->report->chip_id, e->product >= PRODUCT_TURIN ? TURIN_CHIP_ID_SIZE : CHIP_ID_SIZE);
+        hex_format(search->report->chip_id, e->product == PRODUCT_TURIN ? TURIN_CHIP_ID_SIZE : CHIP_ID_SIZE);
     Tcb tcb = tcb_decode(e->product, search->report->reported_tcb);
     char resource[NAME_SIZE], directory[NAME_SIZE / 2], cache_name[NAME_SIZE], separator = '?';
 
@@ -215,7 +215,7 @@ static bool product_fits(const Search *search, Product product) {
 }
 
 /* A version 2 report does not tell Milan from Genoa, and most are Milan's. */
-static int get_certificates_of_either(const Search *search, Error *error) {
+static int try_milan_and_genoa(const Search *search, Error *error) {
     _cleanup_(error_done) Error as_milan = {0};
     const Endorsement *e = search->endorsement;
     Kds cache_alone = *search->kds;
@@ -237,6 +237,19 @@ static int get_certificates_of_either(const Search *search, Error *error) {
     return r;
 }
 
+static int get_certificates_of_either(const Search *search, Error *error) {
+    Endorsement *e = search->endorsement;
+
+    int r = try_milan_and_genoa(search, error);
+    /* With no certificate to bear it out, the product that was tried last is only a guess. */
+    if (!e->leaf) {
+        bundle_done(&e->fetched);
+        e->product = PRODUCT_UNKNOWN;
+        endorsement_choose(e, search->report);
+    }
+    return r;
+}
+
 static int refuse_unfetchable(const Endorsement *e, const Report *report, Error *error) {
     if (!e->leaf && report_signer(report) == SIGNER_VLEK)
         return refuse(
@@ -246,12 +259,13 @@ static int refuse_unfetchable(const Endorsement *e, const Report *report, Error 
         return refuse(
             error, REFUSAL_NOT_FOUND,
             "the host hides its chip id, so its certificate cannot be looked up; give it with --cert");
-    if (e->product == PRODUCT_UNKNOWN && (!e->leaf || !e->intermediate || !e->root) &&
+    if (!product_is_supported(e->product) && (!e->leaf || !e->intermediate || !e->root) &&
         (e->leaf || REPORT_NUMBER(report, version) >= 3))
         return refuse(
             error, REFUSAL_NOT_FOUND,
-            "the processor, family 0x%x model 0x%x, is not known; give --product, or --cert and --chain",
-            report->cpu_family, report->cpu_model);
+            "this release has no root for the processor (%s, family 0x%x model 0x%x), and cannot look its "
+            "certificates up; upgrade nsev, or give --cert, --chain, --root and --crl",
+            product_names[e->product], report->cpu_family, report->cpu_model);
     return 0;
 }
 
@@ -261,7 +275,7 @@ static int get_crl(const Search *search) {
     _cleanup_(error_done) Error cause = {0};
     Endorsement *e = search->endorsement;
 
-    int r = e->crl || !e->root || e->product == PRODUCT_UNKNOWN
+    int r = e->crl || !e->root || !product_is_supported(e->product)
                 ? 0
                 : get_for_product(search, "crl", item, &cause);
     if (r == 0 || r == -ENOMEM)

@@ -5,7 +5,7 @@
 #include "lib/attest/blob.h"
 #include "lib/base/text.h"
 
-const char *const product_names[] = {"unknown", "Naples", "Rome", "Milan", "Genoa", "Turin", NULL};
+const char *const product_names[] = {"unknown", "Naples", "Rome", "Milan", "Genoa", "Turin", "Venice", NULL};
 
 /* Of each ARK's X.509 certificate, in DER. */
 static const char *const snp_roots[_PRODUCT_MAX] = {
@@ -29,6 +29,9 @@ Product product_from_cpuid(unsigned family, unsigned model) {
     /* Bergamo and Siena go by Genoa's name. */
     if (family == 0x19 && (model <= 0x1f || (model >= 0xa0 && model <= 0xaf)))
         return PRODUCT_GENOA;
+    if (family == 0x1a && ((model >= 0x50 && model <= 0x57) || (model >= 0x90 && model <= 0xaf) ||
+                           (model >= 0xc0 && model <= 0xc7)))
+        return PRODUCT_VENICE;
     return family == 0x1a && model <= 0x11 ? PRODUCT_TURIN : PRODUCT_UNKNOWN;
 }
 

@@ -11,10 +11,16 @@ typedef enum Product {
     PRODUCT_MILAN, /* the first with SNP */
     PRODUCT_GENOA,
     PRODUCT_TURIN,
+    PRODUCT_VENICE, /* known only by name */
     _PRODUCT_MAX,
 } Product;
 
 extern const char *const product_names[];
+
+/* Whether this release has AMD's SNP root for it, and knows the layout of its TCB. */
+static inline bool product_is_supported(Product product) {
+    return product >= PRODUCT_MILAN && product <= PRODUCT_TURIN;
+}
 
 Product product_from_cpuid(unsigned family, unsigned model);
 /* Takes a certificate's name for it, which may end in a stepping: "Milan-B0". */

@@ -11,7 +11,9 @@ const char *const tcb_part_names[] = {"fmc", "bl", "tee", "snp", "ucode", NULL};
 const Tcb empty_tcb = {{TCB_ABSENT, TCB_ABSENT, TCB_ABSENT, TCB_ABSENT, TCB_ABSENT}};
 
 Tcb tcb_decode(Product product, const uint8_t raw[static TCB_SIZE]) {
-    if (product >= PRODUCT_TURIN)
+    if (!product_is_supported(product))
+        return empty_tcb;
+    if (product == PRODUCT_TURIN)
         return (Tcb){{raw[0], raw[1], raw[2], raw[3], raw[7]}};
     return (Tcb){{TCB_ABSENT, raw[0], raw[1], raw[6], raw[7]}};
 }

@@ -27,6 +27,7 @@ typedef struct Tcb {
 
 extern const Tcb empty_tcb;
 
+/* Empty for a product whose layout is not known. */
 Tcb tcb_decode(Product product, const uint8_t raw[static TCB_SIZE]);
 /* Takes what tcb_format() gives, with any parts left out. */
 int tcb_parse(const char *source, const char *text, Tcb *ret, Error *error);

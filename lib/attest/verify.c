@@ -138,6 +138,8 @@ static void check_tcb(const Report *report, const Endorsement *e, Checks *checks
 
     if (!e->leaf)
         check_not_made(checks, "tcb", "there is no certificate");
+    else if (!product_is_supported(e->product))
+        check_not_made(checks, "tcb", "this release cannot read that processor's TCB; upgrade nsev");
     else if (!tcb_equal(&e->leaf->tcb, &reported))
         check_failed(checks, "tcb", "the report has %s, but the certificate is for %s",
                      tcb_format(&reported).text, tcb_format(&e->leaf->tcb).text);

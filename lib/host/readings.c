@@ -251,12 +251,15 @@ static bool has_offline_cpus(const char *root) {
            (!last || strtoul(offline, NULL, 10) <= strtoul(last, NULL, 10));
 }
 
-static HostTcb read_tcb(const char *root, Product product) {
+/* Returns whether SNP gave its status. */
+static bool read_tcb(const char *root, Product product, HostTcb *ret) {
     SnpStatus status = {0};
 
     if (!(root ? replay_snp_status(root, &status) : ask_snp_status(&status)))
-        return (HostTcb){0};
-    return (HostTcb){true, tcb_decode(product, status.current_tcb), tcb_decode(product, status.reported_tcb)};
+        return false;
+    *ret = (HostTcb){product_is_supported(product), tcb_decode(product, status.current_tcb),
+                     tcb_decode(product, status.reported_tcb)};
+    return true;
 }
 
 static uint64_t read_memory(const char *root, const char *key) {
@@ -297,8 +300,7 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
         if (!ret->nested.present)
             ret->rmp_covers_mib = read_rmp_coverage(sysroot);
         ret->product = read_product(sysroot);
-        ret->tcb = read_tcb(sysroot, ret->product);
-        ret->snp_status_failed = ret->firmware.known && !ret->tcb.known;
+        ret->snp_status_failed = !read_tcb(sysroot, ret->product, &ret->tcb) && ret->firmware.known;
         ret->cpus_offline = has_offline_cpus(sysroot);
     }
 }

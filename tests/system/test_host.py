@@ -407,6 +407,14 @@ def test_a_reported_tcb_below_the_current_one_only_warns(machine, cpu, current, 
     assert "sev-snp" in facts["virtualization"]["variants"]
 
 
+@pytest.mark.parametrize("model", [0x50, 0xe0])
+def test_a_tcb_of_unknown_layout_is_not_shown(machine, model):
+    machine.write("proc/cpuinfo", f"cpu family\t: 26\nmodel\t\t: {model}\n")
+    machine.firmware(tcb=(0x730e000009010203, 0x7305000008010203))
+    facts = machine.probe()
+    assert "tcb" not in facts and "sev-snp" in facts["virtualization"]["variants"]
+
+
 def shown_settings(**members):
     shown = nsevctl("config", "show", "--json", "--settings", "-", stdin=json.dumps({"format": 1, **members}))
     return {setting["name"]: setting for setting in json.loads(shown.stdout)["settings"]}

@@ -180,7 +180,8 @@ static void test_products(_unused_ void **state) {
     assert_int_equal(product_from_cpuid(0x19, 0xa0), PRODUCT_GENOA);
     assert_int_equal(product_from_cpuid(0x19, 0x21), PRODUCT_UNKNOWN);
     assert_int_equal(product_from_cpuid(0x1a, 0x11), PRODUCT_TURIN);
-    assert_int_equal(product_from_cpuid(0x1a, 0x50), PRODUCT_UNKNOWN);
+    assert_int_equal(product_from_cpuid(0x1a, 0x50), PRODUCT_VENICE);
+    assert_int_equal(product_from_cpuid(0x1a, 0x58), PRODUCT_UNKNOWN);
 }
 
 static json_t *inputs_of(Variant variant) {
