@@ -7,13 +7,23 @@
 #include "cli/tenant.h"
 #include "lib/attest/document.h"
 #include "lib/attest/verify.h"
+#include "lib/attest/wrapping.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
 
 /* The end of the year 9999, and of X.509's dates. */
 #define UNIX_TIME_MAX UINT64_C(253402300799)
 
-static int read_report(const char *path, Report *ret, Error *error) {
+/* The host wrote the table, so a tenant must be able to do without it. */
+static int add_hosts_table(const Arguments *arguments, const Blob *table, Endorsement *endorsement,
+                           Error *error) {
+    if (table->size == 0 || arguments->options[OPTION_CERT])
+        return 0;
+    return bundle_add(&endorsement->given, input_name(arguments->operands[0]), table, error);
+}
+
+static int read_report(const Arguments *arguments, Report *ret, Endorsement *endorsement, Error *error) {
+    const char *path = arguments->operands[0];
     _cleanup_blob_ Blob raw = {0}, blob = {0};
 
     int r = blob_read_raw(path, BLOB_SIZE_MAX, &raw, error);
@@ -25,7 +35,12 @@ static int read_report(const char *path, Report *ret, Error *error) {
             "%s: this is JSON, not a report; to take L1's word for a passthrough guest, give --nonce",
             input_name(path));
     r = blob_decode(input_name(path), raw.bytes, raw.size, &blob, error);
-    return r != 0 ? r : report_parse(input_name(path), &blob, ret, error);
+    if (r != 0)
+        return r;
+
+    Unwrapped parts = report_unwrap(&blob);
+    r = report_parse(input_name(path), &parts.report, ret, error);
+    return r != 0 ? r : add_hosts_table(arguments, &parts.certificates, endorsement, error);
 }
 
 static int read_demands(const Arguments *arguments, ReportDemands *ret, Error *error) {
@@ -169,7 +184,7 @@ static int verify_report(const Arguments *arguments, Verification *v, json_t **r
                                "--l1-measurement is for a passthrough guest's evidence; add --nonce"),
                         NULL, ret, error);
 
-    int r = read_report(arguments->operands[0], &report, error);
+    int r = read_report(arguments, &report, &v->endorsement, error);
     keep_first(&r, verification_read(arguments, &report, v, error));
     keep_first(&r, expect_from_arguments(arguments, VARIANT_SNP, &expectation, error));
     keep_first(&r, read_record(arguments->options[OPTION_RECORD], &expectation, error));
@@ -185,13 +200,11 @@ static int verify_report(const Arguments *arguments, Verification *v, json_t **r
 static int verify_evidence(const Arguments *arguments, Verification *v, json_t **ret, Error *error) {
     _cleanup_(passthrough_evidence_done) PassthroughEvidence evidence = {0};
     _cleanup_(evidence_demands_done) EvidenceDemands demands = {0};
-    const char *path = arguments->operands[0];
 
     int r = evidence_demands_from_arguments(arguments, &demands, error);
-    keep_first(&r, evidence_from_file(path, &evidence, error));
-    /* L0 wrote the table, so a tenant must be able to do without it. */
-    if (r == 0 && evidence.certificates.size > 0 && !arguments->options[OPTION_CERT])
-        r = bundle_add(&v->endorsement.given, input_name(path), &evidence.certificates, error);
+    keep_first(&r, evidence_from_file(arguments->operands[0], &evidence, error));
+    if (r == 0)
+        r = add_hosts_table(arguments, &evidence.certificates, &v->endorsement, error);
     keep_first(&r, verification_read(arguments, &evidence.report, v, error));
     if (r != 0)
         return conclude(&v->checks, r, NULL, ret, error);

@@ -29,4 +29,5 @@ libnsev_a_SOURCES += \
 	lib/attest/sev-certificate.c lib/attest/sev-certificate.h \
 	lib/attest/tcb.c lib/attest/tcb.h \
 	lib/attest/verify.c lib/attest/verify.h \
-	lib/attest/vmsa.c lib/attest/vmsa.h
+	lib/attest/vmsa.c lib/attest/vmsa.h \
+	lib/attest/wrapping.c lib/attest/wrapping.h

@@ -84,7 +84,7 @@ static bool entry_is_known(const uint8_t *entry) {
 
 /* A host may list things of its own first. Linux gives a table with no entries unless the host has set one
  * up. */
-static bool is_table(const Blob *blob) {
+bool blob_is_certificate_table(const Blob *blob) {
     if (blob->size >= TABLE_ENTRY_SIZE && bytes_are_zero(blob->bytes, blob->size))
         return true;
     for (size_t at = 0; at + GUID_SIZE <= blob->size && !bytes_are_zero(blob->bytes + at, GUID_SIZE);
@@ -119,7 +119,8 @@ static int add_table(Bundle *bundle, const char *source, const Blob *table, Erro
 }
 
 int bundle_add(Bundle *bundle, const char *source, const Blob *blob, Error *error) {
-    return is_table(blob) ? add_table(bundle, source, blob, error) : add_objects(bundle, source, blob, error);
+    return blob_is_certificate_table(blob) ? add_table(bundle, source, blob, error)
+                                           : add_objects(bundle, source, blob, error);
 }
 
 int bundle_add_file(Bundle *bundle, const char *path, Error *error) {

@@ -7,19 +7,14 @@
 #include <sys/ioctl.h>
 
 #include "lib/attest/bytes.h"
+#include "lib/attest/wrapping.h"
 
 /* Not configfs, which is newer, and where a killed nsevd would leave its request behind. */
 #define DEVICE "/dev/sev-guest"
 
-/* The firmware's MSG_REPORT_RSP. */
 typedef union Response {
     struct snp_report_resp whole;
-    struct {
-        uint8_t status[4];
-        uint8_t size[4];
-        uint8_t reserved[24];
-        Report report;
-    };
+    ReportMessage message;
 } Response;
 
 static int ask(int fd, unsigned long command, void *request, Response *ret) {
@@ -54,9 +49,10 @@ int own_report_get(const uint8_t data[static REPORT_DATA_SIZE], OwnReport *ret, 
         return refuse(error, REFUSAL_BUSY, "L0 is holding back L1's requests for reports; try again");
     if (r < 0)
         return fault(error, r, "cannot get a report from " DEVICE);
-    if (read_le32(response.status) != 0 || read_le32(response.size) != REPORT_SIZE)
+    if (read_le32(response.message.status) != 0 || read_le32(response.message.size) != REPORT_SIZE)
         return fault(error, -EPROTO, "the Secure Processor answered with status 0x%x and %u bytes",
-                     (unsigned)read_le32(response.status), (unsigned)read_le32(response.size));
-    ret->report = response.report;
+                     (unsigned)read_le32(response.message.status),
+                     (unsigned)read_le32(response.message.size));
+    ret->report = response.message.report;
     return 0;
 }

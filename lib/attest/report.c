@@ -21,8 +21,8 @@ int report_parse(const char *source, const Blob *blob, Report *ret, Error *error
     if (blob->size > REPORT_SIZE)
         return refuse(
             error, REFUSAL_INVALID,
-            "%s: oversized: it has %zu bytes, and a report has %d; give the report alone, with no header or "
-            "certificates",
+            "%s: oversized: it has %zu bytes, and a report has %d; give it alone, or followed by its "
+            "certificate table",
             source, blob->size, REPORT_SIZE);
 
     uint32_t version = read_le32(blob->bytes);

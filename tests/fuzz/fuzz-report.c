@@ -6,6 +6,7 @@
  */
 
 #include "lib/attest/evidence-check.h"
+#include "lib/attest/wrapping.h"
 #include "tests/fuzz/fuzz.h"
 
 static void ensure_round_trip(const Blob *blob) {
@@ -45,7 +46,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!accepted(blob_decode(FUZZ_SOURCE, data, size, &blob, &error), &error))
         return 0;
     ensure_round_trip(&blob);
-    if (!accepted(report_parse(FUZZ_SOURCE, &blob, &report, &error), &error))
+
+    Unwrapped parts = report_unwrap(&blob);
+    if (!accepted(report_parse(FUZZ_SOURCE, &parts.report, &report, &error), &error))
         return 0;
 
     endorsement_choose(&endorsement, &report);

@@ -169,6 +169,57 @@ def test_a_certificate_table(tmp_path):
     assert "not in the cache" in verify(tmp_path, cert=bytes(4096), expect=7)["reasons"][0]
 
 
+@pytest.mark.parametrize("wrap", [
+    lambda report: struct.pack("<II24x", 0, len(report)) + report,
+    lambda report: (struct.pack("<II24x", 0, len(report)) + report).ljust(4000, b"\0"),
+    lambda report: b"HCLA\1".ljust(32, b"\0") + report + b'{"keys": []}',
+    lambda report: report + bytes(4096)], ids=["message", "ioctl", "azure", "empty table"])
+def test_a_report_in_a_wrapping(tmp_path, wrap):
+    report = CHIP.report(measurement=b"\1" * 48)
+    assert verify(tmp_path, report=wrap(report))["measurement"] == "01" * 48
+    assert checks_with("failed", verify(tmp_path, report=wrap(report.replace(b"\1" * 48, b"\2" * 48)), expect=5)) == \
+        {"signature"}
+    verify(tmp_path, report=wrap(report)[:1183], expect=2)
+
+
+def test_a_report_with_its_certificates(tmp_path):
+    def with_table(vcek):
+        return CHIP.report() + certificate_table(vcek=vcek, ask=der(CHIP.intermediate), ark=der(CHIP.root))
+
+    good = {"report": with_table(der(CHIP.vcek())), "cert": None, "chain": None}
+    assert verify(tmp_path, **good)["valid"]
+    assert checks_with("failed", verify(tmp_path, **good, root=None, expect=5)) == {"root"}
+    verify(tmp_path, report=with_table(b"\0rubbish"), cert=None, expect=2)
+    assert verify(tmp_path, report=with_table(b"\0rubbish"))["valid"]
+
+
+def test_real_reports_in_wrappings(tmp_path):
+    wrapped = shared_data("snp") / "wrapped"
+
+    def passed(name, offset, *arguments):
+        result = tenant_json(tmp_path, "verify", wrapped / name, *arguments, expect=None)
+        assert result["measurement"] == (wrapped / name).read_bytes()[offset + 0x90:offset + 0xc0].hex()
+        return checks_with("passed", result)
+
+    assert "signature" in passed("azure-hcl.bin", 32, "--cert", wrapped / "azure-vcek.pem")
+    assert "signature" not in passed("ioctl-response.bin", 32)
+    assert {"signature", "chain", "root"} <= passed("report-and-table.bin", 0)
+
+
+def test_only_a_certificate_tells_the_processor_of_a_version_2_report(tmp_path):
+    result = verify(tmp_path, report=CHIP.report(2), cert=None, expect=7)
+    assert result["product"] == "unknown" and result["reported_tcb"] == {}
+
+
+@pytest.mark.parametrize("model, product", [(0x50, "Venice"), (0xe0, "unknown")])
+def test_the_advice_for_a_later_processor_works(tmp_path, model, product):
+    report = CHIP.report(5, cpu=(0x1a, model, 0))
+    result = verify(tmp_path, report=report, cert=None, chain=None, root=None, crl=None, expect=7)
+    assert result["product"] == product and result["reported_tcb"] == {}
+    assert "upgrade nsev, or give --cert, --chain, --root and --crl" in result["reasons"][0]
+    assert "tcb" in checks_with("not-made", verify(tmp_path, report=report, cert=der(CHIP.vcek(product=product))))
+
+
 @pytest.mark.parametrize("encode", [
     lambda data: data.hex().encode(),
     lambda data: ("0x" + data.hex().upper() + "\n").encode(),
