@@ -26,6 +26,7 @@ nsevctl_SOURCES += \
 	cli/commands.h \
 	cli/comparison-chart.c \
 	cli/comparison.c cli/comparison.h \
+	cli/demands.c cli/demands.h \
 	cli/describe.c cli/describe.h \
 	cli/doctor-guests.c \
 	cli/doctor-installation.c \

@@ -66,17 +66,31 @@ static const struct {
                       "The tenant's 16 to 64 random bytes, for a passthrough guest's evidence"},
     [OPTION_L1_MEASUREMENT] = {"l1-measurement", "HEX", "With --nonce: expect this launch digest of L1"},
     [OPTION_HOST_DATA] = {"host-data", "HEX", "Expect this host data, padded with zeros"},
-    [OPTION_MIN_TCB] = {"min-tcb", "LEVELS",
-                        "The oldest firmware to accept, as in bl=3,tee=0,snp=8,ucode=115"},
-    [OPTION_VMPL] = {"vmpl", "NUMBER", "Expect this privilege level (default: any of the guest's)"},
+    [OPTION_MIN_TCB] =
+        {"min-tcb", "LEVELS",
+         "The oldest firmware to accept in place of nsev's minimums, as in milan:snp=27,ucode=222"},
+    [OPTION_MITIGATIONS] = {"mitigations", "MASK",
+                            "Expect these bits in both mitigation vectors, as in milan:0x2"},
+    [OPTION_PLATFORM_INFO] = {"platform-info", "LIST",
+                              "Expect these features on or off, as in alias-check,no-smt"},
+    [OPTION_SIGNER] = {"signer", "KEY", "vcek or vlek (default: either, or the domain's)"},
+    [OPTION_ID_KEY] = {"id-key", "HEX", "Expect an ID block signed by the key with this digest"},
+    [OPTION_AUTHOR_KEY] = {"author-key", "HEX", "Expect its key to be signed by the key with this digest"},
+    [OPTION_FAMILY_ID] = {"family-id", "HEX", "With one of those: expect this family id, padded with zeros"},
+    [OPTION_IMAGE_ID] = {"image-id", "HEX", "The image id, likewise"},
+    [OPTION_MIN_GUEST_SVN] = {"min-guest-svn", "NUMBER",
+                              "The lowest security version of the guest, likewise"},
+    [OPTION_VMPL] = {"vmpl", "NUMBER", "Expect this privilege level (default: 0)"},
+    [OPTION_SKIP] =
+        {"skip", "CHECKS",
+         "measurement, kernel, report-data, revocation, min-tcb, vmpl, l1-measurement or guest (to waive)"},
     [OPTION_CERT] = {"cert", "FILE",
                      "The chip's certificate: a VCEK, VLEK or certificate table, or a signed CEK"},
     [OPTION_CHAIN] = {"chain", "FILE", "AMD's intermediate and root certificates; may be repeated"},
     [OPTION_ROOT] = {"root", "FILE", "Trust this root in place of AMD's"},
     [OPTION_CRL] = {"crl", "FILE", "The root's revocation list"},
-    [OPTION_REQUIRE_CRL] = {"require-crl", NULL, "Fail if there is no revocation list to be had"},
     [OPTION_AT] = {"at", "UNIXTIME", "Judge the certificates at this time, not now"},
-    [OPTION_PRODUCT] = {"product", "NAME", "milan, genoa or turin (for a report that does not tell)"},
+    [OPTION_PRODUCT] = {"product", "NAMES", "milan, genoa or turin (the only ones to accept)"},
     [OPTION_OFFLINE] = {"offline", NULL, "Fetch nothing; use only the given files and the cache"},
     [OPTION_KDS] = {"kds", "URL", "Fetch from this key service, not the one in the settings"},
     [OPTION_PLATFORM] = {"platform", "FILE", "The host's 'platform show --json'"},
@@ -129,6 +143,7 @@ static const struct {
     {"verify", OPTION_LAUNCH, HELP_EXPECTED_LAUNCH},
     {"session", (Option)REQUEST_VARIANT, "sev or sev-es (in place of the domain's)"},
     {"session", OPTION_LAUNCH, HELP_EXPECTED_LAUNCH},
+    {"session", OPTION_SKIP, "measurement or kernel (to waive)"},
     {"session create", OPTION_OUTPUT, "Where to write the domain's XML with the session, for the host"},
     {"session seal", OPTION_OUTPUT, "Where to write the packet, for the host's 'launch inject'"},
 };
@@ -196,6 +211,31 @@ int arguments_check(const Arguments *arguments, const char *command, OptionSet a
             result = refuse(error, REFUSAL_INVALID, "'%s' takes no --%s; see 'nsevctl %s --help'", command,
                             options[option].name, command);
     return result;
+}
+
+int arguments_refuse_repeats(const Arguments *arguments, OptionSet repeatable, Error *error) {
+    for (const GivenOption *given = arguments->given; given < arguments->given + arguments->n_given; given++)
+        if (!(repeatable & OPTION_BIT(given->option)) &&
+            !streq(given->value, arguments->options[given->option]))
+            return refuse(error, REFUSAL_INVALID,
+                          "--%s is given twice, and only one could count; leave one out",
+                          options[given->option].name);
+    return 0;
+}
+
+int arguments_get_list(const Arguments *arguments, Option option, StringList *ret) {
+    for (const GivenOption *given = arguments->given; given < arguments->given + arguments->n_given;
+         given++) {
+        if (given->option != option)
+            continue;
+
+        _cleanup_free_ char *copy = strdup(given->value);
+        if (!copy)
+            return -ENOMEM;
+        for (char *rest = copy, *word; (word = strsep(&rest, ","));)
+            string_list_add(ret, text_trim(word));
+    }
+    return ret->failed ? -ENOMEM : 0;
 }
 
 Option arguments_first_of(const Arguments *arguments, OptionSet set) {

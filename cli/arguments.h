@@ -45,12 +45,20 @@ typedef enum Option {
     OPTION_L1_MEASUREMENT,
     OPTION_HOST_DATA,
     OPTION_MIN_TCB,
+    OPTION_MITIGATIONS,
+    OPTION_PLATFORM_INFO,
+    OPTION_SIGNER,
+    OPTION_ID_KEY,
+    OPTION_AUTHOR_KEY,
+    OPTION_FAMILY_ID,
+    OPTION_IMAGE_ID,
+    OPTION_MIN_GUEST_SVN,
     OPTION_VMPL,
+    OPTION_SKIP,
     OPTION_CERT,
     OPTION_CHAIN,
     OPTION_ROOT,
     OPTION_CRL,
-    OPTION_REQUIRE_CRL,
     OPTION_AT,
     OPTION_PRODUCT,
     OPTION_OFFLINE,
@@ -103,6 +111,10 @@ typedef struct Arguments {
 /* Options may stand anywhere. Whatever could be read is filled in, even on failure. */
 int arguments_parse(int argc, char *argv[], Arguments *ret, Error *error);
 int arguments_check(const Arguments *arguments, const char *command, OptionSet allowed, Error *error);
+/* For a command where an earlier value must not be passed over in silence. */
+int arguments_refuse_repeats(const Arguments *arguments, OptionSet repeatable, Error *error);
+/* Adds the words in every use of an option that takes a list with commas. */
+int arguments_get_list(const Arguments *arguments, Option option, StringList *ret);
 /* Gives _OPTION_MAX if none of the set was given. */
 Option arguments_first_of(const Arguments *arguments, OptionSet set);
 /* These leave `value` alone if the option was not given. */

@@ -152,7 +152,12 @@ static void keyed_launch_done(KeyedLaunch *launch) {
 static int check_launch(const Arguments *arguments, KeyedLaunch *launch, Error *error) {
     _cleanup_(json_file_done) JsonFile file = {0};
 
-    int r = document_read(&file, arguments->operands[0], error);
+    int r = checks_from_arguments(arguments, REQUIRED_OF_LAUNCH, &launch->checks, error);
+    if (r == 0 && arguments->options[OPTION_SETTINGS] && !arguments->options[OPTION_DOMAIN])
+        r = refuse(error, REFUSAL_INVALID,
+                   "--settings only finds a domain's firmware; add --domain, or leave it out");
+    if (r == 0)
+        r = document_read(&file, arguments->operands[0], error);
     if (r != 0)
         return r;
     r = launch_measurement_read(&file, &launch->measurement);
@@ -178,10 +183,10 @@ static json_t *launch_details(const KeyedLaunch *launch, int r) {
     if (r != 0)
         return NULL;
     return json_pack(
-        "{s:s, s:o, s:s}", "variant", variant_names[sev_policy_variant(false, measurement->policy)],
+        "{s:s, s:o, s:s*}", "variant", variant_names[sev_policy_variant(false, measurement->policy)],
         "firmware",
         json_sprintf("%u.%u.%u", measurement->api_major, measurement->api_minor, measurement->build),
-        "digest", hex_format(digest->bytes, digest->size).text);
+        "digest", digest->size > 0 ? hex_format(digest->bytes, digest->size).text : NULL);
 }
 
 static int command_session_verify(const Arguments *arguments, json_t **ret, Error *error) {
@@ -252,22 +257,33 @@ static int seal(const Arguments *arguments, KeyedLaunch *launch, Error *error) {
     return r != 0 ? r : write_packet(arguments->options[OPTION_OUTPUT], launch, &packet, error);
 }
 
+/* A measurement that matched has proved the keys, whoever made them. */
+static int wipe_used_keys(const char *path, KeyedLaunch *launch, Error *error) {
+    bool proved = !(launch->checks.skipped & REQUIRED_BIT(REQUIRED_MEASUREMENT));
+    struct stat status;
+
+    if (streq(path, "-") || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        checks_warn(&launch->checks, "the keys came from a pipe, so wipe them wherever they are kept");
+    else if (!proved && !session_keys_are_ours(&launch->keys))
+        checks_warn(&launch->checks, "nothing shows that %s holds this session's keys, so wipe them yourself",
+                    path);
+    else
+        return session_keys_wipe(path, &launch->keys, error);
+    return 0;
+}
+
 #define OPTIONS_SEAL (OPTION_BIT(OPTION_KEYS) | OPTION_BIT(OPTION_SECRET) | OPTION_BIT(OPTION_OUTPUT))
 
 static int command_session_seal(const Arguments *arguments, json_t **ret, Error *error) {
     _cleanup_(keyed_launch_done) KeyedLaunch launch = {0};
-    const char *keys = arguments->options[OPTION_KEYS];
-    struct stat status;
 
     int r = require_options(arguments, OPTIONS_SEAL, error);
     if (r == 0)
         r = check_launch(arguments, &launch, error);
     if (r == 0)
         r = seal(arguments, &launch, error);
-    if (r == 0 && !streq(keys, "-") && stat(keys, &status) == 0 && S_ISREG(status.st_mode))
-        r = session_keys_wipe(keys, &launch.keys, error);
-    else if (r == 0)
-        checks_warn(&launch.checks, "the keys came from a pipe, so wipe them wherever they are kept");
+    if (r == 0)
+        r = wipe_used_keys(arguments->options[OPTION_KEYS], &launch, error);
     return conclude(&launch.checks, r, launch_details(&launch, r), ret, error);
 }
 
@@ -297,13 +313,23 @@ static void print_created(json_t *result) {
                      "The session is made. Keep the keys, and have the host start the new XML paused.");
 }
 
+static void print_launch(json_t *result, const char *of_keys) {
+    char text[160];
+
+    snprintf(text, sizeof(text), "The launch %s. %s",
+             json_array_size(json_object_get(result, "skipped")) > 0
+                 ? "passed the checks that were not waived"
+                 : "is the expected one",
+             of_keys);
+    print_checks_and(result, text);
+}
+
 static void print_verified(json_t *result) {
-    print_checks_and(result,
-                     "The launch is the expected one. The keys remain for 'session seal' or 'session wipe'.");
+    print_launch(result, "The keys remain for 'session seal' or 'session wipe'.");
 }
 
 static void print_sealed(json_t *result) {
-    print_checks_and(result, "The launch is the expected one, and the secrets are sealed for it alone.");
+    print_launch(result, "The secrets are sealed for it alone.");
 }
 
 static void print_wiped(_unused_ json_t *result) {

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include <time.h>
+#include <inttypes.h>
 
+#include "cli/demands.h"
 #include "cli/evidence.h"
 #include "cli/table.h"
 #include "cli/tenant.h"
@@ -10,9 +11,6 @@
 #include "lib/attest/wrapping.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
-
-/* The end of the year 9999, and of X.509's dates. */
-#define UNIX_TIME_MAX UINT64_C(253402300799)
 
 /* The host wrote the table, so a tenant must be able to do without it. */
 static int add_hosts_table(const Arguments *arguments, const Blob *table, Endorsement *endorsement,
@@ -43,30 +41,6 @@ static int read_report(const Arguments *arguments, Report *ret, Endorsement *end
     return r != 0 ? r : add_hosts_table(arguments, &parts.certificates, endorsement, error);
 }
 
-static int read_demands(const Arguments *arguments, ReportDemands *ret, Error *error) {
-    const char *const *options = arguments->options;
-    uint64_t now = (uint64_t)time(NULL);
-
-    *ret = (ReportDemands){
-        .needs_crl = options[OPTION_REQUIRE_CRL] != NULL,
-        .has_vmpl = options[OPTION_VMPL] != NULL,
-        .has_min_tcb = options[OPTION_MIN_TCB] != NULL,
-        .has_report_data = options[OPTION_REPORT_DATA] != NULL,
-        .has_host_data = options[OPTION_HOST_DATA] != NULL,
-    };
-
-    int r = arguments_get_number(arguments, OPTION_AT, UNIX_TIME_MAX, &now, error);
-    keep_first(&r, arguments_get_number(arguments, OPTION_VMPL, VMPL_MAX, &ret->vmpl, error));
-    keep_first(
-        &r, arguments_get_hex(arguments, OPTION_REPORT_DATA, 1, REPORT_DATA_SIZE, ret->report_data, error));
-    keep_first(
-        &r, arguments_get_hex(arguments, OPTION_HOST_DATA, 1, sizeof(ret->host_data), ret->host_data, error));
-    if (ret->has_min_tcb)
-        keep_first(&r, tcb_parse("--min-tcb", options[OPTION_MIN_TCB], &ret->min_tcb, error));
-    ret->now = (int64_t)now;
-    return r;
-}
-
 /* A file that lacks what its option promises must not be made up for from the network, or let a check go
  * unmade. */
 static int add_file(Endorsement *endorsement, Option option, const char *path, Error *error) {
@@ -90,10 +64,7 @@ static int add_file(Endorsement *endorsement, Option option, const char *path, E
     return 0;
 }
 
-static int read_endorsement(const Arguments *arguments, const Report *report, Endorsement *ret,
-                            Error *error) {
-    const char *const *snp_products = product_names + PRODUCT_MILAN,
-                      *product = arguments->options[OPTION_PRODUCT];
+static int read_endorsement(const Arguments *arguments, Endorsement *ret, Error *error) {
     int r = 0;
 
     for (const GivenOption *given = arguments->given; given < arguments->given + arguments->n_given; given++)
@@ -102,18 +73,7 @@ static int read_endorsement(const Arguments *arguments, const Report *report, En
     /* Last, so that it replaces any list in the host's own table. */
     if (arguments->options[OPTION_CRL])
         keep_first(&r, add_file(ret, OPTION_CRL, arguments->options[OPTION_CRL], error));
-    if (r != 0 || !product)
-        return r;
-
-    int index = word_lookup(snp_products, product);
-    if (index < 0)
-        return refuse(error, REFUSAL_INVALID, "unknown value \"%.40s\" for --product; %s", product,
-                      word_hint(snp_products, product).text);
-    ret->product = (Product)(PRODUCT_MILAN + index);
-    if (report_product(report) != PRODUCT_UNKNOWN && report_product(report) != ret->product)
-        return refuse(error, REFUSAL_INVALID, "the report says that its processor is %s; leave --product out",
-                      product_names[report_product(report)]);
-    return 0;
+    return r;
 }
 
 static int read_record(const char *path, Expectation *expectation, Error *error) {
@@ -147,11 +107,11 @@ static void verification_done(Verification *v) {
     checks_done(&v->checks);
 }
 
-static int verification_read(const Arguments *arguments, const Report *report, Verification *v,
-                             Error *error) {
-    int r = read_demands(arguments, &v->demands, error);
+static int verification_read(const Arguments *arguments, Verification *v, Error *error) {
+    int r = demands_from_arguments(arguments, &v->demands, error);
 
-    keep_first(&r, read_endorsement(arguments, report, &v->endorsement, error));
+    v->endorsement.without_crl = v->checks.skipped & REQUIRED_BIT(REQUIRED_REVOCATION);
+    keep_first(&r, read_endorsement(arguments, &v->endorsement, error));
     keep_first(&r, kds_from_arguments(arguments, &v->kds, error));
     return r;
 }
@@ -185,7 +145,7 @@ static int verify_report(const Arguments *arguments, Verification *v, json_t **r
                         NULL, ret, error);
 
     int r = read_report(arguments, &report, &v->endorsement, error);
-    keep_first(&r, verification_read(arguments, &report, v, error));
+    keep_first(&r, verification_read(arguments, v, error));
     keep_first(&r, expect_from_arguments(arguments, VARIANT_SNP, &expectation, error));
     keep_first(&r, read_record(arguments->options[OPTION_RECORD], &expectation, error));
     if (r != 0)
@@ -205,7 +165,7 @@ static int verify_evidence(const Arguments *arguments, Verification *v, json_t *
     keep_first(&r, evidence_from_file(arguments->operands[0], &evidence, error));
     if (r == 0)
         r = add_hosts_table(arguments, &evidence.certificates, &v->endorsement, error);
-    keep_first(&r, verification_read(arguments, &evidence.report, v, error));
+    keep_first(&r, verification_read(arguments, v, error));
     if (r != 0)
         return conclude(&v->checks, r, NULL, ret, error);
 
@@ -219,9 +179,13 @@ static int verify_evidence(const Arguments *arguments, Verification *v, json_t *
  */
 static int command_verify(const Arguments *arguments, json_t **ret, Error *error) {
     _cleanup_(verification_done) Verification verification = {0};
+    bool vouched = arguments->options[OPTION_NONCE];
 
-    return arguments->options[OPTION_NONCE] ? verify_evidence(arguments, &verification, ret, error)
-                                            : verify_report(arguments, &verification, ret, error);
+    int r = checks_from_arguments(arguments, vouched ? REQUIRED_OF_EVIDENCE : REQUIRED_OF_REPORT,
+                                  &verification.checks, error);
+    if (r != 0)
+        return conclude(&verification.checks, r, NULL, ret, error);
+    return (vouched ? verify_evidence : verify_report)(arguments, &verification, ret, error);
 }
 
 static bool has_passed(json_t *result, const char *name) {
@@ -234,14 +198,44 @@ static bool has_passed(json_t *result, const char *name) {
     return false;
 }
 
+static void add_id_block(Table *table, json_t *result) {
+    const char *id_key = member_text(result, "id_key_digest"),
+               *author_key = member_text(result, "author_key_digest");
+
+    if (!id_key[strspn(id_key, "0")]) {
+        table_add_field(table, "ID block", "none");
+        return;
+    }
+    table_add_field(table, "ID block", "family %s, image %s, SVN %" PRIu64, member_text(result, "family_id"),
+                    member_text(result, "image_id"), member_number(result, "guest_svn"));
+    table_add_field(table, "ID key", "%s", id_key);
+    if (author_key[strspn(author_key, "0")])
+        table_add_field(table, "Author key", "%s", author_key);
+}
+
 static void print_report(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "ll"};
+    json_t *guest = json_object_get(result, "guest");
+    WordList features = member_words(result, "platform_features");
 
-    table_add_field(&table, "Report", "version %d, from %s with firmware %s",
-                    (int)member_number(result, "version"), member_text(result, "product"),
+    if (guest)
+        add_vouched_guest(&table, guest);
+    table_add_field(&table, guest ? "L1's report" : "Report", "version %d, from %s with firmware %s",
+                    (int)member_number(result, "version"),
+                    streq(member_text(result, "product"), "unknown") ? "an unknown processor"
+                                                                     : member_text(result, "product"),
                     member_text(result, "firmware"));
-    table_add_field(&table, "Measurement", "%s", member_text(result, "measurement"));
-    table_add_field(&table, "Report data", "%s", member_text(result, "report_data"));
+    table_add_field(&table, guest ? "L1's measurement" : "Measurement", "%s",
+                    member_text(result, "measurement"));
+    if (!guest)
+        table_add_field(&table, "Report data", "%s", member_text(result, "report_data"));
+    table_add_field(&table, "Platform", "%s%s%s", member_text(result, "platform_info"),
+                    *features.text ? ": " : "", features.text);
+    if (json_object_get(result, "launch_mitigations"))
+        table_add_field(&table, "Mitigations", "%s at launch, %s now",
+                        member_text(result, "launch_mitigations"),
+                        member_text(result, "current_mitigations"));
+    add_id_block(&table, result);
     table_print(&table);
 }
 
@@ -250,7 +244,7 @@ static void print_verification(json_t *result) {
 
     if (!json_object_get(result, "measurement"))
         return;
-    (vouched ? print_vouched_guest : print_report)(result);
+    print_report(result);
     putchar('\n');
     print_checks(result);
     printf("\n%sThe %s is %s%s.", style(stdout, valid ? STYLE_GOOD : STYLE_BAD),
@@ -269,9 +263,7 @@ static void print_verification(json_t *result) {
 
 const Command verify_commands[] = {
     {"verify", "FILE", "Check an SNP report, or with --nonce a passthrough guest's evidence",
-     OPTIONS_CERTIFICATES | OPTIONS_EXPECTATION | OPTION_BIT(OPTION_CRL) | OPTION_BIT(OPTION_REQUIRE_CRL) |
-         OPTION_BIT(OPTION_AT) | OPTION_BIT(OPTION_PRODUCT) | OPTION_BIT(OPTION_REPORT_DATA) |
-         OPTION_BIT(OPTION_HOST_DATA) | OPTION_BIT(OPTION_MIN_TCB) | OPTION_BIT(OPTION_VMPL) |
+     OPTIONS_CERTIFICATES | OPTIONS_EXPECTATION | OPTIONS_DEMANDS | OPTION_BIT(OPTION_CRL) |
          OPTION_BIT(OPTION_RECORD) | OPTION_BIT(OPTION_NONCE) | OPTION_BIT(OPTION_L1_MEASUREMENT),
      command_verify, print_verification},
     {0},

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 
-#include "cli/table.h"
 #include "cli/tenant.h"
 #include "lib/base/input.h"
 
@@ -67,26 +66,20 @@ int evidence_demands_from_arguments(const Arguments *arguments, EvidenceDemands 
     ret->l1_digest.size = arguments->options[OPTION_L1_MEASUREMENT] ? SHA384_SIZE : 0;
 
     int r = nonce_parse("--nonce", arguments->options[OPTION_NONCE], &ret->nonce, error);
-    keep_first(&r, arguments_get_number(arguments, OPTION_LAUNCH, INT64_MAX, &ret->launch, error));
+    keep_first(&r, arguments_get_launch(arguments, &ret->launch, error));
     keep_first(&r, arguments_get_hex(arguments, OPTION_L1_MEASUREMENT, SHA384_SIZE, SHA384_SIZE,
                                      ret->l1_digest.bytes, error));
     keep_first(&r, expect_guest(arguments, ret, error));
     return r;
 }
 
-void print_vouched_guest(json_t *result) {
-    _cleanup_table_ Table table = {.alignment = "ll"};
-    json_t *guest = json_object_get(result, "guest"), *range;
+void add_vouched_guest(Table *table, json_t *guest) {
+    json_t *range;
     size_t i;
 
-    table_add_field(&table, "Guest", "%s (%s) of tenant %s, launch %" PRIu64, member_text(guest, "name"),
+    table_add_field(table, "Guest", "%s (%s) of tenant %s, launch %" PRIu64, member_text(guest, "name"),
                     member_text(guest, "uuid"), member_text(guest, "tenant"), member_number(guest, "launch"));
     json_array_foreach (json_object_get(guest, "gpa"), i, range)
-        table_add_field(&table, "Addresses", "%" PRIu64 " MiB at %s", member_number(range, "size_mib"),
+        table_add_field(table, "Addresses", "%" PRIu64 " MiB at %s", member_number(range, "size_mib"),
                         member_text(range, "base"));
-    table_add_field(&table, "L1's report", "version %d, from %s with firmware %s",
-                    (int)member_number(result, "version"), member_text(result, "product"),
-                    member_text(result, "firmware"));
-    table_add_field(&table, "L1's measurement", "%s", member_text(result, "measurement"));
-    table_print(&table);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "cli/table.h"
 #include "lib/attest/evidence-check.h"
 
 /* What 'verify --nonce' has of its own, for a passthrough guest. */
@@ -9,5 +10,5 @@
 int evidence_from_file(const char *path, PassthroughEvidence *ret, Error *error);
 int evidence_demands_from_arguments(const Arguments *arguments, EvidenceDemands *ret, Error *error);
 
-/* Prints the head of a result that has a "guest". */
-void print_vouched_guest(json_t *result);
+/* Adds the fields of a result's "guest". */
+void add_vouched_guest(Table *table, json_t *guest);

@@ -9,6 +9,54 @@
 /* What other tools assume, and QEMU's first model for SEV. */
 #define DEFAULT_VCPU_TYPE "EPYC-v4"
 
+#define OPTIONS_REPEATABLE                                                               \
+    (OPTION_BIT(OPTION_CERT) | OPTION_BIT(OPTION_CHAIN) | OPTION_BIT(OPTION_ROOT) |      \
+     OPTION_BIT(OPTION_SKIP) | OPTION_BIT(OPTION_PRODUCT) | OPTION_BIT(OPTION_MIN_TCB) | \
+     OPTION_BIT(OPTION_MITIGATIONS) | OPTION_BIT(OPTION_PLATFORM_INFO) | OPTION_BIT(OPTION_SECRET))
+#define OPTIONS_DESCRIBING ((OPTIONS_LAUNCH & ~OPTION_BIT(OPTION_SETTINGS)) | OPTION_BIT(OPTION_DOMAIN))
+#define OPTIONS_VMSA                                                                               \
+    (OPTION_BIT(OPTION_VCPUS) | OPTION_BIT(OPTION_VCPU_TYPE) | OPTION_BIT(OPTION_GUEST_FEATURES) | \
+     OPTION_BIT(OPTION_KVM_INIT))
+
+static int skip_check(const Arguments *arguments, RequiredSet required, const char *name, Checks *checks,
+                      Error *error) {
+    static const OptionSet its_options[_REQUIRED_MAX] = {
+        [REQUIRED_MEASUREMENT] = OPTIONS_DESCRIBING | OPTION_BIT(OPTION_MEASUREMENT),
+        [REQUIRED_REPORT_DATA] = OPTION_BIT(OPTION_REPORT_DATA),
+        [REQUIRED_REVOCATION] = OPTION_BIT(OPTION_CRL),
+        [REQUIRED_MIN_TCB] = OPTION_BIT(OPTION_MIN_TCB),
+        [REQUIRED_VMPL] = OPTION_BIT(OPTION_VMPL),
+        [REQUIRED_L1_MEASUREMENT] = OPTION_BIT(OPTION_L1_MEASUREMENT),
+        [REQUIRED_GUEST] = OPTIONS_DESCRIBING,
+    };
+    const char *names[_REQUIRED_MAX + 1] = {0}, **end = names;
+    int index = word_lookup(required_names, name);
+
+    for (Required check = 0; check < _REQUIRED_MAX; check++)
+        if (required & REQUIRED_BIT(check))
+            *end++ = required_names[check];
+    if (index < 0 || !(required & REQUIRED_BIT(index)))
+        return refuse(error, REFUSAL_INVALID, "cannot skip \"%.40s\" here; %s", name,
+                      word_hint(names, name).text);
+
+    Option ignored = arguments_first_of(arguments, its_options[index]);
+    if (ignored != _OPTION_MAX)
+        return refuse(error, REFUSAL_INVALID, "--%s is for a check that --skip %s waives; leave one out",
+                      option_name(ignored), required_names[index]);
+    checks->skipped |= REQUIRED_BIT(index);
+    return 0;
+}
+
+int checks_from_arguments(const Arguments *arguments, RequiredSet required, Checks *ret, Error *error) {
+    _cleanup_(string_list_done) StringList names = {0};
+
+    int r = arguments_get_list(arguments, OPTION_SKIP, &names);
+    FOREACH_STRING (name, &names)
+        keep_first(&r, skip_check(arguments, required, *name, ret, error));
+    keep_first(&r, arguments_refuse_repeats(arguments, OPTIONS_REPEATABLE, error));
+    return r;
+}
+
 static int plan_from_domain(const Arguments *arguments, const char *path, Variant fallback, LaunchPlan *ret,
                             Error *error) {
     RequestOptions options = arguments_request(arguments);
@@ -23,8 +71,11 @@ static int plan_from_domain(const Arguments *arguments, const char *path, Varian
     if (r == 0 && !ret->kernel_hashes &&
         (arguments->options[OPTION_KERNEL] || arguments->options[OPTION_INITRD] ||
          arguments->options[OPTION_APPEND]))
-        string_list_say(&ret->assumptions,
-                        "--kernel, --initrd and --append do not count, as the domain has no kernel hashes");
+        return refuse(
+            error, REFUSAL_INVALID,
+            "%s: the domain has no kernel hashes, so --kernel, --initrd and --append would not be checked; "
+            "launch it with a <kernel> and attestation=\"hardware\", or leave them out",
+            input_name(path));
     return r;
 }
 
@@ -35,6 +86,9 @@ static int plan_from_options(const Arguments *arguments, Variant fallback, Launc
     int r = options[REQUEST_VARIANT]
                 ? request_set(&request, REQUEST_VARIANT, options[REQUEST_VARIANT], "--variant", error)
                 : 0;
+    if (options[REQUEST_ATTESTATION])
+        keep_first(&r, request_set(&request, REQUEST_ATTESTATION, options[REQUEST_ATTESTATION],
+                                   "--attestation", error));
     if (r != 0)
         return r;
 
@@ -46,6 +100,11 @@ static int plan_from_options(const Arguments *arguments, Variant fallback, Launc
         (options[OPTION_INITRD] || !isempty(options[OPTION_APPEND]) || options[REQUEST_ATTESTATION]))
         return refuse(error, REFUSAL_INVALID,
                       "--initrd, --append and --attestation need a kernel; add --kernel, or leave them out");
+
+    if (options[REQUEST_ATTESTATION] && request.attestation != ATTESTATION_HARDWARE)
+        return refuse(
+            error, REFUSAL_INVALID,
+            "with no domain, --kernel is always measured; give --attestation hardware, or leave it out");
 
     launch_plan_init(ret, variant);
     launch_plan_set_vcpu_type(ret, DEFAULT_VCPU_TYPE);
@@ -93,6 +152,12 @@ int expect_launch(const Arguments *arguments, const char *domain, Variant fallba
     return r != 0 ? r : launch_digest(plan, &ret->image, &ret->digest, error);
 }
 
+int arguments_get_launch(const Arguments *arguments, uint64_t *ret, Error *error) {
+    return arguments->options[OPTION_LAUNCH]
+               ? arguments_get_range(arguments, OPTION_LAUNCH, 1, INT64_MAX, ret, error)
+               : 0;
+}
+
 int arguments_get_hex(const Arguments *arguments, Option option, size_t min, size_t max, uint8_t *ret,
                       Error *error) {
     _cleanup_free_ char *source = text_format("--%s", option_name(option));
@@ -111,18 +176,27 @@ int arguments_get_hex(const Arguments *arguments, Option option, size_t min, siz
     return 0;
 }
 
+static int expect_described(const Arguments *arguments, Variant variant, Expectation *ret, Error *error) {
+    Option of_vmsa = arguments_first_of(arguments, OPTIONS_VMSA);
+
+    int r = expect_launch(arguments, arguments->options[OPTION_DOMAIN], variant, ret, error);
+    if (r == 0 && ret->plan.variant == VARIANT_SEV && of_vmsa != _OPTION_MAX)
+        return refuse(error, REFUSAL_INVALID,
+                      "plain SEV does not measure the vCPUs, so --%s would not be checked; leave it out",
+                      option_name(of_vmsa));
+    return r;
+}
+
 int expect_from_arguments(const Arguments *arguments, Variant variant, Expectation *ret, Error *error) {
-    const char *domain = arguments->options[OPTION_DOMAIN];
-    bool described =
-        domain || arguments_first_of(arguments, OPTIONS_LAUNCH & ~OPTION_BIT(OPTION_SETTINGS)) != _OPTION_MAX;
+    bool described = arguments_first_of(arguments, OPTIONS_DESCRIBING) != _OPTION_MAX;
 
     ret->allow_debug = arguments->options[OPTION_ALLOW_DEBUG] != NULL;
 
-    int r = arguments_get_number(arguments, OPTION_LAUNCH, INT64_MAX, &ret->launch, error);
+    int r = arguments_get_launch(arguments, &ret->launch, error);
     if (r != 0)
         return r;
     if (!arguments->options[OPTION_MEASUREMENT])
-        return described ? expect_launch(arguments, domain, variant, ret, error) : 0;
+        return described ? expect_described(arguments, variant, ret, error) : 0;
     if (described)
         return refuse(
             error, REFUSAL_INVALID,
@@ -149,17 +223,34 @@ int kds_from_arguments(const Arguments *arguments, Kds *ret, Error *error) {
 int conclude(const Checks *checks, int r, json_t *details, json_t **ret, Error *error) {
     _cleanup_json_ json_t *members = details;
 
-    /* A check that has failed says more than one that could not be made. */
-    int result = checks_verdict(checks, error);
+    /* A check that has failed says most. Next comes whatever kept others from being made. */
+    int result =
+        r == 0 || r == REFUSAL_UNVERIFIED || checks_have_failure(checks) ? checks_verdict(checks, error) : r;
     keep_first(&result, r);
 
     *ret = checks_to_json(checks, result == 0);
     return !*ret || (members && json_object_update(*ret, members) < 0) ? -ENOMEM : result;
 }
 
+WordList member_words(json_t *result, const char *key) {
+    WordList list = {0};
+    json_t *word;
+    size_t i;
+
+    json_array_foreach (json_object_get(result, key), i, word) {
+        size_t used = strlen(list.text);
+
+        snprintf(list.text + used, sizeof(list.text) - used, "%s%s", i > 0 ? ", " : "",
+                 json_string_value(word));
+    }
+    return list;
+}
+
 void print_checks(json_t *result) {
-    static const Style styles[] = {
-        [CHECK_PASSED] = STYLE_GOOD, [CHECK_FAILED] = STYLE_BAD, [CHECK_NOT_MADE] = STYLE_WARNING};
+    static const Style styles[] = {[CHECK_PASSED] = STYLE_GOOD,
+                                   [CHECK_FAILED] = STYLE_BAD,
+                                   [CHECK_NOT_MADE] = STYLE_WARNING,
+                                   [CHECK_SKIPPED] = STYLE_WARNING};
     _cleanup_table_ Table table = {.alignment = "lll"};
     json_t *check;
     size_t i;
@@ -178,4 +269,7 @@ void print_checks(json_t *result) {
     print_lines(stdout, STYLE_PLAIN,
                 "left out of the measurement: ", json_object_get(result, "not_measured"));
     print_lines(stdout, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));
+    if (json_array_size(json_object_get(result, "skipped")) > 0)
+        printf("%swaived with --skip: %s%s\n", style(stdout, STYLE_WARNING),
+               member_words(result, "skipped").text, style(stdout, STYLE_PLAIN));
 }

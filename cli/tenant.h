@@ -16,11 +16,14 @@
 
 #define OPTIONS_EXPECTATION                                                        \
     (OPTIONS_LAUNCH | OPTION_BIT(OPTION_MEASUREMENT) | OPTION_BIT(OPTION_DOMAIN) | \
-     OPTION_BIT(OPTION_ALLOW_DEBUG) | OPTION_BIT(OPTION_LAUNCH))
+     OPTION_BIT(OPTION_ALLOW_DEBUG) | OPTION_BIT(OPTION_LAUNCH) | OPTION_BIT(OPTION_SKIP))
 
 #define OPTIONS_CERTIFICATES                                                        \
     (OPTION_BIT(OPTION_CERT) | OPTION_BIT(OPTION_CHAIN) | OPTION_BIT(OPTION_ROOT) | \
      OPTION_BIT(OPTION_OFFLINE) | OPTION_BIT(OPTION_KDS) | OPTION_BIT(OPTION_TIMEOUT))
+
+/* Reads --skip, which may name any of `required`. Refuses an option that it or a repeat would make void. */
+int checks_from_arguments(const Arguments *arguments, RequiredSet required, Checks *ret, Error *error);
 
 int overrule_plan(const Arguments *arguments, LaunchPlan *plan, Error *error);
 
@@ -35,11 +38,22 @@ int expect_from_arguments(const Arguments *arguments, Variant variant, Expectati
 int arguments_get_hex(const Arguments *arguments, Option option, size_t min, size_t max, uint8_t *ret,
                       Error *error);
 
+/* Leaves `ret` alone without --launch. */
+int arguments_get_launch(const Arguments *arguments, uint64_t *ret, Error *error);
+
 int kds_from_arguments(const Arguments *arguments, Kds *ret, Error *error);
 
 /*
  * Makes a command's result from its checks and `details`, which it takes and which may be NULL. It is valid
- * only if no check failed and `r`, the outcome of the rest, is 0. Returns the outcome of the whole.
+ * only if the checks' verdict is good and `r`, the outcome of the rest, is 0. Returns the outcome of the
+ * whole.
  */
 int conclude(const Checks *checks, int r, json_t *details, json_t **ret, Error *error);
 void print_checks(json_t *result);
+
+typedef struct WordList {
+    char text[160];
+} WordList;
+
+/* A member that is a short list of names, joined by commas. */
+WordList member_words(json_t *result, const char *key);

@@ -8,6 +8,7 @@ libnsev_a_SOURCES += \
 	lib/attest/certificate.c lib/attest/certificate.h \
 	lib/attest/checks.c lib/attest/checks.h \
 	lib/attest/crypto.c lib/attest/crypto.h \
+	lib/attest/demands.c lib/attest/demands.h \
 	lib/attest/digest.c lib/attest/digest.h \
 	lib/attest/document.c lib/attest/document.h \
 	lib/attest/endorsement.c lib/attest/endorsement.h \
@@ -17,10 +18,12 @@ libnsev_a_SOURCES += \
 	lib/attest/firmware.c lib/attest/firmware.h \
 	lib/attest/guest-device.c lib/attest/guest-device.h \
 	lib/attest/http.c lib/attest/http.h \
+	lib/attest/id-block.c lib/attest/id-block.h \
 	lib/attest/kds.c lib/attest/kds.h \
 	lib/attest/launch-inputs.c lib/attest/launch-inputs.h \
 	lib/attest/launch-plan.c lib/attest/launch-plan.h \
 	lib/attest/platform.c lib/attest/platform.h \
+	lib/attest/processor.c lib/attest/processor.h \
 	lib/attest/product.c lib/attest/product.h \
 	lib/attest/report.c lib/attest/report.h \
 	lib/attest/secret.c lib/attest/secret.h \

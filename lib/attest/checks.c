@@ -4,7 +4,9 @@
 
 #include "lib/base/text.h"
 
-const char *const check_result_names[] = {"passed", "failed", "not-made", NULL};
+const char *const check_result_names[] = {"passed", "failed", "not-made", "skipped", NULL};
+const char *const required_names[] = {"measurement", "kernel",         "report-data", "revocation", "min-tcb",
+                                      "vmpl",        "l1-measurement", "guest",       NULL};
 
 void checks_done(Checks *checks) {
     for (size_t i = 0; i < checks->count; i++)
@@ -29,6 +31,15 @@ void checks_add(Checks *checks, const char *name, CheckResult result, const char
         checks->incomplete = true;
 }
 
+bool checks_require(Checks *checks, Required check) {
+    if (checks->skipped & REQUIRED_BIT(check)) {
+        checks_add(checks, required_names[check], CHECK_SKIPPED, "it was waived with --skip");
+        return false;
+    }
+    checks->required |= REQUIRED_BIT(check);
+    return true;
+}
+
 void checks_add_foreign_root(Checks *checks, bool named_by_tenant, const char *fingerprint) {
     if (!named_by_tenant) {
         check_failed(checks, "root",
@@ -42,6 +53,19 @@ void checks_add_foreign_root(Checks *checks, bool named_by_tenant, const char *f
                 fingerprint);
 }
 
+bool checks_have_failure(const Checks *checks) {
+    for (const Check *check = checks->items; check < checks->items + checks->count; check++)
+        if (check->result == CHECK_FAILED)
+            return true;
+    return false;
+}
+
+static bool is_required(const Checks *checks, const Check *check) {
+    int index = word_lookup(required_names, check->name);
+
+    return index >= 0 && (checks->required & REQUIRED_BIT(index));
+}
+
 int checks_verdict(const Checks *checks, Error *error) {
     int result = 0;
 
@@ -53,7 +77,20 @@ int checks_verdict(const Checks *checks, Error *error) {
         if (check->result == CHECK_FAILED)
             result = refuse(error, REFUSAL_UNVERIFIED, "%s: %s", check->name, check->detail);
     string_list_extend(&error->reasons, &checks->differences);
+    for (const Check *check = checks->items; check < checks->items + checks->count; check++)
+        if (check->result == CHECK_NOT_MADE && is_required(checks, check))
+            result = refuse(error, REFUSAL_UNVERIFIED, "%s: %s (or waive the check with --skip %s)",
+                            check->name, check->detail, check->name);
     return result;
+}
+
+static json_t *skipped_to_json(const Checks *checks) {
+    _cleanup_(string_list_done) StringList names = {0};
+
+    for (Required check = 0; check < _REQUIRED_MAX; check++)
+        if (checks->skipped & REQUIRED_BIT(check))
+            string_list_add(&names, required_names[check]);
+    return json_from_string_list(&names);
 }
 
 json_t *checks_to_json(const Checks *checks, bool valid) {
@@ -64,8 +101,8 @@ json_t *checks_to_json(const Checks *checks, bool valid) {
                                   json_pack("{s:s, s:s, s:s}", "name", check->name, "result",
                                             check_result_names[check->result], "detail", check->detail)) < 0)
             return NULL;
-    return json_pack("{s:b, s:O, s:o, s:o, s:o}", "valid", valid, "checks", list, "differences",
-                     json_from_string_list(&checks->differences), "warnings",
-                     json_from_string_list(&checks->warnings), "not_measured",
+    return json_pack("{s:b, s:O, s:o, s:o, s:o, s:o}", "valid", valid, "checks", list, "skipped",
+                     skipped_to_json(checks), "differences", json_from_string_list(&checks->differences),
+                     "warnings", json_from_string_list(&checks->warnings), "not_measured",
                      json_from_string_list(&checks->not_measured));
 }

@@ -7,9 +7,36 @@ typedef enum CheckResult {
     CHECK_PASSED,
     CHECK_FAILED,
     CHECK_NOT_MADE,
+    CHECK_SKIPPED,
 } CheckResult;
 
 extern const char *const check_result_names[];
+
+/* The checks without which a good signature proves little. Each must pass, unless the tenant waives it. */
+typedef enum Required {
+    REQUIRED_MEASUREMENT,
+    REQUIRED_KERNEL,
+    REQUIRED_REPORT_DATA,
+    REQUIRED_REVOCATION,
+    REQUIRED_MIN_TCB,
+    REQUIRED_VMPL,
+    REQUIRED_L1_MEASUREMENT,
+    REQUIRED_GUEST,
+    _REQUIRED_MAX,
+} Required;
+
+extern const char *const required_names[];
+
+typedef unsigned RequiredSet;
+#define REQUIRED_BIT(check) (1U << (check))
+
+/* Those that an SEV or ES launch has, a guest's own SNP report, and a passthrough guest's evidence. */
+#define REQUIRED_OF_LAUNCH (REQUIRED_BIT(REQUIRED_MEASUREMENT) | REQUIRED_BIT(REQUIRED_KERNEL))
+#define REQUIRED_OF_ORIGIN \
+    (REQUIRED_BIT(REQUIRED_REVOCATION) | REQUIRED_BIT(REQUIRED_MIN_TCB) | REQUIRED_BIT(REQUIRED_VMPL))
+#define REQUIRED_OF_REPORT (REQUIRED_OF_ORIGIN | REQUIRED_OF_LAUNCH | REQUIRED_BIT(REQUIRED_REPORT_DATA))
+#define REQUIRED_OF_EVIDENCE \
+    (REQUIRED_OF_ORIGIN | REQUIRED_BIT(REQUIRED_L1_MEASUREMENT) | REQUIRED_BIT(REQUIRED_GUEST))
 
 #define CHECKS_MAX 24
 
@@ -23,6 +50,8 @@ typedef struct Check {
 typedef struct Checks {
     Check items[CHECKS_MAX];
     size_t count;
+    RequiredSet skipped;    /* set before any check is made */
+    RequiredSet required;   /* by checks_require() */
     StringList differences; /* what may have made the measurement another */
     StringList warnings;
     StringList not_measured; /* what a good result says nothing about */
@@ -38,11 +67,15 @@ void checks_add(Checks *checks, const char *name, CheckResult result, const char
 #define check_not_made(checks, name, ...) checks_add((checks), (name), CHECK_NOT_MADE, __VA_ARGS__)
 #define checks_warn(checks, ...) string_list_say(&(checks)->warnings, __VA_ARGS__)
 
+/* Begins a required check, and returns whether to go on with it. One that is waived is listed as skipped. */
+bool checks_require(Checks *checks, Required check);
+
 /* The check "root", for a root that is not AMD's. */
 void checks_add_foreign_root(Checks *checks, bool named_by_tenant, const char *fingerprint);
 
-/* REFUSAL_UNVERIFIED, with a reason for each check that failed, or 0. */
+bool checks_have_failure(const Checks *checks);
+/* REFUSAL_UNVERIFIED, with a reason for each check that failed or is required and was not made; or 0. */
 int checks_verdict(const Checks *checks, Error *error);
 
-/* An object with "valid", "checks", "differences", "warnings" and "not_measured". */
+/* An object with "valid", "checks", "skipped", "differences", "warnings" and "not_measured". */
 json_t *checks_to_json(const Checks *checks, bool valid);

@@ -62,6 +62,10 @@ int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error)
     return sha256_file_and_head(path, ret, NULL, 0, error);
 }
 
+int sha384(const void *bytes, size_t size, uint8_t ret[static SHA384_SIZE], Error *error) {
+    return EVP_Digest(bytes, size, ret, NULL, EVP_sha384(), NULL) ? 0 : crypto_fault(error, "hash");
+}
+
 int sha512(const Piece *pieces, size_t n_pieces, uint8_t ret[static SHA512_SIZE], Error *error) {
     _cleanup_(EVP_MD_CTX_freep) EVP_MD_CTX *context = EVP_MD_CTX_new();
 

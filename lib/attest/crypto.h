@@ -35,6 +35,7 @@ typedef struct Piece {
 #define PIECES(...) (const Piece[]){__VA_ARGS__}, ELEMENTSOF(((const Piece[]){__VA_ARGS__}))
 
 int sha256(const void *bytes, size_t size, uint8_t ret[static SHA256_SIZE], Error *error);
+int sha384(const void *bytes, size_t size, uint8_t ret[static SHA384_SIZE], Error *error);
 int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error);
 /* The same, and keeps the file's first bytes, as a pipe can be read only once. A short file fills less. */
 int sha256_file_and_head(const char *path, uint8_t ret[static SHA256_SIZE], uint8_t *ret_head,

@@ -299,8 +299,8 @@ static void chain_add_section(PageChain *chain, const LaunchPlan *plan, const La
 static bool digest_pages(const LaunchPlan *plan, const LaunchImage *image, EVP_MD_CTX *context,
                          uint8_t *ret) {
     /* Fetched once, as otherwise OpenSSL would look it up for every page. */
-    _cleanup_(EVP_MD_freep) EVP_MD *sha384 = EVP_MD_fetch(NULL, "SHA384", NULL);
-    PageChain chain = {.context = context, .sha384 = sha384, .ok = sha384 != NULL};
+    _cleanup_(EVP_MD_freep) EVP_MD *algorithm = EVP_MD_fetch(NULL, "SHA384", NULL);
+    PageChain chain = {.context = context, .sha384 = algorithm, .ok = algorithm != NULL};
     uint8_t page[GUEST_PAGE_SIZE];
 
     chain_add_firmware(&chain, &image->firmware);

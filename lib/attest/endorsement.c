@@ -297,5 +297,5 @@ int endorsement_complete(Endorsement *e, const Report *report, int64_t now, Kds 
     if (r == 0)
         r = e->product == PRODUCT_UNKNOWN && !e->leaf ? get_certificates_of_either(&search, error)
                                                       : get_certificates(&search, error);
-    return r != 0 ? r : get_crl(&search);
+    return r != 0 || e->without_crl ? r : get_crl(&search);
 }

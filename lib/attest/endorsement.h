@@ -10,7 +10,8 @@ typedef struct Endorsement {
     Bundle given;
     Bundle own_roots; /* if there are any, they take the place of AMD's */
     Bundle fetched;
-    Product product; /* may be set beforehand, for a report that does not tell */
+    bool without_crl; /* so that none is fetched */
+    Product product;  /* from the report, or else from its certificates */
 
     /* Chosen from the bundles. Each may be NULL. */
     const Certificate *leaf, *intermediate, *root;

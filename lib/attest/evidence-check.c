@@ -57,10 +57,13 @@ int evidence_expect_inputs(EvidenceDemands *demands, const LaunchPlan *plan, Err
 }
 
 static void check_l1(const Report *report, const Digest *expected, Checks *checks) {
-    if (expected->size == 0) {
-        check_not_made(checks, "l1-measurement", "any SNP guest could pose as L1; give --l1-measurement");
+    if (expected->size == 0)
         checks_warn(checks,
                     "nothing shows who L1 is, so anybody with an SNP guest could have made this evidence");
+    if (!checks_require(checks, REQUIRED_L1_MEASUREMENT))
+        return;
+    if (expected->size == 0) {
+        check_not_made(checks, "l1-measurement", "any SNP guest could pose as L1; give --l1-measurement");
     } else if (memcmp(expected->bytes, report->measurement, sizeof(report->measurement)) != 0) {
         check_failed(checks, "l1-measurement", "the report has %.96s, but %.96s was expected",
                      HEX_OF(report->measurement), HEX_OF(expected->bytes));
@@ -128,6 +131,8 @@ static void check_guest(json_t *record, json_t *expected, Checks *checks) {
         {"inputs", "vcpus", "the number of vCPUs"},
     };
 
+    if (!checks_require(checks, REQUIRED_GUEST))
+        return;
     if (!expected) {
         check_not_made(checks, "guest", "nothing says what the guest should run; give --domain");
         return;

@@ -113,6 +113,8 @@ static int check_measurement(const Expectation *expectation, const Attested *att
     const LaunchPlan *plan = expectation_plan(expectation);
     bool matches = false;
 
+    if (!checks_require(checks, REQUIRED_MEASUREMENT))
+        return 0;
     if (expectation->digest.size == 0) {
         check_not_made(checks, "measurement",
                        "nothing says what the guest should run; give --domain or --measurement");
@@ -132,6 +134,23 @@ static int check_measurement(const Expectation *expectation, const Attested *att
                  : plan->kernel_hashes ? "the expected firmware, kernel, initrd and command line"
                                        : "the expected firmware");
     return 0;
+}
+
+static void check_kernel(const Expectation *expectation, Checks *checks) {
+    const LaunchPlan *plan = expectation_plan(expectation);
+
+    if (!checks_require(checks, REQUIRED_KERNEL))
+        return;
+    if (expectation->digest.size == 0)
+        check_not_made(checks, "kernel", "there is no digest to cover it; give --domain or --measurement");
+    else if (!plan)
+        check_passed(checks, "kernel", "the given digest is taken to cover it");
+    else if (plan->kernel_hashes)
+        check_passed(checks, "kernel", "the expected digest covers it, its initrd and its command line");
+    else
+        check_not_made(checks, "kernel", "the digest covers only the firmware, so the host may boot any; %s",
+                       plan->from_domain ? "launch a domain with a <kernel> and attestation=\"hardware\""
+                                         : "launch with kernel hashes, and give --kernel");
 }
 
 static void check_launch(const Expectation *expectation, Checks *checks) {
@@ -158,6 +177,7 @@ int expectation_check(const Expectation *expectation, const Attested *attested, 
     expectation_check_policy(expectation, attested->variant, attested->policy, checks);
 
     int r = check_measurement(expectation, attested, checks, error);
+    check_kernel(expectation, checks);
     check_launch(expectation, checks);
     launch_omissions(attested->variant, expectation_plan(expectation), &checks->not_measured);
     return r;

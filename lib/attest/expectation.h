@@ -42,5 +42,5 @@ typedef struct Attested {
 
 void expectation_check_policy(const Expectation *expectation, Variant variant, uint64_t policy,
                               Checks *checks);
-/* Adds the checks "policy", "measurement" and "launch". */
+/* Adds the checks "policy", "measurement", "kernel" and "launch". */
 int expectation_check(const Expectation *expectation, const Attested *attested, Checks *checks, Error *error);

@@ -130,9 +130,21 @@ static int read_host_data(xmlNode *security, LaunchPlan *plan, Error *error) {
     return 0;
 }
 
+static LaunchSecurity owners_security(const Domain *domain) {
+    return domain->owner_security.variant != VARIANT_NONE ? domain->owner_security : domain->security;
+}
+
+static int read_identity(const Domain *domain, LaunchPlan *plan, Error *error) {
+    xmlNode *security = owners_security(domain).node;
+
+    plan->needs_vlek = security
+                           ? xml_attribute_is(security, "vcek", "no")
+                           : qemu_property_is_on(qemu_arguments_snp_property(domain->root, "vcek-disabled"));
+    return id_fields_from_domain(domain, security, &plan->id, error);
+}
+
 int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan *ret, Error *error) {
-    LaunchSecurity security =
-        domain->owner_security.variant != VARIANT_NONE ? domain->owner_security : domain->security;
+    LaunchSecurity security = owners_security(domain);
     xmlNode *os = xml_find(domain->root, "os");
 
     if (security.variant != variant)
@@ -204,6 +216,8 @@ int launch_plan_from_xml(const char *source, const char *xml, const RequestOptio
         r = refuse_other_inputs(source, domain, error);
     if (r == 0)
         r = launch_plan_from_rendered(domain, settled != VARIANT_NONE ? settled : fallback, ret, error);
+    if (r == 0)
+        r = read_identity(domain, ret, error);
     if (r != 0)
         return r;
     if (ret->kernel_hashes && xml_find(domain->root, "os/dtb"))

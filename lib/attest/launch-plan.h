@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include "lib/attest/id-block.h"
 #include "lib/attest/vmsa.h"
 #include "lib/domain/domain.h"
 #include "lib/host/settings.h"
@@ -27,6 +28,8 @@ typedef struct LaunchPlan {
     bool from_domain;
     uint64_t policy;
     uint8_t host_data[32];
+    IdFields id; /* this and the next only from a tenant's XML */
+    bool needs_vlek;
 
     StringList assumptions;
 } LaunchPlan;

@@ -12,6 +12,8 @@
 #define KEY_INFO_MASKED 0x2
 
 const char *const signer_names[] = {"VCEK", "VLEK", "none", NULL};
+const char *const platform_feature_names[] = {
+    "smt", "tsme", "ecc", "rapl-off", "ciphertext-hiding", "alias-check", "iommu-write-safe", "tio", NULL};
 
 int report_parse(const char *source, const Blob *blob, Report *ret, Error *error) {
     if (blob->size < REPORT_SIZE)
@@ -50,6 +52,16 @@ Product report_product(const Report *report) {
     return PRODUCT_UNKNOWN;
 }
 
+const Processor *report_processor(const Report *report, Product product) {
+    if (REPORT_NUMBER(report, version) >= 3)
+        return processor_from_cpuid(report->cpu_family, report->cpu_model, report->cpu_stepping);
+    return processor_from_product(product);
+}
+
+bool report_has_mitigations(const Report *report) {
+    return REPORT_NUMBER(report, version) >= 5;
+}
+
 bool report_is_signed_by(const Report *report, EVP_PKEY *key) {
     return REPORT_NUMBER(report, signature_algorithm) == ALGORITHM_ECDSA_P384 &&
            EVP_PKEY_get_bits(key) == 384 &&
@@ -63,18 +75,29 @@ static json_t *raw_tcb_to_json(Product product, const uint8_t *raw) {
     return tcb_to_json(&tcb);
 }
 
+static json_t *features_to_json(uint64_t platform_info) {
+    _cleanup_(string_list_done) StringList names = {0};
+
+    for (unsigned bit = 0; platform_feature_names[bit]; bit++)
+        if (platform_info >> bit & 1)
+            string_list_add(&names, platform_feature_names[bit]);
+    return json_from_string_list(&names);
+}
+
 #define NUMBER(field) #field, json_integer((json_int_t)REPORT_NUMBER(report, field))
 #define BITS(field) #field, json_sprintf("0x%" PRIx64, REPORT_NUMBER(report, field))
 #define BYTES(field) #field, json_string(HEX_OF(report->field))
 #define TCB(field) #field, raw_tcb_to_json(product, report->field)
 
 json_t *report_to_json(const Report *report, Product product) {
+    const Processor *processor = report_processor(report, product);
     const struct {
         const char *key;
         json_t *value;
     } members[] = {
         {BYTES(measurement)},
         {"product", json_string(product_names[product])},
+        {"processor", json_string(processor ? processor->name : "unknown")},
         {"signer", json_string(signer_names[report_signer(report)])},
         {"firmware", json_sprintf("%u.%u.%u", report->api_major, report->api_minor, report->build)},
         {NUMBER(version)},
@@ -82,6 +105,7 @@ json_t *report_to_json(const Report *report, Product product) {
         {NUMBER(guest_svn)},
         {BITS(policy)},
         {BITS(platform_info)},
+        {"platform_features", features_to_json(REPORT_NUMBER(report, platform_info))},
         {BYTES(report_data)},
         {BYTES(host_data)},
         {BYTES(report_id)},
@@ -100,5 +124,8 @@ json_t *report_to_json(const Report *report, Product product) {
 
     for (size_t i = 0; i < ELEMENTSOF(members); i++)
         r |= json_object_set_new(object, members[i].key, members[i].value);
+    if (report_has_mitigations(report))
+        r |= json_object_update_new(
+            object, json_pack("{s:o, s:o}", BITS(launch_mitigations), BITS(current_mitigations)));
     return r == 0 ? TAKE_PTR(object) : NULL;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/attest/blob.h"
-#include "lib/attest/tcb.h"
+#include "lib/attest/processor.h"
 
 #define REPORT_SIZE 1184
 #define REPORT_SIGNED_SIZE 0x2a0
@@ -58,11 +58,18 @@ typedef enum Signer {
 
 extern const char *const signer_names[];
 
+/* The bits of platform_info, from bit 0 up. */
+extern const char *const platform_feature_names[];
+#define PLATFORM_ALIAS_CHECK (UINT64_C(1) << 5)
+
 int report_parse(const char *source, const Blob *blob, Report *ret, Error *error);
 
 Signer report_signer(const Report *report);
 /* Unknown for version 2, which has no CPUID, unless its chip id is Turin's. */
 Product report_product(const Report *report);
+/* With no CPUID, the product's first. NULL if it is not in the table. */
+const Processor *report_processor(const Report *report, Product product);
+bool report_has_mitigations(const Report *report);
 bool report_is_signed_by(const Report *report, EVP_PKEY *key);
 
 json_t *report_to_json(const Report *report, Product product);

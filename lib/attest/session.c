@@ -179,9 +179,7 @@ int launch_measurement_check(const LaunchMeasurement *measurement, const Session
         .mismatch = "the guest is not the expected one, or was not launched with this session",
     };
 
-    /* Its MAC is the only proof there is, so without a digest nothing at all could be checked. */
-    if (expectation->digest.size == 0)
-        return refuse(error, REFUSAL_INVALID,
-                      "nothing says what the guest should run; give --domain or --measurement");
+    if (checks->skipped & REQUIRED_BIT(REQUIRED_MEASUREMENT))
+        checks_warn(checks, "the measurement is the only proof there is, so all else is the host's word");
     return expectation_check(expectation, &attested, checks, error);
 }

@@ -68,7 +68,12 @@ json_t *tcb_to_json(const Tcb *tcb) {
 
 bool tcb_reaches(const Tcb *tcb, const Tcb *minimum) {
     for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
-        if (tcb->levels[part] != TCB_ABSENT && tcb->levels[part] < minimum->levels[part])
+        if (tcb->levels[part] < minimum->levels[part])
             return false;
     return true;
+}
+
+void tcb_raise(Tcb *tcb, const Tcb *minimum) {
+    for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
+        tcb->levels[part] = MAX_OF(tcb->levels[part], minimum->levels[part]);
 }

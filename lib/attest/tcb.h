@@ -44,5 +44,7 @@ static inline bool tcb_equal(const Tcb *a, const Tcb *b) {
     return memcmp(a, b, sizeof(Tcb)) == 0;
 }
 
-/* Whether no part that both have is below the minimum. */
+/* Whether it has every part that the minimum has, and none is below it. */
 bool tcb_reaches(const Tcb *tcb, const Tcb *minimum);
+/* Makes it reach the minimum. */
+void tcb_raise(Tcb *tcb, const Tcb *minimum);

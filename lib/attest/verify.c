@@ -2,9 +2,10 @@
 
 #include "lib/attest/verify.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
+
+#include "lib/attest/bytes.h"
 
 typedef struct TimeText {
     char text[40];
@@ -93,11 +94,13 @@ static void check_validity(const Endorsement *e, int64_t now, Checks *checks) {
 
 /* The root signs the list, so it concerns the intermediate. One that is newer than `now` knows no less. */
 static void check_revocation(const Endorsement *e, const ReportDemands *demands, Checks *checks) {
+    if (!checks_require(checks, REQUIRED_REVOCATION))
+        return;
     if (!e->root || !e->intermediate)
         check_not_made(checks, "revocation", "a certificate is missing");
     else if (!e->crl)
-        checks_add(checks, "revocation", demands->needs_crl ? CHECK_FAILED : CHECK_NOT_MADE, "%s",
-                   e->why_no_crl ? e->why_no_crl : "there is no revocation list; give it with --crl");
+        check_not_made(checks, "revocation", "%s",
+                       e->why_no_crl ? e->why_no_crl : "there is no revocation list; give it with --crl");
     else if (!crl_is_issued_by(e->crl, e->root))
         check_failed(checks, "revocation", "the list was not signed by \"%s\"; give that root's own",
                      e->root->name);
@@ -153,52 +156,6 @@ static void check_tcb(const Report *report, const Endorsement *e, Checks *checks
             tcb_format(&current).text, tcb_format(&reported).text);
 }
 
-/* A guest that was launched under older firmware may have been broken into before the update. */
-static void check_min_tcb(const Report *report, Product product, const ReportDemands *demands,
-                          Checks *checks) {
-    Tcb reported = tcb_decode(product, report->reported_tcb),
-        at_launch = tcb_decode(product, report->launch_tcb);
-    const Tcb *minimum = &demands->min_tcb;
-
-    if (!demands->has_min_tcb)
-        check_not_made(checks, "min-tcb", "any firmware is accepted, however old; give --min-tcb");
-    else if (!tcb_reaches(&reported, minimum))
-        check_failed(checks, "min-tcb", "the reported TCB, %s, is below %s", tcb_format(&reported).text,
-                     tcb_format(minimum).text);
-    else if (!tcb_reaches(&at_launch, minimum))
-        check_failed(checks, "min-tcb", "the TCB at launch, %s, is below %s; relaunch the guest",
-                     tcb_format(&at_launch).text, tcb_format(minimum).text);
-    else
-        check_passed(checks, "min-tcb", "the TCB is at least %s, and was at launch",
-                     tcb_format(minimum).text);
-}
-
-static void check_vmpl(const Report *report, const ReportDemands *demands, Checks *checks) {
-    uint64_t vmpl = REPORT_NUMBER(report, vmpl);
-
-    if (vmpl > VMPL_MAX)
-        check_failed(checks, "vmpl",
-                     "0x%" PRIx64 " is no level of a guest, so the guest did not ask for this report", vmpl);
-    else if (demands->has_vmpl && vmpl != demands->vmpl)
-        check_failed(checks, "vmpl", "the report is for VMPL %" PRIu64 ", not %" PRIu64, vmpl, demands->vmpl);
-    else
-        check_passed(checks, "vmpl", "the guest asked for the report, at VMPL %" PRIu64, vmpl);
-    if (!demands->has_vmpl && vmpl > 0 && vmpl <= VMPL_MAX)
-        checks_warn(
-            checks,
-            "less privileged code than the guest's VMPL 0 could have made this report; to refuse such, give --vmpl 0");
-}
-
-static void check_data(Checks *checks, const char *name, const uint8_t *found, const uint8_t *wanted,
-                       size_t size, const char *if_none) {
-    if (!wanted)
-        check_not_made(checks, name, "%s; give --%s", if_none, name);
-    else if (memcmp(found, wanted, size) != 0)
-        check_failed(checks, name, "the report has %s, not the expected value", hex_format(found, size).text);
-    else
-        check_passed(checks, name, "it is the expected value");
-}
-
 static int report_has_digest(const void *evidence, const Digest *digest, bool *ret, _unused_ Error *error) {
     const Report *report = evidence;
 
@@ -216,34 +173,23 @@ static bool check_origin(const Report *report, const Endorsement *endorsement, c
     check_revocation(endorsement, demands, checks);
     check_chip(report, endorsement, checks);
     check_tcb(report, endorsement, checks);
-    check_min_tcb(report, endorsement->product, demands, checks);
-    check_vmpl(report, demands, checks);
     return endorsement->leaf && endorsement->intermediate && endorsement->root;
-}
-
-static void check_host_data(const Report *report, const ReportDemands *demands, const uint8_t *otherwise,
-                            Checks *checks) {
-    check_data(checks, "host-data", report->host_data,
-               demands->has_host_data ? demands->host_data : otherwise, sizeof(report->host_data),
-               "the host may have set any");
 }
 
 void report_check_origin(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
                          Checks *checks, bool *ret_complete) {
     *ret_complete = check_origin(report, endorsement, demands, checks);
-    check_host_data(report, demands, NULL, checks);
+    demands_check(demands, NULL, report, endorsement->product, checks);
 }
 
 int report_check(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
                  const Expectation *expectation, Checks *checks, bool *ret_complete, Error *error) {
+    const LaunchPlan *domain = expectation->plan.from_domain ? &expectation->plan : NULL;
     char mismatch[256];
 
     *ret_complete = check_origin(report, endorsement, demands, checks);
-    check_data(checks, "report-data", report->report_data,
-               demands->has_report_data ? demands->report_data : NULL, REPORT_DATA_SIZE,
-               "the report may be an old one, replayed");
-    check_host_data(report, demands, expectation->plan.from_domain ? expectation->plan.host_data : NULL,
-                    checks);
+    demands_check(demands, domain, report, endorsement->product, checks);
+    demands_check_report_data(demands, report, checks);
 
     snprintf(mismatch, sizeof(mismatch), "the report has %.96s, but %.96s was expected",
              HEX_OF(report->measurement), HEX_OF(expectation->digest.bytes));

@@ -1,25 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include "lib/attest/demands.h"
 #include "lib/attest/endorsement.h"
 #include "lib/attest/expectation.h"
-
-#define VMPL_MAX 3
-
-/* What a tenant expects of an SNP report, beyond the launch. */
-typedef struct ReportDemands {
-    int64_t now;
-    bool needs_crl;
-
-    bool has_vmpl;
-    uint64_t vmpl;
-    bool has_min_tcb;
-    Tcb min_tcb;
-    bool has_report_data;
-    uint8_t report_data[REPORT_DATA_SIZE];
-    bool has_host_data;
-    uint8_t host_data[32];
-} ReportDemands;
 
 /*
  * Makes every check that the endorsement's chosen certificates allow, with no I/O. If one of those is

@@ -163,6 +163,20 @@ static const char *find_property(const char *argument, const char *name) {
     return value;
 }
 
+bool qemu_property_is_on(const char *value) {
+    return value && (startswith(value, "on") || *value == 'y' || *value == 't');
+}
+
+const char *qemu_arguments_snp_property(xmlNode *root, const char *name) {
+    FOREACH_QEMU_ARGUMENT (argument, root) {
+        const char *value = xml_attribute(argument, "value");
+
+        if (value && startswith(value, "sev-snp-guest,"))
+            return find_property(value, name);
+    }
+    return NULL;
+}
+
 static LaunchSecurity argument_security(const char *argument) {
     bool snp = startswith(argument, "sev-snp-guest,") != NULL;
 
@@ -174,7 +188,7 @@ static LaunchSecurity argument_security(const char *argument) {
     uint64_t qemu_default = snp ? SNP_POLICY_SMT | SNP_POLICY_RESERVED_ONE : SEV_POLICY_NO_DEBUG;
     LaunchSecurity security = {
         .policy = policy ? strtoull(policy, NULL, 0) : qemu_default,
-        .kernel_hashes = hashes && (startswith(hashes, "on") || *hashes == 'y' || *hashes == 't'),
+        .kernel_hashes = qemu_property_is_on(hashes),
     };
 
     security.variant = sev_policy_variant(snp, security.policy);

@@ -20,6 +20,10 @@ void qemu_arguments_build(const Target *target, Choice choice, const Domain *dom
 void qemu_arguments_read(xmlNode *root, StringList *ret);
 /* The SEV object that a domain's arguments declare, be they nsev's or not. */
 LaunchSecurity qemu_arguments_security(xmlNode *root);
+/* A property of their SNP object, up to the end of its argument; or NULL. */
+const char *qemu_arguments_snp_property(xmlNode *root, const char *name);
+/* Whether such a value is one of QEMU's spellings of true. It may be NULL. */
+bool qemu_property_is_on(const char *value);
 /* The passthrough that they set up, or the protection that they stand in for. */
 Choice qemu_arguments_choice(xmlNode *root);
 

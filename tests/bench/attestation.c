@@ -176,9 +176,10 @@ static int check_signatures(const Evidence *evidence, Error *error) {
 
 /* From bytes to a verdict, with nothing kept from the last time. */
 static int verify(Evidence *evidence, Error *error) {
-    const ReportDemands demands = {.now = time(NULL), .has_report_data = true, .has_min_tcb = true};
+    const ReportDemands demands = {
+        .now = time(NULL), .has_report_data = true, .min_tcb = {{{PRODUCT_MILAN, .tcb = empty_tcb}}, 1}};
     _cleanup_(endorsement_done) Endorsement endorsement = {0};
-    _cleanup_checks_ Checks checks = {0};
+    _cleanup_checks_ Checks checks = {.skipped = REQUIRED_BIT(REQUIRED_REVOCATION)};
     bool complete = false;
     Report report;
 

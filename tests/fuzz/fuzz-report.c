@@ -34,7 +34,7 @@ static void check_as_evidence(const Blob *raw) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    const ReportDemands demands = {.has_min_tcb = true, .has_report_data = true, .has_host_data = true};
+    const ReportDemands demands = {.has_report_data = true, .has_host_data = true};
     _cleanup_(endorsement_done) Endorsement endorsement = {0};
     _cleanup_(error_done) Error error = {0};
     _cleanup_checks_ Checks checks = {0};

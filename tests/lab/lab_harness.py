@@ -20,15 +20,22 @@ def lab_command(*arguments):
     return ["/usr/bin/python3", "-P", "-m", "lab", *map(str, arguments)]
 
 
+def trust(*names):
+    return ["--offline", *(word for option, name in zip(("--cert", "--chain", "--root"), names)
+                           for word in (option, factory.chip() / name))]
+
+
+def trust_in_reports():
+    """The lab's root publishes no revocation list, and its chip has older firmware than nsev's minimum."""
+    return [*trust("vcek.pem", "chain.pem", "ark.pem"), "--skip", "revocation",
+            "--min-tcb", "milan:snp={},ucode={}".format(*factory.TCB[6:])]
+
+
 def tenant(*arguments, **options):
     """nsevctl on the tenant's own machine, trusting the lab's root. Returns its JSON."""
-    def trust(*names):
-        return ["--offline", *(word for option, name in zip(("--cert", "--chain", "--root"), names)
-                               for word in (option, factory.chip() / name))]
-
     extra = []
     if arguments[0] == "verify":
-        extra = trust("vcek.pem", "chain.pem", "ark.pem")
+        extra = trust_in_reports()
     elif arguments[:2] == ("session", "create"):
         extra = trust("cek.cert", "ask_ark.cert", "ark.cert")
     return json.loads(nsevctl(*arguments, *extra, "--json", **options).stdout)

@@ -12,6 +12,11 @@ MEASURED = "attestation='hardware'"
 SECRET_AREA = uuid.UUID("4c2eb361-7d9b-4cc3-8081-127c90d3d294")
 
 
+def expecting(guest):
+    """The options that describe it to a command that verifies."""
+    return ["--domain", guest.xml, *guest.inputs(), *([] if guest.measured else ["--skip", "kernel"])]
+
+
 def launch_paused(guest):
     """Takes a guest as far as its measurement. Returns the options that `session verify` and `seal` share."""
     machine = guest.machine
@@ -24,7 +29,7 @@ def launch_paused(guest):
 
     guest.create("--paused")
     record.write_text(json.dumps(machine.json(f"launch show {guest.name}")))
-    return [record, "--domain", guest.xml, "--keys", keys, *guest.inputs()]
+    return [record, "--keys", keys, *expecting(guest)]
 
 
 def launch_with_secret(guest, secret):

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 from harness import run
 from lab.guests import GUEST_ARGUMENTS, Guest
 from lab_harness import tenant
-from launches import MEASURED, ask_for_report, launch_paused, secret_area
+from launches import MEASURED, ask_for_report, expecting, launch_paused, secret_area
 
 legacy = pytest.mark.variants("sev", "sev-es")
 snp = pytest.mark.variants("sev-snp")
@@ -78,7 +78,7 @@ def test_a_changed_kernel_gets_no_secret(machine):
 @snp
 def test_a_report_verifies_under_the_test_root(guest):
     nonce = os.urandom(64).hex()
-    options = [ask_for_report(guest, nonce), "--domain", guest.xml, *guest.inputs()]
+    options = [ask_for_report(guest, nonce), *expecting(guest)]
     verified = tenant("verify", *options, "--report-data", nonce)
     assert verified["valid"] and not verified["amd_root"]
     assert verified["measurement"] == tenant("measure", guest.xml, *guest.inputs())["digest"]
@@ -119,7 +119,8 @@ def test_nsevd_and_the_firmware_hold_a_launch_to_its_id_block(machine, right):
 def test_a_report_shows_which_kernel_was_booted(machine):
     with Guest(machine, "sev-snp", request=MEASURED, kernel=changed_kernel(machine)) as guest:
         guest.create()
-        options = [ask_for_report(guest.await_shell(), os.urandom(64).hex()), "--domain", guest.xml]
+        nonce = os.urandom(64).hex()
+        options = [ask_for_report(guest.await_shell(), nonce), "--domain", guest.xml, "--report-data", nonce]
         assert not tenant("verify", *options, *guest.inputs(), expect=5)["valid"]
         booted = [machine.state / "changed" if word == machine.state / "vmlinuz" else word for word in guest.inputs()]
         assert tenant("verify", *options, *booted)["valid"]

@@ -30,19 +30,20 @@ def predict_measurement(l0, l1):
                   "--vcpu-type", cpu)["digest"]
 
 
-def verify(guest, evidence, nonce, *options, expect=0):
+def verify(guest, evidence, nonce, l1_digest, initrd=None, expect=0):
     """Returns the result, and the checks that have failed."""
     copies = guest.machine.state
     result = tenant("verify", "-", "--nonce", nonce, "--domain", guest.xml, "--kernel", copies / "vmlinuz",
-                    "--initrd", copies / "initrd", "--firmware", guest.machine.fetch("/usr/share/nsev/passthrough.bin"),
-                    *options, stdin=json.dumps(evidence), expect=expect)
+                    "--firmware", guest.machine.fetch("/usr/share/nsev/passthrough.bin"),
+                    "--initrd", initrd or copies / "initrd", "--l1-measurement", l1_digest,
+                    stdin=json.dumps(evidence), expect=expect)
     return result, {check["name"] for check in result["checks"] if check["result"] == "failed"}
 
 
 def test_a_tenant_learns_which_l1_launched_what(l0, l1, vouched):
     nonce = os.urandom(32).hex()
     evidence = l1.json(f"launch evidence {vouched.name} --nonce {nonce}")
-    result, _ = verify(vouched, evidence, nonce, "--l1-measurement", predict_measurement(l0, l1), "--vmpl", 0)
+    result, _ = verify(vouched, evidence, nonce, predict_measurement(l0, l1))
     assert result["valid"] and not result["amd_root"]
     assert {"signature", "chain", "l1-measurement", "binding", "launch", "guest"} <= \
         {check["name"] for check in result["checks"] if check["result"] == "passed"}
@@ -57,19 +58,21 @@ def test_another_nonce_record_l1_or_initrd_fails(l0, l1, vouched):
     nonce = os.urandom(16).hex()
     evidence = l1.json(f"launch evidence {vouched.name} --nonce {nonce}")
     forged = {**evidence, "record": evidence["record"].replace('"tenant":"default"', '"tenant":"other"')}
+    digest = predict_measurement(l0, l1)
 
-    assert verify(vouched, evidence, os.urandom(16).hex(), expect=5)[1] == {"binding"}
-    assert verify(vouched, forged, nonce, expect=5)[1] == {"binding"}
-    assert verify(vouched, evidence, nonce, "--l1-measurement", "00" * 48, expect=5)[1] == {"l1-measurement"}
-    assert verify(vouched, evidence, nonce, "--initrd", vouched.disk, expect=5)[1] == {"guest"}
+    assert verify(vouched, evidence, os.urandom(16).hex(), digest, expect=5)[1] == {"binding"}
+    assert verify(vouched, forged, nonce, digest, expect=5)[1] == {"binding"}
+    assert verify(vouched, evidence, nonce, "00" * 48, expect=5)[1] == {"l1-measurement"}
+    assert verify(vouched, evidence, nonce, digest, initrd=vouched.disk, expect=5)[1] == {"guest"}
 
 
 def test_requests_that_arrive_together_each_get_their_own_report(l0, l1, vouched):
     nonces = [os.urandom(64).hex() for _ in range(4)]
     l1.sh("".join(f"nsevctl launch evidence {vouched.name} --nonce {nonce} >/lab/{nonce} &\n" for nonce in nonces)
           + "wait")
+    digest = predict_measurement(l0, l1)
     for nonce in nonces:
-        assert verify(vouched, json.loads((l1.state / nonce).read_text()), nonce)[0]["valid"]
+        assert verify(vouched, json.loads((l1.state / nonce).read_text()), nonce, digest)[0]["valid"]
 
 
 def test_the_guest_gets_no_report_of_its_own(l0, vouched):

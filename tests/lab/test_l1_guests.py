@@ -11,7 +11,7 @@ from lab.demo import surprises
 from lab.guests import MECHANISMS, STOCK_KERNEL, l2
 from lab.search import Secret, survey
 from lab_harness import FEATURES, check_disk_and_network, tenant
-from launches import ask_for_report, secret_area
+from launches import ask_for_report, expecting, secret_area
 from nesting import READABLE, REGISTERS_READABLE, TROUBLE
 
 each_mechanism = pytest.mark.parametrize("mechanism", MECHANISMS)
@@ -98,8 +98,7 @@ def test_a_secret_sealed_to_its_measurement_has_reached_a_guest(stage, l2s):
 @pytest.mark.variants("sev-snp")
 def test_a_report_comes_from_the_machines_secure_processor(l2s):
     guest, nonce = l2s["virtualization"][0], os.urandom(64).hex()
-    verified = tenant("verify", ask_for_report(guest, nonce), "--domain", guest.xml, *guest.inputs(),
-                      "--report-data", nonce)
+    verified = tenant("verify", ask_for_report(guest, nonce), *expecting(guest), "--report-data", nonce)
     assert verified["valid"] and verified["measurement"] == tenant("measure", guest.xml, *guest.inputs())["digest"]
 
 

@@ -37,7 +37,7 @@ def test_the_measurement_of_an_es_l1_counts_its_pool(stage, l0, vmsas):
 
     def verify(pool, **options):
         return tenant("session", "verify", record, "--domain", launch, "--keys", keys, *domain.inputs(),
-                      "--vmsa-pool", pool, **options)
+                      "--vmsa-pool", pool, "--skip", "kernel", **options)
 
     pool = vmsas or resources.cpus
     assert verify(pool)["digest"] == tenant("measure", launch, *domain.inputs(), "--vmsa-pool", pool)["digest"]

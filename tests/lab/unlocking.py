@@ -5,7 +5,7 @@ import json
 import os
 
 from harness import BIN, TOP, run
-from lab import factory
+from lab_harness import trust_in_reports
 
 EXAMPLE = TOP / "examples/unlock"
 READY = "Waiting for the disk's key"
@@ -25,9 +25,7 @@ class KeyHolder:
         return self.run("tenant", "challenge").stdout
 
     def release(self, evidence, expect=0):
-        chip = factory.chip()
-        return self.run("tenant", "release", "--json", "--offline", "--cert", chip / "vcek.pem",
-                        "--chain", chip / "chain.pem", "--root", chip / "ark.pem", stdin=evidence, expect=expect)
+        return self.run("tenant", "release", "--json", *trust_in_reports(), stdin=evidence, expect=expect)
 
     def objections(self, evidence):
         """The checks for which the key is withheld."""

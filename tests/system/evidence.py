@@ -37,6 +37,15 @@ def tenant_json(directory, *arguments, **options):
     return json.loads(tenant(directory, *arguments, "--json", **options).stdout)
 
 
+def skip_the_rest(*arguments):
+    """For a test of something else: waives each required check of `verify` that no option here is for."""
+    described = ["--domain", "--firmware"]
+    options = {"min-tcb": ["--min-tcb"], "revocation": ["--crl"],
+               **({"l1-measurement": ["--l1-measurement"], "guest": [*described, "--kernel"]} if "--nonce" in arguments
+                  else {"report-data": ["--report-data"], "measurement,kernel": [*described, "--measurement"]})}
+    return (*arguments, *(f"--skip={check}" for check in options if not set(options[check]) & set(arguments)))
+
+
 def checks_with(outcome, result):
     return {check["name"] for check in result["checks"] if check["result"] == outcome}
 
@@ -86,7 +95,7 @@ def certificate_table(**entries):
 
 
 class SnpChip:
-    """A Milan chip. A TCB is (boot loader, TEE, SNP, microcode)."""
+    """A Milan chip. A TCB is (boot loader, TEE, SNP, microcode); Turin's has the FMC before those."""
 
     TCB = (3, 0, 8, 115)
     ID = bytes(range(1, 65))
@@ -113,8 +122,9 @@ class SnpChip:
 
     def vcek(self, tcb=TCB, chip=ID, product="Milan-B0", issuer="Any signer", issuer_key=None):
         amd = {arc: bytes([2, 1, level] if level < 128 else [2, 2, 0, level])
-               for arc, level in zip(("3.1", "3.2", "3.3", "3.8"), tcb)}
-        amd.update({"2": bytes([0x16, len(product)]) + product.encode(), "4": chip})
+               for arc, level in zip(("3.9", "3.1", "3.2", "3.3", "3.8")[-len(tcb):], tcb)}
+        amd.update({"2": bytes([0x16, len(product)]) + product.encode()})
+        amd.update({"4": chip} if chip else {"5": b"\x16\x05cloud"})  # with no chip, it is a VLEK
         return self.issue("Any chip", self.key, issuer, issuer_key or self.signing_key, 3, amd)
 
     def crl(self, revoked=(), until=NOW + 30 * DAY, key=None):
@@ -124,15 +134,19 @@ class SnpChip:
         return builder.sign(key or self.root_key, hashes.SHA384())
 
     def report(self, version=3, policy=0x30000, vmpl=0, key_info=0, data=b"", measurement=b"", host_data=b"",
-               tcb=TCB, current=None, launch=None, cpu=(0x19, 1, 1), chip=ID):
+               tcb=TCB, current=None, launch=None, cpu=(0x19, 1, 1), chip=ID, platform_info=0x20, mitigations=(0, 0),
+               svn=0, family=b"", image=b"", id_key=b"", author_key=b""):
+        """`mitigations` are those at launch, and the current ones."""
         def levels(values):
-            return struct.pack("<BB4xBB", *(values or tcb))
+            return struct.pack("<BB4xBB" if len(tcb) == 4 else "<BBBB3xB", *(values or tcb))
 
         body = bytearray(0x2a0)
         for offset, value in {0: le(version, 4), 8: le(policy, 8), 0x30: le(vmpl, 4), 0x34: le(1, 4),
                               0x38: levels(current), 0x48: le(key_info, 4), 0x50: data, 0x90: measurement,
                               0xc0: host_data, 0x180: levels(tcb), 0x188: bytes(cpu if version > 2 else ()),
-                              0x1a0: chip, 0x1e0: levels(tcb), 0x1f0: levels(launch)}.items():
+                              0x1a0: chip, 0x1e0: levels(tcb), 0x1f0: levels(launch), 0x40: le(platform_info, 8),
+                              0x1f8: struct.pack("<QQ", *mitigations), 4: le(svn, 4), 0x10: family, 0x20: image,
+                              0xe0: id_key, 0x110: author_key}.items():
             body[offset:offset + len(value)] = value
         return bytes(body) + ecdsa(self.key, bytes(body), hashes.SHA384()).ljust(512, b"\0")
 

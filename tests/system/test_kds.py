@@ -14,6 +14,7 @@ from harness import BIN, eventually, nsevctl, run, shared_data, write_json
 
 CHIP = SnpChip()
 CHAIN, CRL = "/vcek/v1/Milan/cert_chain", "/vcek/v1/Milan/crl"
+ONLY_ORIGIN = "--skip=measurement,kernel,report-data,min-tcb"
 
 
 def vcek_path(tcb=CHIP.TCB, product="Milan"):
@@ -30,14 +31,15 @@ def kds(tmp_path):
 
 
 def verify(tmp_path, kds, *arguments, **options):
-    return tenant_json(tmp_path, "verify", "report", "--root", "root", *arguments, kds=kds, **options)
+    return tenant_json(tmp_path, "verify", "report", "--root", "root", ONLY_ORIGIN, *arguments, kds=kds, **options)
 
 
 def test_real_reports_are_looked_up_as_amd_expects(tmp_path, kds):
     data = shared_data("snp")
     for entry in json.loads((data / "expected.json").read_text())["reports"]:
         signer, product = entry["signer"].lower(), entry["product"]
-        arguments = ["verify", data / entry["report"], "--at", entry["verify_at_unix"], "--allow-debug"]
+        arguments = ["verify", data / entry["report"], "--at", entry["verify_at_unix"], "--allow-debug", ONLY_ORIGIN,
+                     "--skip=revocation,vmpl"]
         chain = data / f"ca/{product.lower()}/{signer}_cert_chain.pem"
         kds.files = {f"/{signer}/v1/{product}/cert_chain": chain.read_bytes(),
                      entry["kds_path"]: (data / entry["certificate"]).read_bytes()}
@@ -65,7 +67,7 @@ def test_the_address_is_a_setting(tmp_path, kds):
     def verify_with(url, expect):
         settings = write_json(tmp_path / "settings.json", kds={"url": url})
         return nsevctl("verify", tmp_path / "report", "--root", tmp_path / "root", "--settings", settings,
-                       env=environment_for(tmp_path), expect=expect)
+                       ONLY_ORIGIN, env=environment_for(tmp_path), expect=expect)
 
     assert "must begin with https://" in verify_with("file:///etc", 2).stderr
     verify_with(kds.url + "/", 0)
@@ -136,7 +138,7 @@ def test_a_bad_reply_is_not_kept(tmp_path, kds, reply, code):
 
 
 def test_the_root_is_never_taken_from_the_service(tmp_path, kds):
-    assert checks_with("failed", tenant_json(tmp_path, "verify", "report", kds=kds, expect=5)) == {"root"}
+    assert checks_with("failed", tenant_json(tmp_path, "verify", "report", ONLY_ORIGIN, kds=kds, expect=5)) == {"root"}
 
 
 def test_a_damaged_cache_is_mended(tmp_path, kds):
@@ -163,8 +165,10 @@ def test_the_revocation_list_is_refreshed_daily(tmp_path, kds):
 
 def test_no_revocation_list(tmp_path, kds):
     del kds.files[CRL]
-    assert "revocation" in checks_with("not-made", verify(tmp_path, kds))
-    assert "404" in verify(tmp_path, kds, "--require-crl", expect=5)["reasons"][0]
+    assert "revocation" in checks_with("skipped", verify(tmp_path, kds, "--skip=revocation"))
+    assert CRL not in kds.requests
+    result = verify(tmp_path, kds, expect=5)
+    assert "revocation" in checks_with("not-made", result) and "404" in result["reasons"][0]
 
 
 def test_a_new_tcb_retires_the_old_certificate(tmp_path, kds):

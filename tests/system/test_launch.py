@@ -82,7 +82,7 @@ def test_the_hosts_record_names_the_input_that_differs(sandbox, measured, tmp_pa
     def verify():
         record = sandbox.nsevctl("launch", "show", "guest", "--json").stdout
         return tenant_json(tmp_path, "verify", "report", "--cert", "cert", "--root", "root", "--domain", "guest.xml",
-                           "--firmware", "own.fd", "--record", "-", stdin=record, expect=5)
+                           "--firmware", "own.fd", "--record", "-", "--skip=min-tcb", stdin=record, expect=5)
 
     result = verify()
     assert [line.split(" differs")[0] for line in result["differences"]] == ["the firmware", "the command line"]

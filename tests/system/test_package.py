@@ -290,6 +290,7 @@ def complete(runner, program, line):
     ("policy ch", ["check"]),
     ("launch ev", ["evidence"]),
     ("verify evidence.json --l1", ["--l1-measurement"]),
+    ("verify report.bin --skip re", ["report-data", "revocation"]),
     ("--json create x.xml --min", ["--min-variant"]),
     ("create --mechanism ", ["auto", "virtualization", "passthrough"]),
     ("create --variant = sev-", ["sev-es", "sev-snp"]),

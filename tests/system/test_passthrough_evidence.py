@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from evidence import SnpChip, certificate_table, checks_with, der, pem, tenant, tenant_json
+from evidence import SnpChip, certificate_table, checks_with, der, pem, skip_the_rest, tenant, tenant_json
 from harness import MANAGER, Sandbox, domain, eventually, host, write_json
 
 NONCE = bytes(range(32))
@@ -60,8 +60,10 @@ class Tenant:
         report = (signer or self.chip).report(**{"data": data, "measurement": L1_DIGEST, **fields})
         return {"format": 1, "record": record, "report": b64encode(report).decode()}
 
-    def verify(self, evidence, *options, run=tenant_json, expect=0):
-        return run(self.directory, "verify", "-", "--cert", "cert", "--root", "root", "--nonce", NONCE.hex(), *options,
+    def verify(self, evidence, *options, run=tenant_json, skip=True, expect=0):
+        options = options if "--nonce" in options else ("--nonce", NONCE.hex(), *options)
+        return run(self.directory, "verify", "-", "--cert", "cert", "--root", "root",
+                   *skip_the_rest(*options) if skip else options,
                    stdin=json.dumps(evidence), expect=expect)
 
     def failures(self, evidence, *options):
@@ -100,7 +102,9 @@ def test_good_evidence_is_as_good_as_l1s_word(owner):
     evidence = owner.evidence(record())
     result = owner.verify(evidence, *EVERYTHING, "--launch", 3)
     assert result["valid"] and result["guest"] == json.loads(record()) and result["measurement"] == L1_DIGEST.hex()
-    assert checks_with("not-made", result) == {"revocation", "min-tcb", "host-data"}
+    assert result["skipped"] == ["revocation", "min-tcb"]
+    assert checks_with("not-made", result) == {"product", "signer", "mitigations", "platform-info", "host-data",
+                                               "id-block"}
     assert {"signature", "chain", "policy", "l1-measurement", "binding", "launch", "guest"} <= \
         checks_with("passed", result)
     assert any("as good as L1's word" in warning for warning in result["warnings"])
@@ -112,8 +116,15 @@ def test_good_evidence_is_as_good_as_l1s_word(owner):
 
 def test_what_was_not_checked_is_said(owner):
     evidence = owner.evidence(record(emulated=True))
+    result = owner.verify(evidence, skip=False, expect=5)
+    assert [reason.split(":")[0] for reason in result["reasons"]] == \
+        ["min-tcb", "revocation", "l1-measurement", "guest"]
+    for check, options in ("guest", EVERYTHING[:2]), ("l1-measurement", EVERYTHING[4:]):
+        assert options[0] in owner.verify(evidence, *options, "--skip", check, expect=2)["reasons"][0]
+    assert "cannot skip" in owner.verify(evidence, "--skip", "binding", expect=2)["reasons"][0]
+
     result = owner.verify(evidence)
-    assert {"l1-measurement", "guest"} <= checks_with("not-made", result)
+    assert {"l1-measurement", "guest"} <= checks_with("skipped", result)
     assert all(words in " ".join(result["warnings"]) for words in ("anybody with an SNP guest", "is emulated"))
     assert owner.verify(evidence, run=tenant).stdout.endswith(
         "but what the guest runs was not checked. It is as good as L1's word, and who L1 is was not checked.\n")
@@ -129,7 +140,9 @@ def test_the_report_binds_both_nonce_and_record(owner):
 
 def test_l1s_report_is_checked_as_any_other(owner):
     assert owner.failures(owner.evidence(record(), measurement=bytes(48))) == ({"l1-measurement"}, [])
-    assert owner.failures(owner.evidence(record()), "--min-tcb", "snp=9") == ({"min-tcb"}, [])
+    assert owner.failures(owner.evidence(record()), "--min-tcb", "milan:snp=9") == ({"min-tcb"}, [])
+    assert owner.failures(owner.evidence(record(), vmpl=1)) == ({"vmpl"}, [])
+    assert owner.failures(owner.evidence(record()), "--id-key", "01" * 48) == ({"id-block"}, [])
     assert owner.failures(owner.evidence(record()), "--host-data", "01") == ({"host-data"}, [])
     assert owner.failures(owner.evidence(record(), signer=SnpChip())) == ({"signature"}, [])
 
@@ -183,7 +196,7 @@ def test_l0s_certificates_serve_but_its_root_is_not_believed(owner, chip):
 
     def verify(certificates, *options, expect):
         evidence = {**owner.evidence(record()), "certificates": b64encode(certificates).decode()}
-        return tenant_json(owner.directory, "verify", "-", "--nonce", NONCE.hex(), *options,
+        return tenant_json(owner.directory, "verify", "-", *skip_the_rest("--nonce", NONCE.hex(), *options),
                            stdin=json.dumps(evidence), expect=expect)
 
     assert verify(table, "--root", "root", expect=0)["valid"]

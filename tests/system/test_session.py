@@ -69,6 +69,7 @@ def test_real_measurements(tmp_path):
         expected = ["--vcpus", vector["vcpus"], "--vcpu-type", vector["vcpu_sig"]] if "vcpus" in vector else []
         for key in "firmware", "kernel", "initrd", "append":
             expected += [f"--{key}", vector[key]] if key in vector else []
+        expected += ["--skip", "kernel"] if expected and "kernel" not in vector else []
 
         for build, code in (vector["build"], 0), (vector["build"] + 1, 5):
             virsh = (f"sev-measurement: {vector['measurement_base64']}\nsev-api-major  : {vector['api_major']}\n"
@@ -166,9 +167,9 @@ def launch(files):
     return measure
 
 
-def seal(files, *arguments, **options):
-    return tenant_json(files, "session", "seal", "launch", "--keys", "keys", "--domain", "guest.xml", "--output",
-                       "packet", "--secret", "luks=passphrase", *arguments, **options)
+def seal(files, *arguments, keys="keys", expecting=("--domain", "guest.xml"), **options):
+    return tenant_json(files, "session", "seal", "launch", "--keys", keys, *expecting, "--output", "packet",
+                       "--secret", "luks=passphrase", *arguments, **options)
 
 
 def test_secrets_are_sealed_and_the_keys_wiped(files, launch):
@@ -185,7 +186,7 @@ def test_secrets_are_sealed_and_the_keys_wiped(files, launch):
         "<16sI16sI11s16sI5s4x", uuid.UUID("1e74f542-71dd-4d66-963e-ef4287ff173b").bytes_le, 76,
         uuid.UUID("736869e5-84f0-4973-92ec-06879ce3da0b").bytes_le, 31, b"open sesame", other.bytes_le, 25, b"more\n")
     assert not (files / "keys").exists() and (files / "same-blocks").read_bytes() == bytes(32)
-    assert "have been wiped" in seal(files, "--keys", "same-blocks", expect=2)["reasons"][0]
+    assert "have been wiped" in seal(files, keys="same-blocks", expect=2)["reasons"][0]
 
 
 @pytest.mark.parametrize("changes, fields, cause", [
@@ -214,8 +215,43 @@ def test_bad_secrets(files, launch, secret, size, code, cause):
 
 def test_a_measurement_needs_something_to_be_checked_against(files, launch):
     launch()
-    result = tenant(files, "session", "verify", "launch", "--keys", "keys", expect=2)
+    result = tenant(files, "session", "verify", "launch", "--keys", "keys", expect=5)
     assert "--domain or --measurement" in result.stderr
+    seal(files, expecting=[], expect=5)
+    assert not (files / "packet").exists()
+
+
+def test_no_secret_is_sealed_for_an_unmeasured_kernel_unless_that_is_waived(files, launch):
+    (files / "keys").unlink()
+    create(files, guest(""))
+    launch()
+    reason, = seal(files, expect=5)["reasons"]
+    assert reason.startswith("kernel: ") and "--skip kernel" in reason
+    assert "no kernel hashes" in seal(files, "--kernel", "/no/such/file", expect=2)["reasons"][0]
+    tenant(files, "session", "verify", "launch", "--keys", "keys", "--domain", "guest.xml", expect=5)
+    assert not (files / "packet").exists() and (files / "keys").exists()
+    assert seal(files, "--skip", "kernel")["skipped"] == ["kernel"] and (files / "packet").exists()
+
+
+def test_a_launch_that_was_not_checked_proves_no_file_to_be_keys(files, launch):
+    launch()
+    (files / "disk.key").write_bytes(os.urandom(32))
+    result = seal(files, keys="disk.key", expecting=["--skip", "measurement,kernel"])
+    assert (files / "disk.key").exists() and "digest" not in result
+    assert all(words in " ".join(result["warnings"]) for words in ("host's word", "wipe them"))
+
+
+@pytest.mark.parametrize("options, cause", [
+    (["--domain", "guest.xml", "--skip", "revocation"], "cannot skip"),
+    (["--domain", "guest.xml", "--skip", "measurement"], "--domain"),
+    (["--domain", "guest.xml", "--keys", "other"], "given twice"),
+    (["--measurement", "00" * 32, "--settings", "nsevd.json"], "--settings"),
+    (["--firmware", "OVMF.fd", "--kernel", "vmlinuz", "--attestation", "none"], "--attestation"),
+    *((["--firmware", "OVMF.fd", "--variant", "sev", option], "does not measure")
+      for option in ("--vcpus=2", "--vcpu-type=EPYC", "--guest-features=0", "--kvm-init=init2"))])
+def test_an_option_that_would_be_ignored(files, launch, options, cause):
+    launch()
+    assert cause in seal(files, expecting=options, expect=2)["reasons"][0] and not (files / "packet").exists()
 
 
 def test_wipe_takes_only_keys(files, launch):
@@ -246,5 +282,5 @@ def test_an_es_l1_is_verified_only_with_its_pool_of_vmsas(files):
     virsh = (f"sev-measurement: {b64(measurement)}\nsev-api-major: 1\nsev-api-minor: 55\nsev-build-id: 21\n"
              "sev-policy: 7\n")
     for pool, code in (2, 0), (1, 5), (0, 5):
-        tenant(files, "session", "verify", "-", "--keys", "keys", *launch, "--vmsa-pool", pool, stdin=virsh,
-               expect=code)
+        tenant(files, "session", "verify", "-", "--keys", "keys", *launch, "--vmsa-pool", pool, "--skip", "kernel",
+               stdin=virsh, expect=code)

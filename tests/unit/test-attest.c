@@ -72,7 +72,7 @@ static void assert_bytes(const void *bytes, size_t size, Blob expected) {
 
 static bool verifies(const Blob *bytes, Endorsement *endorsement, int64_t now) {
     _cleanup_(error_done) Error error = {0};
-    _cleanup_checks_ Checks checks = {0};
+    _cleanup_checks_ Checks checks = {.skipped = REQUIRED_OF_REPORT};
     bool complete = false;
     Report report;
 
