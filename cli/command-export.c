@@ -214,6 +214,7 @@ static void write_prometheus(Export *export) {
     write_flag(export, "emulated", "1 if the machine is emulated.");
     write_flag(export, "cordoned", "1 if the host takes no new guests.");
     write_flag(export, "stale", "1 if these figures may be behind libvirt.");
+    write_flag(export, "l1_reports_lost", "1 if this L1 can give no evidence until it reboots.");
 
     begin_metric(export, "offer", "gauge", "1 for each mechanism and variant that the host can run.");
     FOREACH_CHOICE (choice)

@@ -15,9 +15,10 @@ static int read_own_policy(const Doctor *doctor, uint64_t *ret, Error *error) {
 
     if (doctor->sysroot) {
         _cleanup_free_ char *recording = sysroot_read(doctor->sysroot, "/dev/sev-guest");
+        uint64_t failure = lines_number(recording, "errno", 10);
 
         *ret = lines_number(recording, "policy", 16);
-        return 0;
+        return failure > INT16_MAX ? 0 : own_report_fault(-(int)failure, error);
     }
 
     int r = own_report_get((uint8_t[REPORT_DATA_SIZE]){0}, &own, error);
@@ -26,15 +27,27 @@ static int read_own_policy(const Doctor *doctor, uint64_t *ret, Error *error) {
     return r;
 }
 
-static void check_debugging(Doctor *doctor) {
+/* One report serves two checks. */
+static void check_own_report(Doctor *doctor) {
     _cleanup_(error_done) Error error = {0};
+    bool snp = doctor->probe.facts.l1_variant == VARIANT_SNP;
     uint64_t policy = AMOUNT_UNKNOWN;
 
-    if (doctor->probe.facts.l1_variant != VARIANT_SNP)
+    int r = snp ? read_own_policy(doctor, &policy, &error) : 0;
+    if (r == OWN_REPORTS_LOST)
+        doctor_report_reasons(doctor, "l1-reports", OUTCOME_FAIL,
+                              "drain and reboot L1; until then its passthrough guests get no evidence",
+                              &error.reasons);
+    else if (r == 0 && policy != AMOUNT_UNKNOWN)
+        doctor_report(doctor, "l1-reports", OUTCOME_PASS, NULL, "the Secure Processor reports on this L1");
+
+    if (!snp)
         doctor_report(
             doctor, "l1-debug", OUTCOME_SKIP, NULL,
             "only an SNP guest can learn its own policy; check this L1's with 'nsevctl session verify'");
-    else if (read_own_policy(doctor, &policy, &error) != 0)
+    else if (r == OWN_REPORTS_LOST)
+        doctor_report(doctor, "l1-debug", OUTCOME_SKIP, NULL, "there is no report to read the policy from");
+    else if (r != 0)
         doctor_report_reasons(doctor, "l1-debug", OUTCOME_WARN,
                               "run this as root, with the sev-guest module loaded", &error.reasons);
     else if (policy == AMOUNT_UNKNOWN)
@@ -82,7 +95,7 @@ static void check_ledger(Doctor *doctor) {
 }
 
 void doctor_check_trust(Doctor *doctor) {
-    check_debugging(doctor);
+    check_own_report(doctor);
     check_swap(doctor);
     check_ledger(doctor);
 }

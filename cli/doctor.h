@@ -40,7 +40,7 @@ const char *doctor_state_directory(const Doctor *doctor);
 void doctor_check_platform(Doctor *doctor);
 /* The firmware images, the emulators, the devices that libvirt lets them open, the hook and the filter. */
 void doctor_check_installation(Doctor *doctor);
-/* In an encrypted L1: whether L0 may debug it, or read its swap or ledger. */
+/* In an encrypted L1: whether it gets reports, and whether L0 may debug it, or read its swap or ledger. */
 void doctor_check_trust(Doctor *doctor);
 /* Through nsevd: what is in effect for each guest, and how its next launch would go. */
 void doctor_check_guests(Doctor *doctor);

@@ -44,6 +44,7 @@ typedef struct Manager {
     Policy policy;
     char *cordon;
     Counters counters;
+    bool l1_reports_lost;
 
     Ledger *ledger;
     bool ledger_complete; /* a new ledger knows nothing of running guests until it has met libvirt */

@@ -222,7 +222,7 @@ int status_of_pools(Manager *manager, json_t **ret, Error *error) {
             return -ENOMEM;
 
     /* clang-format off */
-    *ret = json_pack("{s:s, s:s, s:b, s:b, s:O, s:o, s:O, s:o, s:o, s:b, s:s*, s:o, s:s}",
+    *ret = json_pack("{s:s, s:s, s:b, s:b, s:O, s:o, s:O, s:o, s:o, s:b, s:s*, s:b, s:o, s:s}",
                      "stack", stack_names[host->stack],
                      "l1_variant", variant_names[host->l1_variant],
                      "rehearsal", target->rehearse,
@@ -234,6 +234,7 @@ int status_of_pools(Manager *manager, json_t **ret, Error *error) {
                      "unavailable", unavailable_to_json(target),
                      "cordoned", manager->cordon != NULL,
                      "cordon_reason", manager->cordon,
+                     "l1_reports_lost", manager->l1_reports_lost,
                      "counters", counters_to_json(manager),
                      "state_directory", state_directory);
     /* clang-format on */

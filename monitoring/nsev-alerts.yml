@@ -48,6 +48,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} can start no encrypted guest"
 
+      - alert: NsevL1ReportsLost
+        expr: nsev_l1_reports_lost == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} can give no evidence for its passthrough guests until it reboots"
+
       - alert: NsevGuestStateUnknown
         expr: nsev_guests{state="unknown"} > 0
         for: 10m

@@ -18,6 +18,8 @@ static void on_call_done(VirtCall *call) {
     Errand *errand = call->userdata;
     int r = call->result != 0 ? call->result : errand->finish(errand, call);
 
+    if (call->result != 0 && errand->note_failure)
+        errand->note_failure(errand, call);
     if (!errand->continued)
         bus_reply(errand->request, r, errand->result, &call->error);
 }

@@ -13,6 +13,7 @@ typedef struct Errand {
     /* Completes the result after a call that has succeeded, or passes the errand on with errand_continue().
      */
     int (*finish)(struct Errand *errand, VirtCall *call);
+    void (*note_failure)(struct Errand *errand, const VirtCall *call); /* may be NULL */
     bool continued;
 } Errand;
 

@@ -7,6 +7,7 @@
 #include "daemon/launch-record.h"
 #include "daemon/reconcile.h"
 #include "lib/attest/evidence.h"
+#include "lib/attest/guest-device.h"
 
 /* They wait their turn for the Secure Processor, which L0 may make slow. */
 #define EVIDENCE_CALLS_MAX 32
@@ -18,14 +19,24 @@ static int add_report(Errand *errand, VirtCall *call) {
     return r != 0 ? r : errand_add_reply(errand, call);
 }
 
+static void note_failure(Errand *errand, const VirtCall *call) {
+    if (call->result == OWN_REPORTS_LOST)
+        errand->manager->l1_reports_lost = true;
+}
+
 static int ask_for_report(Manager *manager, sd_bus_message *message, const Guest *guest,
                           const char *report_data, json_t *result, Error *error) {
     if (manager->evidence_calls == EVIDENCE_CALLS_MAX)
         return refuse(error, REFUSAL_BUSY, "%d requests for evidence are waiting already; try again",
                       EVIDENCE_CALLS_MAX);
 
-    Errand errand = {
-        manager, message, result, &manager->evidence_calls, guest->launches, .finish = add_report};
+    Errand errand = {manager,
+                     message,
+                     result,
+                     &manager->evidence_calls,
+                     guest->launches,
+                     .finish = add_report,
+                     .note_failure = note_failure};
     return errand_submit(&errand, VIRT_L1_REPORT, &guest->uuid, report_data);
 }
 

@@ -24,6 +24,20 @@ static int ask(int fd, unsigned long command, void *request, Response *ret) {
     return ioctl(fd, command, &message) < 0 ? -errno : 0;
 }
 
+/*
+ * After a request that L0 held back for a minute, failed or spoilt, the driver wipes the key that it shares
+ * with the firmware, lest an IV be used twice. From then on it answers ENOTTY, and loading it again does not
+ * help.
+ */
+int own_report_fault(int r, Error *error) {
+    if (r == -ETIMEDOUT || r == -EIO || r == -EBADMSG || r == -ENOTTY)
+        return fault(error, OWN_REPORTS_LOST,
+                     "cannot get a report from " DEVICE
+                     " until L1 reboots, as Linux gave up its key when L0 held "
+                     "back or failed a request");
+    return fault(error, r, "cannot get a report from " DEVICE);
+}
+
 int own_report_get(const uint8_t data[static REPORT_DATA_SIZE], OwnReport *ret, Error *error) {
     struct snp_ext_report_req request = {.certs_address = (uintptr_t)ret->certificates,
                                          .certs_len = sizeof(ret->certificates)};
@@ -39,16 +53,12 @@ int own_report_get(const uint8_t data[static REPORT_DATA_SIZE], OwnReport *ret, 
                       " cannot be opened: %s; run 'modprobe sev-guest', and restart nsevd",
                       strerror(errno));
 
-    /* L0 may have too many certificates, or not know the request for them. A tenant can fetch those. */
+    /* The driver says how much room L0's certificates would need. A tenant can fetch those instead. */
     int r = ask(fd, SNP_GET_EXT_REPORT, &request, &response);
-    if (r < 0)
-        memset(ret->certificates, 0, sizeof(ret->certificates));
-    if (r < 0 && r != -ETIMEDOUT)
+    if (r == -EIO && request.certs_len > sizeof(ret->certificates))
         r = ask(fd, SNP_GET_REPORT, &request.data, &response);
-    if (r == -ETIMEDOUT)
-        return refuse(error, REFUSAL_BUSY, "L0 is holding back L1's requests for reports; try again");
     if (r < 0)
-        return fault(error, r, "cannot get a report from " DEVICE);
+        return own_report_fault(r, error);
     if (read_le32(response.message.status) != 0 || read_le32(response.message.size) != REPORT_SIZE)
         return fault(error, -EPROTO, "the Secure Processor answered with status 0x%x and %u bytes",
                      (unsigned)read_le32(response.message.status),

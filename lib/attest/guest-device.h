@@ -11,6 +11,10 @@ typedef struct OwnReport {
     uint8_t certificates[GUEST_CERTIFICATES_SIZE]; /* L0's table, or zeros */
 } OwnReport;
 
-/* Has the Secure Processor report on this SNP machine. It blocks for up to a minute if L0 throttles requests.
- */
+/* The fault of a machine that will get no more reports until it reboots. */
+#define OWN_REPORTS_LOST (-ENOKEY)
+
+/* Has the Secure Processor report on this SNP machine. It blocks for up to a minute if L0 throttles it. */
 int own_report_get(const uint8_t data[static REPORT_DATA_SIZE], OwnReport *ret, Error *error);
+/* What the driver's negative errno comes to. */
+int own_report_fault(int r, Error *error);

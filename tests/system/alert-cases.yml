@@ -139,6 +139,17 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations: {summary: "Passthrough vCPUs on a keep waiting for a VMSA"}
 
+  - interval: 1m
+    input_series:
+      - {series: 'nsev_l1_reports_lost{instance="a"}', values: 0 1}
+    alert_rule_test:
+      - {alertname: NsevL1ReportsLost, eval_time: 0m}
+      - alertname: NsevL1ReportsLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "a can give no evidence for its passthrough guests until it reboots"}
+
   - interval: 4m
     input_series:
       - {series: 'nsev_cordoned{instance="a"}', values: 1+0x360}

@@ -326,9 +326,13 @@ def test_nothing_is_vouched_for_without_qemus_confirmation_or_without_a_report(t
             ledger.execute("UPDATE claim SET confirmation = 'confirmed'")
         sandbox.restart_nsevd(*options)
         assert "modprobe sev-guest" in refusal(sandbox, expect=3)
+        assert "\nnsev_l1_reports_lost 0\n" in sandbox.nsevctl("export", "prometheus").stdout
+
+        # The third: a plain file, which answers as the driver does once it has given up its key.
         sandbox.run("touch", "/dev/sev-guest")
         for _ in range(33):  # more than may wait at once
-            assert "cannot get a report" in refusal(sandbox, expect=1)
+            assert "cannot get a report from /dev/sev-guest until L1 reboots" in refusal(sandbox, expect=1)
+        assert "\nnsev_l1_reports_lost 1\n" in sandbox.nsevctl("export", "prometheus").stdout
 
 
 @pytest.mark.skipif(not shutil.which("swtpm_setup"), reason="needs swtpm and swtpm-tools")

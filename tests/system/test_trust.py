@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """doctor's checks that L0 cannot read an L1 by other ways than its memory, and where show says that I/O is exposed."""
 
+import errno
+
 import pytest
 
 from harness import domain
@@ -90,6 +92,15 @@ def test_an_l1_that_l0_may_debug_is_warned_of(tmp_path, variant, policy, status)
     if policy:
         machine.write("dev/sev-guest", f"policy {policy:#x}\n")
     assert machine.doctor()["l1-debug"]["status"] == status
+
+
+def test_an_l1_that_gets_no_more_reports_is_told_to_reboot(tmp_path):
+    machine = L1(tmp_path, SNP)
+    machine.write("dev/sev-guest", "policy 0x30000\n")
+    assert machine.doctor()["l1-reports"]["status"] == "pass"
+    machine.write("dev/sev-guest", f"errno {errno.ENOTTY}\n")
+    check = machine.doctor(expect=3)["l1-reports"]
+    assert check["status"] == "fail" and "reboot" in check["remedy"]
 
 
 def test_bare_metal_has_no_l0_to_fear(tmp_path):

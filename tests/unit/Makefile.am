@@ -10,6 +10,7 @@ check_PROGRAMS += \
 	tests/unit/test-comparison \
 	tests/unit/test-effect \
 	tests/unit/test-exits \
+	tests/unit/test-guest-device \
 	tests/unit/test-kernel-log \
 	tests/unit/test-ledger \
 	tests/unit/test-placement \
@@ -31,6 +32,7 @@ tests_unit_test_comparison_SOURCES = tests/unit/test-comparison.c cli/arguments.
 	cli/comparison.c cli/output.c cli/table.c cli/trial.c
 tests_unit_test_comparison_LDADD = $(LDADD) -lm
 tests_unit_test_exits_SOURCES = tests/unit/test-exits.c cli/exit-meter.c cli/exit-trace.c
+tests_unit_test_guest_device_LDFLAGS = -Wl,--wrap=open,--wrap=ioctl
 tests_unit_test_vmsa_swap_LDADD = tests/unit/libvmsa-swap.a $(LDADD)
 
 # The kernel's VMSA repair, taken from its patch and built, as there, without vector registers.
