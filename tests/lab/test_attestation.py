@@ -7,14 +7,18 @@ import os
 import struct
 
 import pytest
+from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 
+from evidence import der
 from harness import run
+from lab import factory
 from lab.guests import GUEST_ARGUMENTS, Guest
 from lab_harness import tenant
 from launches import MEASURED, ask_for_report, expecting, launch_paused, secret_area
+from second_opinion import Verifiers, altered
 
 legacy = pytest.mark.variants("sev", "sev-es")
 snp = pytest.mark.variants("sev-snp")
@@ -83,6 +87,21 @@ def test_a_report_verifies_under_the_test_root(guest):
     assert verified["valid"] and not verified["amd_root"]
     assert verified["measurement"] == tenant("measure", guest.xml, *guest.inputs())["digest"]
     assert not tenant("verify", *options, "--report-data", "00", expect=5)["valid"]
+
+
+@snp
+def test_go_sev_guest_agrees_on_a_report_and_on_altered_ones(guest, tmp_path):
+    both, nonce = Verifiers(tmp_path), os.urandom(64)
+    report = bytes.fromhex(ask_for_report(guest, nonce.hex()).read_text())
+    vcek, *chain = (x509.load_pem_x509_certificate((factory.chip() / f"{name}.pem").read_bytes())
+                    for name in ("vcek", "ask", "ark"))
+    demands = {"measurement": bytes.fromhex(tenant("measure", guest.xml, *guest.inputs())["digest"]), "data": nonce,
+               "snp": factory.TCB[6]}
+
+    assert both.accept(report, der(vcek), *chain, **demands)
+    assert not any(both.accept(other, der(vcek), *chain, **demands) for other in altered(report))
+    for change in {"snp": demands["snp"] + 1}, {"data": bytes(64)}, {"measurement": bytes(48)}:
+        assert not both.accept(report, der(vcek), *chain, **{**demands, **change})
 
 
 def signed_id_block(digest):

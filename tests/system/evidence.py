@@ -123,6 +123,7 @@ class SnpChip:
     def vcek(self, tcb=TCB, chip=ID, product="Milan-B0", issuer="Any signer", issuer_key=None):
         amd = {arc: bytes([2, 1, level] if level < 128 else [2, 2, 0, level])
                for arc, level in zip(("3.9", "3.1", "3.2", "3.3", "3.8")[-len(tcb):], tcb)}
+        amd.update({arc: b"\2\1\0" for arc in ("1", "3.4", "3.5", "3.6", "3.7")})
         amd.update({"2": bytes([0x16, len(product)]) + product.encode()})
         amd.update({"4": chip} if chip else {"5": b"\x16\x05cloud"})  # with no chip, it is a VLEK
         return self.issue("Any chip", self.key, issuer, issuer_key or self.signing_key, 3, amd)
