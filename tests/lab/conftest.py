@@ -78,6 +78,14 @@ def control(booted):
     return booted(None)
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """pytest would keep the last machine of each kind to the end of the run, and idle guests take much of a core."""
+    for name in MACHINES:
+        if name in item.funcargs and nextitem and name not in nextitem.fixturenames:
+            item.funcargs[name].kill()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A test marked `variants` is made only for those. It is not skipped for the rest: here a skip is a failure."""
