@@ -155,7 +155,9 @@ def test_other_guests_and_read_only_clients_never_wait_for_nsevd(sandbox):
     def connections(command, xml):
         return int(python(sandbox, COUNT_CONNECTIONS, command, stdin=xml).stdout)
 
-    assert connections("virsh define /dev/stdin", domain()) == 1
+    # Rendered already, or nsevd would define it again, and that call would be counted too.
+    sandbox.virsh("define", "/dev/stdin", stdin=domain())
+    assert connections("virsh define /dev/stdin; sleep 1", sandbox.virsh("dumpxml", "guest").stdout) == 1
     assert connections("virsh define /dev/stdin && virsh start theirs", domain("theirs", None)) == 0
     assert connections("virsh create /dev/stdin", domain("brief", None)) == 0
     assert sandbox.running() == {"theirs", "brief"}
