@@ -88,12 +88,12 @@ def artifact(name: str, what: str, inputs: Iterable[Word], make: Callable[[Build
     with locked(name):
         if not path.exists():
             say(f"making {what}")
+            forget_unused(name)
             unfinished = ROOT / f"{name}.unfinished"
             shutil.rmtree(unfinished, ignore_errors=True)
             build = Build(what, unfinished)
             make(build)
             build.out.rename(path)
             shutil.rmtree(unfinished)
-            forget_unused(name)
         path.touch()
     return path

@@ -7,6 +7,7 @@ import os
 import pytest
 
 from harness import domain, run
+from lab import cache
 from lab.common import LabError
 from lab.series import Series
 from lab_harness import LAB_ENVIRONMENT, SECONDS_WITH_BUILDS, lab_command
@@ -172,3 +173,8 @@ def test_a_series_moves_to_a_newer_source_as_the_manual_says(series, tmp_path):
     newer.apply(tree)
     assert {file.name: file.read_text() for file in tree.iterdir() if file.is_file()} == {
         "kept": "kept as upstream has it\n", "edited": "ours, on the newer\n", "added": "new\n"}
+
+
+def test_a_new_artifact_is_kept_though_it_is_a_copy_of_something_old(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "ROOT", tmp_path)
+    assert cache.artifact("old", "a copy", [], lambda build: os.utime(build.out, (0, 0))).is_dir()
