@@ -3,7 +3,7 @@
 AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DLOCALSTATEDIR='"$(localstatedir)"' \
 	$(CRYPTO_CFLAGS) $(CURL_CFLAGS) $(JANSSON_CFLAGS) $(LIBVIRT_CFLAGS) $(LIBXML2_CFLAGS) \
-	$(SQLITE_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
+	$(LZMA_CFLAGS) $(SQLITE_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
 warning_flags = -Wall -Wextra -Wformat=2 -Wno-format-nonliteral -Wmissing-prototypes -Wshadow \
 	-Wstrict-prototypes -Wundef -Wvla $(WERROR_CFLAGS)
 plain_cflags = -std=gnu11 $(warning_flags) -fstack-protector-strong
@@ -12,7 +12,7 @@ AM_CFLAGS = $(plain_cflags) $(SANITIZER_CFLAGS)
 noinst_LIBRARIES = libnsev.a libnsevd.a
 
 libnsev_a_SOURCES =
-libnsev = libnsev.a $(CRYPTO_LIBS) $(JANSSON_LIBS) $(LIBXML2_LIBS) $(SYSTEMD_LIBS)
+libnsev = libnsev.a $(CRYPTO_LIBS) $(JANSSON_LIBS) $(LIBXML2_LIBS) $(LZMA_LIBS) $(SYSTEMD_LIBS)
 
 libnsevd_a_SOURCES =
 libnsevd = libnsevd.a $(libnsev) $(LIBVIRT_LIBS) $(SQLITE_LIBS) $(EV_LIBS) -lpthread
@@ -88,7 +88,7 @@ uninstall-hook:
 	rm -f "$(DESTDIR)$(hookdir)/nsev"
 
 CLEANFILES = $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
-EXTRA_DIST = COPYING NEWS.md README.md dev docs examples kernel-patches lab qemu-patches tools man/fill-in \
+EXTRA_DIST = COPYING NEWS.md README.md dev docs edk2-patches examples kernel-patches lab qemu-patches tools man/fill-in \
 	$(generated_mans:=.in) $(libvirtddropin_DATA:=.in) \
 	$(systemdsystemunit_DATA:=.in) debian/changelog debian/control debian/copyright debian/nsev.nsevd.default \
 	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/nsev.prerm debian/rules \

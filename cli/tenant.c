@@ -3,6 +3,7 @@
 #include "cli/tenant.h"
 
 #include "cli/table.h"
+#include "lib/attest/firmware-holes.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
 
@@ -149,6 +150,8 @@ int expect_launch(const Arguments *arguments, const char *domain, Variant fallba
         r = overrule_plan(arguments, plan, error);
     if (r == 0)
         r = launch_image_load(plan, &ret->image, error);
+    if (r == 0 && plan->kernel_hashes)
+        r = firmware_refuse_known_holes(input_name(plan->firmware), &ret->image.firmware, error);
     return r != 0 ? r : launch_digest(plan, &ret->image, &ret->digest, error);
 }
 

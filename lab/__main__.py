@@ -11,12 +11,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from . import demo, experiments, hosts, kernel_packages, l1, linux, machine, packages, qemu
+from . import demo, experiments, hosts, kernel_packages, l1, linux, machine, ovmf, packages, qemu
 from .common import TOP, VARIANTS, LabError, say
 from .experiment_report import BASELINE
 from .guests import MECHANISMS
 
 NSEVD_FILES = ("policy", "settings")
+SERIES = {"qemu": qemu.SERIES, "kernel": linux.SERIES, "edk2": ovmf.SERIES}
 
 
 def positive(text: str) -> int:
@@ -75,7 +76,7 @@ def parser() -> argparse.ArgumentParser:
 
     series = commands.add_parser("series", description="Turn a patch series into git commits, and back.")
     series.add_argument("action", choices=("edit", "export"))
-    series.add_argument("project", choices=("qemu", "kernel"))
+    series.add_argument("project", choices=SERIES)
     series.add_argument("repository", metavar="DIR", type=Path)
     series.set_defaults(run=run_series)
     return top
@@ -136,7 +137,7 @@ def run_packages(options: argparse.Namespace) -> int:
 
 
 def run_series(options: argparse.Namespace) -> int:
-    series = qemu.SERIES if options.project == "qemu" else linux.SERIES
+    series = SERIES[options.project]
     (series.edit if options.action == "edit" else series.export)(options.repository.resolve())
     return 0
 

@@ -20,7 +20,7 @@ KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 BOOKWORM_PINS = [("src:libvirt src:qemu src:seabios", "bookworm-backports", 500), ("src:edk2", "trixie", 500),
                  ("*", "trixie", -1)]
 
-# QEMU's source is Debian 13's on either release.
+# The sources of QEMU and edk2 are Debian 13's on either release.
 SUITES = {"trixie": {"trixie": "deb deb-src", "trixie-security": "deb deb-src"},
           "bookworm": {"bookworm": "deb", "bookworm-security": "deb", "bookworm-backports": "deb",
                        "trixie": "deb deb-src", "trixie-security": "deb-src"}}
@@ -105,6 +105,20 @@ def source_version(package: str) -> str:
     """The newest of a source package, without its epoch."""
     files = ask("apt-get", "source", "--only-source", "--print-uris", package)
     return str(re.findall(rf" {package}_(\S+)\.dsc ", files)[0])
+
+
+def unpack_patched(package: str, tree: Path) -> None:
+    """The newest source of a package, with Debian's patches applied."""
+    def download(build: cache.Build) -> None:
+        fetch(build, "source", "--download-only", "--only-source", package)
+        shutil.copytree(build.work, build.out, dirs_exist_ok=True)
+
+    version = source_version(package)
+    source = cache.artifact(f"{package}-source", f"a copy of the source of {package}", [version], download)
+    tree.parent.mkdir(parents=True, exist_ok=True)
+    # apt has checked the files against the archive's signature.
+    output("dpkg-source", "--extract", "--no-check", "--no-copy", source / f"{package}_{version}.dsc", tree)
+    shutil.rmtree(tree / ".pc")
 
 
 def closure(packages: list[str]) -> list[str]:

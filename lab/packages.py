@@ -12,7 +12,7 @@ from .common import JOBS, LAB, TOP, LabError, Word, say
 # Older ones give /dev/sev to no SNP guest, unless cgroup_device_acl gives it to every guest.
 LIBVIRT_WITH_SNP = "libvirt-daemon-driver-qemu (>= 10.5)"
 # Debian 12's cannot boot an SNP guest.
-OVMF_WITH_SNP = f"ovmf (>= {ovmf.VERSION})"
+OVMF_WITH_SNP = f"ovmf (>= {ovmf.WITH_SNP})"
 
 
 def only_package(directory: Path) -> Path:
@@ -77,7 +77,7 @@ def ovmf_package() -> Path:
         install(image, share / "qemu/nsev" / image.name, 0o644)
         (share / "nsev").mkdir()
         (share / "nsev" / image.name).symlink_to(f"../qemu/nsev/{image.name}")
-        seal(build, "nsev-ovmf", our_version(ovmf.VERSION), "all", [OVMF_WITH_SNP])
+        seal(build, "nsev-ovmf", our_version(ovmf.source_version()), "all", [OVMF_WITH_SNP])
 
     return only_package(cache.artifact("ovmf-package", "the firmware's package", [image, *recipe("nsev-ovmf")], make))
 

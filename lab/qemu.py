@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from . import cache, debian
-from .common import JOBS, TOP, Word, output
+from .common import JOBS, TOP, Word
 from .series import Series
 
 PROGRAM = "qemu-system-x86_64"
@@ -30,20 +30,8 @@ def source_version() -> str:
     return debian.source_version("qemu")
 
 
-def unpack(tree: Path) -> None:
-    """With Debian's patches applied."""
-    def download(build: cache.Build) -> None:
-        debian.fetch(build, "source", "--download-only", "--only-source", "qemu")
-        shutil.copytree(build.work, build.out, dirs_exist_ok=True)
-
-    source = cache.artifact("qemu-source", "a copy of QEMU's source", [source_version()], download)
-    tree.parent.mkdir(parents=True, exist_ok=True)
-    # apt has checked the files against the archive's signature.
-    output("dpkg-source", "--extract", "--no-check", "--no-copy", source / f"qemu_{source_version()}.dsc", tree)
-    shutil.rmtree(tree / ".pc")
-
-
-SERIES = Series(TOP / "qemu-patches", unpack, ("fixes", "nested-sev", "machine"))
+SERIES = Series(TOP / "qemu-patches", lambda tree: debian.unpack_patched("qemu", tree),
+                ("fixes", "nested-sev", "machine"))
 
 
 def configuration() -> list[Word]:
@@ -57,7 +45,7 @@ def compile_patches(build: cache.Build, patches: list[Path], *targets: str) -> P
     from the last. The machine's patches therefore add no Kconfig symbol, and change no header that all files include.
     """
     tree = cache.artifact("qemu-tree", "a tree to build QEMU in", configuration(),
-                          lambda unpacking: unpack(unpacking.out / "source"))
+                          lambda unpacking: SERIES.unpack(unpacking.out / "source"))
     SERIES.apply(tree / "source", patches)
     if not (tree / "build/build.ninja").exists():
         (tree / "build").mkdir(exist_ok=True)

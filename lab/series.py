@@ -46,7 +46,8 @@ class Series:
         with tempfile.TemporaryDirectory() as temporary:
             patched = Path(shutil.copytree(pristine, Path(temporary) / "tree"))
             for patch in patches:
-                output("patch", "--batch", "--fuzz=0", "--no-backup-if-mismatch", "-p1", "-i", patch, cwd=patched)
+                output("patch", "--batch", "--binary", "--fuzz=0", "--no-backup-if-mismatch", "-p1", "-i", patch,
+                       cwd=patched)
             for name in known | named:
                 synchronize(patched / name, tree / name)
 
@@ -61,7 +62,7 @@ class Series:
                         ["switch", "--quiet", "--create", "nsev"]):
             output("git", *command, cwd=repository)
         if self.patches():
-            output("git", "am", "--keep-non-patch", *self.patches(), cwd=repository)
+            output("git", "am", "--keep-non-patch", "--keep-cr", *self.patches(), cwd=repository)
         say(f"the series is branch nsev in {repository}, on top of branch {BASE}")
 
     def export(self, repository: Path) -> None:

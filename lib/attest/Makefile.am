@@ -15,6 +15,7 @@ libnsev_a_SOURCES += \
 	lib/attest/evidence-check.c lib/attest/evidence-check.h \
 	lib/attest/evidence.c lib/attest/evidence.h \
 	lib/attest/expectation.c lib/attest/expectation.h \
+	lib/attest/firmware-holes.c lib/attest/firmware-holes.h \
 	lib/attest/firmware.c lib/attest/firmware.h \
 	lib/attest/guest-device.c lib/attest/guest-device.h \
 	lib/attest/http.c lib/attest/http.h \

@@ -183,7 +183,7 @@ static int find_firmware(const char *source, Domain *domain, const Settings *set
 
 /* These come after libvirt's own arguments, and so take their place. */
 static int refuse_other_inputs(const char *source, const Domain *domain, Error *error) {
-    static const char *const replacing[] = {"-bios", "-kernel", "-initrd", "-append", "-dtb", NULL};
+    static const char *const replacing[] = {"-bios", "-kernel", "-initrd", "-append", "-dtb", "-shim", NULL};
     _cleanup_(string_list_done) StringList arguments = {0};
 
     qemu_arguments_read(domain->root, &arguments);
@@ -223,6 +223,8 @@ int launch_plan_from_xml(const char *source, const char *xml, const RequestOptio
     if (ret->kernel_hashes && xml_find(domain->root, "os/dtb"))
         return refuse(error, REFUSAL_UNFIT,
                       "%s: QEMU appends a <dtb> to the kernel, whose hash then changes; remove it", source);
+    if (ret->kernel_hashes && xml_find(domain->root, "os/shim"))
+        return refuse(error, REFUSAL_UNFIT, "%s: QEMU never measures a <shim>; remove it", source);
     if (settled == VARIANT_NONE)
         string_list_say(&ret->assumptions, "the host chooses %s, as the domain names no variant",
                         variant_names[fallback]);

@@ -61,12 +61,18 @@ void check_firmware(Check *check) {
 
 void check_boot(Check *check) {
     const Domain *domain = check->domain;
-    xmlNode *os = xml_find(check->root, "os");
+    xmlNode *os = xml_find(check->root, "os"), *shim = xml_find(os, "shim");
     const char *attestation = request_get(&domain->request, REQUEST_ATTESTATION);
 
     if (!domain_boots_kernel(domain))
         unfit(check, CHOICES_PASSTHROUGH, os ? os : check->root,
               "passthrough boots a kernel directly, but <os> has no <kernel>; add one");
+    if (shim)
+        unfit(check, CHOICES_PASSTHROUGH, shim,
+              "passthrough has no UEFI, and would ignore <shim>; remove it");
+    if (shim && domain_measures_kernel(domain))
+        unfit(check, CHOICES_VIRTUALIZATION, shim,
+              "<shim> is never measured, and so must not run before a measured kernel; remove it");
     if (domain->request.attestation == ATTESTATION_NONE)
         return;
     if (!domain_boots_kernel(domain))

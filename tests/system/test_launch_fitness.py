@@ -79,6 +79,13 @@ def test_a_writable_rom_is_refused():
     assert fit_variants(domain(os=f"<loader readonly='no'>{OVMF}</loader>"), "<loader readonly='no'>") == []
 
 
+@pytest.mark.parametrize("request_, fit", [("attestation='hardware'", []), ("", ALL)])
+def test_a_shim_may_not_come_before_a_measured_kernel(tmp_path, request_, fit):
+    (tmp_path / "image").write_bytes(firmware(size=1 << 20))
+    xml = domain(request=request_, kernel="/k", os=f"<loader>{tmp_path}/image</loader><shim>/shim.efi</shim>")
+    assert fit_variants(xml, "<shim> is never measured") == fit
+
+
 def without_snp_metadata(image):
     return image.replace(bytes.fromhex("666588dc4a989847"), bytes(8))
 

@@ -3,7 +3,9 @@
 
 import hashlib
 import json
+import lzma
 import struct
+import uuid
 
 import pytest
 
@@ -185,6 +187,28 @@ def test_a_kernel_that_qemu_would_not_hash_has_no_digest(files, variant, kernel,
     assert not kind or (f"{kind} kernel" in result.stderr and "bzImage" in result.stderr and result.stdout == "")
 
 
+def with_volumes(contents, keep=None):
+    section = uuid.UUID("ee4e5898-3914-4259-9d6e-dc7bd79403cf").bytes_le + struct.pack("<HH", 24, 1)
+    return (section + lzma.compress(contents, lzma.FORMAT_ALONE, preset=0)[:keep]).ljust(65536, b"\xff") + firmware()
+
+
+@pytest.mark.parametrize("variant", ["sev", "sev-es", "sev-snp"])
+def test_firmware_that_would_boot_a_shim_has_no_digest_of_a_kernel(files, variant):
+    (files / "holed.fd").write_bytes(with_volumes(bytes(12 << 20) + b"etc/boot/\0"))
+    (files / "sound.fd").write_bytes(with_volumes(bytes(12 << 20) + b"etc/e820\0"))
+    (files / "damaged.fd").write_bytes(with_volumes(bytes(range(256)), keep=40))
+
+    result = tenant(files, "measure", "--variant", variant, "--firmware", "holed.fd", *BOOT, expect=3)
+    assert "shim" in result.stderr and "nsev-ovmf" in result.stderr and result.stdout == ""
+    assert by_options(files, variant, image="holed.fd")
+    assert by_options(files, variant, *BOOT, image="sound.fd") != by_options(files, variant, *BOOT, image="damaged.fd")
+
+
+def test_a_shim_before_a_measured_kernel_has_no_digest(files):
+    assert "<shim>" in measure(files, guest(os="<shim>/shim.efi</shim>"), expect=3)["reasons"][0]
+    assert measure(files, guest("", os="<shim>/shim.efi</shim>"))["digest"] == measure(files, guest(""))["digest"]
+
+
 def test_firmware_in_a_container_has_no_digest(files):
     run("qemu-img", "convert", "-f", "raw", "-O", "qcow2", files / "plain.fd", files / "plain.qcow2")
     (files / "guest.igvm").write_bytes(b"IGVM\1\0\0\0".ljust(4096, b"\0"))
@@ -198,7 +222,7 @@ def test_firmware_in_a_container_has_no_digest(files):
     (["-object", "igvm-cfg,id=i,file=/guest.igvm", "-machine", "igvm-cfg=i"], "IGVM"),
     (["-object", '{"qom-type":"igvm-cfg","id":"i","file":"/guest.igvm"}'], "IGVM"),
     (["-bios", "/other.fd"], "-bios"), (["--kernel", "/other"], "-kernel"), (["-initrd", "/other"], "-initrd"),
-    (["-append", "init=/bin/sh"], "-append")])
+    (["-append", "init=/bin/sh"], "-append"), (["-shim", "/other"], "-shim")])
 def test_qemu_arguments_that_launch_something_else_have_no_digest(files, arguments, cause):
     line = "".join(f"<qemu:arg value='{argument}'/>" for argument in arguments)
     assert cause in measure(files, guest(extra=f"<qemu:commandline>{line}</qemu:commandline>"), expect=3)["reasons"][0]
