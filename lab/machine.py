@@ -25,7 +25,7 @@ MODEL_NAME = "AMD EPYC-Milan Processor (emulated by QEMU TCG)"
 # Looking for further PCI root buses and for a keyboard would cost thousands of exits.
 COMMON_ARGUMENTS = ("console=ttyS0 quiet mitigations=off no_timer_check nowatchdog pci=lastbus=0 "
                     "initcall_blacklist=i8042_init")
-KERNEL_ARGUMENTS = f"{COMMON_ARGUMENTS} panic=-1 tsc=reliable"
+KERNEL_ARGUMENTS = f"{COMMON_ARGUMENTS} panic=-1 tsc=reliable cgroup_disable=memory"
 # OVMF opens the ports below this one, and would swallow input that is waiting there.
 FIRST_PORT = 8
 SHELL_ARGUMENTS = ["-chardev", "stdio,id=shell,signal=off", "-device", f"virtconsole,chardev=shell,nr={FIRST_PORT}"]
@@ -59,6 +59,9 @@ class Machine:
     on_terminal: bool = False
     # Let the clock follow the instructions that have run. By the real one, a nested guest does little but tick.
     counted_time: bool = False
+    # More for the emulator: properties of its CPU, and events to trace in machine.log.
+    cpu_properties: list[str] = field(default_factory=list)
+    traces: list[str] = field(default_factory=list)
     # The working directory, and where nsev's programs are.
     directory: Path = field(default_factory=Path.cwd)
     binaries: Path = field(default_factory=built_programs)
@@ -73,7 +76,7 @@ def platform_arguments(machine: Machine) -> list[str]:
     # TCG moves a byte at a time for REP MOVSB, which Linux would choose if told that it is fast.
     cpu = [f"EPYC-Milan,model-id={MODEL_NAME},check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48",
            *(f"{name}=on" for name in features),
-           f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + machine.asids}"]
+           f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + machine.asids}", *machine.cpu_properties]
     return [str(qemu.emulator()), "-cpu", ",".join(cpu),
             "-device", f"amd-iommu,pt=off,intremap=off,snp={'on' if 'sev-snp' in levels else 'off'}",
             "-device", f"amd-psp,fuses={(factory.chip() / 'fuses').read_text()}"]
@@ -159,6 +162,7 @@ def machine_arguments(machine: Machine) -> list[str]:
         *platform_arguments(machine), "-accel", "tcg,thread=single", "-smp", str(CPUS), "-m", str(machine.memory_mib),
         *(["-icount", "shift=1"] if machine.counted_time else []),
         "-d", "guest_errors,unimp", "-D", str(machine.state / "log/machine.log"),
+        *(word for event in machine.traces for word in ("-trace", event)),
         *(machine.system or host_arguments(machine, images.root_image(), KERNEL_ARGUMENTS)),
         *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
     ]
