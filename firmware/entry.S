@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 /*
- * Every CPU starts here at once, in long mode, with no stack. RDI is the C-bit's mask, RSI the APIC id, and
- * RDX has the flags below. docs/firmware.md has the whole contract.
+ * Every CPU starts here at once, in long mode, with no stack. RDI is the C-bit's mask, RSI the APIC id, RBX the
+ * secret that seals a GHCB, and RDX has the flags below. docs/firmware.md has the whole contract.
  */
 
 #define FLAG_ENCRYPTED_STATE 1
@@ -28,6 +28,7 @@ entry:
 
     mov %edx, %esi
     and $FLAG_ENCRYPTED_STATE, %esi
+    mov %rbx, %rdx
     call firmware_main
 
 /*

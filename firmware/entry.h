@@ -7,4 +7,4 @@
 extern uint8_t wakeup_mailbox[PAGE_SIZE];
 
 /* Runs on the boot CPU alone. */
-_Noreturn void firmware_main(uint64_t cbit_mask, bool encrypted_state);
+_Noreturn void firmware_main(uint64_t cbit_mask, bool encrypted_state, uint64_t ghcb_secret);

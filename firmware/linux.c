@@ -17,7 +17,7 @@
 #define LOADFLAG_SEV_PASSTHROUGH (1U << 4)
 #define XLF_KERNEL_64 (1U << 0)
 #define XLF_CAN_BE_LOADED_ABOVE_4G (1U << 1)
-#define XLF_SEV_PASSTHROUGH (1U << 15)
+#define XLF_SEV_PASSTHROUGH (1U << 14)
 
 /* The names are Linux's, and each gap is named for its offset. */
 typedef struct _packed_ SetupHeader {
@@ -39,7 +39,9 @@ typedef struct _packed_ SetupHeader {
     uint8_t min_alignment;
     uint16_t xloadflags;
     uint32_t cmdline_size;
-    uint8_t gap_23c[0x258 - 0x23c];
+    uint8_t gap_23c[0x240 - 0x23c];
+    uint64_t hardware_subarch_data;
+    uint8_t gap_248[0x258 - 0x248];
     uint64_t pref_address;
     uint32_t init_size;
     uint8_t gap_264[0x26c - 0x264];
@@ -122,7 +124,7 @@ static void load_command_line(BootParams *params) {
     params->ext_cmd_line_ptr = address_of(buffer) >> 32;
 }
 
-void linux_boot(uint64_t rsdp) {
+void linux_boot(uint64_t rsdp, uint64_t ghcb_secret) {
     BootParams *params = area_allocate(sizeof(*params), PAGE_SIZE);
     uint64_t entry = load_kernel(&params->hdr);
 
@@ -130,6 +132,7 @@ void linux_boot(uint64_t rsdp) {
     load_command_line(params);
     params->hdr.type_of_loader = LOADER_UNREGISTERED;
     params->hdr.loadflags |= LOADFLAG_SEV_PASSTHROUGH;
+    params->hdr.hardware_subarch_data = ghcb_secret;
     params->acpi_rsdp_addr = rsdp;
     params->e820_entries = memory_map_export(params->e820_table);
 

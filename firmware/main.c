@@ -10,15 +10,19 @@
 #include "firmware/acpi.h"
 #include "firmware/chipset.h"
 #include "firmware/entry.h"
+#include "firmware/fail.h"
 #include "firmware/fw-cfg.h"
 #include "firmware/linux.h"
 #include "firmware/memory-map.h"
 #include "firmware/paging.h"
 #include "firmware/port.h"
 
-void firmware_main(uint64_t cbit_mask, bool encrypted_state) {
+void firmware_main(uint64_t cbit_mask, bool encrypted_state, uint64_t ghcb_secret) {
     if (encrypted_state)
-        port_use_ghcb();
+        port_use_ghcb(ghcb_secret);
+    if (encrypted_state && ghcb_secret == 0)
+        fail(
+            "L1's kernel is too old to keep L0 from forging this guest's requests; boot L1 with this release's");
 
     fw_cfg_init();
     memory_map_init();
@@ -26,5 +30,5 @@ void firmware_main(uint64_t cbit_mask, bool encrypted_state) {
 
     /* QEMU builds the ACPI tables when they are first read, from the chipset's registers. */
     chipset_init();
-    linux_boot(acpi_init());
+    linux_boot(acpi_init(), ghcb_secret);
 }

@@ -26,7 +26,10 @@ typedef enum GhcbField {
 typedef struct Ghcb {
     uint64_t fields[0x3f0 / 8];
     uint8_t valid_bitmap[16];
-    uint8_t unused[0xffa - 0x400];
+    uint8_t unused[0xff0 - 0x400];
+    /* Ours, in reserved space. L1 takes no page for a GHCB without it, and clears it once it has replied. */
+    volatile uint64_t seal;
+    uint16_t reserved;
     uint16_t protocol_version;
     uint32_t usage;
 } Ghcb;
@@ -35,8 +38,11 @@ _Static_assert(sizeof(Ghcb) == PAGE_SIZE, "a GHCB is one page");
 
 static _Alignas(PAGE_SIZE) Ghcb ghcb;
 static bool use_ghcb;
+static uint64_t seal;
 
-void port_use_ghcb(void) {
+void port_use_ghcb(uint64_t secret) {
+    /* An L1 that gives no secret clears no seal, and has to be told so. */
+    seal = secret != 0 ? secret ^ address_of(&ghcb) : 0;
     ghcb.protocol_version = PROTOCOL_VERSION;
     use_ghcb = true;
 }
@@ -60,7 +66,14 @@ static uint32_t ghcb_io(uint16_t port, PortWidth width, uint32_t direction, uint
     ghcb_set(GHCB_EXIT_INFO_1,
              (uint32_t)port << IOIO_PORT_SHIFT | IOIO_ADDRESS_64 | width << IOIO_WIDTH_SHIFT | direction);
     ghcb_set(GHCB_EXIT_INFO_2, 0);
-    vmgexit(address_of(&ghcb));
+
+    /* L0 can stop or resume this CPU at any point, so the seal comes last, and the reply may not be there
+     * yet. */
+    __asm__ volatile("" : : : "memory");
+    ghcb.seal = seal;
+    do
+        vmgexit(address_of(&ghcb));
+    while (ghcb.seal != 0);
 
     /* Without I/O there is no way to say why. */
     while ((uint32_t)ghcb.fields[GHCB_EXIT_INFO_1] != 0)

@@ -10,7 +10,7 @@ typedef enum PortWidth {
 } PortWidth;
 
 /* Under SEV-ES and SEV-SNP, call this before any I/O. */
-void port_use_ghcb(void);
+void port_use_ghcb(uint64_t secret);
 
 uint32_t port_read(uint16_t port, PortWidth width);
 void port_write(uint16_t port, PortWidth width, uint32_t value);

@@ -15,7 +15,7 @@
 #define HEADER_PREFERRED_ADDRESS 0x258
 #define HEADER_INIT_SIZE 0x260
 #define VERSION_WITH_XLOADFLAGS 0x020c
-#define XLF_SEV_PASSTHROUGH (1U << 15)
+#define XLF_SEV_PASSTHROUGH (1U << 14)
 
 typedef struct Header {
     uint8_t bytes[HEADER_INIT_SIZE + 4];

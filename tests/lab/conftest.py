@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
+import re
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from lab.common import VARIANTS
 from lab.guests import Guest
 from lab.hosts import L0
 from lab_harness import SECONDS_WITH_BUILDS
-from nesting import Stage
+from nesting import TROUBLE, Stage, small_l1
 
 MACHINES = ("machine", "l0")
 NESTED_SECONDS = 2 * 3600
@@ -52,6 +53,15 @@ def stage(l0):
 @pytest.fixture
 def l1(stage):
     return stage.l1()
+
+
+@pytest.fixture(scope="module")
+def bare_l1(stage):
+    """A small one of a test file's own, with no libvirt."""
+    stage.end_l1()
+    with small_l1(stage.l0) as l1:
+        yield l1
+        assert not re.search(TROUBLE, l1.read("dmesg") + stage.l0.read("dmesg"))
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def check_confined(host, name):
         readlink exe; cat attr/current; stat -c %U task""").splitlines()
     assert (program, user) == ("/usr/bin/nsev-qemu-system-x86_64", "libvirt-qemu")
     assert re.fullmatch(r"libvirt-[-0-9a-f]{36} \(enforce\)", label)
-    assert host.read("stat -c '%G %a' /dev/sev") == "kvm 660"
+    assert host.read("stat -c '%G %a' /dev/sev") == "libvirt-qemu 660"
 
 
 def await_console(host, name, pattern, seconds=STEP_SECONDS):

@@ -3,15 +3,15 @@
 
 import os
 import re
-import shlex
+from dataclasses import replace
 
 from harness import eventually
-from lab import encryption
+from lab import linux
 from lab.common import LabError, wait_until
 from lab.demo import control_guest
-from lab.guests import BOOT_SECONDS, GUEST_ARGUMENTS, STOCK_FIRMWARE, l2
+from lab.guests import BOOT_SECONDS, l2
 from lab.hosts import L1
-from lab.l1 import WINDOW_BASE, Resources
+from lab.l1 import Resources, kernel_arguments
 from launches import MEASURED, launch_with_secret
 
 TROUBLE = "WARNING:|BUG:|Oops|general protection|Kernel panic"
@@ -59,25 +59,19 @@ def await_end(guest):
     assert wait_until(lambda: guest.show()["state"] == "defined", BOOT_SECONDS, POLL_SECONDS), guest.console()
 
 
-def bare_qemu(l1, mechanism, *, base=WINDOW_BASE, memory=64):
-    """A command for a small guest without libvirt and nsevd, which take ten times as long to start one."""
-    if mechanism == "virtualization":
-        rest = ["-bios", STOCK_FIRMWARE, *encryption.own_key(l1.variant)]
-    else:
-        rest = ["-bios", "/usr/share/nsev/passthrough.bin", "-kernel", "/lab/vmlinuz", "-append", GUEST_ARGUMENTS,
-                *encryption.l1s_key(l1.variant, [(base, memory)])]
-    return (f"nsev-qemu-system-x86_64 -nodefaults -display none -no-reboot -accel kvm -cpu host -m {memory} "
-            f"-machine q35 {shlex.join(rest)}")
+def small_l1(l0):
+    """Unlike other hosts of the lab, it has the memory controller."""
+    resources = Resources(640, 512, 128, asids=1)
+    line = kernel_arguments(l0.description, resources).replace("cgroup_disable=memory", "")
+    return L1(l0, replace(resources, arguments=["-append", line]), bare=True)
 
 
-def launch_and_quit(l1, command, expect=0, monitor=""):
-    return l1.sh(f"printf '%s\\n' '{monitor}' quit | {command} -S -monitor stdio", expect)
+def reload_kvm(l1, *parameters):
+    l1.sh(f"rmmod kvm_amd; insmod {linux.lab_kernel()}/modules/kvm-amd.ko {' '.join(parameters)}")
 
 
-def start_bare(l1, mechanism):
-    """Returns the process's id once the guest runs."""
-    return int(l1.read(f"{bare_qemu(l1, mechanism)} -daemonize -pidfile /run/bare.pid; cat /run/bare.pid; "
-                       "rm /run/bare.pid"))
+def offers_passthrough(l1):
+    return l1.read("cat /sys/module/kvm_amd/parameters/sev_passthrough") == "Y"
 
 
 def kill(host, *pids):

@@ -7,6 +7,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from lab import linux
+from lab.encryption import POLICIES
 
 DIRECTORY = "/sys/kernel/debug/requests"
 PAGE = 4096
@@ -23,15 +24,21 @@ BUFFER, DATA, CONTEXT, FIRST_VMCB, FIRST_TABLE = 0, 1, 2, 4, 8
 INTERCEPTS, ASID, INTERRUPT_CONTROL, EXIT_CODE, NESTED_CONTROL, NESTED_CR3 = 0xc, 0x58, 0x60, 0x70, 0x90, 0xb0
 VMSA_ADDRESS, SAVE_AREA = 0x108, 0x400
 INTR_NMI_SHUTDOWN_VMRUN, FLUSH_ASID, V_INTR_MASKING = 0x180000003, 3, 1 << 24
-EXIT_INTR = 0x60
+EXIT_INTR, EXIT_SHUTDOWN = 0x60, 0x7f
 PRESENT_WRITABLE_USER = 7
+
+# In a VMSA: the firmware's words, the first of three that the CPU ignores, and the end of what the checksum covers.
+FIRMWARE_WORDS, SPARE_WORDS, SUMMED = slice(0x380, 0x390), 0x390, 0xfc0
+CRC32C = 0x82f63b78
 
 
 class Command(IntEnum):
+    SHUTDOWN = 0x2
     FACTORY_RESET = 0x3
     PLATFORM_STATUS = 0x4
     PEK_GEN = 0x5
     PDH_GEN = 0x9
+    DF_FLUSH = 0xa
     DOWNLOAD_FIRMWARE = 0xb
     DECOMMISSION = 0x20
     ACTIVATE = 0x21
@@ -39,6 +46,7 @@ class Command(IntEnum):
     GUEST_STATUS = 0x23
     LAUNCH_START = 0x30
     LAUNCH_UPDATE_DATA = 0x31
+    LAUNCH_UPDATE_VMSA = 0x32
     LAUNCH_FINISH = 0x35
     DBG_DECRYPT = 0x60
     SNP_DECOMMISSION = 0x90
@@ -58,24 +66,44 @@ class Status(IntEnum):
     INVALID_ASID = 13
     INVALID_GUEST = 16
     INVALID_COMMAND = 17
+    ACTIVE = 18
+    RESOURCE_LIMIT = 23
 
 
-def real_mode_state(code, snp):
+def real_mode_state(code, sev_features=0):
     """A save area for a vCPU that is about to run the code at an address."""
     state = bytearray(PAGE)
     struct.pack_into("<HHIQ", state, 0x10, 0, 0x9b, 0xffff, code)
     efer, cr0, rflags, pat, features, xcr0 = 0xd0, 0x158, 0x170, 0x268, 0x3b0, 0x3e8
-    for offset, value in {efer: 0x1000, cr0: 0x10, rflags: 2, pat: 0x7040600070406, features: snp, xcr0: 1}.items():
+    for offset, value in {efer: 0x1000, cr0: 0x10, rflags: 2, pat: 0x7040600070406, features: sev_features,
+                          xcr0: 1}.items():
         struct.pack_into("<Q", state, offset, value)
     return bytes(state)
+
+
+def with_checksum_of(old, state):
+    """The state as a VMSA that the CPU would take for the old one. See docs/l0-l1-interface.md."""
+    new = bytearray(state)
+    new[FIRMWARE_WORDS] = old[FIRMWARE_WORDS]
+    for lane in range(3):
+        crc = 0
+        for start in range(8 * lane, SUMMED, 24):
+            crc ^= int.from_bytes(old[start:start + 8], "little") ^ int.from_bytes(new[start:start + 8], "little")
+            for _ in range(64):
+                crc = crc >> 1 ^ CRC32C * (crc & 1)
+        for _ in range((SUMMED - SPARE_WORDS) // 3 * 8):
+            crc = (crc ^ CRC32C) << 1 | 1 if crc >> 31 else crc << 1
+        spare = SPARE_WORDS + 8 * lane
+        struct.pack_into("<I", new, spare, struct.unpack_from("<I", new, spare)[0] ^ crc)
+    return bytes(new)
 
 
 class Requests:
     def __init__(self, l1):
         self.l1, self.writes = l1, []
         module = linux.lab_module(Path(__file__).parent / "module/requests.c") / "requests.ko"
-        self.shared, self.vmsa, self.loop = map(int, l1.read(
-            f"insmod {module}; cd {DIRECTORY}; cat shared_address vmsa_address loop_address").split())
+        self.shared, self.vmsa, self.loop, self.spare = map(int, l1.read(
+            f"insmod {module}; cd {DIRECTORY}; cat {{shared,vmsa,loop,spare}}_address").split())
 
     def address(self, page):
         return self.shared + page * PAGE
@@ -90,8 +118,8 @@ class Requests:
         writes, self.writes = self.writes, []
         return self.l1.sh("\n".join([*writes, script]))
 
-    def read(self, page):
-        self.sh(f"dd if={DIRECTORY}/shared of=/lab/bytes bs={PAGE} skip={page} count=1")
+    def read(self, page, file="shared"):
+        self.sh(f"dd if={DIRECTORY}/{file} of=/lab/bytes bs={PAGE} skip={page} count=1")
         return (self.l1.state / "bytes").read_bytes()
 
     @staticmethod
@@ -108,12 +136,28 @@ class Requests:
         self.write(BUFFER, struct.pack(f"<{layout}", *fields))
         return self.make(COMMAND, command, self.address(BUFFER))
 
-    def prepare_loop(self):
-        """Sets up a guest with L1's key that only spins. Returns its VMSA's address, if it has one."""
+    def start_launch(self):
+        """Returns the handle of a guest with ASID 1. Under SNP that is the address of its context."""
+        policy = int(POLICIES[self.l1.variant], 16)
+        if self.l1.variant == "sev-snp":
+            handle = self.address(CONTEXT)
+            assert self.command(Command.SNP_GCTX_CREATE, "Q", handle) == Status.SUCCESS
+            assert self.command(Command.SNP_LAUNCH_START, "QQ", handle, policy) == Status.SUCCESS
+            assert self.command(Command.SNP_ACTIVATE, "QI", handle, 2) == Status.INVALID_ASID
+            assert self.command(Command.SNP_ACTIVATE, "QI", handle, 1) == Status.SUCCESS
+        else:
+            assert self.command(Command.LAUNCH_START, "II", 0, policy) == Status.SUCCESS
+            handle, = struct.unpack_from("<I", self.read(BUFFER))
+            assert self.command(Command.ACTIVATE, "II", handle, 2) == Status.INVALID_ASID
+            assert self.command(Command.ACTIVATE, "II", handle, 1) == Status.SUCCESS
+        return handle
+
+    def prepare_loop(self, page=None):
+        """Sets up a guest that only spins, by default with L1's key. Returns its VMSA's address, if it has one."""
         snp = self.l1.variant == "sev-snp"
         # Under SNP it must see the page where L1 does. Under ES it starts at 0, as L1's kernel left the pool's first.
         self.code = self.loop if snp else 0
-        targets = [*(self.address(FIRST_TABLE + level) for level in (1, 2, 3)), self.loop]
+        targets = [*(self.address(FIRST_TABLE + level) for level in (1, 2, 3)), page or self.loop]
         for level, (shift, target) in enumerate(zip((39, 30, 21, 12), targets)):
             entry = struct.pack("<Q", target | PRESENT_WRITABLE_USER)
             self.write(FIRST_TABLE + level, bytes((self.code >> shift) % 512 * 8) + entry)
@@ -124,7 +168,7 @@ class Requests:
 
     def write_vmcb(self, asid, vmsa, number=0):
         """For that guest. Returns its address."""
-        vmcb = bytearray(SAVE_AREA) + real_mode_state(self.code, False)[:PAGE - SAVE_AREA]
+        vmcb = bytearray(SAVE_AREA) + real_mode_state(self.code)[:PAGE - SAVE_AREA]
         for offset, value in {INTERCEPTS: INTR_NMI_SHUTDOWN_VMRUN, ASID: FLUSH_ASID << 32 | asid,
                               INTERRUPT_CONTROL: V_INTR_MASKING, NESTED_CONTROL: 3 if self.l1.variant == "sev" else 7,
                               NESTED_CR3: self.address(FIRST_TABLE), VMSA_ADDRESS: vmsa}.items():

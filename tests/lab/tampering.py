@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""A hostile host's view of its memory and its guests, through the module in module/tamper.c."""
+"""A hostile host's view of its memory and its guests, through module/tamper.c and KVM's fault injection."""
 
+import re
 from contextlib import contextmanager
 from pathlib import Path
 
 from lab import linux
+from nesting import TROUBLE
 
 DIRECTORY = "/sys/kernel/debug/tamper"
 PAGE = 4096
@@ -14,6 +16,28 @@ LARGE_PAGE_BIT = 1 << 7
 # Offsets in a VMCB.
 ASID, TLB_CONTROL, NESTED_CR3, VMSA_ADDRESS = 0x58, 0x5c, 0xb0, 0x108
 FLUSH_ASID = b"\3"
+
+SCRIBBLE_TARGETS = {"exit": 1, "vmcb": 2, "npt": 4, "msrpm": 8, "command": 16, "ghcb": 32, "rmp": 64}
+
+
+@contextmanager
+def scribbling(l1, target, interval=1, ghcb=0):
+    """Gives a function that says how often it has happened. Afterwards, L1 has to be well."""
+    def count():
+        return int(l1.l0.read(f"cat {directory}/count"))
+
+    directory = f"{l1.debugfs}/nested_sev_scribble"
+    before = count()
+    l1.l0.sh(f"cd {directory}; echo {before} >seed; echo {interval} >interval; echo {ghcb} >ghcb; "
+             f"echo {SCRIBBLE_TARGETS[target]} >targets")
+    try:
+        yield lambda: count() - before
+    finally:
+        l1.l0.sh(f"cd {directory}; echo 0 >targets")
+    assert count() > before
+    assert not re.search(TROUBLE, l1.read("dmesg") + l1.l0.read("dmesg"))
+    # The machine may well object to what becomes of the guest.
+    l1.l0.complaints()
 
 
 class HostileHost:
@@ -91,3 +115,10 @@ class Tamper(HostileHost):
             self.write(entry, (self.word(entry) & ~FRAME_MASK | address).to_bytes(8, "little"))
             for vmcb in self.vmcbs:
                 self.write(vmcb + TLB_CONTROL, FLUSH_ASID)
+
+
+def poke_cpu(host):
+    """Loads module/poke-cpu.c, and returns its directory."""
+    directory = "/sys/kernel/debug/poke-cpu"
+    host.sh(f"[ -d {directory} ] || insmod {linux.lab_module(Path(__file__).parent / 'module/poke-cpu.c')}/poke-cpu.ko")
+    return directory

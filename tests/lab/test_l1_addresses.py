@@ -5,8 +5,9 @@ import re
 
 import pytest
 
+from bare_guests import bare_qemu, launch_and_quit
 from lab.l1 import WINDOW_BASE, WINDOW_MIB
-from nesting import bare_qemu, launch_and_quit, ranges
+from nesting import ranges
 
 pytestmark = pytest.mark.variants("sev-snp")
 

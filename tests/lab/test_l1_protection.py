@@ -3,9 +3,10 @@
 
 import pytest
 
+from bare_guests import bare_qemu, launch_and_quit
 from harness import eventually
 from lab.search import Secret
-from nesting import bare_qemu, kill_guests, launch_and_quit, ranges
+from nesting import kill_guests, ranges
 from tampering import PAGE, HostileHost
 
 RMP_FAULT = 1 << 31

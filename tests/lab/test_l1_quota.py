@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """nsevd, L1's kernel and L0 count alike, and what a guest had is free again however it ends."""
 
+from bare_guests import bare_qemu, launch_and_quit, start_bare
 from harness import eventually
 from lab.guests import MECHANISMS, l2
-from nesting import ASIDS, asids_in_cgroup, bare_qemu, kill, kill_guests, launch_and_quit, pool, start_bare
+from nesting import ASIDS, asids_in_cgroup, kill, kill_guests, pool
 
 
 def asid_pool(l1):

@@ -3,9 +3,10 @@
 
 import re
 
+from bare_guests import start_bare
 from harness import eventually
 from lab.guests import MECHANISMS
-from nesting import TROUBLE, asids_in_cgroup, start_bare
+from nesting import TROUBLE, asids_in_cgroup
 
 
 def test_killing_l1_returns_every_asid_and_page(stage, l0, l1):

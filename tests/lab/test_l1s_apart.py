@@ -7,13 +7,11 @@ import struct
 
 import pytest
 
-from lab import linux
-from lab.encryption import POLICIES
 from lab.hosts import L1
 from lab.l1 import Resources
-from nesting import TROUBLE
-from raw_requests import (ASID_SELF, BAD_ADDRESS, BUFFER, CONTEXT, DATA, EXIT_INTR, NOT_PERMITTED, PAGE, RMP_UPDATE,
-                          RUN, Command, Requests, Status)
+from nesting import TROUBLE, offers_passthrough, reload_kvm
+from raw_requests import (ASID_SELF, BAD_ADDRESS, BUFFER, DATA, EXIT_INTR, EXIT_SHUTDOWN, NOT_PERMITTED, PAGE,
+                          RMP_UPDATE, RUN, Command, Requests, Status, real_mode_state, with_checksum_of)
 from tampering import VMSA_ADDRESS, HostileHost
 
 MEMORY_MIB = 512
@@ -41,27 +39,10 @@ def vmsa(pair):
     return pair[0].prepare_loop()
 
 
-def start_launch(requests):
-    """Returns the guest's handle. Under SNP that is the address of its context."""
-    policy = int(POLICIES[requests.l1.variant], 16)
-    if requests.l1.variant == "sev-snp":
-        handle = requests.address(CONTEXT)
-        assert requests.command(Command.SNP_GCTX_CREATE, "Q", handle) == Status.SUCCESS
-        assert requests.command(Command.SNP_LAUNCH_START, "QQ", handle, policy) == Status.SUCCESS
-        assert requests.command(Command.SNP_ACTIVATE, "QI", handle, 2) == Status.INVALID_ASID
-        assert requests.command(Command.SNP_ACTIVATE, "QI", handle, 1) == Status.SUCCESS
-    else:
-        assert requests.command(Command.LAUNCH_START, "II", 0, policy) == Status.SUCCESS
-        handle, = struct.unpack_from("<I", requests.read(BUFFER))
-        assert requests.command(Command.ACTIVATE, "II", handle, 2) == Status.INVALID_ASID
-        assert requests.command(Command.ACTIVATE, "II", handle, 1) == Status.SUCCESS
-    return handle
-
-
 @pytest.fixture(scope="module")
 def handles(pair):
     """A guest in each L1 that has its ASID. Both are left in mid-launch, for L0 to clear up."""
-    return [start_launch(requests) for requests in pair]
+    return [requests.start_launch() for requests in pair]
 
 
 def test_they_have_different_asids(pair):
@@ -182,14 +163,28 @@ def test_a_running_vmsa_is_refused(pair, vmsa):
 
 
 @pytest.mark.variants("sev-es")
+def test_an_l1_with_a_pool_can_spoil_the_others_vmsa(l0, pair, vmsa):
+    """Nothing in L0 can prevent this, which is why a pool needs the policy's allow_vmsa_pool."""
+    intruder, victim = pair
+    theirs = victim.prepare_loop()
+    # The intruder could work this out: it is all zeros, but for the next address after those of its own checksums.
+    unused = victim.read(1, "pool")
+
+    intruder.write(1, with_checksum_of(unused, real_mode_state(0)), "pool")
+    assert intruder.run(ASID_SELF, vmsa + PAGE) == EXIT_INTR
+
+    for page in 0, 1:
+        victim.write(page, with_checksum_of(victim.read(page, "pool"), real_mode_state(0)), "pool")
+    assert [victim.run(ASID_SELF, theirs + page * PAGE) for page in (0, 1)] == [EXIT_INTR, EXIT_SHUTDOWN]
+    assert "wrong checksum" in l0.complaints()
+
+
+@pytest.mark.variants("sev-es")
 def test_without_the_repair_the_machine_refuses_the_vmsa(l0, pair):
     l1 = pair[1].l1
-
-    def offers_passthrough(repair):
-        l1.sh(f"rmmod kvm_amd; insmod {linux.lab_kernel()}/modules/kvm-amd.ko sev_vmsa_repair={repair}")
-        return l1.read("cat /sys/module/kvm_amd/parameters/sev_passthrough") == "Y"
-
-    assert not offers_passthrough(0)
+    reload_kvm(l1, "sev_vmsa_repair=0")
+    assert not offers_passthrough(l1)
     assert "wrong checksum" in l0.complaints()
     assert "this CPU refuses a repaired VMSA" in l1.read("dmesg")
-    assert offers_passthrough(1)
+    reload_kvm(l1, "sev_vmsa_repair=1")
+    assert offers_passthrough(l1)

@@ -20,6 +20,6 @@ def test_an_early_sipi_ends_one_reset_hold(stage, l0):
     with L1(l0, Resources(512, asids=0), bare=True) as l1:
         # L1 has to answer before it loses a CPU.
         l1.sh(f"(sleep 2; taskset 1 insmod {module}) >/dev/console 2>&1 &")
-        wait_until(lambda: re.search("hold no-sipi: .*\n", l1.log("console")), BOOT_SECONDS)
+        wait_until(lambda: re.search("hold old-sipi: .*\n", l1.log("console")), BOOT_SECONDS)
         assert re.findall("hold (.*): (ended|goes on)", l1.log("console")) == [
-            ("ghcb", "ended"), ("msr", "ended"), ("no-sipi", "goes on")]
+            ("ghcb", "ended"), ("msr", "ended"), ("no-sipi", "goes on"), ("old-sipi", "goes on")]

@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from bare_guests import TERMINATED, run_tiny
 from lab import encryption
 from lab.common import VARIANTS, wait_until
 from lab.guests import BOOT_SECONDS, GUEST_ARGUMENTS, MECHANISMS, STOCK_FIRMWARE
@@ -13,9 +14,6 @@ from lab.hosts import L0, L1
 from lab.l1 import WINDOW_BASE, Resources
 
 RESOURCES = Resources(asids=1)
-# A passthrough firmware that asks to be terminated, with reason 2 of set 1:
-# mov $MSR_AMD64_SEV_ES_GHCB, %ecx; mov $0x21100, %eax; xor %edx, %edx; wrmsr; vmgexit; hlt
-TERMINATING_FIRMWARE = b"SEVPASS1" + bytes.fromhex("b9300101c0 b800110200 31d2 0f30 f30f01d9 f4")
 QEMU = "qemu-system-x86_64 -nodefaults -display none -no-reboot -accel kvm -cpu host -machine q35,sata=off,i8042=off"
 
 
@@ -34,21 +32,13 @@ def boot(l1, mechanism):
     assert "Hello from the shell" in l1.log(mechanism)
 
 
-def check_a_request_to_terminate(l1):
-    (l1.state / "terminate.bin").write_bytes(TERMINATING_FIRMWARE.ljust(4096, b"\0"))
-    key = shlex.join(encryption.l1s_key(l1.variant, [(WINDOW_BASE, 16)]))
-    result = l1.sh(f"timeout 120 {QEMU} -m 16 {key} -bios /lab/terminate.bin -kernel /lab/vmlinuz "
-                   "-action panic=exit-failure", expect=1)
-    assert "the guest asked to be terminated (reason set 1, code 2)" in result.stderr
-
-
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_both_mechanisms_boot_side_by_side(variant, tmp_path):
     with L0(tmp_path, variant, bare=True) as l0:
         l1 = L1(l0, RESOURCES, bare=True)
         assert l1.read("cat /sys/kernel/nested_sev/variant") == variant
         if variant != "sev":
-            check_a_request_to_terminate(l1)
+            assert TERMINATED in run_tiny(l1, "terminate")
 
         for mechanism in sorted(MECHANISMS):
             boot(l1, mechanism)

@@ -9,7 +9,7 @@ import pytest
 from harness import eventually
 from lab.guests import Guest
 from lab.search import Secret, count_in_memory
-from tampering import ASID, NESTED_CR3, PAGE, VMSA_ADDRESS, Tamper
+from tampering import ASID, DIRECTORY, NESTED_CR3, PAGE, VMSA_ADDRESS, Tamper
 
 RMP_FAULT = 1 << 31
 
@@ -84,6 +84,21 @@ def test_a_tampered_vmsa_is_refused(machine, attack):
             tamper.write(*((vmsa, old) if attack == "replay" else (vmsa + 0x340, b"tampered")))
         eventually(lambda: not guest.is_alive())
         assert refusal in machine.complaints()
+
+
+@snp
+@pytest.mark.nested
+def test_with_snp_on_a_write_to_the_running_vmsa_of_an_es_guest_faults(machine):
+    with Guest(machine, "sev-es", kernel=None, memory=128, vcpus=1) as guest:
+        guest.create()
+        tamper = Tamper(guest)
+        # The checksum does not cover these bytes.
+        write = f"dd if=/dev/zero of={DIRECTORY}/memory oflag=seek_bytes bs=16 count=1 conv=notrunc " \
+                f"seek={tamper.control(VMSA_ADDRESS) + PAGE - 16}"
+        machine.sh(f"virsh vcpupin {guest.name} 0 0")
+        with tamper.paused():
+            machine.sh(write)
+        assert "Bad address" in machine.sh(f"for _ in {{1..200}}; do taskset 2 {write}; done", 1).stderr
 
 
 @snp

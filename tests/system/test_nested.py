@@ -272,7 +272,7 @@ def test_the_memory_of_an_introspected_guest_can_be_dumped(sandbox, kernel, tmp_
     (tmp_path / "core").unlink()
 
 
-def write_kernel(path, magic=b"HdrS", version=0x020f, flags=0x807f, init_mib=0):
+def write_kernel(path, magic=b"HdrS", version=0x020f, flags=0x407f, init_mib=0):
     path.write_bytes(bytes(0x202) + magic + struct.pack("<H46xH32xQI", version, flags, 16 << 20, init_mib << 20))
     return path
 
@@ -320,7 +320,7 @@ def test_only_a_marked_kernel_gets_passthrough(tmp_path, kernel):
     marked = write_kernel(tmp_path / "marked")
     (tmp_path / "empty").touch()
     unmarked = [kernel, tmp_path / "empty", write_kernel(tmp_path / "old", version=0x020b),
-                write_kernel(tmp_path / "elf", magic=b"\0ELF"), write_kernel(tmp_path / "plain", flags=0x7fff)]
+                write_kernel(tmp_path / "elf", magic=b"\0ELF"), write_kernel(tmp_path / "plain", flags=0xbfff)]
     with nsevd_in(L1(tmp_path / "l1", SEV), tmp_path) as sandbox:
         def planned(request, path, expect=0):
             return sandbox.json("plan", "-", stdin=domain(request=request, kernel=path), expect=expect)

@@ -39,10 +39,12 @@ static const struct {
     const char *name;
     bool (*hold)(void);
     bool sipi;
+    unsigned age_ms;
 } rounds[] = {
     {"ghcb", hold_by_ghcb, true},
     {"msr", hold_by_msr, true},
     {"no-sipi", hold_by_ghcb, false},
+    {"old-sipi", hold_by_ghcb, true, 6000},
 };
 
 static atomic_t begun, ended;
@@ -62,18 +64,24 @@ static void send_to_ap(u32 command) {
     mdelay(WAIT_MS);
 }
 
+static void wake_ap(void) {
+    send_to_ap(APIC_INT_ASSERT | APIC_DM_INIT);
+    send_to_ap(APIC_DM_STARTUP);
+}
+
 static void run_bsp(void) {
     smp_call_function_single(AP, run_ap, NULL, false);
     mdelay(WAIT_MS);
 
     for (int i = 0; i < ARRAY_SIZE(rounds); i++) {
-        if (rounds[i].sipi) {
-            send_to_ap(APIC_INT_ASSERT | APIC_DM_INIT);
-            send_to_ap(APIC_DM_STARTUP);
-        }
+        if (rounds[i].sipi)
+            wake_ap();
+        mdelay(rounds[i].age_ms);
         atomic_inc(&begun);
         mdelay(WAIT_MS);
         pr_emerg("hold %s: %s\n", rounds[i].name, atomic_read(&ended) > i ? "ended" : "goes on");
+        if (atomic_read(&ended) <= i)
+            wake_ap();
     }
 }
 
