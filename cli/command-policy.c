@@ -110,6 +110,10 @@ static void print_policy(json_t *result) {
     printf("\nPassthrough is for %s at a time.\nSEV guests that are not nsev's are %s.\n",
            streq(member_text(result, "passthrough_tenants"), "many") ? "many tenants" : "one tenant",
            streq(member_text(result, "unmanaged"), "refuse") ? "refused" : "counted, and left alone");
+    json_array_foreach (json_object_get(result, "rules"), i, rule)
+        if (member_is_true(rule, "allow_vmsa_pool"))
+            printf("The SEV-ES L1s of rule \"%s\" may have passthrough, and so harm other SEV-ES guests.\n",
+                   member_text(rule, "name"));
     print_defaults(json_object_get(result, "defaults"));
     print_refused(result);
     print_remarks(result);

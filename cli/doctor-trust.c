@@ -3,29 +3,12 @@
 /* A passthrough guest is only as safe as the L1 that it runs in. */
 
 #include "cli/doctor.h"
-#include "lib/attest/bytes.h"
 #include "lib/attest/guest-device.h"
 #include "lib/base/text.h"
 #include "lib/domain/launch-security.h"
+#include "lib/host/own-policy.h"
 #include "lib/host/storage.h"
 #include "lib/host/sysroot.h"
-
-static int read_own_policy(const Doctor *doctor, uint64_t *ret, Error *error) {
-    OwnReport own;
-
-    if (doctor->sysroot) {
-        _cleanup_free_ char *recording = sysroot_read(doctor->sysroot, "/dev/sev-guest");
-        uint64_t failure = lines_number(recording, "errno", 10);
-
-        *ret = lines_number(recording, "policy", 16);
-        return failure > INT16_MAX ? 0 : own_report_fault(-(int)failure, error);
-    }
-
-    int r = own_report_get((uint8_t[REPORT_DATA_SIZE]){0}, &own, error);
-    if (r == 0)
-        *ret = REPORT_NUMBER(&own.report, policy);
-    return r;
-}
 
 /* One report serves two checks. */
 static void check_own_report(Doctor *doctor) {
@@ -33,7 +16,7 @@ static void check_own_report(Doctor *doctor) {
     bool snp = doctor->probe.facts.l1_variant == VARIANT_SNP;
     uint64_t policy = AMOUNT_UNKNOWN;
 
-    int r = snp ? read_own_policy(doctor, &policy, &error) : 0;
+    int r = snp ? own_policy_read(doctor->sysroot, &policy, &error) : 0;
     if (r == OWN_REPORTS_LOST)
         doctor_report_reasons(doctor, "l1-reports", OUTCOME_FAIL,
                               "drain and reboot L1; until then its passthrough guests get no evidence",

@@ -158,7 +158,9 @@ int launch_count(Manager *manager, const Domain *domain, const char *xml, GuestS
     guest_init(&guest, domain, NULL, state);
     guest.nested_asids = l1.asids;
     guest.protection.choice = choice;
-    guest.protection.debug = sev_policy_allows_debug(domain->security.variant, domain->security.policy);
+    guest.protection.debug = choice.mechanism == MECHANISM_PASSTHROUGH
+                                 ? target->host.l1_debug == SUPPORT_YES
+                                 : sev_policy_allows_debug(domain->security.variant, domain->security.policy);
     if (domain->managed)
         describe_unadmitted(xml, &guest);
     if (choice_has_ranges(choice))

@@ -55,6 +55,7 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
         .vcpus = domain->size.vcpus,
         .findings = &findings,
         .l1 = domain->l1.grant,
+        .l1_passthrough = domain->l1.node && domain->l1.passthrough,
         .populates_memory = domain_populates_memory(domain) != NULL,
         .measures_kernel = domain_measures_kernel(domain),
         .owner_variant = owner->variant,

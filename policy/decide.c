@@ -167,6 +167,13 @@ static void check_rule(const Decision *d, Choice choice, Verdict *verdict) {
             "%s: <policy> allows debugging, which lets the host read the guest, and rule \"%s\" forbids that; %s",
             d->demand->debug_location, d->rule->name,
             d->demand->owner_variant == VARIANT_SNP ? "clear bit 19" : "set bit 0");
+    if (choice.mechanism == MECHANISM_PASSTHROUGH && d->host->l1_debug == SUPPORT_YES &&
+        !d->rule->allow_debug)
+        object(
+            verdict, REFUSAL_POLICY, false,
+            "L0 may debug this L1, and so read its passthrough guests, and rule \"%s\" forbids that; launch L1 "
+            "with bit 19 of its policy clear",
+            d->rule->name);
     if (choice.mechanism == MECHANISM_PASSTHROUGH && d->request->attestation != ATTESTATION_NONE &&
         choice.variant != VARIANT_SNP)
         object(verdict, REFUSAL_UNSUPPORTED, false,
@@ -279,6 +286,8 @@ static void check_cpu_features(const Decision *d, Verdict *verdict) {
 }
 
 static void check_l0(const Decision *d, Choice choice, Verdict *verdict) {
+    bool pool = choice.variant == VARIANT_ES && d->demand->l1_passthrough;
+
     if (!d->host->l0.present)
         object(verdict, REFUSAL_UNSUPPORTED, false, "this host cannot run an L1: %s",
                d->host->l1_variant != VARIANT_NONE
@@ -290,7 +299,18 @@ static void check_l0(const Decision *d, Choice choice, Verdict *verdict) {
     else if (d->demand->l1.asids > 0 && choice.variant != VARIANT_SNP &&
              d->host->virtualization.variants[VARIANT_SNP])
         object(verdict, REFUSAL_UNSUPPORTED, false,
-               "a host with SNP on gives ASIDs only to an SNP L1; ask for sev-snp, or for asids=\"0\"");
+               "a host with SNP on gives ASIDs only to an SNP L1; ask for sev-snp");
+    else if (pool && d->host->virtualization.variants[VARIANT_SNP])
+        object(
+            verdict, REFUSAL_UNSUPPORTED, false,
+            "an SEV-ES L1 with passthrough can crash a host with SNP on, through its pool of VMSAs; ask for "
+            "sev-snp");
+    else if (pool && !d->rule->allow_vmsa_pool)
+        object(
+            verdict, REFUSAL_POLICY, false,
+            "an SEV-ES L1 with passthrough can stop this host's other SEV-ES guests, through its pool of VMSAs, "
+            "and rule \"%s\" forbids that; ask for passthrough=\"no\", or have the operator set allow_vmsa_pool",
+            d->rule->name);
 }
 
 /* Gives one choice its own verdict, with every obstacle to it. */
@@ -299,7 +319,7 @@ static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
 
     verdict->protection = (Protection){
         .choice = choice,
-        .debug = d->demand->debug_location != NULL,
+        .debug = d->demand->debug_location != NULL || (!own_key && d->host->l1_debug == SUPPORT_YES),
         .attested = own_key ? d->demand->measures_kernel : d->request->attestation != ATTESTATION_NONE,
     };
     if (!host_offers(d->host, choice)) {

@@ -15,6 +15,7 @@ typedef struct Demand {
     uint64_t vcpus;
     const Findings *findings;
     L1Grant l1;
+    bool l1_passthrough;
     bool populates_memory;
     bool measures_kernel;
     bool required_features[_CPU_FEATURE_MAX];

@@ -48,8 +48,8 @@ static void read_mechanisms(JsonFile *file, json_t *object, Rule *rule) {
 }
 
 static void read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) {
-    static const char *const keys[] = {"name",        "match", "mechanisms", "min_variant",
-                                       "allow_debug", "quota", NULL};
+    static const char *const keys[] = {"name",        "match",           "mechanisms", "min_variant",
+                                       "allow_debug", "allow_vmsa_pool", "quota",      NULL};
     static const char *const match_keys[] = {"tenant", NULL};
     json_t *match = json_file_get_object(file, object, "match"),
            *quota = json_file_get_object(file, object, "quota");
@@ -64,6 +64,7 @@ static void read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) 
     read_mechanisms(file, object, rule);
     rule->min_variant = (Variant)(json_file_get_word(file, object, "min_variant", variant_names + 1, 0) + 1);
     json_file_get_bool(file, object, "allow_debug", &rule->allow_debug);
+    json_file_get_bool(file, object, "allow_vmsa_pool", &rule->allow_vmsa_pool);
 
     json_file_check_keys(file, quota, quota_names);
     for (Quota q = 0; q < _QUOTA_MAX; q++) {
@@ -235,9 +236,10 @@ static json_t *rule_to_json(const Rule *rule) {
         if (rule->quota[q] != QUOTA_UNLIMITED &&
             json_object_set_new(quota, quota_names[q], json_integer((json_int_t)rule->quota[q])) < 0)
             return NULL;
-    return json_pack("{s:s, s:{s:s}, s:O, s:s, s:b, s:O}", "name", rule->name, "match", "tenant",
+    return json_pack("{s:s, s:{s:s}, s:O, s:s, s:b, s:b, s:O}", "name", rule->name, "match", "tenant",
                      rule->tenant_pattern, "mechanisms", mechanisms, "min_variant",
-                     variant_names[rule->min_variant], "allow_debug", rule->allow_debug, "quota", quota);
+                     variant_names[rule->min_variant], "allow_debug", rule->allow_debug, "allow_vmsa_pool",
+                     rule->allow_vmsa_pool, "quota", quota);
 }
 
 json_t *policy_to_json(const Policy *policy) {

@@ -25,6 +25,7 @@ typedef struct Rule {
     size_t n_mechanisms;
     Variant min_variant;
     bool allow_debug;
+    bool allow_vmsa_pool;
     uint64_t quota[_QUOTA_MAX]; /* for each tenant that the rule matches */
 } Rule;
 

@@ -118,7 +118,9 @@ static int judge_claim(const Guest *guest, void *userdata, Error *error) {
         .only = choice.mechanism,
         .findings = &no_findings,
         .l1.asids = guest->nested_asids,
-        .debug_location = guest->protection.debug ? "<launchSecurity>" : NULL,
+        .debug_location = guest->protection.debug && choice.mechanism == MECHANISM_VIRTUALIZATION
+                              ? "<launchSecurity>"
+                              : NULL,
     };
 
     if (guest->state == GUEST_DEFINED || choice.mechanism == MECHANISM_NONE)

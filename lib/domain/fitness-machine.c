@@ -92,11 +92,46 @@ void check_nested_memory(Check *check) {
                 "KVM; remove the attribute");
 }
 
+/* L1 writes a passthrough guest's memory out as plain text, to disks that are L0's. */
+static void check_memory_stays_in_ram(Check *check) {
+    const ChoiceSet own_ram = CHOICES_PASSTHROUGH & ~SHARED_KEY_SNP;
+    xmlNode *backing = xml_find(check->root, "memoryBacking"), *source = xml_find(backing, "source");
+    xmlNode *memory = xml_find(check->root, "memory"), *file = NULL;
+
+    if (xml_attribute_is(memory, "dumpCore", "on"))
+        unfit(
+            check, CHOICES_PASSTHROUGH, memory,
+            "<memory dumpCore='on'> would write a passthrough guest's RAM to a disk that L0 may read; remove "
+            "the attribute");
+    if (check->domain->size.hard_limit_kib > 0)
+        unfit(
+            check, CHOICES_PASSTHROUGH, xml_find(check->root, "memtune/hard_limit"),
+            "<hard_limit> also limits what QEMU may lock, and for passthrough it must keep all of its address "
+            "space from being swapped; remove it");
+
+    if (xml_attribute_is(source, "type", "memfd") || xml_find(backing, "hugepages"))
+        return;
+    FOREACH_CHILD (node, backing)
+        if (makes_file_backing(node))
+            file = node;
+    FOREACH_CHILD (cell, xml_find(check->root, "cpu/numa"))
+        if (xml_attribute(cell, "memAccess"))
+            file = cell;
+    if (file)
+        unfit(
+            check, own_ram, file,
+            "<%s> backs a passthrough guest's RAM with a file, on a disk that L0 may read; give <memoryBacking> "
+            "<source type='memfd'/>",
+            xml_name(file));
+}
+
 void check_passthrough(Check *check) {
     const DomainSize *size = &check->domain->size;
     xmlNode *memory = xml_find(check->root, "memory"), *smm = xml_find(check->root, "features/smm");
     xmlNode *numa = xml_find(check->root, "cpu/numa"), *genid = xml_find(check->root, "genid");
     xmlNode *smbios = xml_find(check->root, "os/smbios");
+
+    check_memory_stays_in_ram(check);
 
     /* ES and SNP lack these two under either mechanism. */
     if (size->vcpu_hotplug)

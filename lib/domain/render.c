@@ -91,15 +91,19 @@ static void render_balloon(Render *render) {
     xml_set_attribute(balloon, "model", "none");
 }
 
-/* KVM pins an SEV or ES guest's memory against QEMU's limit, which libvirt lifts only for <locked/>. */
+/*
+ * KVM pins an SEV or ES guest's memory against QEMU's limit, which libvirt lifts only for <locked/>.
+ * A passthrough guest's is not pinned, and L1 would swap it out as plain text, as it would QEMU's own.
+ */
 static void render_locked_memory(Render *render) {
     static const char *const neighbours[] = {"currentMemory", "memory", NULL};
     xmlNode *locked = xml_find(render->root, "memoryBacking/locked");
-    bool wanted = !render->target->rehearse && render->choice.mechanism == MECHANISM_VIRTUALIZATION &&
-                  render->choice.variant != VARIANT_SNP;
+    bool passthrough = render->choice.mechanism == MECHANISM_PASSTHROUGH;
+    bool wanted = !render->target->rehearse && (passthrough || render->choice.variant != VARIANT_SNP);
 
     if (wanted && !locked && render->domain->size.hard_limit_kib == 0) {
-        changed(render, "added <memoryBacking><locked/>, as KVM pins an encrypted guest's memory");
+        changed(render, "added <memoryBacking><locked/>, as %s",
+                passthrough ? "L0 could read what L1 swaps out" : "KVM pins an encrypted guest's memory");
         record_change(render->guest, "locked", "yes", NULL);
         xml_add(xml_ensure(render->root, "memoryBacking", neighbours), NULL, "locked", NULL);
     } else if (!wanted && locked && record_value(render->guest, "locked")) {

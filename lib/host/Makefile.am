@@ -8,6 +8,7 @@ libnsev_a_SOURCES += \
 	lib/host/kernel-log.c lib/host/kernel-log.h \
 	lib/host/kernel-probe.c lib/host/kernel-probe.h \
 	lib/host/nested.c lib/host/nested.h \
+	lib/host/own-policy.c lib/host/own-policy.h \
 	lib/host/pools.c lib/host/pools.h \
 	lib/host/probe.c lib/host/probe.h \
 	lib/host/qemu-probe.c lib/host/qemu-probe.h \

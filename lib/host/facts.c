@@ -145,7 +145,7 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
                                        "kernel",
                                        /* A probe prints these beside the facts. */
                                        "pools", "sources", "readings", "warnings", NULL};
-    static const char *const l1_keys[] = {"variant", "vcpus", NULL};
+    static const char *const l1_keys[] = {"variant", "debug", "vcpus", NULL};
     _cleanup_(json_file_done) JsonFile file = {0};
     HostFacts host = {.cbitpos = AMOUNT_UNKNOWN};
 
@@ -165,6 +165,10 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
     json_t *section = json_file_get_object(&file, file.root, "l1");
     json_file_check_keys(&file, section, l1_keys);
     host.l1_variant = (Variant)json_file_get_word(&file, section, "variant", variant_names, VARIANT_NONE);
+    bool debug = false;
+    json_file_get_bool(&file, section, "debug", &debug);
+    if (json_is_boolean(json_object_get(section, "debug")))
+        host.l1_debug = support_if(debug);
 
     if ((section = json_file_get_object(&file, file.root, "virtualization")))
         read_virtualization(&file, section, &host);
@@ -258,6 +262,10 @@ static json_t *machine_to_json(const HostFacts *host) {
 json_t *host_facts_to_json(const HostFacts *host) {
     _cleanup_json_ json_t *object = machine_to_json(host);
 
+    if (host->l1_debug != SUPPORT_UNKNOWN &&
+        json_object_set_new(json_object_get(object, "l1"), "debug",
+                            json_boolean(host->l1_debug == SUPPORT_YES)) < 0)
+        return NULL;
     if (host->virtualization.present &&
         json_object_set_new(object, "virtualization", virtualization_to_json(host)) < 0)
         return NULL;

@@ -34,6 +34,7 @@ typedef struct HostFacts {
     bool nested;
     bool emulated;
     Variant l1_variant;
+    Support l1_debug; /* whether its own launch policy lets L0 read it */
     uint64_t cbitpos;
     uint64_t rmp_mib;
     HostTcb tcb;

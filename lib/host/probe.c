@@ -7,8 +7,10 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/domain/launch-security.h"
 #include "lib/domain/target.h"
 #include "lib/host/kernel-probe.h"
+#include "lib/host/own-policy.h"
 #include "lib/host/pools.h"
 #include "lib/host/qemu-probe.h"
 #include "lib/host/requirements.h"
@@ -242,6 +244,23 @@ static void settle_passthrough(Probe *probe, const Settings *settings) {
         note_source(probe, "vmsa_pool", NESTED_SYSFS "/vmsa_pool/size, times vmsa_overcommit");
 }
 
+/* Only SNP tells a guest its policy, which cannot change while it runs. */
+static void settle_l1_debug(Probe *probe, const ProbeInputs *inputs) {
+    _cleanup_(error_done) Error ignored = {0};
+    HostFacts *host = &probe->facts;
+    uint64_t policy = AMOUNT_UNKNOWN;
+
+    if (inputs->earlier)
+        host->l1_debug = inputs->earlier->l1_debug;
+    if (host->l1_debug == SUPPORT_UNKNOWN && own_policy_read(inputs->sysroot, &policy, &ignored) == 0 &&
+        policy != AMOUNT_UNKNOWN)
+        host->l1_debug = support_if(sev_policy_allows_debug(VARIANT_SNP, policy));
+    if (host->l1_debug == SUPPORT_YES)
+        string_list_say(&probe->warnings,
+                        "L0 may debug this L1, so only a rule with allow_debug gets passthrough; "
+                        "launch L1 with bit 19 of its policy clear");
+}
+
 /* The facts hold a range, as CPUID does. It is made up here so that each pool gets its count. */
 static void settle_asid_range(Probe *probe) {
     const KvmReading *kvm = &probe->readings.kvm;
@@ -387,6 +406,8 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
     settle_variants(ret);
     explain_virtualization(ret);
     settle_passthrough(ret, settings);
+    if (ret->facts.passthrough.present && ret->facts.l1_variant == VARIANT_SNP)
+        settle_l1_debug(ret, inputs);
 
     if (ret->facts.virtualization.present) {
         settle_asid_range(ret);

@@ -39,6 +39,7 @@ def plain_qemu(tmp_path_factory):
             [[ $1 = -readconfig || $1 =~ ^-(object|machine)$ && $2 = *=nsev0* ]] && shift 2 && continue
             arguments+=("${1/,confidential-guest-support=lsec0/}")
             [ "$1" = kvm ] && arguments[-1]=tcg
+            [ "$1" = mem-lock=on ] && arguments[-1]=mem-lock=off
             shift
         done
         exec /usr/bin/qemu-system-x86_64 "${arguments[@]}"

@@ -31,6 +31,11 @@ def without_snp(tmp_path):
     return changed_facts(tmp_path, variants=["sev", "sev-es"])
 
 
+@pytest.fixture
+def pools_allowed(tmp_path):
+    return "--policy", write_json(tmp_path / "policy.json", rules=[{"allow_vmsa_pool": True}])
+
+
 def arguments(xml):
     return [node.get("value") for node in ET.fromstring(xml).iterfind("{*}commandline/{*}arg")]
 
@@ -62,9 +67,9 @@ def test_an_l1_can_tell_an_emulated_machine_by_its_cpus_name(tmp_path, emulated)
     (ES, "asids='2'", "asids=2,passthrough=on,vmsas=3"),
     (ES, "vmsas='252'", "asids=0,passthrough=on,vmsas=252"),
     (ES, "asids='2' passthrough='no'", "asids=2,passthrough=off")])
-def test_the_request_becomes_qemus_object(without_snp, variant, attributes, properties):
+def test_the_request_becomes_qemus_object(without_snp, pools_allowed, variant, attributes, properties):
     xml = l1(attributes, request=variant, vcpu="<vcpu>3</vcpu>")
-    rendered = nsevctl("render", "-", "--host-facts", without_snp, stdin=xml).stdout
+    rendered = nsevctl("render", "-", "--host-facts", without_snp, *pools_allowed, stdin=xml).stdout
     assert arguments(rendered)[:2] == ["-object", f"sev-nested,id=nsev-l1,{properties}"]
 
 
@@ -162,13 +167,22 @@ def test_charges(without_snp):
     assert charges(l1()) == {"asid-es-snp": 5, "memory-virtualization": 2 * 4096 + 256, "rmp": 4096}
     assert charges(l1("")) == {"asid-es-snp": 1, "memory-virtualization": 4096 + 256, "rmp": 4096}
     assert charges(l1(request=SEV), without_snp) == {"asid-sev": 5, "memory-virtualization": 4096 + 256}
-    assert charges(l1("huge-pages='yes'", request=ES))["huge-pages"] == 4096
-    assert charges(l1("", request=ES, extra="<memoryBacking><hugepages/></memoryBacking>"))["huge-pages"] == 4096
-    assert "pool huge-pages" in plan(l1("huge-pages='yes'", request=ES, mib=65538), on="l0", expect=4)["reasons"][0]
+    assert charges(l1("huge-pages='yes'", request=SEV))["huge-pages"] == 4096
+    assert charges(l1("", request=SEV, extra="<memoryBacking><hugepages/></memoryBacking>"))["huge-pages"] == 4096
+    assert "pool huge-pages" in plan(l1("huge-pages='yes'", request=SEV, mib=65538), on="l0", expect=4)["reasons"][0]
+
+
+def test_an_es_l1_gets_a_pool_only_where_the_policy_names_that_and_snp_is_off(without_snp, pools_allowed):
+    pooled = l1("", request=ES)
+    assert "can crash a host with SNP on" in plan(pooled, *pools_allowed, on="l0", expect=3)["reasons"][0]
+    assert "set allow_vmsa_pool" in plan(pooled, on=without_snp, expect=3)["reasons"][0]
+    assert plan(pooled, *pools_allowed, on=without_snp)["admitted"]
+    assert plan(l1("asids='1' passthrough='no'", request=ES), on=without_snp)["admitted"]
+    assert "may have passthrough" in nsevctl("policy", "check", pools_allowed[1]).stdout
 
 
 def test_huge_pages_go_with_the_wish_for_them():
-    rendered = render(l1("huge-pages='yes'", request=ES), on="l0")
+    rendered = render(l1("huge-pages='yes'", request=SEV), on="l0")
     assert ET.fromstring(rendered).find("memoryBacking/hugepages") is not None
 
     without = rendered.replace('huge-pages="yes"', "")

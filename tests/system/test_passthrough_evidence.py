@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from evidence import SnpChip, certificate_table, checks_with, der, pem, skip_the_rest, tenant, tenant_json
-from harness import MANAGER, Sandbox, domain, eventually, host, write_json
+from harness import BIN, MANAGER, TOP, Sandbox, domain, eventually, host, run, write_json
 
 NONCE = bytes(range(32))
 L1_DIGEST = bytes(range(100, 148))
@@ -27,7 +27,7 @@ def sha256(data):
 def marked_kernel():
     """The least that QEMU takes for a kernel, with the mark of one that can run under passthrough."""
     header = bytearray(8192)
-    header[0x202:0x208], header[0x211], header[0x237] = b"HdrS\x0c\x02", 1, 0x80
+    header[0x202:0x208], header[0x211], header[0x237] = b"HdrS\x0c\x02", 1, 0x40
     header[0x22c:0x230], header[0x238] = b"\xff\xff\xff\x7f", 0xff
     return bytes(header)
 
@@ -312,7 +312,10 @@ def test_nothing_is_vouched_for_without_qemus_confirmation_or_without_a_report(t
     settings = write_json(tmp_path / "settings.json", nested_emulator=str(plain_qemu),
                           firmware={"passthrough": "/usr/share/ovmf/OVMF.fd"})
     options = "--host-facts", host("nested-snp"), "--state-dir", tmp_path / "real", "--settings", settings
+    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", tmp_path / "any-limit.so", TOP / "tests/faults/any-limit.c")
     with Sandbox(tmp_path / "state") as sandbox:
+        sandbox.environment["NSEV_FILTER"] = f"{BIN}/libnsev-filter.so:{tmp_path}/any-limit.so"
+        sandbox.environment["ASAN_OPTIONS"] = f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"
         sandbox.pretend_libvirt_has_sev(plain_qemu)
         sandbox.restart_nsevd(*options)
         sandbox.settle()

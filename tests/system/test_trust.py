@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""doctor's checks that L0 cannot read an L1 by other ways than its memory, and where show says that I/O is exposed."""
+"""How L0 could read an L1 or its passthrough guests without their key, and what closes or shows each way."""
 
 import errno
 
 import pytest
 
-from harness import domain
+from harness import domain, plan, render, write_json
 from machine import ES, SNP, Machine
-from test_nested import L1
+from test_nested import L1, PASSTHROUGH, backing, numa
 from test_passthrough_evidence import marked_kernel
 
 LUKS, PLAIN, VERITY, LVM = "CRYPT-LUKS2-0123-name", "CRYPT-PLAIN-name", "CRYPT-VERITY-0123-name", "LVM-0123"
@@ -92,6 +92,42 @@ def test_an_l1_that_l0_may_debug_is_warned_of(tmp_path, variant, policy, status)
     if policy:
         machine.write("dev/sev-guest", f"policy {policy:#x}\n")
     assert machine.doctor()["l1-debug"]["status"] == status
+
+
+@pytest.mark.parametrize("policy, allow_debug, mechanism, protected", [
+    (0x30000, False, "passthrough", True), (None, False, "passthrough", True),
+    (0xb0000, False, "virtualization", True), (0xb0000, True, "passthrough", False)])
+def test_such_an_l1_gives_passthrough_only_where_debugging_is_allowed(tmp_path, policy, allow_debug, mechanism,
+                                                                      protected):
+    machine = L1(tmp_path / "l1", SNP)
+    if policy:
+        machine.write("dev/sev-guest", f"policy {policy:#x}\n")
+    facts = write_json(tmp_path / "facts.json", **machine.probe())
+    rules = "--policy", write_json(tmp_path / "policy.json", rules=[{"allow_debug": allow_debug}])
+
+    verdict = plan(domain(request="l1='trusted'", kernel="/k"), *rules, on=facts)
+    assert (verdict["mechanism"], verdict["protection"]["memory"]["l0"]) == (mechanism, protected)
+    if mechanism == "virtualization":
+        refused = plan(domain(request=PASSTHROUGH, kernel="/k"), *rules, on=facts, expect=3)
+        assert "L0 may debug this L1" in refused["reasons"][0]
+
+
+@pytest.mark.parametrize("on", ["nested-sev", "nested-es", "nested-snp"])
+def test_a_passthrough_guests_memory_is_locked(on):
+    assert "<locked/>" in render(domain(request=PASSTHROUGH, kernel="/k"), on=on)
+
+
+@pytest.mark.parametrize("parts, cause", [
+    ({"memory": "<memory unit='MiB' dumpCore='on'>128</memory>"}, "dumpCore"),
+    ({"extra": "<memtune><hard_limit unit='GiB'>8</hard_limit></memtune>"}, "<hard_limit>"),
+    ({"extra": backing("<source type='file'/>")}, "with a file"),
+    ({"extra": backing("<access mode='shared'/>")}, "with a file"),
+    ({"extra": numa("memAccess='shared'")}, "with a file"),
+    ({"extra": backing("<source type='memfd'/><access mode='shared'/>")}, None),
+    ({"extra": backing("<hugepages/><access mode='shared'/>")}, None)])
+def test_a_passthrough_guests_memory_has_no_other_way_to_a_disk(parts, cause):
+    verdict = plan(domain(request=PASSTHROUGH, kernel="/k", **parts), on="nested-es", expect=3 if cause else 0)
+    assert not cause or cause in verdict["reasons"][0]
 
 
 def test_an_l1_that_gets_no_more_reports_is_told_to_reboot(tmp_path):

@@ -8,6 +8,7 @@
         <nsev:change what="emulator" value="/usr/bin/nsev-qemu-system-x86_64" was="/usr/bin/qemu-system-x86_64"/>
         <nsev:change what="loader" value="/usr/share/nsev/passthrough.bin"/>
         <nsev:change what="memballoon" value="none" was="virtio"/>
+        <nsev:change what="locked" value="yes"/>
         <nsev:change what="acpi" value="yes"/>
         <nsev:change what="cpu-model" value="qemu64"/>
         <nsev:change what="rdrand" value="require"/>
@@ -17,6 +18,9 @@
   </metadata>
   <!-- Comments are kept too. -->
   <memory unit="GiB">2</memory>
+  <memoryBacking>
+    <locked/>
+  </memoryBacking>
   <vcpu>2</vcpu>
   <os>
     <type arch="x86_64" machine="q35">hvm</type>

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+/* Preloaded into a libvirtd that may not raise limits, as in the sandbox, this tells it that it has. */
+
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int prlimit64(pid_t pid, enum __rlimit_resource resource, const struct rlimit64 *new_limit,
+              struct rlimit64 *old_limit) {
+    return (int)syscall(SYS_prlimit64, pid, resource, resource == RLIMIT_MEMLOCK ? NULL : new_limit,
+                        old_limit);
+}
