@@ -315,7 +315,6 @@ def test_nothing_is_vouched_for_without_qemus_confirmation_or_without_a_report(t
     run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", tmp_path / "any-limit.so", TOP / "tests/faults/any-limit.c")
     with Sandbox(tmp_path / "state") as sandbox:
         sandbox.environment["NSEV_FILTER"] = f"{BIN}/libnsev-filter.so:{tmp_path}/any-limit.so"
-        sandbox.environment["ASAN_OPTIONS"] = f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"
         sandbox.pretend_libvirt_has_sev(plain_qemu)
         sandbox.restart_nsevd(*options)
         sandbox.settle()
