@@ -54,6 +54,11 @@ def run_tiny(l1, behaviour):
     return l1.sh(f"timeout 20 {command} -action panic=exit-failure", None).stderr
 
 
+def assert_terminates(l1, behaviour="terminate"):
+    command = bare_qemu(l1, "passthrough", memory=16, tiny=behaviour)
+    assert TERMINATED in l1.sh(f"timeout 120 {command} -action panic=exit-failure", expect=1).stderr
+
+
 class WatchedGuest:
     """A running passthrough guest with a secret, and with `planted` in the next page. It uses neither page itself."""
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from bare_guests import TERMINATED, bare_qemu, run_tiny
+from bare_guests import assert_terminates, bare_qemu, run_tiny
 from lab.hosts import L0
 from nesting import TROUBLE, offers_passthrough, reload_kvm, small_l1
 from tampering import poke_cpu
@@ -38,7 +38,7 @@ def test_l1_issues_the_barrier_that_it_has_chosen_for_exits(odd_l1):
     def barriers(chosen):
         odd_l1.sh(f"echo {chosen:d} >{poke_cpu(odd_l1)}/ibpb_on_vmexit")
         reload_kvm(odd_l1)
-        assert TERMINATED in run_tiny(odd_l1, "terminate")
+        assert_terminates(odd_l1)
         return odd_l1.l0.complaints().count(f"ASID {odd_l1.real_asids()[0]} writes")
 
     # The guest has at least a nested page fault and its request.
@@ -47,14 +47,14 @@ def test_l1_issues_the_barrier_that_it_has_chosen_for_exits(odd_l1):
 
 
 def test_a_software_interrupt_that_is_cut_short_runs_again(odd_l1):
-    assert TERMINATED in run_tiny(odd_l1, "interrupt")
+    assert_terminates(odd_l1, "interrupt")
     assert [line for line in odd_l1.l0.complaints().splitlines() if "sev_host_pred_cmd" not in line] == []
 
 
 def test_a_vmsa_that_a_crash_has_spoilt_is_not_lent_again(odd_l1):
     assert odd_l1.read(POOL_SIZE) == "2"
     run_tiny(odd_l1, "crash")
-    assert TERMINATED in run_tiny(odd_l1, "terminate")
+    assert_terminates(odd_l1)
     assert odd_l1.read(POOL_SIZE) == "1" and odd_l1.l0.complaints().count("wrong checksum") == 1
 
     run_tiny(odd_l1, "crash")

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from bare_guests import TERMINATED, bare_qemu, launch_and_quit, run_tiny
+from bare_guests import assert_terminates, bare_qemu, launch_and_quit, run_tiny
 from harness import eventually
 from lab.guests import STOCK_FIRMWARE
 from lab.hosts import L1
@@ -55,7 +55,7 @@ def test_a_host_with_snp_on_gives_no_es_l1_a_pool(stage, l0):
 
 @pytest.mark.variants("sev-snp")
 def test_a_passthrough_guest_cannot_rescind_a_page(bare_l1):
-    assert TERMINATED in run_tiny(bare_l1, "rescind")
+    assert_terminates(bare_l1, "rescind")
 
 
 @es
@@ -73,7 +73,7 @@ def test_a_launch_reaches_the_firmware_in_small_parts(l0, bare_l1, requests):
 def test_a_guests_crash_costs_no_vmsa_if_the_cpu_keeps_it_sound(bare_l1):
     run_tiny(bare_l1, "crash")
     assert bare_l1.read("cat /sys/kernel/nested_sev/vmsa_pool/size") == "2"
-    assert TERMINATED in run_tiny(bare_l1, "terminate")
+    assert_terminates(bare_l1)
 
 
 @es

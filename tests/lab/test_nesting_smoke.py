@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from bare_guests import TERMINATED, run_tiny
+from bare_guests import assert_terminates
 from lab import encryption
 from lab.common import VARIANTS, wait_until
 from lab.guests import BOOT_SECONDS, GUEST_ARGUMENTS, MECHANISMS, STOCK_FIRMWARE
@@ -38,7 +38,7 @@ def test_both_mechanisms_boot_side_by_side(variant, tmp_path):
         l1 = L1(l0, RESOURCES, bare=True)
         assert l1.read("cat /sys/kernel/nested_sev/variant") == variant
         if variant != "sev":
-            assert TERMINATED in run_tiny(l1, "terminate")
+            assert_terminates(l1)
 
         for mechanism in sorted(MECHANISMS):
             boot(l1, mechanism)
