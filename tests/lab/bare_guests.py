@@ -13,6 +13,14 @@ from nesting import kill
 
 TERMINATED = "the guest asked to be terminated (reason set 1, code 2)"
 MONITOR_PORT = 4400
+MONITOR = f"-name monitored-guest -monitor tcp:127.0.0.1:{MONITOR_PORT},server=on,wait=off"
+
+
+def ask_monitor(host, *commands):
+    """Of the QEMU that was started with MONITOR. Its name marks the end of the answers."""
+    lines = shlex.join([*commands, "info name"])
+    return host.read(f"exec 3<>/dev/tcp/127.0.0.1/{MONITOR_PORT}; printf '%s\\n' {lines} >&3; "
+                     "sed '/^monitored-guest/q' <&3")
 
 
 def tiny_firmware(l1, behaviour):
@@ -72,7 +80,7 @@ class WatchedGuest:
         (l1.state / "planted").write_bytes(planted.ljust(4096, b"\0"))
         command = bare_qemu(l1, "passthrough", memory=memory, tiny=tiny, line=f"memmap=2M${self.secret_address:#x}")
         self.pid = start_in_background(l1, f"""{command} -no-shutdown -serial file:/lab/log/{self.log}.log \\
-            -monitor tcp:127.0.0.1:{MONITOR_PORT},server=on,wait=off -name watched-guest \\
+            {MONITOR} \\
             -device loader,force-raw=on,file={self.secret.file},addr={self.secret_address} \\
             -device loader,force-raw=on,file=/lab/planted,addr={self.planted_address}""")
 
@@ -83,8 +91,7 @@ class WatchedGuest:
         kill(self.l1, self.pid)
 
     def monitor(self, command):
-        return self.l1.read(f"exec 3<>/dev/tcp/127.0.0.1/{MONITOR_PORT}; printf '%s\\n' '{command}' 'info name' >&3; "
-                            "sed '/^watched-guest/q' <&3")
+        return ask_monitor(self.l1, command)
 
     def has_its_secret(self):
         self.monitor(f'pmemsave {self.secret_address} 4096 "/run/page"')

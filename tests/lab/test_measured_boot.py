@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bare_guests import MONITOR, ask_monitor
 from harness import nsevctl, run
 from lab import encryption, ovmf
 from lab.common import wait_until
@@ -24,7 +25,6 @@ FIRST_HASH = 0x810c20
 
 QEMU = ("qemu-system-x86_64 -nodefaults -display none -no-reboot -accel kvm -cpu host -m 192 "
         "-machine q35,sata=off,i8042=off -S -daemonize -pidfile /run/boot.pid")
-MONITOR_PORT = 4400
 VIRTIO = "iommu_platform=on,disable-legacy=on"
 OFFERS = {
     "shim": "-shim /lab/shim.efi",
@@ -73,14 +73,9 @@ def boot(machine):
     build_probe(state / "shim.efi", "shim")
     build_probe(state / "disk/EFI/BOOT/BOOTX64.EFI", "disk")
 
-    def monitor(*commands):
-        lines = shlex.join([*commands, "info name"])
-        return machine.read(f"exec 3<>/dev/tcp/127.0.0.1/{MONITOR_PORT}; printf '%s\\n' {lines} >&3; "
-                            "sed '/^paused-guest/q' <&3")
-
     def overwrite(address, data):
         (state / "bytes").write_bytes(data)
-        mapped = int(re.search(r"\) is (0x[0-9a-f]+)", monitor(f"gpa2hva {address}"))[1], 16)
+        mapped = int(re.search(r"\) is (0x[0-9a-f]+)", ask_monitor(machine, f"gpa2hva {address}"))[1], 16)
         machine.sh(f"dd if=/lab/bytes of=/proc/$(cat /run/boot.pid)/mem bs=64k oflag=seek_bytes seek={mapped} "
                    "conv=notrunc")
 
@@ -88,8 +83,8 @@ def boot(machine):
         shutil.copy(firmware, state / "firmware.fd")
         log = f"boot{next(machine.numbers)}"
         key = shlex.join(encryption.own_key(machine.variant, ["kernel-hashes=on"]))
-        machine.sh(f"{QEMU} {key} -name paused-guest -bios /lab/firmware.fd -kernel /lab/kernel.efi "
-                   f"-serial file:/lab/log/{log}.log -monitor tcp:127.0.0.1:{MONITOR_PORT},server=on,wait=off "
+        machine.sh(f"{QEMU} {key} {MONITOR} -bios /lab/firmware.fd -kernel /lab/kernel.efi "
+                   f"-serial file:/lab/log/{log}.log "
                    + " ".join(OFFERS[offer] for offer in offers))
         try:
             # The launch has been measured by now.
@@ -97,7 +92,7 @@ def boot(machine):
                 overwrite(FLASH, variable_store(firmware))
             if garble:
                 overwrite(garble, bytes(16))
-            monitor(*(["o /b 0x70 0xf", "o /b 0x71 0xfe"] if "resume" in offers else []), "cont")
+            ask_monitor(machine, *(["o /b 0x70 0xf", "o /b 0x71 0xfe"] if "resume" in offers else []), "cont")
             assert wait_until(lambda: GAVE_UP in machine.log(log), BOOT_SECONDS), machine.log(log)
         finally:
             machine.sh("pid=$(cat /run/boot.pid); kill -KILL $pid; while [ -d /proc/$pid ]; do sleep 0.2; done")
