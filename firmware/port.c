@@ -29,7 +29,7 @@ typedef struct Ghcb {
     uint8_t unused[0xff0 - 0x400];
     /* Ours, in reserved space. L1 takes no page for a GHCB without it, and clears it once it has replied. */
     volatile uint64_t seal;
-    uint16_t reserved;
+    uint16_t vcpu; /* also ours; only vCPU 0 makes requests */
     uint16_t protocol_version;
     uint32_t usage;
 } Ghcb;

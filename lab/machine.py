@@ -59,8 +59,9 @@ class Machine:
     on_terminal: bool = False
     # Let the clock follow the instructions that have run. By the real one, a nested guest does little but tick.
     counted_time: bool = False
-    # More for the emulator: properties of its CPU, and events to trace in machine.log.
+    # More for the emulator: properties of its CPU and its Secure Processor, and events to trace in machine.log.
     cpu_properties: list[str] = field(default_factory=list)
+    psp_properties: list[str] = field(default_factory=list)
     traces: list[str] = field(default_factory=list)
     # The working directory, and where nsev's programs are.
     directory: Path = field(default_factory=Path.cwd)
@@ -79,7 +80,7 @@ def platform_arguments(machine: Machine) -> list[str]:
            f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + machine.asids}", *machine.cpu_properties]
     return [str(qemu.emulator()), "-cpu", ",".join(cpu),
             "-device", f"amd-iommu,pt=off,intremap=off,snp={'on' if 'sev-snp' in levels else 'off'}",
-            "-device", f"amd-psp,fuses={(factory.chip() / 'fuses').read_text()}"]
+            "-device", ",".join([f"amd-psp,fuses={(factory.chip() / 'fuses').read_text()}", *machine.psp_properties])]
 
 
 def escaped(path: Path) -> str:

@@ -50,6 +50,16 @@ typedef struct SystemTable {
     } *tables;
 } SystemTable;
 
+typedef struct Rsdp {
+    char signature[8], unused[8];
+    uint32_t rsdt;
+} Rsdp;
+
+typedef struct Rsdt {
+    uint32_t signature, length, unused[7];
+    uint32_t tables[];
+} Rsdt;
+
 static const Guid rng_protocol = {
     0x3152bca5, 0xeade, 0x433d, {0x86, 0x2e, 0xc0, 0x1c, 0xdc, 0x29, 0x1f, 0x44}};
 static const Guid no_vendor;
@@ -66,13 +76,34 @@ static bool has_variable(const SystemTable *system) {
     return system->runtime->get_variable(u"Host", &no_vendor, NULL, &size, &value) == 0;
 }
 
+static bool starts_with(const char *data, const char *text) {
+    while (*text && *data == *text)
+        data++, text++;
+    return !*text;
+}
+
 /* The entry points of both versions start so. */
 static bool has_smbios(const SystemTable *system) {
     for (size_t i = 0; i < system->n_tables; i++) {
         const char *data = system->tables[i].data;
 
-        if (data && data[0] == '_' && data[1] == 'S' && data[2] == 'M')
+        if (data && starts_with(data, "_SM"))
             return true;
+    }
+    return false;
+}
+
+/* This table names memory that Linux's driver then writes to. */
+static bool has_pcct(const SystemTable *system) {
+    for (size_t i = 0; i < system->n_tables; i++) {
+        const Rsdp *rsdp = (const Rsdp *)system->tables[i].data;
+
+        if (!rsdp || !starts_with(rsdp->signature, "RSD PTR "))
+            continue;
+        const Rsdt *rsdt = (const Rsdt *)(uintptr_t)rsdp->rsdt;
+        for (size_t k = 0; k < (rsdt->length - sizeof(Rsdt)) / sizeof(rsdt->tables[0]); k++)
+            if (starts_with((const char *)(uintptr_t)rsdt->tables[k], "PCCT"))
+                return true;
     }
     return false;
 }
@@ -103,6 +134,8 @@ EFIAPI size_t efi_main(__attribute__((unused)) void *image, const SystemTable *s
         say("<got variable>\n");
     if (has_smbios(system))
         say("<got smbios>\n");
+    if (has_pcct(system))
+        say("<got table>\n");
     if (has_hosts_randomness(system))
         say("<got randomness>\n");
     return EFI_ABORTED;

@@ -1,17 +1,20 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Mitigations, and CPUs that differ from the lab's usual one. Each of these machines has one L1."""
+"""Mitigations, and processors that differ from the lab's usual one. Each of these machines has one L1."""
 
 import re
+from itertools import pairwise
 
 import pytest
 
 from bare_guests import assert_terminates, bare_qemu, run_tiny
+from lab.guests import STOCK_FIRMWARE
 from lab.hosts import L0
 from nesting import TROUBLE, offers_passthrough, reload_kvm, small_l1
 from tampering import poke_cpu
 
 POOL_SIZE = "cat /sys/kernel/nested_sev/vmsa_pool/size"
 SPEC_CTRL, SSBD = 0x48, 4
+NS_PER_BYTE = 4000
 
 pytestmark = pytest.mark.xdist_group("odd-cpus")
 
@@ -19,7 +22,8 @@ pytestmark = pytest.mark.xdist_group("odd-cpus")
 @pytest.fixture(scope="module")
 def odd_l1(tmp_path_factory):
     with L0(tmp_path_factory.mktemp("odd"), "sev-es", bare=True, traces=["sev_host_pred_cmd"],
-            cpu_properties=["sev-soft-events=on", "sev-shutdown-checksum=off"]) as l0:
+            cpu_properties=["sev-soft-events=on", "sev-shutdown-checksum=off"],
+            psp_properties=["command-ns=1000000", f"byte-ns={NS_PER_BYTE}"]) as l0:
         l1 = small_l1(l0)
         yield l1
         assert not re.search(TROUBLE, l1.read("dmesg") + l0.read("dmesg"))
@@ -32,6 +36,16 @@ def test_a_guests_first_write_to_spec_ctrl_holds(odd_l1):
     command = bare_qemu(odd_l1, "passthrough", memory=96, line=f'panic=-1 rdinit=/bin/busybox -- sh -c "{script}"')
     console = odd_l1.read(f"{command} -initrd /lab/initrd -serial stdio")
     assert re.findall(r"^SPEC_CTRL (\d+)", console, re.MULTILINE) == [str(SSBD)], console
+
+
+def test_l1s_cpu_does_other_work_during_a_slow_launch(odd_l1):
+    """The times are the machine's own, which follow its instructions."""
+    seconds = int(odd_l1.read(f"stat -Lc %s {STOCK_FIRMWARE}")) * NS_PER_BYTE / 1e9
+    ticks = list(map(float, odd_l1.read(f"""taskset -pc 0 $$ >/dev/null
+        (echo quit | {bare_qemu(odd_l1, "virtualization")} -S -monitor stdio >/dev/null && touch /run/launched) &
+        while echo $EPOCHREALTIME; [ -d /proc/$! ]; do sleep 0.1; done; rm /run/launched""").split()))
+    assert ticks[-1] - ticks[0] >= seconds
+    assert max(after - before for before, after in pairwise(ticks)) < seconds / 8
 
 
 def test_l1_issues_the_barrier_that_it_has_chosen_for_exits(odd_l1):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bare_guests import WatchedGuest, bare_qemu, launch_and_quit
+from bare_guests import TERMINATED, WatchedGuest, assert_terminates, bare_qemu, launch_and_quit, run_tiny
 from harness import eventually
 from lab import linux
 from tampering import scribbling
@@ -63,6 +63,14 @@ def test_l0_cannot_have_l1_carry_out_a_request_that_it_has_planted(bare_l1, chec
     with WatchedGuest(bare_l1, "spin", request_to_print("!")) as guest:
         forge_vmgexit(guest, guest.planted_address, checked)
         assert guest.serial_output() == (b"" if checked else b"!")
+
+
+@with_ghcbs
+def test_a_request_is_served_only_for_the_vcpu_that_made_it(bare_l1):
+    """L0 could report the request of one vCPU as another's exit, and so have it write to the wrong APIC."""
+    assert_terminates(bare_l1, "request_of_vcpu_0")
+    errors = run_tiny(bare_l1, "request_of_vcpu_1")
+    assert "kvm run failed Invalid argument" in errors and TERMINATED not in errors
 
 
 @pytest.mark.variants("sev-snp")

@@ -33,6 +33,7 @@ OFFERS = {
     "disk": f"-drive if=none,id=disk,file=fat:/lab/disk,readonly=on -device virtio-blk-pci,drive=disk,{VIRTIO}",
     "smbios": "-smbios type=11,value=io.systemd.credential:passwd.plaintext-password.root=known",
     "randomness": f"-object rng-random,id=zeros,filename=/dev/zero -device virtio-rng-pci,rng=zeros,{VIRTIO}",
+    "table": "-acpitable sig=PCCT",
     "variable": "",
     "resume": "",
 }
@@ -107,7 +108,7 @@ def test_only_the_measured_kernel_runs_and_it_gets_nothing_else(boot):
 
 @pytest.mark.nested
 @pytest.mark.variants("sev-es", "sev-snp")
-@pytest.mark.parametrize("offer", ["rom", "disk", "randomness"])
+@pytest.mark.parametrize("offer", ["rom", "disk", "randomness", "table"])
 def test_without_the_patches_it_takes_what_it_is_offered(boot, offer):
     """QEMU always has SMBIOS tables."""
     assert boot(ovmf.amdsev(patched=False), offer) == {"kernel", "smbios", offer}

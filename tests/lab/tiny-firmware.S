@@ -3,6 +3,8 @@
 /* Firmware for an ES or SNP passthrough guest that does one thing. BEHAVIOUR is the label at which it starts. */
 
 #define MSR_GHCB 0xc0010130
+#define GHCB_SEAL 0xff0
+#define GHCB_OWNER 0xff8
 #define TERMINATE_WITH_SET_1_CODE_2 0x21100
 #define INTERRUPT_GATE 0x8e000010
 #define VECTOR 4
@@ -61,6 +63,19 @@ rescind:
     xor %edx, %edx
     pvalidate
     ud2
+
+/* Each seals a request, and asks to be terminated once that has been answered. This is vCPU 0. */
+request_of_vcpu_1:
+    movw $1, start - 4 * MIB + GHCB_OWNER(%rip)
+request_of_vcpu_0:
+    lea start - 4 * MIB(%rip), %rax
+    xor %rax, %rbx
+    mov %rbx, GHCB_SEAL(%rax)
+    mov %rax, %rdx
+    shr $32, %rdx
+    mov $MSR_GHCB, %ecx
+    wrmsr
+    rep; vmmcall
 
 terminate:
     mov $MSR_GHCB, %ecx
