@@ -126,7 +126,9 @@ def lab_kernel() -> Path:
         tree = configure_lab_tree(build)
         kbuild(build, tree, "bzImage", "modules")
         shutil.copy(tree / "build/arch/x86/boot/bzImage", build.out / "vmlinuz")
-        collect_modules(tree / "build", build.out)
+        # The tree may also hold the modules of a package that was built from an earlier series.
+        kbuild(build, tree, f"INSTALL_MOD_PATH={build.work}", "modules_install")
+        collect_modules(build.work / "lib/modules", build.out)
 
     return cache.artifact("lab-kernel", "the lab's kernel",
                           [source_version(), CONFIG, str(MODULES), *SERIES.patches()], make)
