@@ -9,10 +9,14 @@ warning_flags = -Wall -Wextra -Wformat=2 -Wno-format-nonliteral -Wmissing-protot
 plain_cflags = -std=gnu11 $(warning_flags) -fstack-protector-strong
 AM_CFLAGS = $(plain_cflags) $(SANITIZER_CFLAGS)
 
-noinst_LIBRARIES = libnsev.a libnsevd.a
+# One archive for each layer, the highest first. The linker takes them in this order, so none can use a higher one.
+shared_layers = libpolicy.a libcompat.a libattest.a libdomain.a libhost.a libsev.a libbase.a
+noinst_LIBRARIES = libnsevd.a $(shared_layers)
 
-libnsev_a_SOURCES =
-libnsev = libnsev.a $(CRYPTO_LIBS) $(JANSSON_LIBS) $(LIBXML2_LIBS) $(LZMA_LIBS) $(SYSTEMD_LIBS)
+.PHONY: shared-layers
+shared-layers: $(shared_layers)
+
+libnsev = $(shared_layers) $(CRYPTO_LIBS) $(JANSSON_LIBS) $(LIBXML2_LIBS) $(LZMA_LIBS) $(SYSTEMD_LIBS)
 
 libnsevd_a_SOURCES =
 libnsevd = libnsevd.a $(libnsev) $(LIBVIRT_LIBS) $(SQLITE_LIBS) $(EV_LIBS) -lpthread
@@ -27,7 +31,7 @@ EXTRA_nsevd_DEPENDENCIES = $(noinst_LIBRARIES)
 
 nsevctl_SOURCES =
 nsevctl_LDADD = $(libnsev) -lm
-EXTRA_nsevctl_DEPENDENCIES = libnsev.a
+EXTRA_nsevctl_DEPENDENCIES = $(shared_layers)
 
 check_PROGRAMS =
 
@@ -99,9 +103,11 @@ dist-hook:
 
 # Each directory lists its own sources.
 include lib/base/Makefile.am
+include lib/sev/Makefile.am
 include lib/host/Makefile.am
 include lib/domain/Makefile.am
 include lib/attest/Makefile.am
+include lib/compat/Makefile.am
 include policy/Makefile.am
 include daemon/Makefile.am
 include cli/Makefile.am

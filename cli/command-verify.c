@@ -8,9 +8,9 @@
 #include "cli/tenant.h"
 #include "lib/attest/document.h"
 #include "lib/attest/verify.h"
-#include "lib/attest/wrapping.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
+#include "lib/sev/wrapping.h"
 
 /* The host wrote the table, so a tenant must be able to do without it. */
 static int add_hosts_table(const Arguments *arguments, const Blob *table, Endorsement *endorsement,

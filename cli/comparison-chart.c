@@ -7,7 +7,7 @@
 
 #include "cli/comparison.h"
 #include "cli/output.h"
-#include "lib/domain/xml.h"
+#include "lib/base/xml.h"
 
 #define WIDTH 820
 #define MARGIN 16

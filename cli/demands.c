@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "cli/tenant.h"
-#include "lib/attest/bytes.h"
+#include "lib/base/bytes.h"
 #include "lib/base/text.h"
 
 /* The end of the year 9999, and of X.509's dates. */

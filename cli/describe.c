@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "lib/domain/effect.h"
+#include "lib/domain/runtime-check.h"
 #include "policy/protection.h"
 
 static bool evidence_is(json_t *guest, const char *evidence) {

@@ -3,7 +3,7 @@
 #include "cli/client.h"
 #include "cli/doctor.h"
 #include "cli/output.h"
-#include "lib/domain/effect.h"
+#include "lib/domain/runtime-check.h"
 
 static void say_differences(json_t *guest, StringList *lines) {
     size_t before = lines->count, i;

@@ -7,9 +7,9 @@
 #include "cli/libvirt-query.h"
 #include "lib/base/file.h"
 #include "lib/base/paths.h"
-#include "lib/domain/target.h"
 #include "lib/host/pools.h"
 #include "lib/host/sysroot.h"
+#include "lib/host/target.h"
 
 /* libvirt's own, whatever nsev's prefix. */
 #define HOOK_SCRIPT "/etc/libvirt/hooks/qemu"

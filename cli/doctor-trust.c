@@ -3,12 +3,12 @@
 /* A passthrough guest is only as safe as the L1 that it runs in. */
 
 #include "cli/doctor.h"
-#include "lib/attest/guest-device.h"
 #include "lib/base/text.h"
 #include "lib/domain/launch-security.h"
 #include "lib/host/own-policy.h"
 #include "lib/host/storage.h"
 #include "lib/host/sysroot.h"
+#include "lib/sev/guest-device.h"
 
 /* One report serves two checks. */
 static void check_own_report(Doctor *doctor) {

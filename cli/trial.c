@@ -5,7 +5,7 @@
 #include "cli/client.h"
 #include "cli/output.h"
 #include "lib/base/clock.h"
-#include "lib/domain/effect.h"
+#include "lib/domain/runtime-check.h"
 
 #define DELETE_TRIES 120
 

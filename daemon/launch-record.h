@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/manager.h"
-#include "lib/attest/blob.h"
+#include "lib/base/blob.h"
 
 /*
  * What went into each launch of nsev's own guests, as JSON. A sync drafts the record from the live XML, a

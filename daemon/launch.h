@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/manager.h"
-#include "lib/attest/blob.h"
+#include "lib/base/blob.h"
 
 /* The claim of one launch, from the first hook to the last. Nothing here calls libvirt or waits for it. */
 

@@ -8,7 +8,7 @@
 #include "daemon/log.h"
 #include "daemon/sync.h"
 #include "lib/base/clock.h"
-#include "lib/domain/effect.h"
+#include "lib/domain/runtime-check.h"
 
 #define ANSWER_PATIENCE_SEC 10.0
 /* A question to a hung QEMU keeps one of the worker's threads until that QEMU is killed, which takes another.

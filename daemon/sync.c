@@ -9,7 +9,7 @@
 #include "daemon/observe.h"
 #include "daemon/reconcile.h"
 #include "lib/base/text.h"
-#include "lib/domain/fitness.h"
+#include "lib/compat/compat.h"
 #include "lib/domain/qemu-arguments.h"
 
 /* Somebody who keeps changing a definition also keeps causing events, and so further syncs. */

@@ -2,10 +2,10 @@
 
 hook_client_sources = libvirt-hooks/client.c libvirt-hooks/client.h
 
-# It takes from libnsev.a only files that need nothing but libc, or it would not link.
+# It takes from libbase.a only files that need nothing but libc, or it would not link.
 nsev_hook_SOURCES = libvirt-hooks/nsev-hook.c libvirt-hooks/classify.c libvirt-hooks/classify.h \
 	$(hook_client_sources)
-nsev_hook_LDADD = libnsev.a
+nsev_hook_LDADD = libbase.a
 
 # It runs inside libvirtd, so it has no sanitizer, and no jansson, whose names clash with those of libvirt's json-c.
 filterdir = $(pkglibdir)
@@ -14,7 +14,7 @@ libnsev_filter_so_SOURCES = libvirt-hooks/filter.c libvirt-hooks/filter.h libvir
 	libvirt-hooks/filter-snapshot.c libvirt-hooks/filter-start.c $(hook_client_sources) \
 	lib/base/choice.c lib/base/default-names.c lib/base/error.c lib/base/file.c lib/base/input.c \
 	lib/base/string-list.c lib/base/text.c lib/base/xml-scan.c lib/domain/metadata.c \
-	lib/domain/metadata-edit.c lib/domain/metadata-edit.h lib/domain/request.c lib/domain/xml.c
+	lib/domain/metadata-edit.c lib/domain/metadata-edit.h lib/domain/request.c lib/base/xml.c
 libnsev_filter_so_CFLAGS = $(plain_cflags) -fPIC -fvisibility=hidden
 libnsev_filter_so_LDFLAGS = -shared -Wl,-z,defs
 libnsev_filter_so_LDADD = $(LIBVIRT_LIBS) $(LIBXML2_LIBS)

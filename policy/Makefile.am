@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
-libnsev_a_SOURCES += \
+libpolicy_a_SOURCES = \
 	policy/admission.c policy/admission.h \
 	policy/decide.c policy/decide.h \
 	policy/load.c policy/load.h \

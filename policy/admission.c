@@ -2,8 +2,8 @@
 
 #include "policy/admission.h"
 
-#include "lib/domain/fitness.h"
-#include "lib/domain/kernel-mark.h"
+#include "lib/compat/compat.h"
+#include "lib/compat/kernel-mark.h"
 #include "lib/domain/render-l1.h"
 
 void admission_done(Admission *admission) {
@@ -68,7 +68,7 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
     for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)
         demand.required_features[feature] = domain_requires_cpu_feature(domain, cpu_feature_names[feature]);
 
-    int r = debug && !debug_location ? -ENOMEM : domain_check_fitness(domain, target, &findings);
+    int r = debug && !debug_location ? -ENOMEM : domain_check_compat(domain, target, &findings);
     if (r == 0)
         r = domain_check_kernel_mark(domain, target, mode == ADMIT_AS_WRITTEN, &findings, &demand.kernel_mib);
     if (r == 0)

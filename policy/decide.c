@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
-#include "lib/domain/kernel-mark.h"
+#include "lib/compat/kernel-mark.h"
 #include "policy/placement.h"
 
 typedef struct Decision {

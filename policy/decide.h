@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/domain/findings.h"
+#include "lib/compat/findings.h"
 #include "lib/domain/request.h"
-#include "lib/domain/target.h"
 #include "lib/host/pools.h"
+#include "lib/host/target.h"
 #include "policy/protection.h"
 #include "policy/rules.h"
 

@@ -7,7 +7,7 @@
 #include "daemon/launch-record.h"
 #include "daemon/reconcile.h"
 #include "lib/attest/evidence.h"
-#include "lib/attest/guest-device.h"
+#include "lib/sev/guest-device.h"
 
 /* They wait their turn for the Secure Processor, which L0 may make slow. */
 #define EVIDENCE_CALLS_MAX 32

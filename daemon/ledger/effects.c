@@ -3,7 +3,7 @@
 #include "daemon/ledger/effects.h"
 
 #include "daemon/ledger/ledger-private.h"
-#include "lib/domain/effect.h"
+#include "lib/domain/runtime-check.h"
 
 void stored_effect_done(StoredEffect *effect) {
     json_decref(effect->asked);

@@ -2,8 +2,8 @@
 
 #include "daemon/virt/l1-report.h"
 
-#include "lib/attest/bytes.h"
-#include "lib/attest/guest-device.h"
+#include "lib/base/bytes.h"
+#include "lib/sev/guest-device.h"
 
 static int reply_with(VirtCall *call, const Report *report, const uint8_t *certificates, size_t size) {
     _cleanup_free_ char *signed_report = base64_format((const uint8_t *)report, REPORT_SIZE),

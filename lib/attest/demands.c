@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "lib/attest/bytes.h"
+#include "lib/base/bytes.h"
 
 static void check_product(const ReportDemands *demands, Product product, Checks *checks) {
     if (demands->products == 0)

@@ -3,7 +3,7 @@
 
 #include "lib/attest/checks.h"
 #include "lib/attest/launch-plan.h"
-#include "lib/attest/report.h"
+#include "lib/sev/report.h"
 
 /* What a tenant demands of the fields of an SNP report, beyond the launch. */
 

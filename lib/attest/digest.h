@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/attest/crypto.h"
-#include "lib/attest/firmware.h"
 #include "lib/attest/launch-plan.h"
+#include "lib/sev/crypto.h"
+#include "lib/sev/firmware.h"
 
 /* The launch digest: what the Secure Processor computes over all that is put into a guest before it runs. */
 typedef struct Digest {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/attest/blob.h"
+#include "lib/base/blob.h"
 #include "lib/base/json-file.h"
 
 /*

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "lib/attest/bytes.h"
+#include "lib/base/bytes.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
 

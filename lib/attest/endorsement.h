@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/attest/bundle.h"
 #include "lib/attest/kds.h"
+#include "lib/sev/bundle.h"
 
 /* The certificates that are to vouch for one SNP report. Gathering them checks nothing that verify.c does
  * not. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/attest/document.h"
-#include "lib/attest/report.h"
+#include "lib/sev/report.h"
 
 /*
  * Evidence for an SNP passthrough guest, which has no measurement of its own: L1's record of its launch, and

@@ -4,7 +4,7 @@
 
 #include <lzma.h>
 
-#include "lib/attest/bytes.h"
+#include "lib/base/bytes.h"
 
 /* OVMF's volumes come to 16 MiB. */
 #define VOLUMES_SIZE_MAX (64 * MIB)

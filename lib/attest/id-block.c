@@ -2,8 +2,8 @@
 
 #include "lib/attest/id-block.h"
 
-#include "lib/attest/blob.h"
-#include "lib/attest/bytes.h"
+#include "lib/base/blob.h"
+#include "lib/base/bytes.h"
 #include "lib/domain/qemu-arguments.h"
 
 /* From AMD's SNP firmware ABI. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/attest/crypto.h"
 #include "lib/domain/domain.h"
+#include "lib/sev/crypto.h"
 
 #define ID_SIZE 16
 

@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "lib/attest/crypto.h"
 #include "lib/attest/http.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/host/settings.h"
+#include "lib/sev/crypto.h"
 
 #define REPLY_SIZE_MAX (256 * (size_t)1024)
 #define ATTEMPTS_MAX 4

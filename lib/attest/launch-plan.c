@@ -2,7 +2,7 @@
 
 #include "lib/attest/launch-plan.h"
 
-#include "lib/attest/blob.h"
+#include "lib/base/blob.h"
 #include "lib/base/text.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/nested-needs.h"

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "lib/attest/id-block.h"
-#include "lib/attest/vmsa.h"
 #include "lib/domain/domain.h"
 #include "lib/host/settings.h"
+#include "lib/sev/vmsa.h"
 
 #define LAUNCH_VCPUS_MAX 4096
 

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <openssl/core_names.h>
 
-#include "lib/attest/bytes.h"
+#include "lib/base/bytes.h"
 
 #define FORMAT_VERSION 1
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/attest/blob.h"
-#include "lib/attest/crypto.h"
+#include "lib/base/blob.h"
+#include "lib/sev/crypto.h"
 
 /* The certificates of SEV and SEV-ES, which are in two formats of AMD's own. */
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "lib/attest/bytes.h"
+#include "lib/base/bytes.h"
 
 typedef struct TimeText {
     char text[40];

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
-libnsev_a_SOURCES += \
+libbase_a_SOURCES = \
+	lib/base/blob.c lib/base/blob.h \
 	lib/base/bus-json.c lib/base/bus-json.h \
+	lib/base/bytes.h \
 	lib/base/choice.c lib/base/choice.h \
 	lib/base/clock.h \
 	lib/base/default-names.c lib/base/default-names.h \
@@ -16,4 +18,5 @@ libnsev_a_SOURCES += \
 	lib/base/string-list.c lib/base/string-list.h \
 	lib/base/text.c lib/base/text.h \
 	lib/base/uuid.c lib/base/uuid.h \
-	lib/base/xml-scan.c lib/base/xml-scan.h
+	lib/base/xml-scan.c lib/base/xml-scan.h \
+	lib/base/xml.c lib/base/xml.h

@@ -1,24 +1,10 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
-libnsev_a_SOURCES += \
+libdomain_a_SOURCES = \
 	lib/domain/allow-list.c lib/domain/allow-list.h \
-	lib/domain/check.c lib/domain/check.h \
 	lib/domain/confinement.c lib/domain/confinement.h \
 	lib/domain/defaults.c lib/domain/defaults.h \
-	lib/domain/domain-file.c lib/domain/domain-file.h \
 	lib/domain/domain.c lib/domain/domain.h \
-	lib/domain/effect.c lib/domain/effect.h \
-	lib/domain/findings.c lib/domain/findings.h \
-	lib/domain/fitness-boot.c \
-	lib/domain/fitness-devices.c \
-	lib/domain/fitness-host.c \
-	lib/domain/fitness-id-block.c \
-	lib/domain/fitness-image.c \
-	lib/domain/fitness-l1.c \
-	lib/domain/fitness-machine.c \
-	lib/domain/fitness-security.c \
-	lib/domain/fitness.c lib/domain/fitness.h \
-	lib/domain/kernel-mark.c lib/domain/kernel-mark.h \
 	lib/domain/l1-request.c lib/domain/l1-request.h \
 	lib/domain/launch-security.c lib/domain/launch-security.h \
 	lib/domain/metadata.c lib/domain/metadata.h \
@@ -31,8 +17,7 @@ libnsev_a_SOURCES += \
 	lib/domain/render-step.h \
 	lib/domain/render.c lib/domain/render.h \
 	lib/domain/request.c lib/domain/request.h \
+	lib/domain/runtime-check.c lib/domain/runtime-check.h \
 	lib/domain/size.c lib/domain/size.h \
 	lib/domain/snp-properties.c lib/domain/snp-properties.h \
-	lib/domain/target.h \
-	lib/domain/unrender.c lib/domain/unrender.h \
-	lib/domain/xml.c lib/domain/xml.h
+	lib/domain/unrender.c lib/domain/unrender.h

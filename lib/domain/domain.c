@@ -200,3 +200,8 @@ bool domain_rendered_security(const Domain *domain) {
            streq_ptr(record_value(domain->guest_element, "launch-security"),
                      launch_security_summary(&domain->security).text);
 }
+
+bool domain_has_foreign_cbitpos(const Domain *domain, const Target *target) {
+    return domain->owner_security.cbitpos_node && target->host.cbitpos != AMOUNT_UNKNOWN &&
+           domain->owner_security.cbitpos != target->host.cbitpos;
+}

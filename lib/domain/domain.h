@@ -6,7 +6,7 @@
 #include "lib/domain/launch-security.h"
 #include "lib/domain/request.h"
 #include "lib/domain/size.h"
-#include "lib/domain/target.h"
+#include "lib/host/target.h"
 
 #define DOMAIN_NAME_SIZE 256
 
@@ -65,3 +65,6 @@ bool domain_measures_kernel(const Domain *domain);
 bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node);
 /* The same for its <launchSecurity>. */
 bool domain_rendered_security(const Domain *domain);
+
+/* Whether the owner's <cbitpos> is not the host's. */
+bool domain_has_foreign_cbitpos(const Domain *domain, const Target *target);

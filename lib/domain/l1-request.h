@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/domain/xml.h"
+#include "lib/base/xml.h"
 #include "lib/host/pools.h"
 
 /* <nsev:nested> in a request: the guest is an L1, and this is what it needs for guests of its own. */

@@ -25,16 +25,6 @@ xmlNode *launch_security_field(xmlNode *node, const char *name) {
     return NULL;
 }
 
-Variant sev_policy_variant(bool snp, uint64_t policy) {
-    return snp ? VARIANT_SNP : (policy & SEV_POLICY_ES) ? VARIANT_ES : VARIANT_SEV;
-}
-
-bool sev_policy_allows_debug(Variant variant, uint64_t policy) {
-    if (variant == VARIANT_SNP)
-        return policy & SNP_POLICY_DEBUG;
-    return variant != VARIANT_NONE && !(policy & SEV_POLICY_NO_DEBUG);
-}
-
 static void find_fields(LaunchSecurity *security) {
     FOREACH_CHILD (child, security->node) {
         bool same_namespace = streq(xml_namespace(child), xml_namespace(security->node));

@@ -1,25 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/choice.h"
-#include "lib/domain/xml.h"
-
-/* Guest policy bits, from AMD's SEV API and SNP firmware ABI. */
-#define SEV_POLICY_NO_DEBUG UINT64_C(0x1)
-#define SEV_POLICY_NO_KEY_SHARING UINT64_C(0x2)
-#define SEV_POLICY_ES UINT64_C(0x4)
-#define SEV_POLICY_NO_SEND UINT64_C(0x8)
-#define SNP_POLICY_ABI UINT64_C(0xffff)
-#define SNP_POLICY_SMT (UINT64_C(1) << 16)
-#define SNP_POLICY_RESERVED_ONE (UINT64_C(1) << 17)
-#define SNP_POLICY_MIGRATION_AGENT (UINT64_C(1) << 18)
-#define SNP_POLICY_DEBUG (UINT64_C(1) << 19)
-#define SNP_POLICY_SINGLE_SOCKET (UINT64_C(1) << 20)
-#define SNP_POLICY_CXL (UINT64_C(1) << 21)
-#define SNP_POLICY_AES_256_XTS (UINT64_C(1) << 22)
-#define SNP_POLICY_NO_RAPL (UINT64_C(1) << 23)
-#define SNP_POLICY_CIPHERTEXT_HIDING (UINT64_C(1) << 24)
-#define SNP_POLICY_NO_PAGE_SWAP (UINT64_C(1) << 25)
+#include "lib/base/xml.h"
+#include "lib/sev/guest-policy.h"
 
 #define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 #define ID_BLOCK_SIZE 96
@@ -70,6 +53,3 @@ typedef struct LaunchSummary {
 
 /* Such as "sev-snp policy=0x30000". Two elements with no other fields are the same if their summaries are. */
 LaunchSummary launch_security_summary(const LaunchSecurity *security);
-
-Variant sev_policy_variant(bool snp, uint64_t policy);
-bool sev_policy_allows_debug(Variant variant, uint64_t policy);

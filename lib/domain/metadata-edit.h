@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/domain/xml.h"
+#include "lib/base/xml.h"
 
 /* What libvirt's virDomainSetMetadata() is given, as by 'virsh metadata --set'. */
 typedef struct MetadataEdit {

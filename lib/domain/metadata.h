@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include "lib/base/xml.h"
 #include "lib/domain/request.h"
-#include "lib/domain/xml.h"
 
 /* Whether the domain is nsev's. The hook's scanner must agree with this. */
 bool metadata_is_managed(xmlNode *root);

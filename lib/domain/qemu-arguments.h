@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/domain/domain.h"
-#include "lib/domain/target.h"
+#include "lib/host/target.h"
 
 /* All that nsev says to QEMU directly, and hears from it, where libvirt has no words. */
 

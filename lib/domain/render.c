@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
-#include "lib/domain/fitness.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"

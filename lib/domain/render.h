@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/domain/domain.h"
-#include "lib/domain/target.h"
+#include "lib/host/target.h"
 
 typedef struct Rendering {
     char *xml;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/domain/xml.h"
+#include "lib/base/xml.h"
 
 typedef struct DomainSize {
     /* The most that the guest can reach, hot-plug included. */

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
-libnsev_a_SOURCES += \
+libhost_a_SOURCES = \
 	lib/host/capabilities.c lib/host/capabilities.h \
 	lib/host/cpu-features.c lib/host/cpu-features.h \
 	lib/host/domcaps.c \
@@ -17,4 +17,5 @@ libnsev_a_SOURCES += \
 	lib/host/requirements.c lib/host/requirements.h \
 	lib/host/settings.c lib/host/settings.h \
 	lib/host/storage.c lib/host/storage.h \
-	lib/host/sysroot.c lib/host/sysroot.h
+	lib/host/sysroot.c lib/host/sysroot.h \
+	lib/host/target.h

@@ -3,7 +3,7 @@
 /* What libvirt's domain capabilities say of SEV. */
 
 #include "lib/base/text.h"
-#include "lib/domain/xml.h"
+#include "lib/base/xml.h"
 #include "lib/host/readings.h"
 
 static uint64_t child_number(const xmlNode *parent, const char *name) {

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/attest/tcb.h"
 #include "lib/base/choice.h"
 #include "lib/host/capabilities.h"
 #include "lib/host/range.h"
+#include "lib/sev/tcb.h"
 
 /* A figure that nobody could tell. It is not zero, and it admits nothing. */
 #define AMOUNT_UNKNOWN UINT64_MAX

@@ -2,8 +2,8 @@
 
 #include "lib/host/kernel-probe.h"
 
-#include "lib/domain/launch-security.h"
 #include "lib/host/sysroot.h"
+#include "lib/sev/guest-policy.h"
 
 /* The releases that changed KVM's snp_launch_start(). nsevd's unit keeps it from asking /dev/kvm. */
 #define LINUX_WITH_SMT_AND_SOCKET_POLICY VERSION_OF(6, 17)

@@ -2,9 +2,9 @@
 
 #include "lib/host/own-policy.h"
 
-#include "lib/attest/bytes.h"
-#include "lib/attest/guest-device.h"
+#include "lib/base/bytes.h"
 #include "lib/host/sysroot.h"
+#include "lib/sev/guest-device.h"
 
 int own_policy_read(const char *sysroot, uint64_t *ret, Error *error) {
     OwnReport own;

@@ -7,13 +7,13 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
-#include "lib/domain/launch-security.h"
-#include "lib/domain/target.h"
 #include "lib/host/kernel-probe.h"
 #include "lib/host/own-policy.h"
 #include "lib/host/pools.h"
 #include "lib/host/qemu-probe.h"
 #include "lib/host/requirements.h"
+#include "lib/host/target.h"
+#include "lib/sev/guest-policy.h"
 
 #define SOURCE_CPUID "CPUID 0x8000001F"
 #define SOURCE_LIBVIRT "libvirt's domain capabilities"

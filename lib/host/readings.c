@@ -11,7 +11,7 @@
 #include <cpuid.h>
 #endif
 
-#include "lib/attest/bytes.h"
+#include "lib/base/bytes.h"
 #include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 

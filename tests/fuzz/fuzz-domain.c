@@ -3,8 +3,8 @@
 /* The XML reader, fitness, rendering and its reverse, and confinement. */
 
 #include "lib/base/input.h"
+#include "lib/compat/compat.h"
 #include "lib/domain/confinement.h"
-#include "lib/domain/fitness.h"
 #include "lib/domain/qemu-arguments.h"
 #include "lib/domain/unrender.h"
 #include "tests/fuzz/fuzz.h"
@@ -19,7 +19,7 @@ static Domain *parse(const char *text) {
 static bool is_fit(const Domain *domain, const Target *target, Choice choice) {
     _cleanup_(findings_done) Findings findings = {0};
 
-    ensure(domain_check_fitness(domain, target, &findings) == 0);
+    ensure(domain_check_compat(domain, target, &findings) == 0);
     return findings_problems(&findings, choice)->count == 0;
 }
 
@@ -76,7 +76,7 @@ static void check_target(const char *text, const Domain *domain, const Target *t
     _cleanup_(findings_done) Findings findings = {0};
     Choice owners = {MECHANISM_VIRTUALIZATION, domain->owner_security.variant};
 
-    ensure(domain_check_fitness(domain, target, &findings) == 0);
+    ensure(domain_check_compat(domain, target, &findings) == 0);
     FOREACH_CHOICE (choice)
         if (host_offers(&target->host, *choice) && findings_problems(&findings, *choice)->count == 0 &&
             (owners.variant == VARIANT_NONE || choice_equal(*choice, owners)))

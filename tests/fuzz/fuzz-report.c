@@ -6,7 +6,7 @@
  */
 
 #include "lib/attest/evidence-check.h"
-#include "lib/attest/wrapping.h"
+#include "lib/sev/wrapping.h"
 #include "tests/fuzz/fuzz.h"
 
 static void ensure_round_trip(const Blob *blob) {

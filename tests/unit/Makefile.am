@@ -8,7 +8,7 @@ check_PROGRAMS += \
 	tests/unit/test-domain-unrender \
 	tests/unit/test-classify \
 	tests/unit/test-comparison \
-	tests/unit/test-effect \
+	tests/unit/test-runtime-check \
 	tests/unit/test-exits \
 	tests/unit/test-guest-device \
 	tests/unit/test-kernel-log \

@@ -8,7 +8,7 @@
 #include "cli/output.h"
 #include "cli/trial.h"
 #include "lib/base/file.h"
-#include "lib/domain/xml.h"
+#include "lib/base/xml.h"
 #include "tests/unit/testing.h"
 
 #define RUNS 3

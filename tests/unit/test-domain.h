@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/domain/fitness.h"
+#include "lib/compat/compat.h"
 #include "lib/domain/render.h"
 #include "tests/unit/testing.h"
 
@@ -57,7 +57,7 @@ static inline Rendering render_fit(const char *xml, const Target *target, Choice
     _cleanup_(findings_done) Findings findings = {0};
     Rendering rendering = {0};
 
-    require(domain_check_fitness(domain, target, &findings) == 0);
+    require(domain_check_compat(domain, target, &findings) == 0);
     FOREACH_STRING (problem, findings_problems(&findings, choice))
         fail_msg("%s", *problem);
     require(domain_render(domain, target, choice, &rendering) == 0);

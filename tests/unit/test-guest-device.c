@@ -7,9 +7,9 @@
 #include <linux/sev-guest.h>
 #include <sys/ioctl.h>
 
-#include "lib/attest/bytes.h"
-#include "lib/attest/guest-device.h"
-#include "lib/attest/wrapping.h"
+#include "lib/base/bytes.h"
+#include "lib/sev/guest-device.h"
+#include "lib/sev/wrapping.h"
 #include "tests/unit/testing.h"
 
 static struct {

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "lib/base/text.h"
-#include "lib/domain/target.h"
+#include "lib/host/target.h"
 
 /* cmocka's assertions leave by longjmp, which the static analyzer cannot see. */
 #define require(condition)              \

@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+
+libcompat_a_SOURCES = \
+	lib/compat/boot.c \
+	lib/compat/check.c lib/compat/check.h \
+	lib/compat/compat.c lib/compat/compat.h \
+	lib/compat/devices.c \
+	lib/compat/domain-file.c lib/compat/domain-file.h \
+	lib/compat/findings.c lib/compat/findings.h \
+	lib/compat/host.c \
+	lib/compat/id-block.c \
+	lib/compat/image.c \
+	lib/compat/kernel-mark.c lib/compat/kernel-mark.h \
+	lib/compat/l1.c \
+	lib/compat/machine.c \
+	lib/compat/security.c

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/compat/compat.h"
+
+#include "lib/compat/check.h"
+#include "lib/domain/metadata.h"
+#include "lib/domain/qemu-arguments.h"
+
+static bool is_pc_machine(const char *machine) {
+    if (machine[strspn(machine, "abcdefghijklmnopqrstuvwxyz0123456789.-_")] != '\0')
+        return false;
+    return streq(machine, "pc") || streq(machine, "q35") || startswith(machine, "pc-") ||
+           streq(machine, "ubuntu") || streq(machine, "ubuntu-q35");
+}
+
+static void check_platform(Check *check) {
+    xmlNode *type = xml_find(check->root, "os/type");
+    const char *hypervisor = xml_attribute(check->root, "type"), *os_type = xml_text(type);
+    const char *arch = xml_attribute(type, "arch"), *machine = xml_attribute(type, "machine");
+
+    if (!streq_ptr(hypervisor, "kvm") && !streq_ptr(hypervisor, "qemu"))
+        unfit(check, CHOICES_ALL, check->root,
+              "<domain type='%.40s'> is not a QEMU guest; SEV needs type='kvm'",
+              hypervisor ? hypervisor : "");
+    if (!streq_ptr(os_type, "hvm"))
+        unfit(check, CHOICES_ALL, type ? type : check->root,
+              "SEV needs a fully virtualized guest; write <os><type>hvm</type></os>");
+    if (arch && !streq(arch, "x86_64"))
+        unfit(check, CHOICES_ALL, type, "<type arch='%.40s'> cannot use SEV, which needs arch='x86_64'",
+              arch);
+    else if (machine && !is_pc_machine(machine))
+        unfit(check, CHOICES_ALL, type, "<type machine='%.40s'> cannot use SEV; use machine='q35' or 'pc'",
+              machine);
+
+    xmlNode *record = record_find(check->domain->guest_element);
+    if (!check->target->rehearse && xml_attribute_is(record, "stack", REHEARSAL_STACK))
+        unfit(check, CHOICES_ALL, record,
+              "<nsev:rendered> shows that this XML was made for a rehearsal, without encryption; give the "
+              "original XML instead");
+}
+
+static void check_second(Check *check, const xmlNode *second) {
+    if (second)
+        unfit(check, CHOICES_ALL, second, "libvirt would ignore this second <%s>; remove one",
+              xml_name(second));
+}
+
+/* Rendering edits or removes the first of each, which would bring an unchecked second into effect. */
+static void check_repeats(Check *check) {
+    static const char *const paths[] = {
+        "launchSecurity", "os", "os/loader", "os/firmware", "devices/emulator", "memoryBacking/locked"};
+
+    for (size_t i = 0; i < ELEMENTSOF(paths); i++)
+        check_second(check, xml_find_second(check->root, paths[i]));
+    check_second(check, check->domain->owner_security.repeated_node);
+}
+
+/* Recorded arguments are not trusted either: rendering replaces them with those that it would write now. */
+static void check_qemu_element(Check *check, xmlNode *node) {
+    const char *value = xml_attribute(node, "value");
+
+    if (qemu_element_is(node, "commandline") && node->parent == check->root)
+        return;
+    if (!qemu_element_is(node, "arg") || !value || node->parent == check->root)
+        unfit(check, CHOICES_ALL, node,
+              "<qemu:%.40s> could switch encryption off without libvirt knowing; remove it", xml_name(node));
+    else if (!record_has_arguments(check->domain->guest_element, value))
+        unfit(
+            check, CHOICES_ALL, node,
+            "<qemu:arg value='%.80s'> is not nsev's, and one extra argument can switch encryption off; remove it",
+            value);
+}
+
+static void check_qemu(Check *check) {
+    FOREACH_CHILD (top, check->root) {
+        if (!startswith(xml_namespace(top), QEMU_NAMESPACE_FAMILY))
+            continue;
+        check_qemu_element(check, top);
+        FOREACH_CHILD (child, qemu_element_is(top, "commandline") ? top : NULL)
+            check_qemu_element(check, child);
+    }
+
+    xmlNode *emulator = xml_find(check->root, "devices/emulator");
+    if (xml_text(emulator) && !target_trusts_emulator(check->target, xml_text(emulator)) &&
+        !domain_rendered(check->domain, "emulator", emulator))
+        unfit(
+            check, CHOICES_ALL, emulator,
+            "<emulator> \"%.200s\" is not the distribution's QEMU, and could leave encryption out; remove it, "
+            "or list it under \"emulators\" in the settings",
+            xml_text(emulator));
+}
+
+int domain_check_compat(const Domain *domain, const Target *target, Findings *ret) {
+    Check check = {.domain = domain, .root = domain->root, .target = target, .findings = ret};
+
+    check_platform(&check);
+    check_repeats(&check);
+    check_boot(&check);
+    check_firmware(&check);
+    check_firmware_image(&check);
+    check_host_has_machine(&check);
+    check_cpu(&check);
+    check_memory(&check);
+    if (target->host.stack == STACK_NSEV)
+        check_nested_memory(&check);
+    check_passthrough(&check);
+    if (domain->l1.node)
+        check_l1(&check);
+    check_devices(&check);
+    check_launch_security(&check);
+    if (host_needs_snp_arguments(&target->host))
+        check_snp_arguments(&check);
+    check_qemu(&check);
+    return findings_failed(ret) ? -ENOMEM : 0;
+}
+
+int domain_check_live_devices(const Domain *domain, const Target *target, Choice choice,
+                              StringList *ret_problems) {
+    _cleanup_(findings_done) Findings findings = {0};
+    Check check = {.domain = domain, .root = domain->root, .target = target, .findings = &findings};
+
+    if (choice_to_set(choice) == 0)
+        return 0;
+    FOREACH_CHILD (device, xml_find(domain->root, "devices")) {
+        check.live_device = device;
+        check_device(&check, device);
+        if (xml_is(device, "memory"))
+            unfit(&check, CHOICES_ES_AND_SNP, device,
+                  "<memory> is a hot-plugged module, which ES and SNP guests cannot use; remove it");
+    }
+    string_list_extend(ret_problems, findings_problems(&findings, choice));
+    return findings_failed(&findings) || ret_problems->failed ? -ENOMEM : 0;
+}

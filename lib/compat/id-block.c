@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+/* An SNP launch fails, with no more than a number, unless it comes to just what its ID block says. */
+
+#include <inttypes.h>
+
+#include "lib/attest/digest.h"
+#include "lib/base/bytes.h"
+#include "lib/compat/check.h"
+#include "lib/compat/domain-file.h"
+
+/* From AMD's SNP firmware ABI. */
+#define ID_BLOCK_VERSION 0x50
+#define ID_BLOCK_POLICY 0x58
+
+/* Hashing a kernel and its initrd would keep nsevd from its hooks for too long. */
+static bool foresee_digest(const Check *check, Digest *ret) {
+    _cleanup_(launch_plan_done) LaunchPlan plan = {0};
+    _cleanup_(launch_image_done) LaunchImage image = {0};
+    _cleanup_(error_done) Error unknown = {0};
+    const xmlNode *loader = xml_find(check->root, "os/loader");
+    _cleanup_close_ int fd = -1;
+    uint64_t size;
+
+    if (check->domain->files_off_limits || check->target->rehearse ||
+        check->target->host.stack == STACK_KYUTECH || xml_find(check->root, "os/nvram") ||
+        xml_attribute_is(loader, "format", "qcow2") ||
+        launch_plan_from_rendered(check->domain, VARIANT_SNP, &plan, &unknown) != 0 || plan.kernel_hashes)
+        return false;
+    if ((!plan.firmware || domain_rendered(check->domain, "loader", loader)) &&
+        launch_plan_set(&plan.firmware, check->target->settings.firmware) < 0)
+        return false;
+    return !domain_file_open(plan.firmware, &fd, &size) && launch_image_load(&plan, &image, &unknown) == 0 &&
+           launch_digest(&plan, &image, ret, &unknown) == 0;
+}
+
+void check_id_block(Check *check, xmlNode *node) {
+    const LaunchSecurity *security = &check->domain->owner_security;
+    _cleanup_(error_done) Error ignored = {0};
+    _cleanup_blob_ Blob block = {0};
+    Digest digest;
+
+    if (blob_from_base64("<idBlock>", xml_text(node), &block, &ignored) != 0 || block.size != ID_BLOCK_SIZE)
+        return;
+
+    uint64_t policy = read_le(block.bytes + ID_BLOCK_POLICY, 8);
+    if (read_le32(block.bytes + ID_BLOCK_VERSION) != 1)
+        unfit(check, CHOICES_VIRTUALIZATION, node,
+              "<idBlock> is not of version 1, the only one; make it again");
+    else if (policy != security->policy)
+        unfit(check, CHOICES_VIRTUALIZATION, node,
+              "<idBlock> is signed for policy 0x%" PRIx64 ", but <policy> is 0x%" PRIx64
+              "; change that back, or sign a new block",
+              policy, security->policy);
+    else if (foresee_digest(check, &digest) && memcmp(digest.bytes, block.bytes, digest.size) != 0)
+        /* A described host may have another file at the firmware's path. */
+        check_report(
+            check, check->target->local, CHOICES_VIRTUALIZATION, node,
+            "<idBlock> is signed for another firmware, CPU model or number of vCPUs%s; sign a new block "
+            "for the digest that 'nsevctl measure' gives",
+            check->target->local ? "" : ", to judge by this machine's firmware");
+}

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+/* The fitness of a domain's memory, CPUs and board. */
+
+#include <inttypes.h>
+
+#include "lib/compat/check.h"
+#include "lib/domain/defaults.h"
+
+#define PASSTHROUGH_MEMORY_MIN_MIB 16
+
+/* libvirt's names for the models from before RDRAND, by how they begin. Rendering mends its default one. */
+static bool model_lacks_rdrand(const char *model) {
+    static const char *const old[] = {"486",     "pentium", "athlon",  "phenom",   "Opteron_G",  "qemu32",
+                                      "qemu64-", "kvm32",   "kvm64",   "cpu64-",   "core",       "n270",
+                                      "Conroe",  "Penryn",  "Nehalem", "Westmere", "SandyBridge"};
+
+    for (size_t i = 0; model && i < ELEMENTSOF(old); i++)
+        if (startswith(model, old[i]))
+            return true;
+    return false;
+}
+
+void check_cpu(Check *check) {
+    xmlNode *cpu = xml_find(check->root, "cpu"), *model = xml_find(cpu, "model");
+    bool named = false;
+
+    FOREACH_CHILD (feature, cpu) {
+        if (!xml_is(feature, "feature") || !xml_attribute_is(feature, "name", "rdrand"))
+            continue;
+        named = true;
+        if (cpu_feature_is_off(feature))
+            unfit(check, CHOICES_ES_AND_SNP, feature,
+                  "<feature> turns rdrand off, without which Linux panics under ES and SNP; remove it");
+    }
+    if (!named && (!xml_attribute(cpu, "mode") || xml_attribute_is(cpu, "mode", "custom")) &&
+        model_lacks_rdrand(xml_text(model)))
+        unfit(check, CHOICES_ES_AND_SNP, model,
+              "<model> %.40s lacks RDRAND, without which Linux panics under ES and SNP; name an EPYC, or add "
+              "<feature policy='require' name='rdrand'/>",
+              xml_text(model));
+}
+
+void check_memory(Check *check) {
+    const DomainSize *size = &check->domain->size;
+    const xmlNode *populates = domain_populates_memory(check->domain);
+    uint64_t needed_kib = size->memory_kib + LOCKED_HEADROOM_MIB * UINT64_C(1024);
+
+    if (size->hard_limit_kib > 0 && size->hard_limit_kib < needed_kib)
+        unfit(check, CHOICES_VIRTUALIZATION, xml_find(check->root, "memtune/hard_limit"),
+              "<hard_limit> is %" PRIu64 " KiB, but encrypted memory cannot be swapped; raise it to %" PRIu64
+              " KiB (RAM plus %d MiB), or remove it",
+              size->hard_limit_kib, needed_kib, LOCKED_HEADROOM_MIB);
+    if (size->memory_hotplug)
+        unfit(
+            check, CHOICES_ES_AND_SNP, size->memory_hotplug,
+            "<%s> allows memory hot-plug, which ES and SNP guests lack; remove <maxMemory> and any memory devices",
+            xml_name(size->memory_hotplug));
+    if (size->vcpu_hotplug)
+        unfit(
+            check, CHOICES_ES_AND_SNP, size->vcpu_hotplug,
+            "<vcpu> allows vCPU hot-plug, but ES and SNP encrypt every vCPU at launch; remove current= and <vcpus>");
+    if ((populates || check->domain->l1.grant.huge_pages) && check->target->host.stack != STACK_KYUTECH)
+        caution(check, OWN_KEY_SNP, populates ? populates : check->domain->l1.node,
+                "<%s> fills only an SNP guest's shared memory, so the host pays for its RAM twice, and it is "
+                "charged twice; consider removing it",
+                populates ? xml_name(populates) : "hugepages");
+}
+
+/* libvirt backs RAM with a file for any access mode, even a private one. */
+static bool makes_file_backing(const xmlNode *node) {
+    if (xml_is(node, "source"))
+        return xml_attribute(node, "type") && !xml_attribute_is(node, "type", "anonymous");
+    return xml_is(node, "hugepages") || (xml_is(node, "access") && xml_attribute(node, "mode"));
+}
+
+/* In an encrypted L1, QEMU swaps these guests' RAM for memory from KVM, which no other process can map. */
+void check_nested_memory(Check *check) {
+    const ChoiceSet choices = CHOICES_VIRTUALIZATION | SHARED_KEY_SNP;
+
+    FOREACH_CHILD (node, xml_find(check->root, "memoryBacking"))
+        if (makes_file_backing(node))
+            unfit(
+                check, choices, node,
+                "<%s> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from KVM; remove it",
+                xml_name(node));
+    FOREACH_CHILD (cell, xml_find(check->root, "cpu/numa"))
+        if (xml_attribute(cell, "memAccess"))
+            unfit(
+                check, choices, cell,
+                "<cell memAccess=...> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from "
+                "KVM; remove the attribute");
+}
+
+/* L1 writes a passthrough guest's memory out as plain text, to disks that are L0's. */
+static void check_memory_stays_in_ram(Check *check) {
+    const ChoiceSet own_ram = CHOICES_PASSTHROUGH & ~SHARED_KEY_SNP;
+    xmlNode *backing = xml_find(check->root, "memoryBacking"), *source = xml_find(backing, "source");
+    xmlNode *memory = xml_find(check->root, "memory"), *file = NULL;
+
+    if (xml_attribute_is(memory, "dumpCore", "on"))
+        unfit(
+            check, CHOICES_PASSTHROUGH, memory,
+            "<memory dumpCore='on'> would write a passthrough guest's RAM to a disk that L0 may read; remove "
+            "the attribute");
+    if (check->domain->size.hard_limit_kib > 0)
+        unfit(
+            check, CHOICES_PASSTHROUGH, xml_find(check->root, "memtune/hard_limit"),
+            "<hard_limit> also limits what QEMU may lock, and for passthrough it must keep all of its address "
+            "space from being swapped; remove it");
+
+    if (xml_attribute_is(source, "type", "memfd") || xml_find(backing, "hugepages"))
+        return;
+    FOREACH_CHILD (node, backing)
+        if (makes_file_backing(node))
+            file = node;
+    FOREACH_CHILD (cell, xml_find(check->root, "cpu/numa"))
+        if (xml_attribute(cell, "memAccess"))
+            file = cell;
+    if (file)
+        unfit(
+            check, own_ram, file,
+            "<%s> backs a passthrough guest's RAM with a file, on a disk that L0 may read; give <memoryBacking> "
+            "<source type='memfd'/>",
+            xml_name(file));
+}
+
+void check_passthrough(Check *check) {
+    const DomainSize *size = &check->domain->size;
+    xmlNode *memory = xml_find(check->root, "memory"), *smm = xml_find(check->root, "features/smm");
+    xmlNode *numa = xml_find(check->root, "cpu/numa"), *genid = xml_find(check->root, "genid");
+    xmlNode *smbios = xml_find(check->root, "os/smbios");
+
+    check_memory_stays_in_ram(check);
+
+    /* ES and SNP lack these two under either mechanism. */
+    if (size->vcpu_hotplug)
+        unfit(check, SHARED_KEY_SEV, size->vcpu_hotplug,
+              "<vcpu> allows vCPU hot-plug, but a passthrough guest needs every vCPU from the start; remove "
+              "current= and <vcpus>");
+    if (smm && !xml_attribute_is(smm, "state", "off"))
+        unfit(check, SHARED_KEY_SEV, smm, "<smm> needs firmware that a passthrough guest lacks; remove it");
+
+    if (size->memory_mib < PASSTHROUGH_MEMORY_MIN_MIB)
+        unfit(check, CHOICES_PASSTHROUGH, memory ? memory : check->root,
+              "<memory> is too small for passthrough's firmware; give at least %d MiB",
+              PASSTHROUGH_MEMORY_MIN_MIB);
+    if (size->memory_mib % GRANULE_MIN_MIB != 0)
+        unfit(check, SHARED_KEY_SNP, memory ? memory : check->root,
+              "<memory> is %" PRIu64
+              " MiB, but an SNP passthrough guest has whole pages of %d MiB; give %" PRIu64 " MiB",
+              size->memory_mib, GRANULE_MIN_MIB, size->memory_mib + 1);
+    if (xml_find(numa, "cell"))
+        unfit(
+            check, SHARED_KEY_SNP, numa,
+            "<numa> cannot apply, as an SNP passthrough guest's RAM lies at the addresses that nsevd gives it; "
+            "remove it");
+    if (genid)
+        unfit(check, SHARED_KEY_SNP, genid,
+              "<genid> needs memory below 4 GiB, which an SNP passthrough guest lacks; remove it");
+    if (smbios && !xml_attribute_is(smbios, "mode", "emulate") &&
+        !smbios_is_only_for_cloud_init(check->domain))
+        caution(
+            check, CHOICES_PASSTHROUGH, smbios,
+            "<smbios> has no effect, as a passthrough guest has no SMBIOS tables; pass such values in <cmdline>");
+}

@@ -1,0 +1,241 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/domain/runtime-check.h"
+
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "lib/domain/qemu-arguments.h"
+#include "lib/domain/qemu-reports.h"
+
+#define BOOT_CPU "/machine/unattached/device[0]"
+#define FEATURE_PREFIX "feature "
+/* More than any CPU has. Each costs a question. */
+#define FEATURES_MAX 512
+#define HUGE_PAGE_MIN_KIB 2048
+/* Before a guest has touched this much, the sizes of its pages say little. */
+#define MAPPED_ENOUGH_KIB (32 * UINT64_C(1024))
+
+const char *const effect_status_names[] = {"same", "differs", "unknown", "rehearsed", NULL};
+
+static json_t *features_asked(const Domain *domain) {
+    _cleanup_json_ json_t *features = json_object();
+
+    FOREACH_CHILD (feature, xml_find(domain->root, "cpu")) {
+        const char *name = xml_attribute(feature, "name");
+
+        if (xml_is(feature, "feature") && name && !xml_attribute_is(feature, "policy", "optional") &&
+            json_object_size(features) < FEATURES_MAX &&
+            json_object_set_new(features, name, json_boolean(!cpu_feature_is_off(feature))) < 0)
+            return NULL;
+    }
+    return TAKE_PTR(features);
+}
+
+json_t *effect_asked(const Domain *domain, Choice choice) {
+    const LaunchSecurity *security = &domain->security;
+    L1Grant l1 = qemu_arguments_grant(domain->root);
+
+    /* clang-format off */
+    return json_pack("{s:s, s:s, s:o*, s:I, s:o*, s:o*, s:o}",
+                     "mechanism", mechanism_names[choice.mechanism],
+                     "variant", variant_names[choice.variant],
+                     "policy", security->variant != VARIANT_NONE ? json_sprintf("0x%" PRIx64, security->policy) : NULL,
+                     "memory_mib", (json_int_t)domain->size.memory_mib,
+                     "page_kib", domain->size.huge_pages ? json_integer((json_int_t)domain->size.page_kib) : NULL,
+                     "nested_asids", l1.present ? json_sprintf("%" PRIu64, l1.asids) : NULL,
+                     "features", features_asked(domain));
+    /* clang-format on */
+}
+
+static const char *text_of(json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static bool asks_for_ranges(json_t *asked) {
+    return streq_ptr(text_of(asked, "mechanism"), mechanism_names[MECHANISM_PASSTHROUGH]) &&
+           streq_ptr(text_of(asked, "variant"), variant_names[VARIANT_SNP]);
+}
+
+static json_t *qom_get(const char *path, const char *property) {
+    return json_pack("{s:s, s:{s:s, s:s}}", "execute", "qom-get", "arguments", "path", path, "property",
+                     property);
+}
+
+static json_t *human(const char *line) {
+    return json_pack("{s:s, s:{s:s}}", "execute", "human-monitor-command", "arguments", "command-line", line);
+}
+
+json_t *effect_questions(json_t *asked) {
+    bool shares_key = streq_ptr(text_of(asked, "mechanism"), mechanism_names[MECHANISM_PASSTHROUGH]);
+    const char *name;
+    json_t *wanted;
+
+    /* clang-format off */
+    _cleanup_json_ json_t *questions = json_pack("{s:o, s:o, s:{s:s, s:{s:s}}, s:o*, s:o*}",
+        shares_key ? "shared-key" : "own-key",
+        shares_key ? qom_get("/machine/confidential-guest-support", "variant") : json_pack("{s:s}", "execute", "query-sev"),
+        "blocks", human("info ramblock"),
+        "statistics", "execute", "query-stats", "arguments", "target", "vm",
+        "nested-asids", text_of(asked, "nested_asids") ? qom_get("/objects/" QEMU_L1_OBJECT_ID, "asids") : NULL,
+        "map", asks_for_ranges(asked) ? human("info mtree -f") : NULL);
+    /* clang-format on */
+
+    json_object_foreach (json_object_get(asked, "features"), name, wanted) {
+        _cleanup_free_ char *key = text_format(FEATURE_PREFIX "%s", name);
+
+        if (!key || json_object_set_new(questions, key, qom_get(BOOT_CPU, name)) < 0)
+            return NULL;
+    }
+    return TAKE_PTR(questions);
+}
+
+typedef struct Comparison {
+    json_t *asked;
+    json_t *answers;
+    bool rehearse;
+    json_t *rows;
+    bool failed;
+} Comparison;
+
+static void add_row(Comparison *c, const char *name, const char *asked, const char *reported,
+                    EffectStatus status) {
+    c->failed |= json_array_append_new(c->rows, json_pack("{s:s, s:s, s:s, s:s}", "name", name, "asked",
+                                                          asked, "reported", reported, "status",
+                                                          effect_status_names[status])) < 0;
+}
+
+/* For what a rehearsal leaves out. `reported` is NULL if QEMU did not say. */
+static void add_encryption_row(Comparison *c, const char *name, const char *asked, const char *reported) {
+    if (c->rehearse)
+        add_row(c, name, asked, "none", EFFECT_REHEARSED);
+    else if (!reported)
+        add_row(c, name, asked, "", EFFECT_UNKNOWN);
+    else
+        add_row(c, name, asked, reported, streq_ptr(asked, reported) ? EFFECT_SAME : EFFECT_DIFFERS);
+}
+
+/* A QEMU that refuses the question has no such protection. */
+static void compare_encryption(Comparison *c) {
+    LaunchSecurity own = qemu_reported_security(json_object_get(c->answers, "own-key"));
+    const char *shared = text_of(c->answers, "shared-key");
+    Mechanism mechanism = shared                        ? MECHANISM_PASSTHROUGH
+                          : own.variant != VARIANT_NONE ? MECHANISM_VIRTUALIZATION
+                                                        : MECHANISM_NONE;
+    char policy[32] = "none";
+
+    if (own.variant != VARIANT_NONE)
+        snprintf(policy, sizeof(policy), "0x%" PRIx64, own.policy);
+    add_encryption_row(c, "mechanism", text_of(c->asked, "mechanism"), mechanism_names[mechanism]);
+    add_encryption_row(c, "variant", text_of(c->asked, "variant"),
+                       shared ? shared : variant_names[own.variant]);
+    if (text_of(c->asked, "policy"))
+        add_encryption_row(c, "policy", text_of(c->asked, "policy"), policy);
+}
+
+/* QEMU does not start unless KVM has set that many aside. */
+static void compare_quota(Comparison *c) {
+    json_t *answer = json_object_get(c->answers, "nested-asids");
+    char reported[32] = "none";
+
+    if (json_is_integer(answer))
+        snprintf(reported, sizeof(reported), "%" JSON_INTEGER_FORMAT, json_integer_value(answer));
+    add_encryption_row(c, "nested-asids", text_of(c->asked, "nested_asids"), reported);
+}
+
+/* The first `size_mib` of sorted ranges, with neighbours joined. */
+static char *format_ranges(const RangeSet *ranges, uint64_t size_mib) {
+    _cleanup_(string_list_done) StringList parts = {0};
+
+    for (size_t i = 0; i < ranges->count && size_mib > 0;) {
+        Range run = ranges->items[i++];
+
+        while (i < ranges->count && ranges->items[i].base_mib == range_end(run))
+            run.size_mib += ranges->items[i++].size_mib;
+        run.size_mib = MIN_OF(run.size_mib, size_mib);
+        size_mib -= run.size_mib;
+        string_list_addf(&parts, "%" PRIu64 " MiB at 0x%" PRIx64, run.size_mib, run.base_mib * MIB);
+    }
+    return parts.failed ? NULL : parts.count > 0 ? string_list_join(&parts, ", ") : strdup("none");
+}
+
+static void compare_ranges(Comparison *c, const RangeSet *given) {
+    const char *map = text_of(c->answers, "map");
+    RangeSet mapped = qemu_reported_ranges(map ? map : "");
+    _cleanup_free_ char *asked = format_ranges(
+                            given, (uint64_t)json_integer_value(json_object_get(c->asked, "memory_mib"))),
+                        *reported = format_ranges(&mapped, UINT64_MAX);
+
+    c->failed |= !reported;
+    add_encryption_row(c, "addresses", asked, map ? reported : NULL);
+}
+
+/* KVM may map small pages whatever backs them, as it does for an SNP guest's private memory. */
+static void compare_pages(Comparison *c) {
+    json_t *wish = json_object_get(c->asked, "page_kib");
+    uint64_t wanted = (uint64_t)json_integer_value(wish);
+    uint64_t backing = qemu_reported_page_kib(text_of(c->answers, "blocks"));
+    MappedMemory mapped = qemu_reported_mapping(json_object_get(c->answers, "statistics"));
+    uint64_t total = mapped.small_kib + mapped.huge_kib;
+    char reported[128] = "";
+
+    if (backing > 0 && total > 0)
+        snprintf(reported, sizeof(reported), "%s; KVM maps %" PRIu64 "%% of %s in huge pages",
+                 format_kib(backing).text, mapped.huge_kib * 100 / total, format_kib(total).text);
+    else if (backing > 0)
+        TEXT_COPY(reported, format_kib(backing).text);
+
+    bool differs = wish && ((wanted > 0 ? backing != wanted : backing < HUGE_PAGE_MIN_KIB) ||
+                            (total >= MAPPED_ENOUGH_KIB && mapped.huge_kib < total / 10));
+    add_row(c, "page-size",
+            !wish        ? "any"
+            : wanted > 0 ? format_kib(wanted).text
+                         : "huge",
+            reported,
+            backing == 0 ? EFFECT_UNKNOWN
+            : differs    ? EFFECT_DIFFERS
+                         : EFFECT_SAME);
+}
+
+static void compare_features(Comparison *c) {
+    _cleanup_(string_list_done) StringList asked = {0}, reported = {0};
+    EffectStatus status = EFFECT_SAME;
+    const char *name;
+    json_t *wanted;
+
+    json_object_foreach (json_object_get(c->asked, "features"), name, wanted) {
+        _cleanup_free_ char *key = text_format(FEATURE_PREFIX "%s", name);
+        json_t *got = key ? json_object_get(c->answers, key) : NULL;
+
+        c->failed |= !key;
+        string_list_addf(&asked, "%c%s", json_is_true(wanted) ? '+' : '-', name);
+        string_list_addf(&reported, "%c%s",
+                         !json_is_boolean(got) ? '?'
+                         : json_is_true(got)   ? '+'
+                                               : '-',
+                         name);
+        if (json_is_boolean(got) && !json_equal(got, wanted))
+            status = EFFECT_DIFFERS;
+        else if (!json_is_boolean(got) && json_is_true(wanted) && status == EFFECT_SAME)
+            status = EFFECT_UNKNOWN;
+    }
+
+    _cleanup_free_ char *left = string_list_join(&asked, " "), *right = string_list_join(&reported, " ");
+    c->failed |= asked.failed || reported.failed;
+    if (asked.count > 0)
+        add_row(c, "cpu-features", left, right, status);
+}
+
+json_t *effect_compare(json_t *asked, const RangeSet *ranges, json_t *answers, bool rehearse) {
+    _cleanup_json_ json_t *rows = json_array();
+    Comparison c = {asked, answers, rehearse, rows, false};
+
+    compare_encryption(&c);
+    if (asks_for_ranges(asked))
+        compare_ranges(&c, ranges);
+    if (text_of(asked, "nested_asids"))
+        compare_quota(&c);
+    compare_pages(&c);
+    compare_features(&c);
+    return c.failed ? NULL : TAKE_PTR(rows);
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/sev/certificate.h"
+
+#define BUNDLE_CERTIFICATES_MAX 16
+
+/* Certificates from any number of files, in no order, and a revocation list. A zeroed bundle is empty. */
+typedef struct Bundle {
+    Certificate *certificates[BUNDLE_CERTIFICATES_MAX];
+    size_t count;
+    X509_CRL *crl;
+} Bundle;
+
+void bundle_done(Bundle *bundle);
+#define _cleanup_bundle_ _cleanup_(bundle_done)
+
+bool blob_is_certificate_table(const Blob *blob);
+
+/* Takes DER certificates and lists one after another, or the table that comes with an extended report. */
+int bundle_add(Bundle *bundle, const char *source, const Blob *blob, Error *error);
+int bundle_add_file(Bundle *bundle, const char *path, Error *error);
+
+/* Each finds the best candidate, or NULL. None of them checks a signature. */
+const Certificate *bundle_find_leaf(const Bundle *bundle, Signer signer);
+/* One that `certificate` names as its issuer, else any. `certificate` may be NULL. */
+const Certificate *bundle_find_authority(const Bundle *bundle, const Certificate *certificate, bool root);

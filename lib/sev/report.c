@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/sev/report.h"
+
+#include <inttypes.h>
+
+#include "lib/base/bytes.h"
+
+#define VERSION_MIN 2
+#define VERSION_MAX 5
+#define ALGORITHM_ECDSA_P384 1
+#define KEY_INFO_MASKED 0x2
+
+const char *const signer_names[] = {"VCEK", "VLEK", "none", NULL};
+const char *const platform_feature_names[] = {
+    "smt", "tsme", "ecc", "rapl-off", "ciphertext-hiding", "alias-check", "iommu-write-safe", "tio", NULL};
+
+int report_parse(const char *source, const Blob *blob, Report *ret, Error *error) {
+    if (blob->size < REPORT_SIZE)
+        return refuse(error, REFUSAL_INVALID,
+                      "%s: truncated: it has %zu bytes, and a report has %d; get it from the guest again",
+                      source, blob->size, REPORT_SIZE);
+    if (blob->size > REPORT_SIZE)
+        return refuse(
+            error, REFUSAL_INVALID,
+            "%s: oversized: it has %zu bytes, and a report has %d; give it alone, or followed by its "
+            "certificate table",
+            source, blob->size, REPORT_SIZE);
+
+    uint32_t version = read_le32(blob->bytes);
+    if (version < VERSION_MIN || version > VERSION_MAX)
+        return refuse(error, REFUSAL_INVALID,
+                      "%s: unknown report version %" PRIu32
+                      "; this release reads %d to %d, so check the file, or upgrade nsev",
+                      source, version, VERSION_MIN, VERSION_MAX);
+    memcpy(ret, blob->bytes, REPORT_SIZE);
+    return 0;
+}
+
+Signer report_signer(const Report *report) {
+    uint64_t info = REPORT_NUMBER(report, key_info), signer = info >> 2 & 0x7;
+
+    return (info & KEY_INFO_MASKED) || signer > SIGNER_VLEK ? SIGNER_NONE : (Signer)signer;
+}
+
+Product report_product(const Report *report) {
+    if (REPORT_NUMBER(report, version) >= 3)
+        return product_from_cpuid(report->cpu_family, report->cpu_model);
+    if (!bytes_are_zero(report->chip_id, TURIN_CHIP_ID_SIZE) &&
+        bytes_are_zero(report->chip_id + TURIN_CHIP_ID_SIZE, CHIP_ID_SIZE - TURIN_CHIP_ID_SIZE))
+        return PRODUCT_TURIN;
+    return PRODUCT_UNKNOWN;
+}
+
+const Processor *report_processor(const Report *report, Product product) {
+    if (REPORT_NUMBER(report, version) >= 3)
+        return processor_from_cpuid(report->cpu_family, report->cpu_model, report->cpu_stepping);
+    return processor_from_product(product);
+}
+
+bool report_has_mitigations(const Report *report) {
+    return REPORT_NUMBER(report, version) >= 5;
+}
+
+bool report_is_signed_by(const Report *report, EVP_PKEY *key) {
+    return REPORT_NUMBER(report, signature_algorithm) == ALGORITHM_ECDSA_P384 &&
+           EVP_PKEY_get_bits(key) == 384 &&
+           bytes_are_zero(report->signature_padding, sizeof(report->signature_padding)) &&
+           ecdsa_le_verifies(key, "SHA384", (Piece){report, REPORT_SIGNED_SIZE}, report->signature);
+}
+
+static json_t *raw_tcb_to_json(Product product, const uint8_t *raw) {
+    Tcb tcb = tcb_decode(product, raw);
+
+    return tcb_to_json(&tcb);
+}
+
+static json_t *features_to_json(uint64_t platform_info) {
+    _cleanup_(string_list_done) StringList names = {0};
+
+    for (unsigned bit = 0; platform_feature_names[bit]; bit++)
+        if (platform_info >> bit & 1)
+            string_list_add(&names, platform_feature_names[bit]);
+    return json_from_string_list(&names);
+}
+
+#define NUMBER(field) #field, json_integer((json_int_t)REPORT_NUMBER(report, field))
+#define BITS(field) #field, json_sprintf("0x%" PRIx64, REPORT_NUMBER(report, field))
+#define BYTES(field) #field, json_string(HEX_OF(report->field))
+#define TCB(field) #field, raw_tcb_to_json(product, report->field)
+
+json_t *report_to_json(const Report *report, Product product) {
+    const Processor *processor = report_processor(report, product);
+    const struct {
+        const char *key;
+        json_t *value;
+    } members[] = {
+        {BYTES(measurement)},
+        {"product", json_string(product_names[product])},
+        {"processor", json_string(processor ? processor->name : "unknown")},
+        {"signer", json_string(signer_names[report_signer(report)])},
+        {"firmware", json_sprintf("%u.%u.%u", report->api_major, report->api_minor, report->build)},
+        {NUMBER(version)},
+        {NUMBER(vmpl)},
+        {NUMBER(guest_svn)},
+        {BITS(policy)},
+        {BITS(platform_info)},
+        {"platform_features", features_to_json(REPORT_NUMBER(report, platform_info))},
+        {BYTES(report_data)},
+        {BYTES(host_data)},
+        {BYTES(report_id)},
+        {BYTES(chip_id)},
+        {BYTES(family_id)},
+        {BYTES(image_id)},
+        {BYTES(id_key_digest)},
+        {BYTES(author_key_digest)},
+        {TCB(reported_tcb)},
+        {TCB(current_tcb)},
+        {TCB(committed_tcb)},
+        {TCB(launch_tcb)},
+    };
+    _cleanup_json_ json_t *object = json_object();
+    int r = 0;
+
+    for (size_t i = 0; i < ELEMENTSOF(members); i++)
+        r |= json_object_set_new(object, members[i].key, members[i].value);
+    if (report_has_mitigations(report))
+        r |= json_object_update_new(
+            object, json_pack("{s:o, s:o}", BITS(launch_mitigations), BITS(current_mitigations)));
+    return r == 0 ? TAKE_PTR(object) : NULL;
+}

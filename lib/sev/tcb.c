@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "lib/sev/tcb.h"
+
+#include <stdio.h>
+
+#include "lib/base/text.h"
+
+const char *const tcb_part_names[] = {"fmc", "bl", "tee", "snp", "ucode", NULL};
+
+const Tcb empty_tcb = {{TCB_ABSENT, TCB_ABSENT, TCB_ABSENT, TCB_ABSENT, TCB_ABSENT}};
+
+Tcb tcb_decode(Product product, const uint8_t raw[static TCB_SIZE]) {
+    if (!product_is_supported(product))
+        return empty_tcb;
+    if (product == PRODUCT_TURIN)
+        return (Tcb){{raw[0], raw[1], raw[2], raw[3], raw[7]}};
+    return (Tcb){{TCB_ABSENT, raw[0], raw[1], raw[6], raw[7]}};
+}
+
+int tcb_parse(const char *source, const char *text, Tcb *ret, Error *error) {
+    _cleanup_free_ char *copy = strdup(text);
+
+    if (!copy)
+        return -ENOMEM;
+    *ret = empty_tcb;
+    for (char *rest = copy, *value; (value = strsep(&rest, ","));) {
+        const char *name = strsep(&value, "=");
+        int part = word_lookup(tcb_part_names, name);
+        uint64_t level;
+
+        if (value && part < 0)
+            return refuse(error, REFUSAL_INVALID, "%s: unknown part \"%.40s\"; %s", source, name,
+                          word_hint(tcb_part_names, name).text);
+        if (!value || !text_to_uint64(text_trim(value), 10, &level) || level > UINT8_MAX ||
+            ret->levels[part] != TCB_ABSENT)
+            return refuse(error, REFUSAL_INVALID,
+                          "%s: cannot read \"%.80s\"; give each part once, with a level up to 255, as in "
+                          "bl=3,tee=0,snp=8,ucode=115",
+                          source, text);
+        ret->levels[part] = (int)level;
+    }
+    return 0;
+}
+
+TcbText tcb_format(const Tcb *tcb) {
+    TcbText out = {0};
+
+    for (TcbPart part = 0; part < _TCB_PART_MAX; part++) {
+        size_t used = strlen(out.text);
+
+        if (tcb->levels[part] != TCB_ABSENT)
+            snprintf(out.text + used, sizeof(out.text) - used, "%s%s=%d", used > 0 ? "," : "",
+                     tcb_part_names[part], tcb->levels[part]);
+    }
+    return out;
+}
+
+json_t *tcb_to_json(const Tcb *tcb) {
+    _cleanup_json_ json_t *object = json_object();
+
+    for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
+        if (tcb->levels[part] != TCB_ABSENT &&
+            json_object_set_new(object, tcb_part_names[part], json_integer(tcb->levels[part])) < 0)
+            return NULL;
+    return TAKE_PTR(object);
+}
+
+bool tcb_reaches(const Tcb *tcb, const Tcb *minimum) {
+    for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
+        if (tcb->levels[part] < minimum->levels[part])
+            return false;
+    return true;
+}
+
+void tcb_raise(Tcb *tcb, const Tcb *minimum) {
+    for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
+        tcb->levels[part] = MAX_OF(tcb->levels[part], minimum->levels[part]);
+}

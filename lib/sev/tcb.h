@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/json-file.h"
+#include "lib/sev/product.h"
+
+/* The TCB version: a security patch level for each part of the platform's firmware. */
+
+#define TCB_SIZE 8
+#define TCB_ABSENT (-1)
+
+typedef enum TcbPart {
+    TCB_FMC, /* from Turin on */
+    TCB_BOOT_LOADER,
+    TCB_TEE,
+    TCB_SNP,
+    TCB_MICROCODE,
+    _TCB_PART_MAX,
+} TcbPart;
+
+/* As the key service spells them. */
+extern const char *const tcb_part_names[];
+
+typedef struct Tcb {
+    int levels[_TCB_PART_MAX];
+} Tcb;
+
+extern const Tcb empty_tcb;
+
+/* Empty for a product whose layout is not known. */
+Tcb tcb_decode(Product product, const uint8_t raw[static TCB_SIZE]);
+/* Takes what tcb_format() gives, with any parts left out. */
+int tcb_parse(const char *source, const char *text, Tcb *ret, Error *error);
+
+typedef struct TcbText {
+    char text[96];
+} TcbText;
+
+/* Such as "bl=3,tee=0,snp=8,ucode=115". */
+TcbText tcb_format(const Tcb *tcb);
+json_t *tcb_to_json(const Tcb *tcb);
+
+static inline bool tcb_equal(const Tcb *a, const Tcb *b) {
+    return memcmp(a, b, sizeof(Tcb)) == 0;
+}
+
+/* Whether it has every part that the minimum has, and none is below it. */
+bool tcb_reaches(const Tcb *tcb, const Tcb *minimum);
+/* Makes it reach the minimum. */
+void tcb_raise(Tcb *tcb, const Tcb *minimum);
