@@ -1,47 +1,47 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 nsevctl_SOURCES += \
-	cli/arguments.c cli/arguments.h \
-	cli/client.c cli/client.h \
-	cli/command-adopt.c \
-	cli/command-capacity.c \
-	cli/command-compare.c \
-	cli/command-cordon.c \
-	cli/command-doctor.c \
-	cli/command-events.c \
-	cli/command-exits.c \
-	cli/command-export.c \
-	cli/command-guest.c \
-	cli/command-host.c cli/command-host.h \
-	cli/command-launch.c \
-	cli/command-measure.c \
-	cli/command-plan.c \
-	cli/command-policy.c \
-	cli/command-probe.c \
-	cli/command-report.c \
-	cli/command-reserve.c \
-	cli/command-session.c \
-	cli/command-status.c \
-	cli/command-verify.c \
-	cli/commands.h \
-	cli/comparison-chart.c \
-	cli/comparison.c cli/comparison.h \
-	cli/demands.c cli/demands.h \
-	cli/describe.c cli/describe.h \
-	cli/doctor-guests.c \
-	cli/doctor-installation.c \
-	cli/doctor-platform.c \
-	cli/doctor-trust.c \
-	cli/doctor.c cli/doctor.h \
-	cli/evidence.c cli/evidence.h \
-	cli/exit-meter.c cli/exit-meter.h \
-	cli/exit-trace.c cli/exit-trace.h \
-	cli/interrupt.c cli/interrupt.h \
-	cli/libvirt-query.c cli/libvirt-query.h \
 	cli/nsevctl.c \
-	cli/output.c cli/output.h \
-	cli/selftest.c cli/selftest.h \
-	cli/support.c cli/support.h \
-	cli/table.c cli/table.h \
-	cli/tenant.c cli/tenant.h \
-	cli/trial.c cli/trial.h
+	cli/common/arguments.c cli/common/arguments.h \
+	cli/common/client.c cli/common/client.h \
+	cli/common/command.h \
+	cli/common/describe.c cli/common/describe.h \
+	cli/common/interrupt.c cli/common/interrupt.h \
+	cli/common/output.c cli/common/output.h \
+	cli/common/table.c cli/common/table.h \
+	cli/guests/adopt.c \
+	cli/guests/events.c \
+	cli/guests/launch.c \
+	cli/guests/lifecycle.c \
+	cli/guests/plan.c \
+	cli/guests/reserve.c \
+	cli/guests/status.c \
+	cli/guests/temporary-guest.c cli/guests/temporary-guest.h \
+	cli/host/capacity.c \
+	cli/host/config.c \
+	cli/host/cordon.c \
+	cli/host/diagnostics.c \
+	cli/host/doctor.c cli/host/doctor.h \
+	cli/host/doctor-guests.c \
+	cli/host/doctor-installation.c \
+	cli/host/doctor-platform.c \
+	cli/host/doctor-report.c cli/host/doctor-report.h \
+	cli/host/doctor-trust.c \
+	cli/host/export.c \
+	cli/host/libvirt-query.c cli/host/libvirt-query.h \
+	cli/host/policy.c \
+	cli/host/probe.c cli/host/probe.h \
+	cli/host/selftest.c cli/host/selftest.h \
+	cli/host/support.c cli/host/support.h \
+	cli/perf/compare.c \
+	cli/perf/comparison.c cli/perf/comparison.h \
+	cli/perf/comparison-chart.c \
+	cli/perf/exit-meter.c cli/perf/exit-meter.h \
+	cli/perf/exit-trace.c cli/perf/exit-trace.h \
+	cli/perf/exits.c \
+	cli/tenant/launch-options.c cli/tenant/launch-options.h \
+	cli/tenant/measure.c \
+	cli/tenant/passthrough.c cli/tenant/passthrough.h \
+	cli/tenant/report-options.c cli/tenant/report-options.h \
+	cli/tenant/session.c \
+	cli/tenant/verify.c

@@ -2,9 +2,9 @@
 
 #include <locale.h>
 
-#include "cli/client.h"
-#include "cli/commands.h"
-#include "cli/output.h"
+#include "cli/common/client.h"
+#include "cli/common/command.h"
+#include "cli/common/output.h"
 #include "lib/base/text.h"
 
 /* Those from `host_commands` on work on this machine itself, and so take no --host. */

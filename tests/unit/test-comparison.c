@@ -4,9 +4,9 @@
 
 #include <sys/mman.h>
 
-#include "cli/comparison.h"
-#include "cli/output.h"
-#include "cli/trial.h"
+#include "cli/common/output.h"
+#include "cli/guests/temporary-guest.h"
+#include "cli/perf/comparison.h"
 #include "lib/base/file.h"
 #include "lib/base/xml.h"
 #include "tests/unit/testing.h"
@@ -177,7 +177,7 @@ static void test_only_what_is_shown_to_be_in_effect_is_reported_on(_unused_ void
         _cleanup_(error_done) Error error = {0};
 
         require(json_object_update_new(status, json_loads(cases[i].change, 0, NULL)) == 0);
-        assert_int_equal(trial_check_effect(&(Trial){.status = status}, &error),
+        assert_int_equal(temporary_guest_check_runtime(&(TemporaryGuest){.status = status}, &error),
                          cases[i].cause ? REFUSAL_UNSUPPORTED : 0);
         assert_true(!cases[i].cause || strstr(error.reasons.items[0], cases[i].cause));
     }

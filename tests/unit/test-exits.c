@@ -5,8 +5,8 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
-#include "cli/exit-meter.h"
-#include "cli/output.h"
+#include "cli/common/output.h"
+#include "cli/perf/exit-meter.h"
 #include "lib/base/file.h"
 #include "tests/unit/testing.h"
 

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "cli/common/describe.h"
+
+#include <inttypes.h>
+
+#include "lib/domain/runtime-check.h"
+#include "policy/protection.h"
+
+static bool evidence_is(json_t *guest, const char *evidence) {
+    return streq(member_text(guest, "evidence"), evidence);
+}
+
+static bool is_protected(json_t *guest) {
+    return member_is_true(json_object_get(json_object_get(guest, "protection"), "memory"), "l0");
+}
+
+const char *evidence_label(json_t *guest) {
+    if (evidence_is(guest, "rehearsed"))
+        return "rehearsed: UNPROTECTED";
+    if (!is_protected(guest))
+        return evidence_is(guest, "planned") && streq(member_text(guest, "state"), "defined") ? "-"
+                                                                                              : "UNPROTECTED";
+    return member_text(guest, "evidence");
+}
+
+const char *evidence_sentence(json_t *guest) {
+    if (evidence_is(guest, "rehearsed"))
+        return "rehearsed: nothing is encrypted, and the guest is unprotected";
+    if (evidence_is(guest, "planned"))
+        return member_is_true(guest, "emulated")
+                   ? "planned, on an emulated machine: QEMU has not confirmed it"
+                   : "planned: QEMU has not confirmed it";
+    if (!member_is_true(guest, "confirmed"))
+        return "QEMU reports that the protection is NOT in effect";
+    if (evidence_is(guest, "emulated"))
+        return "emulated: QEMU reports it, on an emulated machine that hides nothing from its real host";
+    return "reported by QEMU and KVM, which is the host's own word";
+}
+
+Style evidence_style(json_t *guest) {
+    return !is_protected(guest) ? STYLE_BAD : evidence_is(guest, "reported") ? STYLE_GOOD : STYLE_WARNING;
+}
+
+static const char *mechanism_gloss(const char *mechanism) {
+    if (streq(mechanism, mechanism_names[MECHANISM_VIRTUALIZATION]))
+        return " (a key of its own)";
+    return streq(mechanism, mechanism_names[MECHANISM_PASSTHROUGH]) ? " (shares L1's key)" : "";
+}
+
+void add_placement_fields(Table *table, json_t *guest) {
+    uint64_t vcpus = member_number(guest, "vcpus");
+    const char *mechanism = member_text(guest, "mechanism");
+    json_t *range;
+    size_t i;
+
+    table_add_field(table, "Tenant", "%s", member_text(guest, "tenant"));
+    table_add_field(table, "Rule", "%s", member_text(guest, "rule"));
+    table_add_field(table, "Mechanism", "%s%s", mechanism, mechanism_gloss(mechanism));
+    table_add_field(table, "Variant", "%s", member_text(guest, "variant"));
+    table_add_field(table, "Size", "%s, %" PRIu64 " vCPU%s",
+                    format_kib(member_number(guest, "memory_kib")).text, vcpus, vcpus == 1 ? "" : "s");
+    json_array_foreach (json_object_get(guest, "gpa"), i, range)
+        table_add_field(table, "Addresses", "%s at %s",
+                        format_kib(member_number(range, "size_mib") * 1024).text, member_text(range, "base"));
+    table_add(table, STYLE_HEADING, "Evidence:");
+    table_add(table, evidence_style(guest), "%s", evidence_sentence(guest));
+}
+
+void print_protection(json_t *guest) {
+    static const char *const labels[_ASSET_MAX] = {"Memory", "Registers", "Integrity", "I/O buffers",
+                                                   "Attestation"};
+    bool rehearsed = evidence_is(guest, "rehearsed");
+    json_t *protection = json_object_get(guest, rehearsed ? "planned_protection" : "protection");
+    _cleanup_table_ Table table = {.alignment = "llll"};
+
+    if (rehearsed)
+        puts("\nNo protection is in effect. A real host would give:");
+    putchar('\n');
+    table_add_headings(&table, "PROTECTED FROM", "L0", "L1", "OTHER TENANTS", NULL);
+    for (Asset asset = 0; asset < _ASSET_MAX; asset++) {
+        table_add_plain(&table, "%s", labels[asset]);
+        for (Party party = 0; party < _PARTY_MAX; party++) {
+            bool holds = member_is_true(json_object_get(protection, asset_names[asset]), party_names[party]);
+
+            table_add(&table, holds && !rehearsed ? STYLE_GOOD : STYLE_PLAIN, "%s",
+                      !holds      ? "no"
+                      : rehearsed ? "would be"
+                                  : "yes");
+        }
+    }
+    table_print(&table);
+}
+
+void print_effect(json_t *guest) {
+    _cleanup_table_ Table table = {.alignment = "llll"};
+    json_t *rows = json_object_get(guest, "effect"), *row;
+    size_t i;
+
+    if (!rows)
+        return;
+    table_add_headings(&table, "IN EFFECT", "ASKED FOR", "REPORTED BY QEMU AND KVM", "", NULL);
+    json_array_foreach (rows, i, row) {
+        bool differs = effect_row_is(row, EFFECT_DIFFERS);
+
+        table_add_plain(&table, "%s", member_text(row, "name"));
+        table_add_plain(&table, "%s", member_text(row, "asked"));
+        table_add_plain(&table, "%s", member_text(row, "reported"));
+        table_add(&table, differs ? STYLE_BAD : STYLE_WARNING, "%s",
+                  differs                           ? "DIFFERS"
+                  : effect_row_is(row, EFFECT_SAME) ? ""
+                                                    : member_text(row, "status"));
+    }
+    putchar('\n');
+    table_print(&table);
+    printf("As of %" PRIu64 " s ago; 'nsevctl reconcile' asks again.\n",
+           member_number(guest, "effect_age_sec"));
+}
+
+bool capacity_offers(json_t *capacity, Choice choice) {
+    char name[64];
+    json_t *offer;
+    size_t i;
+
+    snprintf(name, sizeof(name), "%s/%s", mechanism_names[choice.mechanism], variant_names[choice.variant]);
+    json_array_foreach (json_object_get(capacity, "offers"), i, offer)
+        if (streq_ptr(json_string_value(offer), name))
+            return true;
+    return false;
+}
+
+void print_remarks(json_t *result) {
+    print_lines(stderr, STYLE_PLAIN, "changed: ", json_object_get(result, "changes"));
+    print_lines(stderr, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));
+    print_lines(stderr, STYLE_BAD, "problem: ", json_object_get(result, "problems"));
+    if (member_is_true(result, "stale"))
+        fprintf(stderr, "%swarning: %slibvirt is not answering nsevd, so this may be out of date\n",
+                style(stderr, STYLE_WARNING), style(stderr, STYLE_PLAIN));
+}
+
+void print_outcome(json_t *result) {
+    _cleanup_table_ Table line = {.alignment = "l"};
+
+    print_remarks(result);
+    if (json_object_get(result, "job"))
+        table_add_plain(&line, "Job %" PRIu64 " has begun; see 'nsevctl job'.", member_number(result, "job"));
+    else if (!json_object_get(result, "state"))
+        table_add_plain(&line, "Guest %s is gone.", member_text(result, "uuid"));
+    else
+        table_add_plain(&line, "Guest %s is %s: %s %s (%s).", member_text(result, "name"),
+                        member_text(result, "state"), member_text(result, "variant"),
+                        member_text(result, "mechanism"), evidence_sentence(result));
+    table_print(&line);
+}

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "cli/common/table.h"
+
+#include <wchar.h>
+
+#include "lib/base/text.h"
+
+void table_done(Table *table) {
+    for (size_t i = 0; i < table->n_cells; i++)
+        free(table->cells[i].text);
+    free(table->cells);
+}
+
+static _printf_(3, 0) void table_addv(Table *table, Style style, const char *format, va_list arguments) {
+    _cleanup_free_ char *raw = text_formatv(format, arguments), *text = raw ? text_escape(raw) : NULL;
+    TableCell *cells = text ? reallocarray(table->cells, table->n_cells + 1, sizeof(TableCell)) : NULL;
+
+    if (!cells) {
+        table->failed = true;
+        return;
+    }
+    cells[table->n_cells++] = (TableCell){TAKE_PTR(text), style};
+    table->cells = cells;
+}
+
+void table_add(Table *table, Style style, const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    table_addv(table, style, format, arguments);
+    va_end(arguments);
+}
+
+void table_add_headings(Table *table, ...) {
+    va_list headings;
+
+    va_start(headings, table);
+    for (const char *heading; (heading = va_arg(headings, const char *));)
+        table_add(table, STYLE_HEADING, "%s", heading);
+    va_end(headings);
+}
+
+void table_add_field(Table *table, const char *label, const char *format, ...) {
+    va_list arguments;
+
+    table_add(table, STYLE_HEADING, "%s:", label);
+    va_start(arguments, format);
+    table_addv(table, STYLE_PLAIN, format, arguments);
+    va_end(arguments);
+}
+
+static int display_width(const char *text) {
+    int width = 0;
+
+    while (*text) {
+        uint32_t c = 0;
+        size_t length = utf8_decode(text, strnlen(text, 4), &c);
+        int columns = wcwidth((wchar_t)c);
+
+        width += columns < 0 ? 1 : columns;
+        text += MAX_OF(length, 1);
+    }
+    return width;
+}
+
+static void print_row(const Table *table, const TableCell *row, size_t n_columns, const int *widths) {
+    int gap = 0;
+
+    /* Space is printed only before text, so that no line ends in it. */
+    for (size_t column = 0; column < n_columns; column++) {
+        const TableCell *cell = &row[column];
+        int padding = widths[column] - display_width(cell->text);
+        bool right = table->alignment[column] == 'r', plain = cell->style == STYLE_PLAIN;
+
+        gap += right ? padding : 0;
+        if (*cell->text) {
+            printf("%*s%s%s%s", gap, "", plain ? "" : style(stdout, cell->style), cell->text,
+                   plain ? "" : style(stdout, STYLE_PLAIN));
+            gap = 0;
+        }
+        gap += 2 + (right ? 0 : padding);
+    }
+    putchar('\n');
+}
+
+void table_print(const Table *table) {
+    size_t n_columns = strnlen(table->alignment, TABLE_COLUMNS_MAX);
+    int widths[TABLE_COLUMNS_MAX] = {0};
+
+    if (table->failed || n_columns == 0) {
+        fputs("nsevctl: out of memory\n", stderr);
+        exit(EXIT_FAILURE);
+    }
+    for (size_t i = 0; i < table->n_cells; i++)
+        widths[i % n_columns] = MAX_OF(widths[i % n_columns], display_width(table->cells[i].text));
+    for (size_t i = 0; i + n_columns <= table->n_cells; i += n_columns)
+        print_row(table, &table->cells[i], n_columns, widths);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "cli/common/output.h"
+
+#define TABLE_COLUMNS_MAX 12
+
+typedef struct TableCell {
+    char *text;
+    Style style;
+} TableCell;
+
+/* Cells are added in reading order. A table with only `alignment` set is empty. */
+typedef struct Table {
+    const char *alignment; /* 'l' or 'r' for each column */
+    TableCell *cells;
+    size_t n_cells;
+    bool failed;
+} Table;
+
+void table_done(Table *table);
+#define _cleanup_table_ _cleanup_(table_done)
+
+void table_add(Table *table, Style style, const char *format, ...) _printf_(3, 4);
+#define table_add_plain(table, ...) table_add((table), STYLE_PLAIN, __VA_ARGS__)
+void table_add_headings(Table *table, ...) _sentinel_;
+/* For a table of two columns: a label and its value. */
+void table_add_field(Table *table, const char *label, const char *format, ...) _printf_(3, 4);
+
+void table_print(const Table *table);

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "cli/guests/temporary-guest.h"
+
+#include "cli/common/client.h"
+#include "cli/common/output.h"
+#include "lib/base/clock.h"
+#include "lib/domain/runtime-check.h"
+
+#define DELETE_TRIES 120
+
+static int check_list(const char *method, const char *member, const Domain *domain, Error *error) {
+    _cleanup_json_ json_t *listing = NULL;
+    json_t *other;
+    size_t i;
+
+    int r = client_call(CALL_JOB, method, &listing, error, "");
+    json_array_foreach (json_object_get(listing, member), i, other)
+        if (streq(member_text(other, "name"), domain->name) ||
+            streq(member_text(other, "uuid"), domain->uuid.text))
+            return refuse(
+                error, REFUSAL_CONFLICT,
+                "guest \"%s\" exists, and this would replace and delete it; use another <name> and <uuid>",
+                member_text(other, "name"));
+    return r;
+}
+
+int temporary_guest_check_unused(const Domain *domain, Error *error) {
+    int r = check_list("ListDomains", "domains", domain, error);
+
+    return r != 0 ? r : check_list("List", "guests", domain, error);
+}
+
+int temporary_guest_start(TemporaryGuest *guest, Domain *domain, Error *error) {
+    _cleanup_free_ char *xml = NULL;
+
+    int r = domain_ensure_uuid(domain);
+    if (r == 0)
+        r = xml_format(domain->doc, &xml);
+    if (r == 0)
+        r = temporary_guest_check_unused(domain, error);
+    if (r != 0)
+        return r;
+    guest->uuid = domain->uuid;
+    return client_call(CALL_JOB, "Create", &guest->status, error, "sa{ss}", xml, 0);
+}
+
+int temporary_guest_refresh(TemporaryGuest *guest, Error *error) {
+    json_decref(TAKE_PTR(guest->status));
+    return client_call(CALL_QUERY, "Show", &guest->status, error, "s", guest->uuid.text);
+}
+
+int temporary_guest_reconcile(TemporaryGuest *guest, Error *error) {
+    _cleanup_json_ json_t *outcome = NULL;
+    uint64_t start = clock_usec(CLOCK_BOOTTIME);
+
+    int r = client_call(CALL_JOB, "Reconcile", &outcome, error, "");
+    if (r == 0)
+        r = temporary_guest_refresh(guest, error);
+    if (r == 0 &&
+        member_number(guest->status, "effect_age_sec") * USEC_PER_SEC > clock_usec(CLOCK_BOOTTIME) - start)
+        return refuse(error, REFUSAL_BUSY,
+                      "QEMU has not said what is in effect now; see 'journalctl -u nsevd'");
+    return r;
+}
+
+int temporary_guest_check_runtime(const TemporaryGuest *guest, Error *error) {
+    json_t *status = guest->status, *rows = json_object_get(status, "effect"), *row;
+    int r = 0;
+    size_t i;
+
+    if (streq(member_text(status, "evidence"), "rehearsed"))
+        return refuse(error, REFUSAL_UNSUPPORTED, "nsevd is rehearsing, so no protection is in effect");
+    if (!streq(member_text(status, "state"), "running"))
+        return refuse(error, REFUSAL_UNSUPPORTED, "the guest is no longer running; see 'nsevctl why %s'",
+                      member_text(status, "name"));
+    if (!member_is_true(status, "confirmed") || json_array_size(rows) == 0)
+        return refuse(error, REFUSAL_UNSUPPORTED, "QEMU has not confirmed what is in effect");
+    json_array_foreach (rows, i, row)
+        if (!effect_row_is(row, EFFECT_SAME))
+            r = refuse(error, REFUSAL_UNSUPPORTED,
+                       "%s is not shown to be in effect: asked for %s, but QEMU and KVM report %s",
+                       member_text(row, "name"), member_text(row, "asked"),
+                       *member_text(row, "reported") ? member_text(row, "reported") : "nothing");
+    return r;
+}
+
+/* A start that we stopped waiting for goes on in nsevd, and has to end first. */
+void temporary_guest_done(TemporaryGuest *guest) {
+    int r = *guest->uuid.text ? REFUSAL_BUSY : 0;
+
+    for (int i = 0; r == REFUSAL_BUSY && i < DELETE_TRIES; i++) {
+        _cleanup_(error_done) Error ignored = {0};
+        _cleanup_json_ json_t *outcome = NULL;
+
+        if (i > 0)
+            sleep(1);
+        r = client_call(CALL_JOB, "Delete", &outcome, &ignored, "sb", guest->uuid.text, true);
+    }
+    if (r != 0 && r != REFUSAL_NOT_FOUND)
+        fprintf(stderr, "warning: a guest may be left; run 'nsevctl delete --force %s'\n", guest->uuid.text);
+    json_decref(guest->status);
+    *guest = (TemporaryGuest){0};
+}

@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "cli/host/doctor-report.h"
+#include "lib/base/text.h"
+#include "lib/host/requirements.h"
+#include "lib/host/sysroot.h"
+
+/* Mainline Linux runs SNP on nothing older. */
+#define SNP_API_MAJOR 1
+#define SNP_API_MINOR 51
+
+/* Nothing is worth mending for a variant that the machine can never run. */
+static bool is_worth_checking(const Probe *probe, Requirement requirement, Variant variant) {
+    /* That L1 has one variant is no defect. */
+    if (probe->facts.stack == STACK_NSEV && nested_is_understood(&probe->readings.nested))
+        return variant == probe->facts.l1_variant;
+    return (requirement == REQUIREMENT_CPU ||
+            !requirement_obstacle(probe, REQUIREMENT_CPU, variant).problem) &&
+           (requirement <= REQUIREMENT_CPU ||
+            !requirement_obstacle(probe, REQUIREMENT_STACK, variant).problem);
+}
+
+/* Reports what stands in the way, which fails the check if it stops every guest. False if nothing does. */
+static bool report_obstacles(Doctor *doctor, const char *check, Requirement requirement) {
+    _cleanup_(string_list_done) StringList problems = {0}, remedies = {0};
+    size_t n_checked = 0, n_stopped = 0;
+
+    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++) {
+        Obstacle obstacle = requirement_obstacle(&doctor->probe, requirement, variant);
+
+        if (!is_worth_checking(&doctor->probe, requirement, variant))
+            continue;
+        n_checked++;
+        if (obstacle.problem) {
+            n_stopped++;
+            string_list_say(&problems, "%s", obstacle.problem);
+            string_list_say(&remedies, "%s", obstacle.remedy);
+        }
+    }
+
+    _cleanup_free_ char *problem = string_list_join(&problems, "; "),
+                        *remedy = string_list_join(&remedies, "; ");
+    if (n_checked == 0)
+        doctor_report(doctor, check, OUTCOME_SKIP, NULL, "this machine cannot host SEV guests");
+    else if (n_stopped > 0)
+        doctor_report(doctor, check,
+                      n_stopped == n_checked && !doctor->probe.facts.passthrough.present ? OUTCOME_FAIL
+                                                                                         : OUTCOME_WARN,
+                      remedy, "%s", problem ? problem : "out of memory");
+    return n_checked == 0 || n_stopped > 0;
+}
+
+static void pass_with_variants(Doctor *doctor, const char *check, const char *prefix, const bool *variants) {
+    _cleanup_(string_list_done) StringList names = {0};
+
+    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
+        if (variants[variant])
+            string_list_add(&names, variant_names[variant]);
+
+    _cleanup_free_ char *list = string_list_join(&names, ", ");
+    doctor_report(doctor, check, OUTCOME_PASS, NULL, "%s %s", prefix, list ? list : "SEV");
+}
+
+static void check_cpu(Doctor *doctor) {
+    const CpuReading *cpu = &doctor->probe.readings.cpu;
+
+    if (!cpu->known)
+        doctor_report(doctor, "cpu", OUTCOME_SKIP, NULL, "--sysroot was given without --cpuid");
+    else if (!report_obstacles(doctor, "cpu", REQUIREMENT_CPU))
+        pass_with_variants(doctor, "cpu", "the CPU offers", cpu->variants);
+}
+
+static void check_stack(Doctor *doctor) {
+    const HostFacts *host = &doctor->probe.facts;
+
+    if (!report_obstacles(doctor, "stack", REQUIREMENT_STACK))
+        doctor_report(doctor, "stack", OUTCOME_PASS, NULL, "%s, %s", stack_names[host->stack],
+                      !host->nested                      ? "on bare metal"
+                      : host->l1_variant == VARIANT_NONE ? "in an unprotected L1"
+                                                         : "in an encrypted L1");
+}
+
+static void check_asids(Doctor *doctor) {
+    const Probe *probe = &doctor->probe;
+    uint64_t max = probe->facts.virtualization.asid_max;
+
+    if (report_obstacles(doctor, "asids", REQUIREMENT_ASIDS))
+        return;
+    if (probe->asids.sev != AMOUNT_UNKNOWN && probe->asids.es_snp != AMOUNT_UNKNOWN)
+        doctor_report(doctor, "asids", OUTCOME_PASS, NULL,
+                      "%" PRIu64 " for plain SEV, and %" PRIu64 " for SEV-ES and SEV-SNP", probe->asids.sev,
+                      probe->asids.es_snp);
+    else if (probe->facts.virtualization.present && max != AMOUNT_UNKNOWN)
+        doctor_report(doctor, "asids", OUTCOME_PASS, NULL, "%" PRIu64 " for plain SEV", max);
+    else
+        doctor_report(doctor, "asids", OUTCOME_FAIL,
+                      "start libvirt, or make /sys/fs/cgroup/misc.capacity visible",
+                      "no source gives their number");
+}
+
+/* For a device that QEMU opens with the owner and mode that it has on the host. */
+static void check_device(Doctor *doctor, const char *check, const char *path, const char *if_absent) {
+    const mode_t for_group = S_IRGRP | S_IWGRP;
+    struct stat status;
+
+    if (stat(sysroot_path(doctor->sysroot, path).text, &status) < 0)
+        doctor_report(doctor, check, OUTCOME_FAIL, if_absent, "%s: %s", path, strerror(errno));
+    else if ((status.st_mode & for_group) != for_group)
+        doctor_report(doctor, check, OUTCOME_WARN, "give it group kvm and mode 0660 with a udev rule",
+                      "%s has mode %04o, so a QEMU that is not root cannot open it", path,
+                      status.st_mode & 0777);
+    else
+        doctor_report(doctor, check, OUTCOME_PASS, NULL, "%s is open to its group", path);
+}
+
+/* libvirt hands each guest a /dev/sev of its own, so the mode matters only to a probe. */
+static void check_sev_device(Doctor *doctor) {
+    int result = doctor->probe.readings.firmware.open_result;
+
+    if (doctor->probe.readings.nested.asids == 0) {
+        doctor_report(doctor, "sev-device", OUTCOME_SKIP, NULL, "an L1 without ASIDs has no /dev/sev");
+        return;
+    }
+    if (report_obstacles(doctor, "sev-device", REQUIREMENT_FIRMWARE))
+        return;
+    if (result == 0)
+        doctor_report(doctor, "sev-device", OUTCOME_PASS, NULL, "the firmware answers through /dev/sev");
+    else
+        doctor_report(doctor, "sev-device", result == -EACCES ? OUTCOME_WARN : OUTCOME_FAIL,
+                      result == -EACCES ? "run this as root" : "run this outside any container",
+                      "cannot open /dev/sev: %s", strerror(-result));
+}
+
+static void check_firmware_version(Doctor *doctor) {
+    const HostReadings *readings = &doctor->probe.readings;
+    const FirmwareReading *firmware = &readings->firmware;
+    bool snp = readings->cpu.variants[VARIANT_SNP] || readings->kvm.variants[VARIANT_SNP];
+
+    if (!firmware->known)
+        doctor_report(doctor, "sev-firmware", OUTCOME_SKIP, NULL, "the firmware gave no version");
+    else if (snp && firmware->api_major * 256 + firmware->api_minor < SNP_API_MAJOR * 256 + SNP_API_MINOR)
+        doctor_report(doctor, "sev-firmware", OUTCOME_WARN,
+                      doctor->probe.facts.nested ? "ask L0's operator for newer firmware"
+                                                 : "update the BIOS, or the files in /lib/firmware/amd",
+                      "version %u.%u is older than %d.%d, which mainline Linux needs for SEV-SNP",
+                      firmware->api_major, firmware->api_minor, SNP_API_MAJOR, SNP_API_MINOR);
+    else
+        doctor_report(doctor, "sev-firmware", OUTCOME_PASS, NULL, "version %u.%u, build %u",
+                      firmware->api_major, firmware->api_minor, firmware->build);
+}
+
+static void check_libvirt(Doctor *doctor) {
+    const HostReadings *readings = &doctor->probe.readings;
+    const StringList *silence = &doctor->libvirt_silence.reasons;
+
+    if (silence->count > 0)
+        doctor_report(
+            doctor, "libvirt", OUTCOME_WARN,
+            "start libvirtd or virtqemud, check it with 'virsh domcapabilities', and run this as root",
+            "libvirt could not be asked: %s", silence->items[0]);
+    else if (!readings->libvirt.known)
+        doctor_report(doctor, "libvirt", OUTCOME_SKIP, NULL, "--sysroot was given without --domcaps");
+    else if (doctor->probe.facts.stack != STACK_UPSTREAM)
+        doctor_report(doctor, "libvirt", OUTCOME_PASS, NULL,
+                      "libvirt answers; this stack needs no SEV in it");
+    else if (readings->libvirt.sev && !readings->kvm.variants[VARIANT_SEV])
+        doctor_report(doctor, "libvirt", OUTCOME_WARN,
+                      "remove /var/cache/libvirt/qemu/capabilities/*.xml and restart libvirt",
+                      "libvirt says that SEV is supported, but the kernel has it off");
+    else if (!readings->kvm.variants[VARIANT_SEV] ||
+             !report_obstacles(doctor, "libvirt", REQUIREMENT_LIBVIRT))
+        doctor_report(doctor, "libvirt", OUTCOME_PASS, NULL, "libvirt agrees with the kernel that SEV is %s",
+                      readings->libvirt.sev ? "on" : "off");
+}
+
+static void check_qemu(Doctor *doctor) {
+    uint64_t version = doctor->probe.facts.qemu.version;
+
+    if (report_obstacles(doctor, "qemu", REQUIREMENT_QEMU))
+        return;
+    if (version == 0)
+        doctor_report(doctor, "qemu", OUTCOME_SKIP, NULL, "QEMU did not say what it can do");
+    else
+        doctor_report(doctor, "qemu", OUTCOME_PASS, NULL, "version %s", version_format(version).text);
+}
+
+/* The firmware frees an ASID only once every core has flushed its caches, which one that is offline cannot.
+ */
+static void check_offline_cpus(Doctor *doctor) {
+    if (!doctor->probe.readings.kvm.variants[VARIANT_SNP] || doctor->probe.facts.nested)
+        return;
+    if (doctor->probe.readings.cpus_offline)
+        doctor_report(
+            doctor, "cpus-online", OUTCOME_FAIL,
+            "bring them online; to do without SMT, turn it off in the BIOS, and not with nosmt",
+            "some CPUs are offline, so with SNP on no ASID is ever used again, and launches will fail");
+    else
+        doctor_report(doctor, "cpus-online", OUTCOME_PASS, NULL, "all CPUs are online");
+}
+
+static void check_passthrough(Doctor *doctor) {
+    const HostFacts *host = &doctor->probe.facts;
+    Obstacle obstacle = passthrough_obstacle(&doctor->probe);
+
+    if (obstacle.problem)
+        doctor_report(doctor, "passthrough", host->virtualization.present ? OUTCOME_WARN : OUTCOME_FAIL,
+                      obstacle.remedy, "%s", obstacle.problem);
+    else if (host->l1_variant == VARIANT_ES)
+        doctor_report(doctor, "passthrough", OUTCOME_PASS, NULL, "offered, with a pool of %" PRIu64 " VMSAs",
+                      host->passthrough.vmsa_pool);
+    else if (host->l1_variant == VARIANT_SNP)
+        doctor_report(doctor, "passthrough", OUTCOME_PASS, NULL,
+                      "offered, with %" PRIu64 " MiB of address windows",
+                      range_set_size(&host->passthrough.windows));
+    else
+        doctor_report(doctor, "passthrough", OUTCOME_PASS, NULL, "offered");
+}
+
+/* Checks that each only warn can still leave no variant between them. */
+static void check_offer(Doctor *doctor) {
+    const HostFacts *host = &doctor->probe.facts;
+    uint64_t memory = MAX_OF(host->virtualization.present ? host->virtualization.memory_mib : 0,
+                             host->passthrough.memory_mib);
+
+    if (!host->virtualization.present && !host->passthrough.present)
+        doctor_report(doctor, "guests", OUTCOME_FAIL, "mend what the checks above found",
+                      "no variant is offered, so nsevd admits nothing");
+    else if (memory == AMOUNT_UNKNOWN)
+        doctor_report(doctor, "guests", OUTCOME_FAIL, "mount /proc", "the size of memory is not known");
+    else if (memory == 0)
+        doctor_report(doctor, "guests", OUTCOME_FAIL, "lower host_reserve_mib in the settings",
+                      "no memory is left for guests");
+    else if (host->passthrough.present)
+        doctor_report(doctor, "guests", OUTCOME_PASS, NULL, "%s offered with %s",
+                      host->virtualization.present ? "virtualization and passthrough are" : "passthrough is",
+                      variant_names[host->l1_variant]);
+    else
+        pass_with_variants(doctor, "guests", "virtualization is offered with", host->virtualization.variants);
+}
+
+/* Few guests need these, so a host without them is not unhealthy. */
+static void check_cpu_features(Doctor *doctor) {
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
+        FeatureLack lack = cpu_feature_lack(&doctor->probe.facts.cpu_features, feature);
+
+        doctor_report(doctor, cpu_feature_names[feature], *lack.text ? OUTCOME_SKIP : OUTCOME_PASS, NULL,
+                      "%s%s", *lack.text ? "not offered: " : "the kernel, QEMU and libvirt offer it",
+                      lack.text);
+    }
+}
+
+void doctor_check_platform(Doctor *doctor) {
+    check_cpu(doctor);
+    check_stack(doctor);
+    check_asids(doctor);
+    if (!report_obstacles(doctor, "kvm_amd", REQUIREMENT_KVM_AMD))
+        pass_with_variants(doctor, "kvm_amd", "the module runs", doctor->probe.readings.kvm.variants);
+    check_device(doctor, "kvm-device", "/dev/kvm", "turn SVM on in the BIOS, and run 'modprobe kvm_amd'");
+    check_sev_device(doctor);
+    if (doctor->probe.facts.stack == STACK_KYUTECH)
+        check_device(doctor, "shared-device", "/dev/sev-shared", "load the sev-shared module again");
+    check_firmware_version(doctor);
+    check_offline_cpus(doctor);
+    check_libvirt(doctor);
+    check_qemu(doctor);
+    if (doctor->probe.facts.stack == STACK_NSEV)
+        check_passthrough(doctor);
+    check_offer(doctor);
+    check_cpu_features(doctor);
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "cli/host/doctor-report.h"
+
+#include "cli/common/output.h"
+#include "lib/base/paths.h"
+#include "lib/base/text.h"
+
+const char *const outcome_names[] = {"pass", "skip", "warn", "fail", NULL};
+
+void doctor_done(Doctor *doctor) {
+    probe_done(&doctor->probe);
+    error_done(&doctor->libvirt_silence);
+    json_decref(doctor->capacity);
+    json_decref(doctor->checks);
+}
+
+void doctor_report(Doctor *doctor, const char *check, Outcome outcome, const char *remedy, const char *format,
+                   ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    _cleanup_free_ char *raw = text_formatv(format, arguments), *message = raw ? text_escape(raw) : NULL;
+    va_end(arguments);
+
+    doctor->n_failed += outcome == OUTCOME_FAIL;
+    if (json_array_append_new(doctor->checks,
+                              json_pack("{s:s, s:s, s:s, s:s?}", "name", check, "status",
+                                        outcome_names[outcome], "message", message, "remedy", remedy)) < 0) {
+        json_decref(doctor->checks);
+        doctor->checks = NULL;
+    }
+}
+
+void doctor_report_reasons(Doctor *doctor, const char *check, Outcome outcome, const char *remedy,
+                           const StringList *reasons) {
+    _cleanup_free_ char *text = string_list_join(reasons, "; ");
+
+    doctor_report(doctor, check, outcome, remedy, "%s", isempty(text) ? "out of memory" : text);
+}
+
+const char *doctor_state_directory(const Doctor *doctor) {
+    const char *directory = member_text(doctor->capacity, "state_directory");
+
+    return *directory == '/' ? directory : NSEV_STATE_DIR;
+}

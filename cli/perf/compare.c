@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include <inttypes.h>
+
+#include "cli/common/client.h"
+#include "cli/common/command.h"
+#include "cli/common/interrupt.h"
+#include "cli/common/output.h"
+#include "cli/guests/temporary-guest.h"
+#include "cli/perf/comparison.h"
+#include "cli/perf/exit-meter.h"
+#include "lib/base/clock.h"
+#include "lib/base/input.h"
+#include "lib/base/program.h"
+
+#define CONFIGURATIONS_MAX 16
+#define RUNS_MIN 3
+#define RUNS_MAX 100
+#define READY_POLL_USEC (USEC_PER_SEC / 4)
+
+typedef struct Comparison {
+    const char *workload;
+    const char *ready;
+    uint64_t runs;
+    uint64_t idle_sec;
+    uint64_t timeout_sec;
+    Domain *domains[CONFIGURATIONS_MAX];
+    json_t *configurations;
+    ExitMeter meter;
+    bool emulated;
+} Comparison;
+
+static void comparison_done(Comparison *comparison) {
+    for (size_t i = 0; i < CONFIGURATIONS_MAX; i++)
+        domain_free(comparison->domains[i]);
+    json_decref(comparison->configurations);
+    exit_meter_done(&comparison->meter);
+}
+
+static int read_options(const Arguments *arguments, Comparison *c, Error *error) {
+    c->workload = arguments->options[OPTION_WORKLOAD];
+    c->ready = arguments->options[OPTION_READY];
+
+    int r = arguments_get_range(arguments, OPTION_RUNS, RUNS_MIN, RUNS_MAX, &c->runs, error);
+    keep_first(&r, arguments_get_range(arguments, OPTION_IDLE, 1, TIMEOUT_MAX_SEC, &c->idle_sec, error));
+    keep_first(&r,
+               arguments_get_range(arguments, OPTION_TIMEOUT, 1, TIMEOUT_MAX_SEC, &c->timeout_sec, error));
+    if (arguments->n_operands < 2 || arguments->n_operands > CONFIGURATIONS_MAX)
+        r = refuse(error, REFUSAL_INVALID, "give 2 to %d domains to compare; the first is the baseline",
+                   CONFIGURATIONS_MAX);
+    if (isempty(c->workload) || isempty(c->ready))
+        r = refuse(
+            error, REFUSAL_INVALID,
+            "give --ready and --workload, as in --ready 'ssh $NSEV_GUEST true' --workload 'ssh $NSEV_GUEST make'");
+    return r;
+}
+
+static int read_configuration(const Arguments *arguments, size_t index, Comparison *c, Error *error) {
+    const char *path = arguments->operands[index];
+    _cleanup_free_ char *xml = NULL, *label = text_escape(input_name(path));
+    RequestOptions options = arguments_request(arguments);
+
+    int r = input_read(path, &xml, error);
+    if (r == 0)
+        r = domain_parse_request(input_name(path), xml, &options, &c->domains[index], error);
+    if (r == 0 &&
+        json_array_append_new(c->configurations, json_pack("{s:s, s:{}}", "file", label, "measures")) < 0)
+        r = -ENOMEM;
+    return r;
+}
+
+/* A refusal now saves the runs of those before it. */
+static int check_admitted(const Domain *domain, Error *error) {
+    _cleanup_json_ json_t *plan = NULL;
+    _cleanup_free_ char *xml = NULL;
+
+    int r = xml_format(domain->doc, &xml);
+    if (r == 0)
+        r = temporary_guest_check_unused(domain, error);
+    if (r == 0)
+        r = client_call(CALL_QUERY, "Plan", &plan, error, "sa{ss}", xml, 0);
+    if (r == 0 && streq(member_text(plan, "evidence"), "rehearsed"))
+        return refuse(error, REFUSAL_UNSUPPORTED, "nsevd is rehearsing, so no protection would be in effect");
+    return r != 0 ? r : client_plan_result(plan, error);
+}
+
+static int run_shell(const Comparison *c, const char *command, ProgramResult *ret, Error *error) {
+    int r = program_run((const char *const[]){"sh", "-c", command, NULL}, c->timeout_sec, ret, error);
+
+    return r == REFUSAL_BUSY
+               ? refuse(error, r, "\"%.200s\" did not end within %" PRIu64 " s; raise --timeout", command,
+                        c->timeout_sec)
+               : r;
+}
+
+static int await_ready(const Comparison *c, Error *error) {
+    uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + c->timeout_sec * USEC_PER_SEC;
+
+    for (;;) {
+        _cleanup_(program_result_done) ProgramResult result = {0};
+
+        int r = run_shell(c, c->ready, &result, error);
+        if (r != 0 || result.status == 0)
+            return r;
+        if (clock_usec(CLOCK_MONOTONIC) > deadline)
+            return refuse(error, REFUSAL_BUSY,
+                          "--ready still fails after %" PRIu64 " s (%.200s); mend it, or raise --timeout",
+                          c->timeout_sec, program_last_line(&result));
+        if ((r = interruptible_sleep(READY_POLL_USEC)) != 0)
+            return r;
+    }
+}
+
+static int sample_guest(Comparison *c, const TemporaryGuest *guest, json_t **ret, Error *error) {
+    _cleanup_json_ json_t *sample = NULL;
+
+    int r = exit_meter_sample(&c->meter, &sample, error);
+    if (r == 0 && !(*ret = json_incref(exit_sample_find(sample, guest->uuid.text))))
+        return refuse(error, REFUSAL_UNSUPPORTED,
+                      "KVM has no counters for the guest, which may have stopped");
+    return r;
+}
+
+static int run_workload(const Comparison *c, double *ret_seconds, Error *error) {
+    _cleanup_(program_result_done) ProgramResult result = {0};
+
+    int r = run_shell(c, c->workload, &result, error);
+    if (r == 0 && result.status != 0)
+        return refuse(error, REFUSAL_INVALID, "--workload ended with status %d (%.200s); mend it",
+                      result.status, program_last_line(&result));
+    *ret_seconds = (double)result.usec / 1e6;
+    return r;
+}
+
+/* Takes a guest that is ready through its idle time and its load. */
+static int measure(Comparison *c, const TemporaryGuest *guest, json_t *configuration,
+                   double figures[static _MEASURE_MAX], Error *error) {
+    _cleanup_json_ json_t *ready = NULL, *rested = NULL, *loaded = NULL;
+
+    int r = sample_guest(c, guest, &ready, error);
+    if (r == 0)
+        r = interruptible_sleep(c->idle_sec * USEC_PER_SEC);
+    if (r == 0)
+        r = sample_guest(c, guest, &rested, error);
+    if (r == 0)
+        r = run_workload(c, &figures[MEASURE_LOAD_SEC], error);
+    if (r == 0)
+        r = sample_guest(c, guest, &loaded, error);
+    if (r != 0)
+        return r;
+
+    _cleanup_json_ json_t *idle = exits_between(ready, rested), *load = exits_between(rested, loaded);
+    figures[MEASURE_START_EXITS] = (double)member_number(ready, "exits");
+    figures[MEASURE_IDLE_EXITS] = member_real(idle, "exits_per_sec");
+    figures[MEASURE_LOAD_EXITS] = (double)member_number(load, "exits");
+    return !idle || json_object_set(configuration, "load_reasons", json_object_get(load, "reasons")) < 0
+               ? -ENOMEM
+               : 0;
+}
+
+/* The policy may choose another mechanism as the host fills. */
+static int note_effect(json_t *configuration, json_t *status, Error *error) {
+    static const char *const members[] = {"mechanism", "variant"};
+
+    for (size_t i = 0; i < ELEMENTSOF(members); i++) {
+        json_t *before = json_object_get(configuration, members[i]),
+               *now = json_object_get(status, members[i]);
+
+        if (before && !json_equal(before, now))
+            return refuse(error, REFUSAL_UNSUPPORTED, "it got %s in one run and %s in another; ask for one",
+                          json_string_value(before), json_string_value(now));
+        if (json_object_set(configuration, members[i], now) < 0)
+            return -ENOMEM;
+    }
+    return json_object_set(configuration, "effect", json_object_get(status, "effect")) < 0 ? -ENOMEM : 0;
+}
+
+static int run_once(Comparison *c, size_t index, Error *error) {
+    json_t *configuration = json_array_get(c->configurations, index);
+    uint64_t start = clock_usec(CLOCK_MONOTONIC);
+    _cleanup_(temporary_guest_done) TemporaryGuest guest = {0};
+    double figures[_MEASURE_MAX] = {0};
+
+    int r = interrupted() ? -EINTR : temporary_guest_start(&guest, c->domains[index], error);
+    if (r == 0)
+        r = temporary_guest_check_runtime(&guest, error);
+    if (r == 0 && (setenv("NSEV_GUEST", c->domains[index]->name, true) < 0 ||
+                   setenv("NSEV_GUEST_UUID", guest.uuid.text, true) < 0))
+        r = -ENOMEM;
+    if (r == 0)
+        r = await_ready(c, error);
+    figures[MEASURE_START_SEC] = (double)(clock_usec(CLOCK_MONOTONIC) - start) / 1e6;
+    if (r == 0)
+        r = measure(c, &guest, configuration, figures, error);
+
+    /* Only now has KVM mapped enough to tell the size of its pages. */
+    if (r == 0)
+        r = temporary_guest_reconcile(&guest, error);
+    if (r == 0)
+        r = temporary_guest_check_runtime(&guest, error);
+    if (r == 0)
+        r = note_effect(configuration, guest.status, error);
+    c->emulated = member_is_true(guest.status, "emulated");
+    return r != 0 ? r : comparison_add_run(configuration, figures);
+}
+
+static int blame(const Comparison *c, size_t index, int r, Error *error) {
+    if (r != 0)
+        error_add(error, "%s %s, so there is no report", interrupted() ? "interrupted at" : "that is about",
+                  member_text(json_array_get(c->configurations, index), "file"));
+    return r;
+}
+
+static int run_all(Comparison *c, Error *error) {
+    size_t count = json_array_size(c->configurations);
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < count; i++)
+        r = blame(c, i, check_admitted(c->domains[i], error), error);
+    if (r == 0)
+        r = exit_meter_start(&c->meter, error);
+
+    /* By turns, so that a drift of the host's falls on all alike. */
+    for (size_t turn = 0; r == 0 && turn < c->runs * count; turn++) {
+        if (isatty(STDERR_FILENO))
+            fprintf(stderr, "run %zu of %" PRIu64 ": %s\n", turn / count + 1, c->runs,
+                    member_text(json_array_get(c->configurations, turn % count), "file"));
+        r = blame(c, turn % count, run_once(c, turn % count, error), error);
+    }
+    return r != 0 ? r : comparison_summarize(c->configurations);
+}
+
+static int command_compare(const Arguments *arguments, json_t **ret, Error *error) {
+    _cleanup_(comparison_done) Comparison c = {
+        .runs = RUNS_MIN, .idle_sec = 10, .timeout_sec = 3600, .configurations = json_array()};
+    const char *chart = arguments->options[OPTION_CHART];
+    _cleanup_free_ char *svg = NULL;
+
+    interrupt_catch();
+
+    int r = read_options(arguments, &c, error);
+    for (size_t i = 0; r == 0 && i < arguments->n_operands; i++)
+        r = read_configuration(arguments, i, &c, error);
+    if (r == 0 && chart)
+        r = output_check_writable(chart, error);
+    if (r == 0)
+        r = run_all(&c, error);
+    if (r != 0)
+        return r;
+
+    *ret = json_pack("{s:I, s:b, s:s, s:O, s:o}", "runs", (json_int_t)c.runs, "emulated", c.emulated,
+                     "source", exit_meter_source(&c.meter), "configurations", c.configurations, "warnings",
+                     json_from_string_list(&c.meter.warnings));
+    if (!*ret || !chart)
+        return *ret ? 0 : -ENOMEM;
+    r = comparison_chart(*ret, &svg, error);
+    return r != 0 ? r : output_write(chart, svg, error);
+}
+
+const Command compare_commands[] = {
+    {"compare", "FILE...", "Run one workload in each of several domains, and compare exits and times",
+     OPTIONS_REQUEST | OPTION_BIT(OPTION_WORKLOAD) | OPTION_BIT(OPTION_READY) | OPTION_BIT(OPTION_RUNS) |
+         OPTION_BIT(OPTION_IDLE) | OPTION_BIT(OPTION_TIMEOUT) | OPTION_BIT(OPTION_CHART),
+     command_compare, print_comparison},
+    {0},
+};

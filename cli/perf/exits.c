@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include <inttypes.h>
+
+#include "cli/common/command.h"
+#include "cli/common/interrupt.h"
+#include "cli/common/table.h"
+#include "cli/perf/exit-meter.h"
+#include "lib/base/clock.h"
+#include "lib/host/readings.h"
+
+#define CLEAR_SCREEN "\033[H\033[2J"
+/* For each guest, where several share a screen. */
+#define REASONS_SHOWN 5
+
+static void add_reasons(Table *table, json_t *guest, size_t most) {
+    json_t *reason;
+    size_t i;
+
+    json_array_foreach (json_object_get(guest, "reasons"), i, reason) {
+        uint64_t exits = member_number(reason, "exits"), nested = member_number(reason, "nested");
+
+        if (i == most)
+            break;
+        table_add_plain(table, "  %s", member_text(reason, "reason"));
+        table_add_plain(table, "%.0f", member_real(reason, "exits_per_sec"));
+        table_add_plain(table, "%" PRIu64 "%%", exits * 100 / MAX_OF(member_number(guest, "exits"), exits));
+        if (nested > 0)
+            table_add_plain(table, "%" PRIu64 "%%", nested * 100 / exits);
+        else
+            table_add_plain(table, "%s", "");
+    }
+}
+
+static void print_exits(json_t *result) {
+    _cleanup_table_ Table table = {.alignment = "lrrr"};
+    json_t *guests = json_object_get(result, "guests"), *guest;
+    size_t i;
+
+    if (member_is_true(result, "emulated"))
+        puts("This is an emulated machine, whose seconds say nothing of hardware.\n");
+    table_add_headings(&table, "GUEST AND REASON", "EXITS/S", "SHARE", "FROM ITS GUESTS", NULL);
+    json_array_foreach (guests, i, guest) {
+        table_add(&table, STYLE_HEADING, "%s", member_text(guest, "name"));
+        table_add(&table, STYLE_HEADING, "%.0f", member_real(guest, "exits_per_sec"));
+        table_add_headings(&table, "", "", NULL);
+        add_reasons(&table, guest, json_array_size(guests) > 1 ? REASONS_SHOWN : SIZE_MAX);
+    }
+    if (json_array_size(guests) > 0)
+        table_print(&table);
+    else
+        puts("KVM runs no guest here. One under software emulation has no exits to count.");
+    print_lines(stderr, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));
+}
+
+static int check_present(json_t *sample, const char *wanted, Error *error) {
+    if (wanted && !exit_sample_find(sample, wanted))
+        return refuse(
+            error, REFUSAL_NOT_FOUND,
+            "KVM has no counters for \"%.255s\": it is not running, or runs under software emulation; see "
+            "'nsevctl exits'",
+            wanted);
+    return 0;
+}
+
+/* A guest that began in between is shown from the next interval on. */
+static json_t *describe_interval(const ExitMeter *meter, json_t *before, json_t *after, const char *wanted) {
+    _cleanup_json_ json_t *guests = json_array();
+    json_t *guest, *earlier;
+    size_t i, j;
+
+    json_array_foreach (after, i, guest)
+        json_array_foreach (before, j, earlier)
+            if (member_number(earlier, "pid") == member_number(guest, "pid") &&
+                (!wanted || exit_sample_find(after, wanted) == guest) &&
+                json_array_append_new(guests, exits_between(earlier, guest)) < 0)
+                return NULL;
+    return json_pack("{s:s, s:b, s:O, s:o}", "source", exit_meter_source(meter), "emulated",
+                     cpu_is_emulated(NULL), "guests", guests, "warnings",
+                     json_from_string_list(&meter->warnings));
+}
+
+/* Moves `sample` on to the interval's end. */
+static int measure_interval(ExitMeter *meter, const char *wanted, uint64_t seconds, json_t **sample,
+                            json_t **ret, Error *error) {
+    _cleanup_json_ json_t *before = TAKE_PTR(*sample);
+
+    int r = check_present(before, wanted, error);
+    if (r == 0)
+        r = interruptible_sleep(seconds * USEC_PER_SEC);
+    if (r == 0)
+        r = exit_meter_sample(meter, sample, error);
+    if (r == 0)
+        r = check_present(*sample, wanted, error);
+    if (r != 0)
+        return r;
+    *ret = describe_interval(meter, before, *sample, wanted);
+    return *ret ? 0 : -ENOMEM;
+}
+
+static int command_exits(const Arguments *arguments, json_t **ret, Error *error) {
+    bool live = isatty(STDOUT_FILENO) && !arguments->options[OPTION_JSON] && !arguments->options[OPTION_ONCE];
+    _cleanup_(exit_meter_done) ExitMeter meter = {0};
+    _cleanup_json_ json_t *sample = NULL;
+    uint64_t seconds = 1;
+
+    interrupt_catch();
+
+    int r = arguments_get_range(arguments, OPTION_INTERVAL, 1, TIMEOUT_MAX_SEC, &seconds, error);
+    if (r == 0)
+        r = exit_meter_start(&meter, error);
+    if (r == 0)
+        r = exit_meter_sample(&meter, &sample, error);
+    if (r == 0 && !live)
+        return measure_interval(&meter, arguments->operands[0], seconds, &sample, ret, error);
+
+    while (r == 0) {
+        _cleanup_json_ json_t *result = NULL;
+
+        if ((r = measure_interval(&meter, arguments->operands[0], seconds, &sample, &result, error)) != 0)
+            break;
+        fputs(CLEAR_SCREEN, stdout);
+        print_exits(result);
+        fflush(stdout);
+    }
+    return live && r == -EINTR ? 0 : r;
+}
+
+const Command exits_commands[] = {
+    {"exits", "[GUEST]", "Show VM exits a second by reason, live on a terminal",
+     OPTION_BIT(OPTION_INTERVAL) | OPTION_BIT(OPTION_ONCE), command_exits, print_exits},
+    {0},
+};
