@@ -16,7 +16,8 @@ noinst_LIBRARIES = libnsevd.a $(shared_layers)
 .PHONY: shared-layers
 shared-layers: $(shared_layers)
 
-libnsev = $(shared_layers) $(CRYPTO_LIBS) $(JANSSON_LIBS) $(LIBXML2_LIBS) $(LZMA_LIBS) $(SYSTEMD_LIBS)
+libnsev = $(shared_layers) $(CRYPTO_LIBS) $(JANSSON_LIBS) $(LIBXML2_LIBS) $(LZMA_LIBS) $(SYSTEMD_LIBS) \
+	$(UNISTRING_LIBS)
 
 libnsevd_a_SOURCES =
 libnsevd = libnsevd.a $(libnsev) $(LIBVIRT_LIBS) $(SQLITE_LIBS) $(EV_LIBS) -lpthread

@@ -27,6 +27,8 @@ PKG_CHECK_MODULES([SQLITE], [sqlite3 >= 3.37])
 PKG_CHECK_MODULES([SYSTEMD], [libsystemd >= 247])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_LIB([ev], [ev_loop_new], [AC_SUBST([EV_LIBS], [-lev])], [AC_MSG_ERROR([libev is required])])
+AC_CHECK_LIB([unistring], [u8_casefold], [AC_SUBST([UNISTRING_LIBS], [-lunistring])],
+             [AC_MSG_ERROR([libunistring is required])])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])

@@ -207,11 +207,16 @@ static void check_quota(const Decision *d, Choice choice, Verdict *verdict) {
     };
 
     for (Quota q = 0; q < _QUOTA_MAX; q++)
-        if (needs[q] > 0 && d->usage->by_tenant[q] + needs[q] > d->rule->quota[q])
-            object(verdict, REFUSAL_QUOTA, needs[q] <= d->rule->quota[q],
+        if (needs[q] > d->rule->quota[q])
+            object(verdict, REFUSAL_QUOTA, false,
+                   "tenant \"%s\" has a quota of %" PRIu64
+                   " %s under rule \"%s\", but this guest alone needs %" PRIu64 "; raise the quota",
+                   d->request->tenant, d->rule->quota[q], quota_names[q], d->rule->name, needs[q]);
+        else if (needs[q] > 0 && d->usage->by_tenant[q] + needs[q] > d->rule->quota[q])
+            object(verdict, REFUSAL_QUOTA, true,
                    "tenant \"%s\" has used %" PRIu64 " of its quota of %" PRIu64
-                   " %s under rule \"%s\", and the "
-                   "guest needs %" PRIu64 "; stop one of its guests, or raise the quota",
+                   " %s under rule \"%s\", and the guest needs %" PRIu64
+                   "; stop one of its guests, or raise the quota",
                    d->request->tenant, d->usage->by_tenant[q], d->rule->quota[q], quota_names[q],
                    d->rule->name, needs[q]);
 }

@@ -2,11 +2,13 @@
 
 #include "policy/rules.h"
 
-#include <fnmatch.h>
 #include <stdio.h>
 
 #include "lib/base/default-names.h"
+#include "lib/base/pattern.h"
 #include "lib/base/text.h"
+#include "lib/domain/tenant-name.h"
+#include "policy/pattern-check.h"
 
 #define QUOTA_MAX (UINT64_C(1) << 40)
 
@@ -19,6 +21,8 @@ static const char *const passthrough_tenants_words[] = {"one", "many", NULL};
 static const char *const unmanaged_words[] = {"count", "refuse", NULL};
 
 void policy_done(Policy *policy) {
+    for (size_t i = 0; i < policy->n_rules; i++)
+        free(policy->rules[i].folded_pattern);
     free(policy->rules);
     free(policy->defaults);
     string_list_done(&policy->warnings);
@@ -47,7 +51,16 @@ static void read_mechanisms(JsonFile *file, json_t *object, Rule *rule) {
     }
 }
 
-static void read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) {
+/* Folded names have no capitals, so the class of those has to stand for the small letters. */
+static char *fold_pattern(const char *pattern) {
+    char *folded = tenant_fold(pattern);
+
+    for (char *at = folded; at && (at = strstr(at, "[:upper:]"));)
+        at = mempcpy(at, "[:lower:]", strlen("[:lower:]"));
+    return folded;
+}
+
+static int read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) {
     static const char *const keys[] = {"name",        "match",           "mechanisms", "min_variant",
                                        "allow_debug", "allow_vmsa_pool", "quota",      NULL};
     static const char *const match_keys[] = {"tenant", NULL};
@@ -61,6 +74,9 @@ static void read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) 
     json_file_get_text(file, object, "name", rule->name, sizeof(rule->name));
     json_file_check_keys(file, match, match_keys);
     json_file_get_text(file, match, "tenant", rule->tenant_pattern, sizeof(rule->tenant_pattern));
+    if (!(rule->folded_pattern = fold_pattern(rule->tenant_pattern)))
+        return -ENOMEM;
+    check_tenant_pattern(file, match, rule->tenant_pattern, rule->folded_pattern);
     read_mechanisms(file, object, rule);
     rule->min_variant = (Variant)(json_file_get_word(file, object, "min_variant", variant_names + 1, 0) + 1);
     json_file_get_bool(file, object, "allow_debug", &rule->allow_debug);
@@ -71,22 +87,19 @@ static void read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) 
         rule->quota[q] = QUOTA_UNLIMITED;
         json_file_get_number(file, quota, quota_names[q], 0, QUOTA_MAX, &rule->quota[q]);
     }
+    return 0;
 }
 
-static bool pattern_matches(const char *pattern, const char *tenant) {
-    return fnmatch(pattern, tenant, FNM_CASEFOLD) == 0;
-}
-
-/* Whether `earlier` surely takes every tenant that `later` could. */
-static bool rule_shadows(const Rule *earlier, const Rule *later) {
-    if (strcasecmp(earlier->tenant_pattern, later->tenant_pattern) == 0)
+/* Whether the pattern `earlier` surely matches every tenant that `later` could. */
+static bool pattern_shadows(const char *earlier, const char *later) {
+    if (streq(earlier, later))
         return true;
     /* A star is the only wildcard that may stand for another pattern's wildcards. */
-    if (strpbrk(later->tenant_pattern, "[\\") && !streq(earlier->tenant_pattern, "*"))
+    if (strpbrk(later, "[\\") && !streq(earlier, "*"))
         return false;
-    if (strpbrk(earlier->tenant_pattern, "?[\\") && strpbrk(later->tenant_pattern, "*?"))
+    if (strpbrk(earlier, "?[\\") && strpbrk(later, "*?"))
         return false;
-    return pattern_matches(earlier->tenant_pattern, later->tenant_pattern);
+    return pattern_matches(earlier, later);
 }
 
 static void check_against_earlier(JsonFile *file, json_t *object, Policy *policy, const Rule *rule) {
@@ -95,7 +108,7 @@ static void check_against_earlier(JsonFile *file, json_t *object, Policy *policy
     for (const Rule *earlier = policy->rules; earlier < rule; earlier++) {
         if (streq(earlier->name, rule->name))
             json_file_complain(file, object, "name", "two rules are named \"%s\"; rename one", rule->name);
-        if (!shadowed && (shadowed = rule_shadows(earlier, rule)))
+        if (!shadowed && (shadowed = pattern_shadows(earlier->folded_pattern, rule->folded_pattern)))
             string_list_say(&policy->warnings,
                             "rule \"%s\" never applies, as \"%s\" matches its tenants first; move it up",
                             rule->name, earlier->name);
@@ -112,6 +125,7 @@ static void read_default(JsonFile *file, json_t *object, DefaultRequest *ret) {
     json_file_require(file, object, "request");
     json_file_check_keys(file, match, match_keys);
     json_file_get_text(file, match, "name", ret->name_pattern, sizeof(ret->name_pattern));
+    check_name_pattern(file, match, ret->name_pattern);
 
     json_file_check_keys(file, request, request_field_names);
     for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++) {
@@ -177,7 +191,9 @@ int policy_parse(const char *source, const char *text, Policy *ret, Error *error
     if (!(policy.rules = calloc(json_array_size(rules) + 1, sizeof(Rule))))
         return -ENOMEM;
     json_array_foreach (rules, i, object) {
-        read_rule(&file, object, i, &policy.rules[policy.n_rules++]);
+        r = read_rule(&file, object, i, &policy.rules[policy.n_rules++]);
+        if (r != 0)
+            return r;
         check_against_earlier(&file, object, &policy, &policy.rules[i]);
     }
     if (policy.n_rules == 0)
@@ -194,15 +210,17 @@ int policy_parse(const char *source, const char *text, Policy *ret, Error *error
 }
 
 const Rule *policy_match(const Policy *policy, const char *tenant) {
-    for (size_t i = 0; i < policy->n_rules; i++)
-        if (pattern_matches(policy->rules[i].tenant_pattern, tenant))
+    _cleanup_free_ char *folded = tenant_fold(tenant);
+
+    for (size_t i = 0; folded && i < policy->n_rules; i++)
+        if (pattern_matches(policy->rules[i].folded_pattern, folded))
             return &policy->rules[i];
     return NULL;
 }
 
 const DefaultRequest *policy_find_default(const Policy *policy, const char *name) {
     for (size_t i = 0; i < policy->n_defaults; i++)
-        if (name_matches(policy->defaults[i].name_pattern, name))
+        if (pattern_matches(policy->defaults[i].name_pattern, name))
             return &policy->defaults[i];
     return NULL;
 }

@@ -21,6 +21,7 @@ extern const char *const quota_names[];
 typedef struct Rule {
     char name[RULE_NAME_SIZE];
     char tenant_pattern[256];
+    char *folded_pattern;
     Mechanism mechanisms[2]; /* in order of preference */
     size_t n_mechanisms;
     Variant min_variant;
@@ -55,7 +56,7 @@ extern const char default_policy_text[];
 int policy_parse(const char *source, const char *text, Policy *ret, Error *error);
 void policy_done(Policy *policy);
 
-/* The first rule that matches, or NULL. Tenants match whatever their case. */
+/* The first rule that matches, or NULL. Tenants are compared as tenant_fold() spells them. */
 const Rule *policy_match(const Policy *policy, const char *tenant);
 /* The first default request for a domain of this name, or NULL. */
 const DefaultRequest *policy_find_default(const Policy *policy, const char *name);

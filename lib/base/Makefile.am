@@ -14,6 +14,7 @@ libbase_a_SOURCES = \
 	lib/base/json-file.c lib/base/json-file.h \
 	lib/base/macro.h \
 	lib/base/paths.h \
+	lib/base/pattern.c lib/base/pattern.h \
 	lib/base/program.c lib/base/program.h \
 	lib/base/string-list.c lib/base/string-list.h \
 	lib/base/text.c lib/base/text.h \

@@ -12,7 +12,4 @@
 #define DEFAULT_NAME_NEEDS_REQUEST \
     "the policy gives a guest of this name a default request; rename it, or change the policy"
 
-/* A shell pattern, with the same meaning in every locale. */
-bool name_matches(const char *pattern, const char *name);
-
 bool default_names_include(const char *name);

@@ -9,6 +9,7 @@
 #include <strings.h>
 
 #define WORD_LENGTH_MAX 63
+#define UNICODE_LIMIT 0x110000U
 
 char *text_formatv(const char *format, va_list arguments) {
     char *text;
@@ -45,11 +46,19 @@ size_t utf8_decode(const char *text, size_t available, uint32_t *ret_code_point)
         c = c << 6 | (bytes[i] & 0x3f);
     }
     /* Besides surrogates, leave out the noncharacters: sd-bus will not carry them. */
-    if (c < smallest[length] || c > 0x10ffff || (c >= 0xd800 && c <= 0xdfff) ||
+    if (c < smallest[length] || c >= UNICODE_LIMIT || (c >= 0xd800 && c <= 0xdfff) ||
         (c >= 0xfdd0 && c <= 0xfdef) || (c & 0xfffe) == 0xfffe)
         return 0;
     *ret_code_point = c;
     return length;
+}
+
+uint32_t utf8_take(const char **text) {
+    uint32_t c = UNICODE_LIMIT + (uint8_t)**text;
+    size_t length = utf8_decode(*text, strnlen(*text, 4), &c);
+
+    *text += MAX_OF(length, 1);
+    return c;
 }
 
 /* The length of the character at `text` if it is safe to show, or else 0. */

@@ -29,6 +29,8 @@ bool text_copy(char *buffer, size_t size, const char *text);
 
 /* The length of the UTF-8 sequence at `text`, or 0 if it is not valid. */
 size_t utf8_decode(const char *text, size_t available, uint32_t *ret_code_point);
+/* Returns the next character and moves past it. An invalid byte gives a number that is no character's. */
+uint32_t utf8_take(const char **text);
 
 /* Accepts only digits of the base, after an optional '+' and, in base 16, "0x". */
 bool text_to_uint64(const char *text, int base, uint64_t *ret);
@@ -40,7 +42,7 @@ int word_lookup(const char *const *vocabulary, const char *word);
 size_t text_edit_distance(const char *known, const char *word);
 
 typedef struct WordHint {
-    char text[256];
+    char text[4096];
 } WordHint;
 
 /* What to tell somebody who wrote an unknown word: the nearest known one, or else all of them. */

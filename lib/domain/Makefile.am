@@ -20,4 +20,5 @@ libdomain_a_SOURCES = \
 	lib/domain/runtime-check.c lib/domain/runtime-check.h \
 	lib/domain/size.c lib/domain/size.h \
 	lib/domain/snp-properties.c lib/domain/snp-properties.h \
+	lib/domain/tenant-name.c lib/domain/tenant-name.h \
 	lib/domain/unrender.c lib/domain/unrender.h

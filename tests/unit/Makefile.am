@@ -13,6 +13,7 @@ check_PROGRAMS += \
 	tests/unit/test-guest-device \
 	tests/unit/test-kernel-log \
 	tests/unit/test-ledger \
+	tests/unit/test-names \
 	tests/unit/test-placement \
 	tests/unit/test-policy \
 	tests/unit/test-pools \
