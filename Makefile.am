@@ -10,7 +10,7 @@ plain_cflags = -std=gnu11 $(warning_flags) -fstack-protector-strong
 AM_CFLAGS = $(plain_cflags) $(SANITIZER_CFLAGS)
 
 # One archive for each layer, the highest first. The linker takes them in this order, so none can use a higher one.
-shared_layers = libpolicy.a libcompat.a libattest.a libdomain.a libhost.a libsev.a libbase.a
+shared_layers = libpolicy.a libcompat.a libattest.a libdomain.a libhost.a libbackend.a libsev.a libbase.a
 noinst_LIBRARIES = libnsevd.a $(shared_layers)
 
 .PHONY: shared-layers
@@ -105,6 +105,7 @@ dist-hook:
 # Each directory lists its own sources.
 include lib/base/Makefile.am
 include lib/sev/Makefile.am
+include lib/backend/Makefile.am
 include lib/host/Makefile.am
 include lib/domain/Makefile.am
 include lib/attest/Makefile.am

@@ -4,7 +4,6 @@
 
 #include "lib/compat/compat.h"
 #include "lib/compat/kernel-mark.h"
-#include "lib/domain/render-l1.h"
 
 void admission_done(Admission *admission) {
     verdict_done(&admission->verdict);
@@ -64,7 +63,8 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
     };
 
     /* The owner's own <hugepages> counts too. One that rendering added goes with the wish for it. */
-    demand.l1.huge_pages |= domain->l1.node && domain->size.huge_pages && !l1_huge_pages_are_rendered(domain);
+    demand.l1.huge_pages |=
+        domain->l1.node && domain->size.huge_pages && !domain_rendered_flag(domain, domain->size.huge_pages);
     for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)
         demand.required_features[feature] = domain_requires_cpu_feature(domain, cpu_feature_names[feature]);
 
@@ -89,7 +89,7 @@ int admission_result(const Admission *admission, Error *error) {
 }
 
 const char *target_planned_evidence(const Target *target) {
-    return target->rehearse ? "rehearsed" : "planned";
+    return target_hypervisor(target)->unconfirmed_evidence;
 }
 
 static json_t *cost_to_json(const Amounts *cost) {
@@ -111,7 +111,7 @@ static json_t *admitted_to_json(const Admission *admission, const Target *target
                      "mechanism", mechanism_names[choice.mechanism],
                      "variant", variant_names[choice.variant],
                      "evidence", target_planned_evidence(target),
-                     "protection", protection_to_json(target->rehearse ? (Protection){0} : verdict->protection),
+                     "protection", protection_to_json(target_encrypts(target) ? verdict->protection : (Protection){0}),
                      "planned_protection", protection_to_json(verdict->protection),
                      "charges", cost_to_json(&verdict->cost),
                      "gpa", range_set_to_json(&verdict->ranges),

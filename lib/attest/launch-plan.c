@@ -4,10 +4,9 @@
 
 #include "lib/base/blob.h"
 #include "lib/base/text.h"
+#include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
-#include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
-#include "lib/domain/render-l1.h"
 #include "lib/domain/render.h"
 
 void launch_plan_done(LaunchPlan *plan) {
@@ -171,7 +170,7 @@ int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan 
 /* Rendering alone knows which firmware a domain gets, so ask it. */
 static int find_firmware(const char *source, Domain *domain, const Settings *settings, LaunchPlan *plan,
                          Error *error) {
-    Target target = {.host = {.stack = STACK_UPSTREAM, .cbitpos = AMOUNT_UNKNOWN}, .settings = *settings};
+    Target target = {.host.cbitpos = AMOUNT_UNKNOWN, .settings = *settings};
     _cleanup_(rendering_done) Rendering rendering = {0};
     _cleanup_(domain_freep) Domain *rendered = NULL;
 
@@ -228,7 +227,7 @@ int launch_plan_from_xml(const char *source, const char *xml, const RequestOptio
     if (settled == VARIANT_NONE)
         string_list_say(&ret->assumptions, "the host chooses %s, as the domain names no variant",
                         variant_names[fallback]);
-    if (xml_attribute_is(record_find(domain->guest_element), "stack", REHEARSAL_STACK))
+    if (domain_rendered_unencrypted(domain))
         string_list_say(
             &ret->assumptions,
             "the guest runs on a real host; this XML is a rehearsal's, where nothing is measured");

@@ -39,6 +39,11 @@ static inline bool choice_equal(Choice a, Choice b) {
     return a.mechanism == b.mechanism && a.variant == b.variant;
 }
 
+/* Whether the guest's RAM lies in address ranges that nsevd assigns at launch. */
+static inline bool choice_has_ranges(Choice choice) {
+    return choice_equal(choice, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SNP});
+}
+
 /* A set of choices. Intersect a mechanism's set with a variant's to narrow it. */
 typedef unsigned ChoiceSet;
 

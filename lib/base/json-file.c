@@ -271,11 +271,20 @@ int json_file_get_word(JsonFile *file, json_t *object, const char *key, const ch
     return i < 0 ? fallback : i;
 }
 
+void json_build_item(json_t **array, json_t *value) {
+    if (json_array_append_new(*array, value) < 0)
+        json_decref(TAKE_PTR(*array));
+}
+
+void json_build_member(json_t **object, const char *key, json_t *value) {
+    if (json_object_set_new(*object, key, value) < 0)
+        json_decref(TAKE_PTR(*object));
+}
+
 json_t *json_from_string_list(const StringList *list) {
-    _cleanup_json_ json_t *array = json_array();
+    json_t *array = list->failed ? NULL : json_array();
 
     FOREACH_STRING (item, list)
-        if (json_array_append_new(array, json_string(*item)) < 0)
-            return NULL;
-    return list->failed ? NULL : TAKE_PTR(array);
+        json_build_item(&array, json_string(*item));
+    return array;
 }

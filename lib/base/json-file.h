@@ -46,4 +46,8 @@ int json_file_get_word(JsonFile *file, json_t *object, const char *key, const ch
                        int fallback);
 int json_file_item_word(JsonFile *file, json_t *item, const char *key, const char *const *vocabulary);
 
+/* These take `value` over. A failure frees the container and leaves NULL, so only the end needs a check. */
+void json_build_item(json_t **array, json_t *value);
+void json_build_member(json_t **object, const char *key, json_t *value);
+
 json_t *json_from_string_list(const StringList *list);

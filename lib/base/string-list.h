@@ -18,6 +18,9 @@ typedef struct StringList {
 void string_list_done(StringList *list);
 void string_list_add(StringList *list, const char *text);
 void string_list_addf(StringList *list, const char *format, ...) _printf_(2, 3);
+/* Adds a program's option and its formatted value. */
+#define string_list_add_option(list, option, ...) \
+    (string_list_add((list), (option)), string_list_addf((list), __VA_ARGS__))
 void string_list_extend(StringList *list, const StringList *more);
 bool string_list_contains(const StringList *list, const char *text);
 bool string_list_equal(const StringList *a, const StringList *b);

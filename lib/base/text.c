@@ -26,6 +26,16 @@ char *text_format(const char *format, ...) {
     return text;
 }
 
+ShortText short_text(const char *format, ...) {
+    ShortText result;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(result.text, sizeof(result.text), format, arguments);
+    va_end(arguments);
+    return result;
+}
+
 size_t utf8_decode(const char *text, size_t available, uint32_t *ret_code_point) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const uint8_t *bytes = (const uint8_t *)text;
@@ -165,6 +175,12 @@ int word_lookup(const char *const *vocabulary, const char *word) {
             return i;
     }
     return -1;
+}
+
+bool words_contain(const char *const *words, const char *word) {
+    while (*words && !streq_ptr(*words, word))
+        words++;
+    return *words;
 }
 
 size_t text_edit_distance(const char *known, const char *word) {

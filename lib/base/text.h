@@ -10,6 +10,13 @@
 /* These return NULL when out of memory. */
 char *text_format(const char *format, ...) _printf_(1, 2);
 char *text_formatv(const char *format, va_list arguments) _printf_(1, 0);
+/* For text of a known, small size, which then needs no freeing and cannot fail. More is cut off. */
+typedef struct ShortText {
+    char text[320];
+} ShortText;
+
+ShortText short_text(const char *format, ...) _printf_(1, 2);
+
 /* Spells out control characters and broken UTF-8 as \xNN, so that text cannot act on a terminal or a log. */
 char *text_escape(const char *text);
 
@@ -38,6 +45,9 @@ bool text_to_uint64(const char *text, int base, uint64_t *ret);
 /* A vocabulary is a NULL-terminated array. Look-up ignores case and surrounding space; -1 if unknown. */
 int word_lookup(const char *const *vocabulary, const char *word);
 
+/* The exact word, which may be NULL. */
+bool words_contain(const char *const *words, const char *word);
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* How many characters differ, whatever their case. Only the start of a long word is compared. */
 size_t text_edit_distance(const char *known, const char *word);
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 libcompat_a_SOURCES = \
+	lib/compat/areas.h \
 	lib/compat/boot.c \
 	lib/compat/check.c lib/compat/check.h \
 	lib/compat/compat.c lib/compat/compat.h \

@@ -2,7 +2,7 @@
 
 /* The fitness of a domain's firmware and kernel. */
 
-#include "lib/compat/check.h"
+#include "lib/compat/areas.h"
 #include "lib/domain/defaults.h"
 
 static void check_secure_boot(Check *check, xmlNode *loader) {

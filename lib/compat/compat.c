@@ -2,7 +2,7 @@
 
 #include "lib/compat/compat.h"
 
-#include "lib/compat/check.h"
+#include "lib/compat/areas.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
 
@@ -14,14 +14,14 @@ static bool is_pc_machine(const char *machine) {
 }
 
 static void check_platform(Check *check) {
+    const Hypervisor *own = host_backend(&check->target->host)->hypervisor;
     xmlNode *type = xml_find(check->root, "os/type");
     const char *hypervisor = xml_attribute(check->root, "type"), *os_type = xml_text(type);
     const char *arch = xml_attribute(type, "arch"), *machine = xml_attribute(type, "machine");
 
-    if (!streq_ptr(hypervisor, "kvm") && !streq_ptr(hypervisor, "qemu"))
-        unfit(check, CHOICES_ALL, check->root,
-              "<domain type='%.40s'> is not a QEMU guest; SEV needs type='kvm'",
-              hypervisor ? hypervisor : "");
+    if (!words_contain(own->convertible_types, hypervisor))
+        unfit(check, CHOICES_ALL, check->root, "<domain type='%.40s'> %s", hypervisor ? hypervisor : "",
+              own->other_type_problem);
     if (!streq_ptr(os_type, "hvm"))
         unfit(check, CHOICES_ALL, type ? type : check->root,
               "SEV needs a fully virtualized guest; write <os><type>hvm</type></os>");
@@ -32,9 +32,8 @@ static void check_platform(Check *check) {
         unfit(check, CHOICES_ALL, type, "<type machine='%.40s'> cannot use SEV; use machine='q35' or 'pc'",
               machine);
 
-    xmlNode *record = record_find(check->domain->guest_element);
-    if (!check->target->rehearse && xml_attribute_is(record, "stack", REHEARSAL_STACK))
-        unfit(check, CHOICES_ALL, record,
+    if (target_encrypts(check->target) && domain_rendered_unencrypted(check->domain))
+        unfit(check, CHOICES_ALL, record_find(check->domain->guest_element),
               "<nsev:rendered> shows that this XML was made for a rehearsal, without encryption; give the "
               "original XML instead");
 }
@@ -101,15 +100,13 @@ int domain_check_compat(const Domain *domain, const Target *target, Findings *re
     check_host_has_machine(&check);
     check_cpu(&check);
     check_memory(&check);
-    if (target->host.stack == STACK_NSEV)
-        check_nested_memory(&check);
+
     check_passthrough(&check);
     if (domain->l1.node)
         check_l1(&check);
     check_devices(&check);
     check_launch_security(&check);
-    if (host_needs_snp_arguments(&target->host))
-        check_snp_arguments(&check);
+
     check_qemu(&check);
     return findings_failed(ret) ? -ENOMEM : 0;
 }

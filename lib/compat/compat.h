@@ -5,9 +5,6 @@
 #include "lib/domain/domain.h"
 #include "lib/host/target.h"
 
-/* What a guest with its own key needs beyond its RAM, in a limit on locked memory. */
-#define LOCKED_HEADROOM_MIB 256
-
 /* Finds what rendering cannot mend, for every choice at once. */
 int domain_check_compat(const Domain *domain, const Target *target, Findings *ret);
 

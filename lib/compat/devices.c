@@ -3,7 +3,7 @@
 /* The fitness of a domain's devices. */
 
 #include "lib/base/text.h"
-#include "lib/compat/check.h"
+#include "lib/compat/areas.h"
 #include "lib/domain/defaults.h"
 
 #define QEMU_VERSION_WITH_SNP_VFIO VERSION_OF(10, 1)
@@ -87,7 +87,7 @@ void check_device(Check *check, xmlNode *device) {
             "<%.40s> is virtio-transitional, which QEMU refuses in an encrypted guest; use virtio-non-transitional",
             name);
 
-    if (host->stack == STACK_NSEV && maps_host_file(device))
+    if (host_backend(host)->memory_from_kvm && maps_host_file(device))
         unfit(check, CHOICES_VIRTUALIZATION, device,
               "<%s> maps a file, but in an encrypted L1 all of this guest's memory comes from KVM; remove it",
               name);

@@ -2,7 +2,7 @@
 
 /* What a domain needs of the host's QEMU and kernel. Only what the facts deny is unfit. */
 
-#include "lib/compat/check.h"
+#include "lib/compat/areas.h"
 #include "lib/domain/defaults.h"
 
 #define NO_QEMU_FEATURE _QEMU_FEATURE_MAX

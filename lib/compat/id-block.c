@@ -6,7 +6,7 @@
 
 #include "lib/attest/digest.h"
 #include "lib/base/bytes.h"
-#include "lib/compat/check.h"
+#include "lib/compat/areas.h"
 #include "lib/compat/domain-file.h"
 
 /* From AMD's SNP firmware ABI. */
@@ -22,8 +22,8 @@ static bool foresee_digest(const Check *check, Digest *ret) {
     _cleanup_close_ int fd = -1;
     uint64_t size;
 
-    if (check->domain->files_off_limits || check->target->rehearse ||
-        check->target->host.stack == STACK_KYUTECH || xml_find(check->root, "os/nvram") ||
+    if (check->domain->files_off_limits || !target_encrypts(check->target) ||
+        target_backend(check->target)->digest_unknown || xml_find(check->root, "os/nvram") ||
         xml_attribute_is(loader, "format", "qcow2") ||
         launch_plan_from_rendered(check->domain, VARIANT_SNP, &plan, &unknown) != 0 || plan.kernel_hashes)
         return false;

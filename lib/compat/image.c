@@ -3,7 +3,7 @@
 /* Whether the firmware's image, where it can be read, can boot each variant. */
 
 #include "lib/base/bytes.h"
-#include "lib/compat/check.h"
+#include "lib/compat/areas.h"
 #include "lib/compat/domain-file.h"
 #include "lib/domain/defaults.h"
 #include "lib/sev/firmware.h"
@@ -67,7 +67,7 @@ void check_firmware_image(Check *check) {
     xmlNode *os = xml_find(check->root, "os"), *loader = xml_find(os, "loader");
     bool measured = domain_measures_kernel(check->domain);
 
-    if (check->domain->files_off_limits || check->target->rehearse)
+    if (check->domain->files_off_limits || !target_encrypts(check->target))
         return;
     if (xml_text(loader) && !domain_rendered(check->domain, "loader", loader) &&
         !firmware_is_libvirts_selection(check->domain)) {

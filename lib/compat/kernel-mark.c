@@ -73,7 +73,7 @@ int domain_check_kernel_mark(const Domain *domain, const Target *target, bool la
     _cleanup_free_ char *text = NULL;
     Header header = {0};
 
-    if (!path || domain->files_off_limits || target->rehearse || !target->host.passthrough.present ||
+    if (!path || domain->files_off_limits || !target_encrypts(target) || !target->host.passthrough.present ||
         !domain->request.trusts_l1)
         return 0;
 

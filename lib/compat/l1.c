@@ -4,8 +4,9 @@
 
 #include <inttypes.h>
 
-#include "lib/compat/check.h"
-#include "lib/domain/render-l1.h"
+#include "lib/backend/qemu/qemu.h"
+#include "lib/compat/areas.h"
+#include "lib/domain/additions.h"
 
 /* A q35 machine with at least the first amount of RAM has the second below 4 GiB, and the rest above. */
 #define Q35_SPLIT_FROM_MIB 2816

@@ -4,10 +4,12 @@
 
 #include <inttypes.h>
 
-#include "lib/compat/check.h"
+#include "lib/compat/areas.h"
 #include "lib/domain/defaults.h"
 
 #define PASSTHROUGH_MEMORY_MIN_MIB 16
+/* What a guest with its own key needs beyond its RAM, in a limit on locked memory. */
+#define LOCKED_HEADROOM_MIB 256
 
 /* libvirt's names for the models from before RDRAND, by how they begin. Rendering mends its default one. */
 static bool model_lacks_rdrand(const char *model) {
@@ -41,8 +43,34 @@ void check_cpu(Check *check) {
               xml_text(model));
 }
 
+/* libvirt backs RAM with a file for any access mode, even a private one. */
+static bool makes_file_backing(const xmlNode *node) {
+    if (xml_is(node, "source"))
+        return xml_attribute(node, "type") && !xml_attribute_is(node, "type", "anonymous");
+    return xml_is(node, "hugepages") || (xml_is(node, "access") && xml_attribute(node, "mode"));
+}
+
+/* In an encrypted L1, QEMU swaps these guests' RAM for memory from KVM, which no other process can map. */
+static void check_nested_memory(Check *check) {
+    const ChoiceSet choices = CHOICES_VIRTUALIZATION | SHARED_KEY_SNP;
+
+    FOREACH_CHILD (node, xml_find(check->root, "memoryBacking"))
+        if (makes_file_backing(node))
+            unfit(
+                check, choices, node,
+                "<%s> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from KVM; remove it",
+                xml_name(node));
+    FOREACH_CHILD (cell, xml_find(check->root, "cpu/numa"))
+        if (xml_attribute(cell, "memAccess"))
+            unfit(
+                check, choices, cell,
+                "<cell memAccess=...> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from "
+                "KVM; remove the attribute");
+}
+
 void check_memory(Check *check) {
     const DomainSize *size = &check->domain->size;
+    const Backend *backend = host_backend(&check->target->host);
     const xmlNode *populates = domain_populates_memory(check->domain);
     uint64_t needed_kib = size->memory_kib + LOCKED_HEADROOM_MIB * UINT64_C(1024);
 
@@ -60,36 +88,13 @@ void check_memory(Check *check) {
         unfit(
             check, CHOICES_ES_AND_SNP, size->vcpu_hotplug,
             "<vcpu> allows vCPU hot-plug, but ES and SNP encrypt every vCPU at launch; remove current= and <vcpus>");
-    if ((populates || check->domain->l1.grant.huge_pages) && check->target->host.stack != STACK_KYUTECH)
+    if ((populates || check->domain->l1.grant.huge_pages) && !backend->memory_device)
         caution(check, OWN_KEY_SNP, populates ? populates : check->domain->l1.node,
                 "<%s> fills only an SNP guest's shared memory, so the host pays for its RAM twice, and it is "
                 "charged twice; consider removing it",
                 populates ? xml_name(populates) : "hugepages");
-}
-
-/* libvirt backs RAM with a file for any access mode, even a private one. */
-static bool makes_file_backing(const xmlNode *node) {
-    if (xml_is(node, "source"))
-        return xml_attribute(node, "type") && !xml_attribute_is(node, "type", "anonymous");
-    return xml_is(node, "hugepages") || (xml_is(node, "access") && xml_attribute(node, "mode"));
-}
-
-/* In an encrypted L1, QEMU swaps these guests' RAM for memory from KVM, which no other process can map. */
-void check_nested_memory(Check *check) {
-    const ChoiceSet choices = CHOICES_VIRTUALIZATION | SHARED_KEY_SNP;
-
-    FOREACH_CHILD (node, xml_find(check->root, "memoryBacking"))
-        if (makes_file_backing(node))
-            unfit(
-                check, choices, node,
-                "<%s> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from KVM; remove it",
-                xml_name(node));
-    FOREACH_CHILD (cell, xml_find(check->root, "cpu/numa"))
-        if (xml_attribute(cell, "memAccess"))
-            unfit(
-                check, choices, cell,
-                "<cell memAccess=...> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from "
-                "KVM; remove the attribute");
+    if (backend->memory_from_kvm)
+        check_nested_memory(check);
 }
 
 /* L1 writes a passthrough guest's memory out as plain text, to disks that are L0's. */

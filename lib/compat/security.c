@@ -5,8 +5,8 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
-#include "lib/compat/check.h"
-#include "lib/domain/snp-properties.h"
+#include "lib/compat/areas.h"
+#include "lib/domain/render-arguments.h"
 
 static void check_snp_policy(Check *check, uint64_t policy, const xmlNode *node) {
     const HostFacts *host = &check->target->host;
@@ -86,6 +86,39 @@ static void check_blob(Check *check, xmlNode *field, const LaunchBlob *blob) {
         check_id_block(check, field);
 }
 
+/* What a host adds to the rules when QEMU arguments have to set up SNP. */
+static void check_snp_arguments(Check *check) {
+    static const char *const own_backends[] = {"cpu/numa", "memoryBacking/hugepages",
+                                               "memoryBacking/allocation"};
+    const LaunchSecurity *security = &check->domain->owner_security;
+    const HostFacts *host = &check->target->host;
+    const char *device = host_backend(host)->memory_device;
+    xmlNode *owner = security->variant == VARIANT_SNP ? security->node : NULL;
+
+    if (host->cbitpos == AMOUNT_UNKNOWN && !security->cbitpos_node)
+        unfit(check, OWN_KEY_SNP, check->root,
+              "QEMU must be told the host's C-bit, which is not known; add \"cbitpos\" to the host facts");
+    for (const xmlAttr *attribute = owner ? owner->properties : NULL; attribute; attribute = attribute->next)
+        if (!snp_properties_carry_attribute(owner, attribute))
+            unfit(
+                check, OWN_KEY_SNP, owner,
+                "<launchSecurity %.40s=...> cannot be passed to QEMU; keep only kernelHashes, authorKey and "
+                "vcek, each 'yes' or 'no'",
+                (const char *)attribute->name);
+    FOREACH_CHILD (field, owner)
+        if (!snp_properties_carry_field(security, field))
+            unfit(check, OWN_KEY_SNP, field, "<%.40s> cannot be passed to QEMU; remove it", xml_name(field));
+
+    for (size_t i = 0; device && i < ELEMENTSOF(own_backends); i++) {
+        xmlNode *node = xml_find(check->root, own_backends[i]);
+
+        if (node)
+            unfit(check, OWN_KEY_SNP, node,
+                  "<%s> cannot apply, as this host gives a guest all its RAM from %s; remove it",
+                  xml_name(node), device);
+    }
+}
+
 void check_launch_security(Check *check) {
     const LaunchSecurity *security = &check->domain->owner_security;
 
@@ -121,36 +154,6 @@ void check_launch_security(Check *check) {
                      "<reducedPhysBits> is %" PRIu64
                      ", but a guest loses 1 address bit whatever its host loses; remove it",
                      security->reduced_bits);
-}
-
-/* What a host adds to the rules when QEMU arguments have to set up SNP. */
-void check_snp_arguments(Check *check) {
-    static const char *const own_backends[] = {"cpu/numa", "memoryBacking/hugepages",
-                                               "memoryBacking/allocation"};
-    const LaunchSecurity *security = &check->domain->owner_security;
-    const HostFacts *host = &check->target->host;
-    xmlNode *owner = security->variant == VARIANT_SNP ? security->node : NULL;
-
-    if (host->cbitpos == AMOUNT_UNKNOWN && !security->cbitpos_node)
-        unfit(check, OWN_KEY_SNP, check->root,
-              "QEMU must be told the host's C-bit, which is not known; add \"cbitpos\" to the host facts");
-    for (const xmlAttr *attribute = owner ? owner->properties : NULL; attribute; attribute = attribute->next)
-        if (!snp_properties_carry_attribute(owner, attribute))
-            unfit(
-                check, OWN_KEY_SNP, owner,
-                "<launchSecurity %.40s=...> cannot be passed to QEMU; keep only kernelHashes, authorKey and "
-                "vcek, each 'yes' or 'no'",
-                (const char *)attribute->name);
-    FOREACH_CHILD (field, owner)
-        if (!snp_properties_carry_field(security, field))
-            unfit(check, OWN_KEY_SNP, field, "<%.40s> cannot be passed to QEMU; remove it", xml_name(field));
-
-    for (size_t i = 0; host->stack == STACK_KYUTECH && i < ELEMENTSOF(own_backends); i++) {
-        xmlNode *node = xml_find(check->root, own_backends[i]);
-
-        if (node)
-            unfit(check, OWN_KEY_SNP, node,
-                  "<%s> cannot apply, as this host gives a guest all its RAM from /dev/sev-shared; remove it",
-                  xml_name(node));
-    }
+    if (host_needs_snp_arguments(&check->target->host))
+        check_snp_arguments(check);
 }

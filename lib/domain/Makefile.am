@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 libdomain_a_SOURCES = \
+	lib/domain/additions.c lib/domain/additions.h \
 	lib/domain/allow-list.c lib/domain/allow-list.h \
 	lib/domain/confinement.c lib/domain/confinement.h \
 	lib/domain/defaults.c lib/domain/defaults.h \
@@ -8,17 +9,16 @@ libdomain_a_SOURCES = \
 	lib/domain/l1-request.c lib/domain/l1-request.h \
 	lib/domain/launch-security.c lib/domain/launch-security.h \
 	lib/domain/metadata.c lib/domain/metadata.h \
-	lib/domain/nested-needs.c lib/domain/nested-needs.h \
 	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \
 	lib/domain/qemu-reports.c lib/domain/qemu-reports.h \
+	lib/domain/render-arguments.c lib/domain/render-arguments.h \
 	lib/domain/render-defaults.c \
 	lib/domain/render-firmware.c \
-	lib/domain/render-l1.c lib/domain/render-l1.h \
 	lib/domain/render-step.h \
 	lib/domain/render.c lib/domain/render.h \
+	lib/domain/rendering.h \
 	lib/domain/request.c lib/domain/request.h \
 	lib/domain/runtime-check.c lib/domain/runtime-check.h \
 	lib/domain/size.c lib/domain/size.h \
-	lib/domain/snp-properties.c lib/domain/snp-properties.h \
 	lib/domain/tenant-name.c lib/domain/tenant-name.h \
 	lib/domain/unrender.c lib/domain/unrender.h

@@ -19,8 +19,6 @@ static bool has_only(const xmlNode *node, const char *const *names) {
     return true;
 }
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* libvirt writes both features, and the template that it copies the store from. */
 bool firmware_is_libvirts_selection(const Domain *domain) {
     xmlNode *os = xml_find(domain->root, "os"), *loader = xml_find(os, "loader");
@@ -50,7 +48,7 @@ bool machine_is_default(const Domain *domain, const Target *target) {
     const char *emulator = xml_text(xml_find(domain->root, "devices/emulator"));
 
     return domain->never_rendered && emulator && emulator_is_distributions(emulator) &&
-           (domain->l1.node || target->host.stack != STACK_UPSTREAM);
+           (domain->l1.node || host_backend(&target->host)->own_emulator);
 }
 
 bool tpm_is_default(const Domain *domain, const xmlNode *device) {

@@ -5,7 +5,6 @@
 #include "lib/base/text.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
-#include "lib/domain/render-l1.h"
 
 /* Leaves room for what rendering and libvirt add. */
 #define DOMAIN_SIZE_MAX_MIB 3
@@ -149,7 +148,7 @@ const QemuFacts *domain_qemu(const Domain *domain, const Target *target) {
     static const QemuFacts unknown;
     const xmlNode *emulator = xml_find(domain->root, "devices/emulator");
     const char *path = xml_text(emulator);
-    bool nested = domain->l1.node || target->host.stack != STACK_UPSTREAM;
+    bool nested = domain->l1.node || host_backend(&target->host)->own_emulator;
 
     if (path && !emulator_is_distributions(path) && !domain_rendered(domain, "emulator", emulator) &&
         !(nested && streq(path, target_nested_emulator(target))))
@@ -160,7 +159,7 @@ const QemuFacts *domain_qemu(const Domain *domain, const Target *target) {
 const xmlNode *domain_populates_memory(const Domain *domain) {
     const xmlNode *allocation = xml_find(domain->root, "memoryBacking/allocation");
 
-    if (domain->size.huge_pages && !l1_huge_pages_are_rendered(domain))
+    if (domain->size.huge_pages && !domain_rendered_flag(domain, domain->size.huge_pages))
         return domain->size.huge_pages;
     if (xml_attribute_is(allocation, "mode", "immediate"))
         return allocation;
@@ -193,6 +192,18 @@ bool domain_measures_kernel(const Domain *domain) {
 
 bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node) {
     return xml_text(node) && streq_ptr(xml_text(node), record_value(domain->guest_element, what));
+}
+
+bool domain_rendered_flag(const Domain *domain, const xmlNode *flag) {
+    return flag && !xmlFirstElementChild((xmlNode *)flag) &&
+           record_value(domain->guest_element, xml_name(flag));
+}
+
+bool domain_rendered_unencrypted(const Domain *domain) {
+    FOREACH_BACKEND (row)
+        if (xml_attribute_is(record_find(domain->guest_element), "stack", (*row)->name))
+            return !(*row)->hypervisor->encrypts;
+    return false;
 }
 
 bool domain_rendered_security(const Domain *domain) {

@@ -63,8 +63,11 @@ bool domain_measures_kernel(const Domain *domain);
 
 /* Whether an element's text is what rendering recorded for `what`, so that rendering may replace it. */
 bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node);
-/* The same for its <launchSecurity>. */
+/* The same for an empty element such as <locked/>, and for <launchSecurity>. */
+bool domain_rendered_flag(const Domain *domain, const xmlNode *flag);
 bool domain_rendered_security(const Domain *domain);
+/* Whether it was last rendered for a back end that leaves encryption out. */
+bool domain_rendered_unencrypted(const Domain *domain);
 
 /* Whether the owner's <cbitpos> is not the host's. */
 bool domain_has_foreign_cbitpos(const Domain *domain, const Target *target);

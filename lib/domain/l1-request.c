@@ -7,8 +7,6 @@
 
 #include "lib/base/text.h"
 
-const char *const l1_cpu_features[] = {"svm", "npt", "nrip-save", "flushbyasid", "lbrv", NULL};
-
 static int check_form(xmlNode *node, const char *const *known, Error *error) {
     const char *text = xml_text(node);
     int result = 0;

@@ -21,9 +21,6 @@ typedef struct L1Request {
     RangeSet windows;
 } L1Request;
 
-/* What QEMU demands of an L1's CPU. */
-extern const char *const l1_cpu_features[];
-
 int l1_request_read(xmlNode *node, L1Request *ret, Error *error);
 
 /* How many VMSAs L0 adds to its launch, and so to its measurement. */

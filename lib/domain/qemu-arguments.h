@@ -1,22 +1,26 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/domain/domain.h"
+#include "lib/base/uuid.h"
+#include "lib/domain/launch-security.h"
+#include "lib/host/pools.h"
 #include "lib/host/target.h"
 
-/* All that nsev says to QEMU directly, and hears from it, where libvirt has no words. */
+/* Reads a domain's <qemu:commandline>, which sets up what libvirt has no XML for. */
 
 #define QEMU_NAMESPACE_FAMILY "http://libvirt.org/schemas/domain/qemu/"
 #define QEMU_NAMESPACE QEMU_NAMESPACE_FAMILY "1.0"
 
-#define QEMU_L1_OBJECT_ID "nsev-l1"
-
 bool qemu_element_is(const xmlNode *node, const char *name);
 
-/* Whether the guest has address ranges, which are decided at launch and reach QEMU through a file. */
-bool choice_has_ranges(Choice choice);
+/* The value of a <qemu:arg>, or NULL for any other element. */
+const char *qemu_argument_value(const xmlNode *node);
 
-void qemu_arguments_build(const Target *target, Choice choice, const Domain *domain, StringList *ret);
+#define FOREACH_QEMU_ARGUMENT(argument, root)                                       \
+    FOREACH_CHILD (_list, root)                                                     \
+        FOREACH_CHILD (_item, qemu_element_is(_list, "commandline") ? _list : NULL) \
+            for (const char *argument = qemu_argument_value(_item); (argument); (argument) = NULL)
+
 void qemu_arguments_read(xmlNode *root, StringList *ret);
 /* The SEV object that a domain's arguments declare, be they nsev's or not. */
 LaunchSecurity qemu_arguments_security(xmlNode *root);

@@ -8,10 +8,11 @@
 
 static const char *wanted_firmware(const Render *render) {
     const Settings *settings = &render->target->settings;
+    bool encrypts = target_encrypts(render->target);
 
     if (render->choice.mechanism == MECHANISM_PASSTHROUGH)
-        return render->target->rehearse ? NULL : settings->passthrough_firmware;
-    return render->measured && !render->target->rehearse ? settings->measured_firmware : settings->firmware;
+        return encrypts ? settings->passthrough_firmware : NULL;
+    return render->measured && encrypts ? settings->measured_firmware : settings->firmware;
 }
 
 /*

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/domain/render.h"
+#include "lib/domain/domain.h"
+#include "lib/domain/rendering.h"
 
 /* What the steps of rendering share. */
 

@@ -5,22 +5,15 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
-#include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
-#include "lib/domain/render-l1.h"
+#include "lib/domain/render-arguments.h"
 #include "lib/domain/render-step.h"
-
-void rendering_done(Rendering *rendering) {
-    free(rendering->xml);
-    string_list_done(&rendering->changes);
-    string_list_done(&rendering->warnings);
-    *rendering = (Rendering){0};
-}
 
 static void render_record(Render *render) {
     const char *const attributes[][2] = {
-        {"stack", target_stack_name(render->target)},
+        {"stack", target_backend(render->target)->name},
         {"mechanism", mechanism_names[render->choice.mechanism]},
         {"variant", variant_names[render->choice.variant]},
     };
@@ -34,16 +27,16 @@ static void render_record(Render *render) {
 }
 
 static void render_type(Render *render) {
-    const char *type = render->target->rehearse ? "qemu" : "kvm";
+    const Hypervisor *hypervisor = target_hypervisor(render->target);
+    const char *type = hypervisor->domain_type;
     xmlNode *cpu = xml_find(render->root, "cpu");
 
     if (!xml_attribute_is(render->root, "type", type)) {
-        changed(render, "set <domain type='%s'>, as %s", type,
-                render->target->rehearse ? "a rehearsal uses software emulation" : "SEV needs KVM");
+        changed(render, "set <domain type='%s'>, as %s", type, hypervisor->domain_type_reason);
         record_change(render->guest, "type", type, xml_attribute(render->root, "type"));
         xml_set_attribute(render->root, "type", type);
     }
-    if (render->target->rehearse && xml_attribute_is(cpu, "mode", "host-passthrough")) {
+    if (hypervisor->emulates && xml_attribute_is(cpu, "mode", "host-passthrough")) {
         changed(render, "set <cpu mode='maximum'>, as software emulation cannot pass the host's CPU through");
         record_change(render->guest, "cpu-mode", "maximum", "host-passthrough");
         xml_set_attribute(cpu, "mode", "maximum");
@@ -56,8 +49,8 @@ static void render_emulator(Render *render) {
     const char *current = xml_text(emulator), *wanted = target_nested_emulator(render->target);
     bool ours = domain_rendered(render->domain, "emulator", emulator);
 
-    if (render->target->rehearse ||
-        (render->target->host.stack == STACK_UPSTREAM && !render->domain->l1.node)) {
+    if (!target_backend(render->target)->own_emulator &&
+        !(render->domain->l1.node && target_encrypts(render->target))) {
         if (ours) {
             changed(render, "removed the <emulator> that nsev had chosen for another host");
             record_forget(render->guest, "emulator");
@@ -91,42 +84,25 @@ static void render_balloon(Render *render) {
 }
 
 /*
- * KVM pins an SEV or ES guest's memory against QEMU's limit, which libvirt lifts only for <locked/>.
- * A passthrough guest's is not pinned, and L1 would swap it out as plain text, as it would QEMU's own.
+ * KVM pins an SEV or ES guest's memory, up to a limit that libvirt lifts only for <locked/>. A passthrough
+ * guest's memory is not pinned, so without <locked/> L1 could swap it out as plain text.
  */
-static void render_locked_memory(Render *render) {
-    static const char *const neighbours[] = {"currentMemory", "memory", NULL};
-    xmlNode *locked = xml_find(render->root, "memoryBacking/locked");
+static void render_needs(Render *render) {
     bool passthrough = render->choice.mechanism == MECHANISM_PASSTHROUGH;
-    bool wanted = !render->target->rehearse && (passthrough || render->choice.variant != VARIANT_SNP);
+    GuestNeeds needs = {.acpi = passthrough, .rdrand = render->choice.variant != VARIANT_SEV};
 
-    if (wanted && !locked && render->domain->size.hard_limit_kib == 0) {
-        changed(render, "added <memoryBacking><locked/>, as %s",
-                passthrough ? "L0 could read what L1 swaps out" : "KVM pins an encrypted guest's memory");
-        record_change(render->guest, "locked", "yes", NULL);
-        xml_add(xml_ensure(render->root, "memoryBacking", neighbours), NULL, "locked", NULL);
-    } else if (!wanted && locked && record_value(render->guest, "locked")) {
-        changed(render, "removed the <locked/> that nsev had added");
-        record_forget(render->guest, "locked");
-        xml_remove_and_prune(locked);
-    }
-}
-
-static void render_nested_needs(Render *render) {
-    bool nested = !render->target->rehearse && render->target->host.stack == STACK_NSEV;
-    NestedNeeds needs = {
-        .acpi = nested && render->choice.mechanism == MECHANISM_PASSTHROUGH,
-        .rdrand = !render->target->rehearse && render->choice.variant != VARIANT_SEV,
-    };
-
-    nested_needs_render(render->domain, needs, &render->out->changes);
+    if (passthrough)
+        needs.why_locked = "L0 could read what L1 swaps out";
+    else if (render->choice.variant != VARIANT_SNP)
+        needs.why_locked = "KVM pins an encrypted guest's memory";
+    guest_needs_render(render->domain, target_encrypts(render->target) ? needs : (GuestNeeds){0},
+                       &render->out->changes);
 }
 
 static int render_l1(Render *render) {
     L1Request request = render->domain->l1;
 
-    /* A rehearsal's machine need not have any. */
-    request.grant.huge_pages &= !render->target->rehearse;
+    request.grant.huge_pages &= !target_hypervisor(render->target)->emulates;
     return l1_render(render->domain, &request, &render->out->changes);
 }
 
@@ -212,6 +188,7 @@ static void render_own_security(Render *render) {
 static int render_qemu_arguments(Render *render, const StringList *wanted) {
     _cleanup_(string_list_done) StringList current = {0};
     _cleanup_free_ char *joined = string_list_join(wanted, " ");
+    const char *device = target_backend(render->target)->memory_device;
 
     qemu_arguments_read(render->root, &current);
     if (current.failed || wanted->failed || !joined)
@@ -230,17 +207,17 @@ static int render_qemu_arguments(Render *render, const StringList *wanted) {
         return 0;
     }
 
-    changed(render, "set the QEMU arguments that %s %s %s",
-            render->target->rehearse ? "stand in for" : "set up", variant_names[render->choice.variant],
+    changed(render, "set the QEMU arguments that %s %s %s", target_hypervisor(render->target)->arguments_verb,
+            variant_names[render->choice.variant],
             render->domain->l1.node ? "nesting" : mechanism_names[render->choice.mechanism]);
     record_change(render->guest, "qemu-arguments", joined, NULL);
-    if (!render->target->rehearse && render->choice.mechanism == MECHANISM_VIRTUALIZATION &&
+    if (target_encrypts(render->target) && render->choice.mechanism == MECHANISM_VIRTUALIZATION &&
         !target_uses_launch_security(render->target, render->choice))
         string_list_say(
             &render->out->warnings,
             "libvirt will not know that this guest uses SEV, so cgroup_device_acl in qemu.conf must "
-            "list /dev/sev%s, and QEMU's user needs access",
-            render->target->host.stack == STACK_KYUTECH ? " and /dev/sev-shared" : "");
+            "list /dev/sev%s%s, and QEMU's user needs access",
+            device ? " and " : "", device ? device : "");
 
     xmlNode *commandline = xml_add_foreign(render->root, QEMU_NAMESPACE, "qemu", "commandline");
     if (!commandline)
@@ -274,8 +251,8 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     render_firmware(&render);
     render_defaults(&render);
     render_balloon(&render);
-    render_locked_memory(&render);
-    render_nested_needs(&render);
+
+    render_needs(&render);
     if (domain->owner_security.node)
         render_owner_security(&render);
     else

@@ -3,11 +3,10 @@
 #include "lib/domain/unrender.h"
 
 #include "lib/base/text.h"
+#include "lib/domain/additions.h"
 #include "lib/domain/defaults.h"
 #include "lib/domain/metadata.h"
-#include "lib/domain/nested-needs.h"
 #include "lib/domain/qemu-arguments.h"
-#include "lib/domain/render-l1.h"
 
 static bool attribute_rendered(const Domain *domain, const char *what, const xmlNode *node,
                                const char *name) {
@@ -75,19 +74,14 @@ static void restore_tpm(Domain *domain, StringList *changes) {
     xml_set_attribute(xml_add(tpm, NULL, "backend", NULL), "type", "emulator");
 }
 
-static void restore_memory(Domain *domain, StringList *changes) {
+static void restore_balloon(Domain *domain, StringList *changes) {
     xmlNode *balloon = xml_find(domain->root, "devices/memballoon");
-    xmlNode *locked = xml_find(domain->root, "memoryBacking/locked");
 
     if (record_original(domain->guest_element, "memballoon")) {
         restore_attribute(domain, "memballoon", balloon, "model", changes);
     } else if (attribute_rendered(domain, "memballoon", balloon, "model")) {
         string_list_say(changes, "removed the <memballoon model='none'> that nsev had added");
         xml_remove(balloon);
-    }
-    if (locked && record_value(domain->guest_element, "locked")) {
-        string_list_say(changes, "removed the <locked/> that nsev had added");
-        xml_remove_and_prune(locked);
     }
 }
 
@@ -146,9 +140,9 @@ int domain_unrender(Domain *domain, char **ret_xml, StringList *changes) {
     restore_emulator(domain, changes);
     restore_firmware(domain, changes);
     restore_tpm(domain, changes);
-    restore_memory(domain, changes);
+    restore_balloon(domain, changes);
     restore_security(domain, changes);
-    nested_needs_render(domain, (NestedNeeds){0}, changes);
+    guest_needs_render(domain, (GuestNeeds){0}, changes);
     if (l1_render(domain, &(L1Request){0}, changes) < 0)
         return -ENOMEM;
     for (xmlNode *node = xmlFirstElementChild(root), *next; node; node = next) {

@@ -71,29 +71,6 @@ VersionText version_format(uint64_t version) {
     return result;
 }
 
-static void read_features(JsonFile *file, json_t *section, const char *const *names, Support *ret) {
-    json_t *features = json_file_get_object(file, section, "features");
-
-    json_file_check_keys(file, features, names);
-    for (size_t i = 0; names[i]; i++) {
-        bool offered = false;
-
-        json_file_get_bool(file, features, names[i], &offered);
-        if (json_is_boolean(json_object_get(features, names[i])))
-            ret[i] = support_if(offered);
-    }
-}
-
-static json_t *features_to_json(const char *const *names, const Support *features) {
-    _cleanup_json_ json_t *object = json_object();
-
-    for (size_t i = 0; names[i]; i++)
-        if (features[i] != SUPPORT_UNKNOWN &&
-            json_object_set_new(object, names[i], json_boolean(features[i] == SUPPORT_YES)) < 0)
-            return NULL;
-    return TAKE_PTR(object);
-}
-
 void qemu_facts_read(JsonFile *file, json_t *section, QemuFacts *ret) {
     static const char *const keys[] = {"version", "features", NULL};
     const char *version = json_file_get_string(file, section, "version");
@@ -101,12 +78,12 @@ void qemu_facts_read(JsonFile *file, json_t *section, QemuFacts *ret) {
     json_file_check_keys(file, section, keys);
     if (version && !streq_ptr(version_parse(version, &ret->version), ""))
         json_file_complain(file, section, "version", "\"version\" must be like \"10.0.2\"");
-    read_features(file, section, qemu_feature_names, ret->features);
+    supports_read(file, json_file_get_object(file, section, "features"), qemu_feature_names, ret->features);
 }
 
 json_t *qemu_facts_to_json(const QemuFacts *qemu) {
     return json_pack("{s:s?, s:o}", "version", qemu->version ? version_format(qemu->version).text : NULL,
-                     "features", features_to_json(qemu_feature_names, qemu->features));
+                     "features", supports_to_json(qemu_feature_names, qemu->features, false));
 }
 
 static void read_mask(JsonFile *file, json_t *section, const char *key, uint64_t *ret) {
@@ -124,7 +101,7 @@ void kernel_facts_read(JsonFile *file, json_t *section, KernelFacts *ret) {
     static const char *const keys[] = {"features", "snp_policy_allowed", "snp_policy_required", NULL};
 
     json_file_check_keys(file, section, keys);
-    read_features(file, section, kernel_feature_names, ret->features);
+    supports_read(file, json_file_get_object(file, section, "features"), kernel_feature_names, ret->features);
     read_mask(file, section, "snp_policy_allowed", &ret->snp_policy_allowed);
     read_mask(file, section, "snp_policy_required", &ret->snp_policy_required);
     if (ret->snp_policy_allowed && (ret->snp_policy_required & ~ret->snp_policy_allowed))
@@ -134,7 +111,8 @@ void kernel_facts_read(JsonFile *file, json_t *section, KernelFacts *ret) {
 }
 
 json_t *kernel_facts_to_json(const KernelFacts *kernel) {
-    return json_pack("{s:o, s:o, s:o}", "features", features_to_json(kernel_feature_names, kernel->features),
-                     "snp_policy_allowed", mask_to_json(kernel->snp_policy_allowed), "snp_policy_required",
+    return json_pack("{s:o, s:o, s:o}", "features",
+                     supports_to_json(kernel_feature_names, kernel->features, false), "snp_policy_allowed",
+                     mask_to_json(kernel->snp_policy_allowed), "snp_policy_required",
                      mask_to_json(kernel->snp_policy_required));
 }

@@ -92,37 +92,18 @@ CpuFeatures cpu_features_probe(const char *sysroot, const char *emulator, const 
 
 void cpu_features_read(JsonFile *file, json_t *section, CpuFeatures *ret) {
     json_file_check_keys(file, section, cpu_feature_names);
-    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
-        json_t *providers = json_file_get_object(file, section, cpu_feature_names[feature]);
-
-        json_file_check_keys(file, providers, provider_keys);
-        for (Provider provider = 0; provider < _PROVIDER_MAX; provider++) {
-            bool offered = false;
-
-            json_file_get_bool(file, providers, provider_keys[provider], &offered);
-            if (json_is_boolean(json_object_get(providers, provider_keys[provider])))
-                ret->by[feature][provider] = support_if(offered);
-        }
-    }
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)
+        supports_read(file, json_file_get_object(file, section, cpu_feature_names[feature]), provider_keys,
+                      ret->by[feature]);
 }
 
 json_t *cpu_features_to_json(const CpuFeatures *features) {
-    _cleanup_json_ json_t *section = json_object();
-    int r = 0;
+    json_t *section = json_object();
 
-    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
-        json_t *providers = json_object();
-
-        for (Provider provider = 0; provider < _PROVIDER_MAX; provider++) {
-            Support support = features->by[feature][provider];
-
-            r |= json_object_set_new(providers, provider_keys[provider],
-                                     support == SUPPORT_UNKNOWN ? json_null()
-                                                                : json_boolean(support == SUPPORT_YES));
-        }
-        r |= json_object_set_new(section, cpu_feature_names[feature], providers);
-    }
-    return r == 0 ? TAKE_PTR(section) : NULL;
+    for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)
+        json_build_member(&section, cpu_feature_names[feature],
+                          supports_to_json(provider_keys, features->by[feature], true));
+    return section;
 }
 
 /* Adds a clause such as "the kernel, QEMU and libvirt lack it", if it is true of any of them. */

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "lib/base/json-file.h"
+#include "lib/host/fact-value.h"
 
 /* The CPU features that cut the exits of a guest with Windows memory integrity, and who offers them. */
 
@@ -23,16 +23,6 @@ typedef enum Provider {
     PROVIDER_LIBVIRT,
     _PROVIDER_MAX,
 } Provider;
-
-typedef enum Support {
-    SUPPORT_UNKNOWN,
-    SUPPORT_NO,
-    SUPPORT_YES,
-} Support;
-
-static inline Support support_if(bool offered) {
-    return offered ? SUPPORT_YES : SUPPORT_NO;
-}
 
 /* Zeroed, nothing is known. */
 typedef struct CpuFeatures {

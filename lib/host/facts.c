@@ -7,8 +7,6 @@
 #include "lib/base/input.h"
 #include "lib/base/text.h"
 
-const char *const stack_names[] = {"upstream", "nsev", "kyutech", NULL};
-
 static uint64_t read_amount(JsonFile *file, json_t *object, const char *key) {
     uint64_t amount = AMOUNT_UNKNOWN;
 
@@ -78,7 +76,7 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
     size_t i;
 
     json_file_check_keys(file, section, keys);
-    if (host->stack != STACK_NSEV || host->l1_variant == VARIANT_NONE)
+    if (file->result == 0 && (!host_backend(host)->passthrough || host->l1_variant == VARIANT_NONE))
         json_file_complain(file, section, NULL,
                            "passthrough needs \"stack\": \"nsev\" and an encrypted \"l1\"; correct those, or "
                            "remove \"passthrough\"");
@@ -99,7 +97,7 @@ static void read_l0(JsonFile *file, json_t *section, HostFacts *host) {
 
     json_file_check_keys(file, section, keys);
     /* Those two may themselves have been misread. */
-    if (file->result == 0 && (host->stack != STACK_UPSTREAM || host->l1_variant != VARIANT_NONE))
+    if (file->result == 0 && (!host_backend(host)->can_be_l0 || host->l1_variant != VARIANT_NONE))
         json_file_complain(
             file, section, NULL,
             "an L0 has \"stack\": \"upstream\" and is not encrypted itself; correct that, or remove \"l0\"");
@@ -155,7 +153,7 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
 
     json_file_check_keys(&file, file.root, keys);
     json_file_require(&file, file.root, "stack");
-    host.stack = (Stack)json_file_get_word(&file, file.root, "stack", stack_names, STACK_NSEV);
+    host.stack = (Stack)json_file_get_word(&file, file.root, "stack", stack_names, 0);
     json_file_get_bool(&file, file.root, "nested", &host.nested);
     json_file_get_bool(&file, file.root, "emulated", &host.emulated);
     json_file_get_number(&file, file.root, "cbitpos", 1, 63, &host.cbitpos);
@@ -165,10 +163,7 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
     json_t *section = json_file_get_object(&file, file.root, "l1");
     json_file_check_keys(&file, section, l1_keys);
     host.l1_variant = (Variant)json_file_get_word(&file, section, "variant", variant_names, VARIANT_NONE);
-    bool debug = false;
-    json_file_get_bool(&file, section, "debug", &debug);
-    if (json_is_boolean(json_object_get(section, "debug")))
-        host.l1_debug = support_if(debug);
+    host.l1_debug = support_read(&file, section, "debug");
 
     if ((section = json_file_get_object(&file, file.root, "virtualization")))
         read_virtualization(&file, section, &host);
@@ -193,10 +188,6 @@ int host_facts_load(const char *path, HostFacts *ret, Error *error) {
 
     int r = input_read(path, &text, error);
     return r != 0 ? r : host_facts_parse(input_name(path), text, ret, error);
-}
-
-json_t *amount_to_json(uint64_t amount) {
-    return amount == AMOUNT_UNKNOWN ? json_null() : json_integer((json_int_t)amount);
 }
 
 json_t *variants_to_json(const bool variants[_VARIANT_MAX]) {
@@ -245,7 +236,7 @@ static json_t *passthrough_to_json(const HostFacts *host) {
 static json_t *machine_to_json(const HostFacts *host) {
     return json_pack("{s:i, s:s, s:b, s:b, s:{s:s}, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
                      "format", 1,
-                     "stack", stack_names[host->stack],
+                     "stack", host_backend(host)->name,
                      "nested", host->nested,
                      "emulated", host->emulated,
                      "l1", "variant", variant_names[host->l1_variant],

@@ -1,25 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/choice.h"
+#include "lib/backend/table.h"
 #include "lib/host/capabilities.h"
 #include "lib/host/range.h"
 #include "lib/sev/tcb.h"
 
-/* A figure that nobody could tell. It is not zero, and it admits nothing. */
-#define AMOUNT_UNKNOWN UINT64_MAX
-/* All of a 52-bit address space. Keeping figures below it keeps sums of them from overflowing. */
-#define AMOUNT_MAX (UINT64_C(1) << 32)
-
 #define FACTS_REASON_SIZE 320
-
-typedef enum Stack {
-    STACK_UPSTREAM,
-    STACK_NSEV,
-    STACK_KYUTECH,
-} Stack;
-
-extern const char *const stack_names[];
 
 /* The patch levels that SNP's firmware runs, and the possibly lower ones whose key signs its reports. */
 typedef struct HostTcb {
@@ -72,12 +59,16 @@ typedef struct HostFacts {
     } l0;
 } HostFacts;
 
+/* The row that describes the host, also in a rehearsal of it. */
+static inline const Backend *host_backend(const HostFacts *host) {
+    return backends[host->stack];
+}
+
 int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error);
 int host_facts_load(const char *path, HostFacts *ret, Error *error);
 /* What host_facts_parse() reads back as the same facts. */
 json_t *host_facts_to_json(const HostFacts *host);
-/* null for AMOUNT_UNKNOWN. */
-json_t *amount_to_json(uint64_t amount);
+
 json_t *variants_to_json(const bool variants[_VARIANT_MAX]);
 
 bool host_offers(const HostFacts *host, Choice choice);

@@ -5,8 +5,6 @@
 
 /* What a kernel with nsev's patches says of the L1 that it runs in. Numbers may be AMOUNT_UNKNOWN. */
 
-#define NESTED_SYSFS "/sys/kernel/nested_sev"
-
 typedef struct NestedReading {
     bool present; /* L0 offers nested SEV */
     uint64_t version;

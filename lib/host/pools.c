@@ -49,7 +49,8 @@ const char *pool_remedy(const HostFacts *host, Pool pool) {
     case POOL_ASID_ES:
         return "lower kvm_amd's ciphertext_hiding_asids";
     case POOL_RMP:
-        return host->stack == STACK_NSEV ? "give the host more memory" : "have the RMP cover more memory";
+        return host_backend(host)->nested_interface ? "give the host more memory"
+                                                    : "have the RMP cover more memory";
     case POOL_GPA:
         return "give this L1 larger address windows";
     case POOL_VMSA:
@@ -170,6 +171,6 @@ void host_add_extra_cost(const HostFacts *host, Variant variant, const L1Grant *
     /* Under SNP an address can have two pages at once: a shared one, and a private one of its own or an L2's.
      */
     if (variant == VARIANT_SNP &&
-        (grant->asids > 0 || grant->huge_pages || (populated && host->stack != STACK_KYUTECH)))
+        (grant->asids > 0 || grant->huge_pages || (populated && !host_backend(host)->memory_device)))
         cost->of[POOL_MEMORY_VIRTUALIZATION] += memory_mib;
 }

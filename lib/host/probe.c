@@ -28,12 +28,8 @@ typedef struct Figure {
     const char *source;
 } Figure;
 
-/* A failure drops the whole object, which host_probe() then notices. */
 static void note_source(Probe *probe, const char *name, const char *source) {
-    if (json_object_set_new(probe->sources, name, source ? json_string(source) : json_null()) < 0) {
-        json_decref(probe->sources);
-        probe->sources = NULL;
-    }
+    json_build_member(&probe->sources, name, source ? json_string(source) : json_null());
 }
 
 static Figure find_l1_variant(Probe *probe) {
@@ -79,15 +75,17 @@ static void settle_machine(Probe *probe) {
 
     host->emulated = readings->emulated;
     note_source(probe, "emulated", "/proc/cpuinfo");
+}
 
-    host->stack = readings->nested.present                               ? STACK_NSEV
-                  : readings->kyutech_module || readings->kyutech_device ? STACK_KYUTECH
-                                                                         : STACK_UPSTREAM;
-    note_source(probe, "stack",
-                readings->nested.present   ? NESTED_SYSFS
-                : readings->kyutech_module ? "the sev-shared module"
-                : readings->kyutech_device ? "/dev/sev-shared"
-                                           : "the absence of a nested SEV module");
+static void settle_stack(Probe *probe, const char *sysroot) {
+    for (Stack stack = 0; stack < _STACK_MAX; stack++)
+        for (const BackendMarker *marker = backends[stack]->markers; marker->path; marker++)
+            if (sysroot_has(sysroot, marker->path)) {
+                probe->facts.stack = stack;
+                note_source(probe, "stack", marker->description);
+                return;
+            }
+    note_source(probe, "stack", "the absence of a nested SEV module");
 }
 
 /* The smaller of two positions is no safer. QEMU holds a guest to the CPU's. */
@@ -225,7 +223,7 @@ static void settle_windows(Probe *probe, const Settings *settings) {
 static void settle_passthrough(Probe *probe, const Settings *settings) {
     HostFacts *host = &probe->facts;
 
-    if (host->stack == STACK_NSEV && host->l1_variant == VARIANT_SNP)
+    if (host_backend(host)->passthrough && host->l1_variant == VARIANT_SNP)
         settle_windows(probe, settings);
 
     Obstacle obstacle = passthrough_obstacle(probe);
@@ -356,7 +354,7 @@ static void settle_tcb(Probe *probe) {
 static void settle_l0(Probe *probe) {
     HostFacts *host = &probe->facts;
 
-    if (!probe->readings.kvm.nested_sev || host->stack != STACK_UPSTREAM || !host->virtualization.present)
+    if (!probe->readings.kvm.nested_sev || !host_backend(host)->can_be_l0 || !host->virtualization.present)
         return;
     host->l0.present = true;
     host->l0.huge_pages_mib = probe->readings.huge_pages_mib;
@@ -399,6 +397,7 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
         return r;
 
     settle_machine(ret);
+    settle_stack(ret, inputs->sysroot);
     ask_programs(ret, inputs, settings);
     settle_cbitpos(ret);
     ret->asids.sev = settle_asid_count(ret, VARIANT_SEV);
@@ -418,7 +417,7 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
     }
     if (ret->facts.passthrough.present)
         settle_passthrough_memory(ret, settings);
-    if (ret->facts.stack == STACK_NSEV && host_has_pool(&ret->facts, POOL_RMP))
+    if (host_backend(&ret->facts)->nested_interface && host_has_pool(&ret->facts, POOL_RMP))
         settle_nested_rmp(ret);
     else if (ret->facts.virtualization.variants[VARIANT_SNP])
         settle_rmp(ret, settings);

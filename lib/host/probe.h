@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/host/readings.h"
+#include "lib/host/probe-result.h"
 #include "lib/host/settings.h"
 
 /* Zeroed, these ask this machine and leave libvirt out. */
@@ -15,16 +15,6 @@ typedef struct ProbeInputs {
     const char *sysroot;
     const CpuidLeaf *cpuid;
 } ProbeInputs;
-
-typedef struct Probe {
-    HostFacts facts;
-    StringList warnings;
-    StringList disagreements; /* those warnings that are about sources with different figures */
-
-    HostReadings readings;
-    AsidCounts asids; /* the smallest that any source gives */
-    json_t *sources;  /* where each figure came from, by name */
-} Probe;
 
 /*
  * Finds what a host offers. It never calls libvirt, and changes nothing. A host without SEV is no failure:

@@ -286,8 +286,7 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
         .sev_status = AMOUNT_UNKNOWN,
         .snp_guest_driver = has_device(sysroot, "/dev/sev-guest", "/sys/class/misc/sev-guest") ||
                             sysroot_has(sysroot, "/sys/devices/system/cpu/sev/vmpl"),
-        .kyutech_module = sysroot_has(sysroot, "/sys/module/sev_shared"),
-        .kyutech_device = sysroot_has(sysroot, "/dev/sev-shared"),
+
         .memory_mib = read_memory(sysroot, "MemTotal"),
         .huge_pages_mib = read_memory(sysroot, "Hugetlb"),
         .rmp_covers_mib = AMOUNT_UNKNOWN,

@@ -68,8 +68,6 @@ typedef struct HostReadings {
     bool emulated;
     uint64_t sev_status; /* the MSR in which a guest finds its own variant */
     bool snp_guest_driver;
-    bool kyutech_module;
-    bool kyutech_device;
 
     uint64_t memory_mib;
     uint64_t huge_pages_mib;

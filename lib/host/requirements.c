@@ -13,28 +13,21 @@ static const Obstacle unreadable_interface = {
     NESTED_SYSFS " does not give a version and a variant that nsev knows",
     "boot a kernel with this release's patches, and let nsev read /sys"};
 
-static Obstacle stack_obstacle(const Probe *probe, Variant variant) {
-    const HostFacts *host = &probe->facts;
+static const Backend *backend_of(const Probe *probe) {
+    return host_backend(&probe->facts);
+}
 
-    if (host->stack == STACK_NSEV && !nested_is_understood(&probe->readings.nested))
+static Obstacle stack_obstacle(const Probe *probe, Variant variant) {
+    if (backend_of(probe)->nested_interface && !nested_is_understood(&probe->readings.nested))
         return unreadable_interface;
-    if (host->stack == STACK_NSEV && variant != host->l1_variant)
-        return (Obstacle){"every guest of an encrypted L1 has L1's own variant",
-                          "ask for that one, or use an L1 of this variant"};
-    if (host->stack == STACK_KYUTECH && variant != VARIANT_SNP)
-        return (Obstacle){"the kyutech stack runs only SEV-SNP guests", "ask for sev-snp"};
-    if (host->stack == STACK_UPSTREAM && host->l1_variant != VARIANT_NONE)
-        return (Obstacle){
-            "this machine is an encrypted guest, and no nested SEV support was found in its kernel",
-            "boot a kernel with nested SEV, on an L0 that provides it"};
-    return none;
+    return backend_of(probe)->variant_obstacle(variant, probe->facts.l1_variant);
 }
 
 static Obstacle cpu_obstacle(const Probe *probe, Variant variant) {
     const CpuReading *cpu = &probe->readings.cpu;
 
     /* An L1's CPUID is only L0's word, which its kernel has weighed already. */
-    if (!cpu->known || cpu->variants[variant] || probe->facts.stack == STACK_NSEV)
+    if (!cpu->known || cpu->variants[variant] || backend_of(probe)->nested_interface)
         return none;
     if (!cpu->variants[VARIANT_SEV])
         return (Obstacle){"the CPU does not offer SEV",
@@ -72,7 +65,7 @@ static Obstacle module_obstacle(const Probe *probe) {
 
     if (!kvm->loaded)
         return (Obstacle){"kvm_amd is not loaded",
-                          probe->facts.stack == STACK_NSEV
+                          backend_of(probe)->nested_interface
                               ? "run 'modprobe kvm_amd', and see what 'dmesg' says of it"
                               : "turn SVM on in the BIOS, and run 'modprobe kvm_amd'"};
     if (!kvm->has_device)
@@ -86,7 +79,7 @@ static Obstacle kvm_obstacle(const Probe *probe, Variant variant) {
 
     if (module.problem || kvm->variants[variant])
         return module;
-    if (probe->facts.stack == STACK_NSEV)
+    if (backend_of(probe)->nested_interface)
         return (Obstacle){
             "kvm_amd has L1's variant off",
             "load kvm_amd without turning sev, sev_es or sev_snp off, and see what 'dmesg' says of it"};
@@ -123,8 +116,8 @@ static Obstacle firmware_obstacle(const Probe *probe, Variant variant) {
     if (variant == VARIANT_ES && snp_excludes_es(&probe->readings))
         return (Obstacle){"this SEV firmware refuses SEV-ES while SNP is on (AMD-SB-3023)",
                           "use sev-snp, or turn SNP off in the BIOS"};
-    /* An L1's /dev/sev is L0's stand-in for the firmware. */
-    if (variant == VARIANT_SNP && probe->readings.snp_status_failed && probe->facts.stack == STACK_UPSTREAM)
+
+    if (variant == VARIANT_SNP && probe->readings.snp_status_failed && backend_of(probe)->real_firmware)
         return (Obstacle){
             "the SEV firmware does not report SNP's status, so SNP was probably not initialised",
             "see what 'dmesg' says of ccp, and update the BIOS or the SEV firmware"};
@@ -135,7 +128,7 @@ static Obstacle libvirt_obstacle(const Probe *probe, Variant variant) {
     const LibvirtReading *libvirt = &probe->readings.libvirt;
 
     /* libvirt describes the distribution's QEMU, which a nested stack does not run. */
-    if (!libvirt->known || probe->facts.stack != STACK_UPSTREAM || !probe->readings.kvm.variants[variant])
+    if (!libvirt->known || backend_of(probe)->own_emulator || !probe->readings.kvm.variants[variant])
         return none;
     if (!libvirt->sev)
         return (Obstacle){
@@ -153,9 +146,9 @@ static Obstacle qemu_obstacle(const Probe *probe, Variant variant) {
     const HostFacts *host = &probe->facts;
     Support snp = host->qemu.features[QEMU_SNP];
 
-    if (host->stack == STACK_NSEV)
+    if (backend_of(probe)->passthrough)
         return host->qemu.features[QEMU_PASSTHROUGH] == SUPPORT_NO ? unpatched_qemu : none;
-    if (snp == SUPPORT_UNKNOWN && host->stack == STACK_UPSTREAM && !libvirt->lists_types &&
+    if (snp == SUPPORT_UNKNOWN && !backend_of(probe)->own_emulator && !libvirt->lists_types &&
         libvirt->machine_version != 0)
         snp = support_if(libvirt->machine_version >= QEMU_VERSION_WITH_SNP);
     if (variant == VARIANT_SNP && snp == SUPPORT_NO)
@@ -182,10 +175,20 @@ Obstacle first_obstacle(const Probe *probe, Variant variant) {
     return obstacle;
 }
 
-static Obstacle nested_passthrough_obstacle(const Probe *probe) {
+static const char *why_no_passthrough(const HostFacts *host) {
+    if (!host->nested)
+        return "passthrough shares an encrypted L1's key, and this machine is bare metal";
+    if (host->l1_variant == VARIANT_NONE)
+        return "passthrough shares an encrypted L1's key, and this L1 is unprotected";
+    return host_backend(host)->why_no_passthrough;
+}
+
+Obstacle passthrough_obstacle(const Probe *probe) {
     const NestedReading *nested = &probe->readings.nested;
     Obstacle module = module_obstacle(probe);
 
+    if (!backend_of(probe)->passthrough)
+        return (Obstacle){.problem = why_no_passthrough(&probe->facts)};
     if (!nested_is_understood(nested))
         return unreadable_interface;
     if (module.problem)
@@ -209,19 +212,4 @@ static Obstacle nested_passthrough_obstacle(const Probe *probe) {
         return (Obstacle){"no address window holds a whole, aligned granule",
                           "lower gpa_granule_mib in the settings, or enlarge sev_l1_window"};
     return none;
-}
-
-Obstacle passthrough_obstacle(const Probe *probe) {
-    const HostFacts *host = &probe->facts;
-
-    if (host->stack == STACK_NSEV)
-        return nested_passthrough_obstacle(probe);
-    return (Obstacle){!host->nested
-                          ? "passthrough shares an encrypted L1's key, and this machine is bare metal"
-                      : host->l1_variant == VARIANT_NONE
-                          ? "passthrough shares an encrypted L1's key, and this L1 is unprotected"
-                      : host->stack == STACK_KYUTECH
-                          ? "the kyutech stack has no passthrough"
-                          : "no nested SEV support was found in this L1's kernel, and passthrough needs it",
-                      NULL};
 }

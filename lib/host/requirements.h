@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/host/probe.h"
+#include "lib/host/probe-result.h"
 
 /* What virtualization needs. A cause comes before its effects: kvm_amd turns ES off if ES has no ASIDs. */
 typedef enum Requirement {
@@ -15,16 +15,9 @@ typedef enum Requirement {
     _REQUIREMENT_MAX,
 } Requirement;
 
-/* Zeroed, there is none. */
-typedef struct Obstacle {
-    const char *problem;
-    const char *remedy;
-} Obstacle;
-
 /* A source that did not answer is no obstacle. */
 Obstacle requirement_obstacle(const Probe *probe, Requirement requirement, Variant variant);
 Obstacle first_obstacle(const Probe *probe, Variant variant);
 
-/* The first thing that passthrough lacks. The facts must have their windows by now. Only on the nsev stack is
- * there a remedy. */
+/* The facts must have their windows by now. There is no remedy on a stack without passthrough. */
 Obstacle passthrough_obstacle(const Probe *probe);

@@ -6,7 +6,6 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/host/facts.h"
 
 /* /proc/cpuinfo, the largest, takes some 2 KiB for each CPU. */
 #define KERNEL_FILE_MAX (32 * MIB)

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "lib/base/macro.h"
+#include "lib/host/fact-value.h"
 
 /* A host's files, read under the directory `root`, or from this machine if that is NULL. */
 

@@ -14,32 +14,38 @@ typedef struct Target {
     bool rehearse; /* decide as for the host, but leave encryption out */
 } Target;
 
-#define REHEARSAL_STACK "rehearsal"
+/* The row that launches its guests. To ask what the host is like, use host_backend(). */
+static inline const Backend *target_backend(const Target *target) {
+    return backend_for_launch(target->host.stack, target->rehearse);
+}
 
-static inline const char *target_stack_name(const Target *target) {
-    return target->rehearse ? REHEARSAL_STACK : stack_names[target->host.stack];
+static inline const Hypervisor *target_hypervisor(const Target *target) {
+    return target_backend(target)->hypervisor;
+}
+
+static inline bool target_encrypts(const Target *target) {
+    return target_hypervisor(target)->encrypts;
 }
 
 #define LIBVIRT_VERSION_WITH_SNP 10005000
-#define KYUTECH_EMULATOR "/usr/local/nsev/bin/qemu-system-x86_64"
 
-/* An old libvirt does not know SNP, and none can add the property that the kyutech stack needs. */
 static inline bool host_needs_snp_arguments(const HostFacts *host) {
-    return host->stack == STACK_KYUTECH ||
+    return host_backend(host)->snp_by_arguments ||
            (host->libvirt_version != 0 && host->libvirt_version < LIBVIRT_VERSION_WITH_SNP);
 }
 
 /* Whether libvirt's <launchSecurity> sets up the protection. Otherwise QEMU arguments do. */
 static inline bool target_uses_launch_security(const Target *target, Choice choice) {
-    return !target->rehearse && choice.mechanism == MECHANISM_VIRTUALIZATION &&
+    return target_encrypts(target) && choice.mechanism == MECHANISM_VIRTUALIZATION &&
            !(choice.variant == VARIANT_SNP && host_needs_snp_arguments(&target->host));
 }
 
-/* The default is this project's QEMU, which does not work with the kyutech stack's kernel. */
 static inline const char *host_nested_emulator(const HostFacts *host, const Settings *settings) {
-    if (host->stack == STACK_KYUTECH && streq(settings->nested_emulator, default_settings.nested_emulator))
-        return KYUTECH_EMULATOR;
-    return settings->nested_emulator;
+    const char *own = host_backend(host)->default_emulator;
+
+    return own && streq(settings->nested_emulator, default_settings.nested_emulator)
+               ? own
+               : settings->nested_emulator;
 }
 
 static inline const char *target_nested_emulator(const Target *target) {
@@ -49,7 +55,7 @@ static inline const char *target_nested_emulator(const Target *target) {
 /* The QEMU that a guest gets unless it names another. */
 static inline const char *host_emulator(const HostFacts *host, const Settings *settings,
                                         const char *sysroot) {
-    if (host->stack != STACK_UPSTREAM)
+    if (host_backend(host)->own_emulator)
         return host_nested_emulator(host, settings);
     for (const char *const *path = distribution_emulators; *path; path++)
         if (sysroot_has(sysroot, *path))

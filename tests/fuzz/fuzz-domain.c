@@ -58,7 +58,7 @@ static void check_rendering(const char *text, const Target *target, Choice choic
     _cleanup_(domain_freep) Domain *rendered = parse(first.xml);
     ensure(rendered);
     ensure(choice_equal(domain_choice_in_effect(rendered), choice));
-    ensure(target->rehearse ||
+    ensure(!target_encrypts(target) ||
            sev_policy_allows_debug(rendered->security.variant, rendered->security.policy) == debug);
     ensure(rendered->size.memory_mib == domain->size.memory_mib &&
            rendered->size.vcpus == domain->size.vcpus);

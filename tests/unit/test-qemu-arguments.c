@@ -46,10 +46,39 @@ static void test_ranges_are_read_back_as_written(_unused_ void **state) {
     assert_false(qemu_ranges_parse("", &read));
 }
 
+static void test_each_stack_is_named_as_its_row(_unused_ void **state) {
+    for (Stack stack = 0; stack < _STACK_MAX; stack++)
+        assert_string_equal(stack_names[stack], backends[stack]->name);
+    assert_null(stack_names[_STACK_MAX]);
+}
+
+/* nsevd relies on this to tell what a running guest has. */
+static void test_each_back_end_reads_its_own_arguments_back(_unused_ void **state) {
+    const GuestSpec guest = {{MECHANISM_PASSTHROUGH, VARIANT_ES}, .is_l1 = true, .l1_asids = 7};
+
+    FOREACH_BACKEND (row) {
+        const Hypervisor *hypervisor = (*row)->hypervisor;
+        _cleanup_(string_list_done) StringList arguments = {0};
+        size_t n_choices = 0, n_grants = 0;
+
+        hypervisor->add_arguments(&guest, &arguments);
+        FOREACH_STRING (argument, &arguments) {
+            const char *asids = hypervisor->read_l1_asids(*argument);
+
+            n_choices += choice_equal(hypervisor->read_choice(*argument), guest.choice);
+            n_grants += asids && strtoull(asids, NULL, 0) == guest.l1_asids;
+        }
+        assert_int_equal(n_choices, 1);
+        assert_int_equal(n_grants, 1);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_only_the_promised_protection_is_confirmed),
         cmocka_unit_test(test_ranges_are_read_back_as_written),
+        cmocka_unit_test(test_each_stack_is_named_as_its_row),
+        cmocka_unit_test(test_each_back_end_reads_its_own_arguments_back),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/domain/snp-properties.h"
+#include "lib/domain/render-arguments.h"
 
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/domain/qemu-arguments.h"
 
 #define BASE64_LENGTH(bytes) (((size_t)(bytes) + 2) / 3 * 4)
 #define BLOB_LENGTH_MAX BASE64_LENGTH(LAUNCH_BLOB_SIZE_MAX)
@@ -41,7 +42,8 @@ bool snp_properties_carry_field(const LaunchSecurity *owner, xmlNode *field) {
     return field == owner->policy_node || field == owner->cbitpos_node || field == owner->reduced_bits_node;
 }
 
-void snp_properties_build(const Domain *domain, const HostFacts *host, StringList *ret) {
+/* No value holds a comma or a space, so none can smuggle in another property. */
+static void snp_properties_build(const Domain *domain, const HostFacts *host, StringList *ret) {
     LaunchSecurity security = domain->owner_security;
     char blob[BLOB_LENGTH_MAX + 1];
 
@@ -62,4 +64,33 @@ void snp_properties_build(const Domain *domain, const HostFacts *host, StringLis
     FOREACH_LAUNCH_BLOB (field)
         if (field->property && read_blob(launch_security_field(security.node, field->element), blob))
             string_list_addf(ret, "%s=%s", field->property, blob);
+}
+
+void qemu_arguments_build(const Target *target, Choice choice, const Domain *domain, StringList *ret) {
+    _cleanup_(string_list_done) StringList properties = {0};
+
+    snp_properties_build(domain, &target->host, &properties);
+
+    _cleanup_free_ char *joined = string_list_join(&properties, ","),
+                        *ranges = qemu_ranges_path(&domain->uuid);
+    GuestSpec guest = {
+        .choice = choice,
+        .memory_mib = domain->size.memory_mib,
+        .has_launch_security = target_uses_launch_security(target, choice),
+        .snp_properties = joined,
+        .memory_device = target_backend(target)->memory_device,
+        .has_address_width = xml_find(domain->root, "cpu/maxphysaddr"),
+        .host_is_emulated = target->host.emulated,
+        .is_l1 = domain->l1.node,
+        .l1_passthrough = domain->l1.passthrough,
+        .l1_asids = domain->l1.grant.asids,
+        .l1_vmsas = l1_request_vmsa_pool(&domain->l1, choice.variant, domain->size.vcpus),
+    };
+
+    if ((ret->failed |= properties.failed || !joined || !ranges))
+        return;
+    target_hypervisor(target)->add_arguments(&guest, ret);
+    /* The file has only the ranges, so that an empty one cannot mean an unencrypted guest. */
+    if (choice_has_ranges(choice))
+        string_list_add_option(ret, "-readconfig", "%s", ranges);
 }

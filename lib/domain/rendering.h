@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/string-list.h"
+
+/* The result of rendering a domain. */
+typedef struct Rendering {
+    char *xml;
+    /* Each difference that matters to QEMU. With none, the XML as given already runs the choice. */
+    StringList changes;
+    StringList warnings;
+    bool record_changed; /* or anything else that QEMU never sees */
+    bool firmware_changed;
+} Rendering;
+
+static inline void rendering_done(Rendering *rendering) {
+    free(rendering->xml);
+    string_list_done(&rendering->changes);
+    string_list_done(&rendering->warnings);
+    *rendering = (Rendering){0};
+}
+
+static inline bool rendering_differs(const Rendering *rendering) {
+    return rendering->changes.count > 0 || rendering->record_changed;
+}
+
+/* Whether the guest would boot other firmware than it did, which its disk may not be ready for. */
+static inline bool domain_rendering_changes_firmware(const Rendering *rendering) {
+    return rendering->firmware_changed;
+}
