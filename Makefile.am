@@ -93,7 +93,8 @@ uninstall-hook:
 	rm -f "$(DESTDIR)$(hookdir)/nsev"
 
 CLEANFILES = $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
-EXTRA_DIST = COPYING NEWS.md README.md dev docs edk2-patches examples kernel-patches lab qemu-patches tools man/fill-in \
+EXTRA_DIST = CONTRIBUTING.md COPYING NEWS.md README.md SECURITY.md dev docs \
+	edk2-patches examples kernel-patches lab qemu-patches tools man/fill-in \
 	$(generated_mans:=.in) $(libvirtddropin_DATA:=.in) \
 	$(systemdsystemunit_DATA:=.in) debian/changelog debian/control debian/copyright debian/nsev.nsevd.default \
 	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/nsev.prerm debian/rules \
