@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The pages under docs/, held to nsevctl's help and to each other."""
+"""The manual and the cover letters, checked against nsevctl's help, the patch series and each other."""
 
 import re
 
 from harness import TOP, nsevctl
 
-PAGES = {path: path.read_text() for path in [TOP / "README.md", TOP / "NEWS.md", *(TOP / "docs").glob("*.md")]}
+PAGES = {path: path.read_text() for pattern in ("*.md", "docs/*.md", "examples/**/*.md", "*-patches/**/*.md")
+         for path in TOP.glob(pattern)}
 
 
 def commands():
@@ -33,3 +34,17 @@ def test_every_link_leads_somewhere():
              for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", text)]
     assert links and [(page.name, target.name, anchor) for page, target, anchor in links
                       if not target.exists() or (anchor and anchor not in anchors(PAGES[target]))] == []
+
+
+def test_the_readme_lists_every_page():
+    table = PAGES[TOP / "README.md"].split("\n## Documentation\n")[1]
+    assert [page.name for page in (TOP / "docs").glob("*.md") if f"(docs/{page.name})" not in table] == []
+
+
+def test_each_cover_letter_accounts_for_every_patch():
+    series = list(TOP.glob("*-patches/**/series"))
+    assert series
+    for listing in series:
+        ranges = re.findall(r"^\| (\d{4})(?:-(\d{4}))? \|", PAGES[listing.with_name("README.md")], re.MULTILINE)
+        covered = [number for first, last in ranges for number in range(int(first), int(last or first) + 1)]
+        assert covered == [int(name[:4]) for name in listing.read_text().split()], listing
