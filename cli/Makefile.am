@@ -1,15 +1,19 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 nsevctl_SOURCES += \
+	cli/command-line.c cli/command-line.h \
 	cli/nsevctl.c \
-	cli/common/arguments.c cli/common/arguments.h \
 	cli/common/client.c cli/common/client.h \
 	cli/common/command.h \
 	cli/common/describe.c cli/common/describe.h \
 	cli/common/interrupt.c cli/common/interrupt.h \
+	cli/common/option.c cli/common/option.h \
 	cli/common/output.c cli/common/output.h \
+	cli/common/result.h \
+	cli/common/shared-options.c cli/common/shared-options.h \
 	cli/common/table.c cli/common/table.h \
 	cli/guests/adopt.c \
+	cli/guests/commands.h \
 	cli/guests/events.c \
 	cli/guests/launch.c \
 	cli/guests/lifecycle.c \
@@ -18,10 +22,12 @@ nsevctl_SOURCES += \
 	cli/guests/status.c \
 	cli/guests/temporary-guest.c cli/guests/temporary-guest.h \
 	cli/host/capacity.c \
+	cli/host/commands.h \
 	cli/host/config.c \
 	cli/host/cordon.c \
 	cli/host/diagnostics.c \
 	cli/host/doctor.c cli/host/doctor.h \
+	cli/host/doctor-checks.h \
 	cli/host/doctor-guests.c \
 	cli/host/doctor-installation.c \
 	cli/host/doctor-platform.c \
@@ -33,15 +39,19 @@ nsevctl_SOURCES += \
 	cli/host/probe.c cli/host/probe.h \
 	cli/host/selftest.c cli/host/selftest.h \
 	cli/host/support.c cli/host/support.h \
+	cli/perf/commands.h \
 	cli/perf/compare.c \
 	cli/perf/comparison.c cli/perf/comparison.h \
 	cli/perf/comparison-chart.c \
 	cli/perf/exit-meter.c cli/perf/exit-meter.h \
 	cli/perf/exit-trace.c cli/perf/exit-trace.h \
 	cli/perf/exits.c \
+	cli/tenant/certificates.c cli/tenant/certificates.h \
+	cli/tenant/checks.c cli/tenant/checks.h \
+	cli/tenant/commands.h \
+	cli/tenant/expectation.c cli/tenant/expectation.h \
 	cli/tenant/launch-options.c cli/tenant/launch-options.h \
 	cli/tenant/measure.c \
-	cli/tenant/passthrough.c cli/tenant/passthrough.h \
 	cli/tenant/report-options.c cli/tenant/report-options.h \
 	cli/tenant/session.c \
 	cli/tenant/verify.c

@@ -2,7 +2,8 @@
 
 #include "cli/common/client.h"
 
-#include "cli/common/output.h"
+#include "cli/common/result.h"
+#include "cli/common/shared-options.h"
 #include "lib/base/bus-json.h"
 #include "lib/base/input.h"
 #include "lib/base/paths.h"
@@ -12,28 +13,14 @@
 #define QUERY_TIMEOUT_USEC (8 * UINT64_C(1000000))
 #define JOB_TIMEOUT_USEC UINT64_MAX
 
-typedef struct Client {
-    sd_bus *bus;
-    sd_bus_message *request;
-} Client;
+OPTION(host_option, "host", "[USER@]HOST",
+       "Talk to nsevd on another host, through SSH; :PORT may follow the host");
 
-static struct {
-    const char *host;
-    sd_bus *bus;
-} remote;
-
-void client_use_host(const char *host) {
-    remote.host = host;
-}
+static sd_bus *bus;
+static bool event_signalled;
 
 void client_disconnect(void) {
-    remote.bus = sd_bus_close_unref(remote.bus);
-}
-
-static void client_done(Client *client) {
-    sd_bus_message_unref(client->request);
-    if (client->bus != remote.bus)
-        sd_bus_close_unref(client->bus);
+    bus = sd_bus_close_unref(bus);
 }
 
 static int explain_failure(const sd_bus_error *failure, int r, Error *error) {
@@ -51,16 +38,16 @@ static int explain_failure(const sd_bus_error *failure, int r, Error *error) {
         error_add(error, "nsevd could not take the call: %s", text);
         return -EIO;
     }
-    if (remote.host)
+    if (host_option.value)
         return refuse(
             error, REFUSAL_UNREACHABLE,
-            "cannot reach nsevd on %.255s (%s); check that 'ssh' gets there, and 'systemctl status nsevd' there",
-            remote.host, text);
+            "cannot reach nsevd on %.255s (%s); check that 'ssh' can log in, and run 'systemctl status nsevd' there",
+            host_option.value, text);
     return refuse(error, REFUSAL_UNREACHABLE, "cannot reach nsevd (%s); check 'systemctl status nsevd'",
                   text);
 }
 
-/* sd-bus takes anything else for a container on that host, or ignores it and reaches the host itself. */
+/* sd-bus would read any other suffix as the name of a container, or silently ignore it. */
 static bool is_host_and_port(const char *host) {
     const char *colon = strchr(*host == '[' ? strchrnul(host, ']') : host, ':');
     uint64_t port;
@@ -70,51 +57,43 @@ static bool is_host_and_port(const char *host) {
             (colon[1] != '+' && text_to_uint64(colon + 1, 10, &port) && port > 0 && port <= UINT16_MAX));
 }
 
-static int client_connect(Client *client, Error *error) {
-    if (remote.host) {
-        int r = remote.bus                       ? 0
-                : !is_host_and_port(remote.host) ? -EINVAL
-                                                 : sd_bus_open_system_remote(&remote.bus, remote.host);
+static int connect_bus(Error *error) {
+    const char *host = host_option.value;
 
-        client->bus = remote.bus;
-        return r < 0 ? refuse(error, REFUSAL_INVALID, "--host takes [USER@]HOST[:PORT], not \"%.255s\" (%s)",
-                              remote.host, strerror(-r))
-                     : 0;
-    }
-
-    int r = sd_bus_open_system(&client->bus);
-    if (r < 0)
-        return refuse(
-            error, REFUSAL_UNREACHABLE,
-            "cannot reach nsevd, as there is no system bus (%s); 'plan' and 'render' work without it if "
-            "given --host-facts",
-            strerror(-r));
-    return 0;
+    int r = bus                      ? 0
+            : !host                  ? sd_bus_open_system(&bus)
+            : is_host_and_port(host) ? sd_bus_open_system_remote(&bus, host)
+                                     : -EINVAL;
+    if (r >= 0)
+        return 0;
+    if (host)
+        return refuse(error, REFUSAL_INVALID, "--host takes [USER@]HOST[:PORT], not \"%.255s\" (%s)", host,
+                      strerror(-r));
+    return refuse(error, REFUSAL_UNREACHABLE, "cannot reach nsevd, as there is no system bus (%s)",
+                  strerror(-r));
 }
 
-static int client_begin(Client *client, const char *method, Error *error) {
-    int r = client_connect(client, error);
+static int new_request(const char *method, sd_bus_message **ret, Error *error) {
+    int r = connect_bus(error);
     if (r != 0)
         return r;
 
-    r = sd_bus_message_new_method_call(client->bus, &client->request, NSEV_BUS_NAME, NSEV_BUS_PATH,
-                                       NSEV_BUS_INTERFACE, method);
+    r = sd_bus_message_new_method_call(bus, ret, NSEV_BUS_NAME, NSEV_BUS_PATH, NSEV_BUS_INTERFACE, method);
     if (r >= 0)
-        r = sd_bus_message_set_allow_interactive_authorization(client->request, isatty(STDERR_FILENO));
+        r = sd_bus_message_set_allow_interactive_authorization(*ret, isatty(STDERR_FILENO));
     return r < 0 ? fault(error, r, "cannot make the call") : 0;
 }
 
-static int client_finish(Client *client, CallKind kind, json_t **ret, Error *error) {
+static int send_request(sd_bus_message *request, CallKind kind, json_t **ret, Error *error) {
     _cleanup_(sd_bus_error_free) sd_bus_error failure = SD_BUS_ERROR_NULL;
     _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
 
-    int r = sd_bus_set_method_call_timeout(client->bus, QUERY_TIMEOUT_USEC);
+    int r = sd_bus_set_method_call_timeout(bus, QUERY_TIMEOUT_USEC);
     if (r >= 0 && kind == CALL_JOB)
-        r = sd_bus_call_method(client->bus, NSEV_BUS_NAME, NSEV_BUS_PATH, "org.freedesktop.DBus.Peer", "Ping",
+        r = sd_bus_call_method(bus, NSEV_BUS_NAME, NSEV_BUS_PATH, "org.freedesktop.DBus.Peer", "Ping",
                                &failure, NULL, NULL);
     if (r >= 0)
-        r = sd_bus_call(client->bus, client->request, kind == CALL_JOB ? JOB_TIMEOUT_USEC : 0, &failure,
-                        &reply);
+        r = sd_bus_call(bus, request, kind == CALL_JOB ? JOB_TIMEOUT_USEC : 0, &failure, &reply);
     if (r < 0)
         return explain_failure(&failure, r, error);
 
@@ -122,123 +101,84 @@ static int client_finish(Client *client, CallKind kind, json_t **ret, Error *err
     return r < 0 ? fault(error, r, "cannot read nsevd's answer") : 0;
 }
 
-static int append_options(sd_bus_message *request, const char *source, const Arguments *arguments) {
-    int r = sd_bus_message_open_container(request, 'a', "{ss}");
+static int append_domain(sd_bus_message *request, const char *text, const char *source) {
+    RequestOptions options = request_from_options();
 
+    int r = sd_bus_message_append(request, "s", text);
+    if (r >= 0)
+        r = sd_bus_message_open_container(request, 'a', "{ss}");
     if (r >= 0 && source)
         r = sd_bus_message_append(request, "{ss}", "source", source);
     for (RequestField field = 0; r >= 0 && field < _REQUEST_FIELD_MAX; field++)
-        if (arguments->options[field])
-            r = sd_bus_message_append(request, "{ss}", request_field_names[field], arguments->options[field]);
+        if (options.values[field])
+            r = sd_bus_message_append(request, "{ss}", request_field_names[field], options.values[field]);
     return r < 0 ? r : sd_bus_message_close_container(request);
 }
 
-/* What goes before a call's own values, for the methods that take a request. */
-typedef struct Subject {
-    const char *text;
-    const char *source;
-    const Arguments *arguments;
-} Subject;
+/* Also parses the XML, so that a malformed file is reported even if nsevd is down. */
+static int read_xml(const char *path, char **ret_xml, char **ret_source, Error *error) {
+    RequestOptions options = request_from_options();
+    _cleanup_(domain_freep) Domain *domain = NULL;
 
-static int call(CallKind kind, const char *method, const Subject *subject, json_t **ret, Error *error,
-                const char *types, va_list values) {
-    _cleanup_(client_done) Client client = {0};
+    int r = (*ret_source = text_escape(input_name(path))) ? input_read(path, ret_xml, error) : -ENOMEM;
+    return r != 0 ? r : domain_parse_new(*ret_source, *ret_xml, &options, &domain, error);
+}
 
-    int r = client_begin(&client, method, error);
+int client_call_for(const DomainArgument *domain, CallKind kind, const char *method, json_t **ret,
+                    Error *error, const char *types, ...) {
+    _cleanup_free_ char *xml = NULL, *source = NULL;
+    _cleanup_(sd_bus_message_unrefp) sd_bus_message *request = NULL;
+    va_list values;
+
+    int r = domain && domain->path ? read_xml(domain->path, &xml, &source, error) : 0;
+    if (r == 0)
+        r = new_request(method, &request, error);
     if (r != 0)
         return r;
 
-    if (subject && (r = sd_bus_message_append(client.request, "s", subject->text)) >= 0)
-        r = append_options(client.request, subject->source, subject->arguments);
+    r = domain ? append_domain(request, xml ? xml : domain->uuid, source) : 0;
+    va_start(values, types);
     if (r >= 0)
-        r = sd_bus_message_appendv(client.request, types, values);
+        r = sd_bus_message_appendv(request, types, values);
+    va_end(values);
     if (r < 0)
         return refuse(error, REFUSAL_INVALID, "an argument is not UTF-8 text; check the terminal's encoding");
-    return client_finish(&client, kind, ret, error);
+    return send_request(request, kind, ret, error);
 }
 
-int client_call(CallKind kind, const char *method, json_t **ret, Error *error, const char *types, ...) {
-    va_list values;
-
-    va_start(values, types);
-    int r = call(kind, method, NULL, ret, error, types, values);
-    va_end(values);
-    return r;
-}
-
-int client_call_with_options(CallKind kind, const char *method, const char *subject,
-                             const Arguments *arguments, json_t **ret, Error *error, const char *types, ...) {
-    va_list values;
-
-    va_start(values, types);
-    int r = call(kind, method, &(Subject){subject, NULL, arguments}, ret, error, types, values);
-    va_end(values);
-    return r;
-}
-
-int client_call_with_domain(CallKind kind, const char *method, const Arguments *arguments, json_t **ret,
-                            Error *error, const char *types, ...) {
-    _cleanup_free_ char *xml = NULL, *source = text_escape(input_name(arguments->operands[0]));
-    RequestOptions options = arguments_request(arguments);
-    _cleanup_(domain_freep) Domain *domain = NULL;
-    va_list values;
-
-    /* Read here too, so that a malformed file is called that whether or not nsevd is up. */
-    int r = source ? input_read(arguments->operands[0], &xml, error) : -ENOMEM;
-    if (r == 0)
-        r = domain_parse_new(source, xml, &options, &domain, error);
-    if (r != 0)
-        return r;
-
-    va_start(values, types);
-    r = call(kind, method, &(Subject){xml, source, arguments}, ret, error, types, values);
-    va_end(values);
-    return r;
+int client_list_guests(json_t **ret, Error *error) {
+    return client_call(CALL_QUERY, "List", ret, error, "");
 }
 
 int client_plan_result(json_t *plan, Error *error) {
-    json_t *reason;
-    size_t i;
-
     if (member_is_true(plan, "admitted"))
         return 0;
-    json_array_foreach (json_object_get(plan, "reasons"), i, reason)
+    FOREACH_ITEM (reason, plan, "reasons")
         error_add(error, "%s", json_string_value(reason));
     return result_from_error_name(member_text(plan, "error"));
 }
 
-struct ClientWatch {
-    Client client;
-    bool heard;
-};
-
-void client_watch_free(ClientWatch *watch) {
-    client_done(&watch->client);
-    free(watch);
-}
-
-static int on_event(_unused_ sd_bus_message *signal, void *watch, _unused_ sd_bus_error *error) {
-    ((ClientWatch *)watch)->heard = true;
+static int on_event(_unused_ sd_bus_message *signal, _unused_ void *data, _unused_ sd_bus_error *error) {
+    event_signalled = true;
     return 0;
 }
 
-int client_watch_events(ClientWatch **ret, Error *error) {
-    ClientWatch *watch = *ret = calloc(1, sizeof(ClientWatch));
-
-    int r = watch ? client_begin(&watch->client, "Events", error) : -ENOMEM;
+int client_subscribe_events(Error *error) {
+    int r = connect_bus(error);
     if (r != 0)
         return r;
-    r = sd_bus_match_signal(watch->client.bus, NULL, NSEV_BUS_NAME, NSEV_BUS_PATH, NSEV_BUS_INTERFACE,
-                            "Event", on_event, watch);
+
+    r = sd_bus_match_signal(bus, NULL, NSEV_BUS_NAME, NSEV_BUS_PATH, NSEV_BUS_INTERFACE, "Event", on_event,
+                            NULL);
     return r < 0 ? fault(error, r, "cannot listen for events") : 0;
 }
 
-int client_watch_wait(ClientWatch *watch, Error *error) {
+int client_wait_for_event(Error *error) {
     int r;
 
-    while ((r = sd_bus_process(watch->client.bus, NULL)) > 0 || (r == 0 && !watch->heard))
-        if (r == 0 && (r = sd_bus_wait(watch->client.bus, UINT64_MAX)) < 0)
+    while ((r = sd_bus_process(bus, NULL)) > 0 || (r == 0 && !event_signalled))
+        if (r == 0 && (r = sd_bus_wait(bus, UINT64_MAX)) < 0)
             break;
-    watch->heard = false;
+    event_signalled = false;
     return r < 0 ? refuse(error, REFUSAL_UNREACHABLE, "lost the system bus: %s", strerror(-r)) : 0;
 }

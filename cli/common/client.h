@@ -1,38 +1,39 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "cli/common/arguments.h"
+#include "cli/common/option.h"
 #include "lib/base/json-file.h"
 
-/* nsevctl's one way to nsevd: its D-Bus API. */
+/* Calls nsevd's D-Bus methods, and returns their replies as JSON. */
 
-/* Sends all later calls to that host, through one SSH connection that lasts until client_disconnect(). */
-void client_use_host(const char *host);
+extern Option host_option;
+
+/* The first call opens the connection, to this host or the one that --host names. Later calls reuse it. */
 void client_disconnect(void);
 
-/* How long an answer may take. A job lasts as long as libvirt takes, once nsevd has shown that it is there.
- */
 typedef enum CallKind {
-    CALL_QUERY,
-    CALL_JOB,
+    CALL_QUERY, /* times out after a few seconds */
+    CALL_JOB,   /* waits for as long as libvirt takes, once nsevd has answered a ping */
 } CallKind;
 
-int client_call(CallKind kind, const char *method, json_t **ret, Error *error, const char *types, ...);
+/* The first arguments of a method that takes a domain. The values of `request_options` are sent after it. */
+typedef struct DomainArgument {
+    const char *uuid;
+    const char *path; /* or else the file with its XML */
+} DomainArgument;
 
-/* These send a subject and the request's options before their own values. The second's is the operand's XML.
- */
-int client_call_with_options(CallKind kind, const char *method, const char *subject,
-                             const Arguments *arguments, json_t **ret, Error *error, const char *types, ...);
-int client_call_with_domain(CallKind kind, const char *method, const Arguments *arguments, json_t **ret,
-                            Error *error, const char *types, ...);
+/* `types` and what follows are the method's other arguments, as for sd_bus_message_append(). */
+int client_call_for(const DomainArgument *domain, CallKind kind, const char *method, json_t **ret,
+                    Error *error, const char *types, ...);
+#define client_call(...) client_call_for(NULL, __VA_ARGS__)
+#define client_call_for_file(file, ...) client_call_for(&(DomainArgument){.path = (file)}, __VA_ARGS__)
 
-/* Turns the answer of Plan or Render into 0, or its refusal with the reasons. */
+/* Gets "guests", with every guest and reservation, and "sequence" and "stale". */
+int client_list_guests(json_t **ret, Error *error);
+
+/* Turns the reply to Plan or Render into 0, or into its refusal with the reasons. */
 int client_plan_result(json_t *plan, Error *error);
 
-typedef struct ClientWatch ClientWatch;
-
-int client_watch_events(ClientWatch **ret, Error *error);
-/* Returns once nsevd has signalled an event since the last return. */
-int client_watch_wait(ClientWatch *watch, Error *error);
-void client_watch_free(ClientWatch *watch);
-DEFINE_CLEANUP(ClientWatch *, client_watch_free)
+int client_subscribe_events(Error *error);
+/* Blocks until nsevd has signalled an event since the last call. */
+int client_wait_for_event(Error *error);

@@ -7,39 +7,42 @@
 #include "lib/domain/runtime-check.h"
 #include "policy/protection.h"
 
-static bool evidence_is(json_t *guest, const char *evidence) {
-    return streq(member_text(guest, "evidence"), evidence);
-}
-
 static bool is_protected(json_t *guest) {
     return member_is_true(json_object_get(json_object_get(guest, "protection"), "memory"), "l0");
 }
 
+bool has_mechanism(json_t *guest) {
+    return !member_is(guest, "mechanism", mechanism_names[MECHANISM_NONE]);
+}
+
 const char *evidence_label(json_t *guest) {
-    if (evidence_is(guest, "rehearsed"))
+    if (member_is(guest, "evidence", "rehearsed"))
         return "rehearsed: UNPROTECTED";
     if (!is_protected(guest))
-        return evidence_is(guest, "planned") && streq(member_text(guest, "state"), "defined") ? "-"
-                                                                                              : "UNPROTECTED";
+        return member_is(guest, "evidence", "planned") && member_is(guest, "state", "defined")
+                   ? "-"
+                   : "UNPROTECTED";
     return member_text(guest, "evidence");
 }
 
-const char *evidence_sentence(json_t *guest) {
-    if (evidence_is(guest, "rehearsed"))
+static const char *evidence_sentence(json_t *guest) {
+    if (member_is(guest, "evidence", "rehearsed"))
         return "rehearsed: nothing is encrypted, and the guest is unprotected";
-    if (evidence_is(guest, "planned"))
+    if (member_is(guest, "evidence", "planned"))
         return member_is_true(guest, "emulated")
                    ? "planned, on an emulated machine: QEMU has not confirmed it"
                    : "planned: QEMU has not confirmed it";
     if (!member_is_true(guest, "confirmed"))
         return "QEMU reports that the protection is NOT in effect";
-    if (evidence_is(guest, "emulated"))
+    if (member_is(guest, "evidence", "emulated"))
         return "emulated: QEMU reports it, on an emulated machine that hides nothing from its real host";
-    return "reported by QEMU and KVM, which is the host's own word";
+    return "reported by QEMU and KVM, so only as trustworthy as the host";
 }
 
 Style evidence_style(json_t *guest) {
-    return !is_protected(guest) ? STYLE_BAD : evidence_is(guest, "reported") ? STYLE_GOOD : STYLE_WARNING;
+    return !is_protected(guest)                       ? STYLE_BAD
+           : member_is(guest, "evidence", "reported") ? STYLE_GOOD
+                                                      : STYLE_WARNING;
 }
 
 static const char *mechanism_gloss(const char *mechanism) {
@@ -51,8 +54,6 @@ static const char *mechanism_gloss(const char *mechanism) {
 void add_placement_fields(Table *table, json_t *guest) {
     uint64_t vcpus = member_number(guest, "vcpus");
     const char *mechanism = member_text(guest, "mechanism");
-    json_t *range;
-    size_t i;
 
     table_add_field(table, "Tenant", "%s", member_text(guest, "tenant"));
     table_add_field(table, "Rule", "%s", member_text(guest, "rule"));
@@ -60,7 +61,7 @@ void add_placement_fields(Table *table, json_t *guest) {
     table_add_field(table, "Variant", "%s", member_text(guest, "variant"));
     table_add_field(table, "Size", "%s, %" PRIu64 " vCPU%s",
                     format_kib(member_number(guest, "memory_kib")).text, vcpus, vcpus == 1 ? "" : "s");
-    json_array_foreach (json_object_get(guest, "gpa"), i, range)
+    FOREACH_ITEM (range, guest, "gpa")
         table_add_field(table, "Addresses", "%s at %s",
                         format_kib(member_number(range, "size_mib") * 1024).text, member_text(range, "base"));
     table_add(table, STYLE_HEADING, "Evidence:");
@@ -70,16 +71,16 @@ void add_placement_fields(Table *table, json_t *guest) {
 void print_protection(json_t *guest) {
     static const char *const labels[_ASSET_MAX] = {"Memory", "Registers", "Integrity", "I/O buffers",
                                                    "Attestation"};
-    bool rehearsed = evidence_is(guest, "rehearsed");
+    bool rehearsed = member_is(guest, "evidence", "rehearsed");
     json_t *protection = json_object_get(guest, rehearsed ? "planned_protection" : "protection");
     _cleanup_table_ Table table = {.alignment = "llll"};
 
     if (rehearsed)
         puts("\nNo protection is in effect. A real host would give:");
     putchar('\n');
-    table_add_headings(&table, "PROTECTED FROM", "L0", "L1", "OTHER TENANTS", NULL);
+    table_add_headings(&table, "PROTECTED FROM", "L0", "L1", "OTHER TENANTS");
     for (Asset asset = 0; asset < _ASSET_MAX; asset++) {
-        table_add_plain(&table, "%s", labels[asset]);
+        table_add_texts(&table, labels[asset]);
         for (Party party = 0; party < _PARTY_MAX; party++) {
             bool holds = member_is_true(json_object_get(protection, asset_names[asset]), party_names[party]);
 
@@ -92,20 +93,17 @@ void print_protection(json_t *guest) {
     table_print(&table);
 }
 
-void print_effect(json_t *guest) {
+void print_runtime_check(json_t *guest) {
     _cleanup_table_ Table table = {.alignment = "llll"};
-    json_t *rows = json_object_get(guest, "effect"), *row;
-    size_t i;
 
-    if (!rows)
+    if (!json_object_get(guest, "effect"))
         return;
-    table_add_headings(&table, "IN EFFECT", "ASKED FOR", "REPORTED BY QEMU AND KVM", "", NULL);
-    json_array_foreach (rows, i, row) {
+    table_add_headings(&table, "IN EFFECT", "ASKED FOR", "REPORTED BY QEMU AND KVM", "");
+    FOREACH_ITEM (row, guest, "effect") {
         bool differs = effect_row_is(row, EFFECT_DIFFERS);
 
-        table_add_plain(&table, "%s", member_text(row, "name"));
-        table_add_plain(&table, "%s", member_text(row, "asked"));
-        table_add_plain(&table, "%s", member_text(row, "reported"));
+        table_add_texts(&table, member_text(row, "name"), member_text(row, "asked"),
+                        member_text(row, "reported"));
         table_add(&table, differs ? STYLE_BAD : STYLE_WARNING, "%s",
                   differs                           ? "DIFFERS"
                   : effect_row_is(row, EFFECT_SAME) ? ""
@@ -113,42 +111,38 @@ void print_effect(json_t *guest) {
     }
     putchar('\n');
     table_print(&table);
-    printf("As of %" PRIu64 " s ago; 'nsevctl reconcile' asks again.\n",
+    printf("As of %" PRIu64 " s ago; 'nsevctl reconcile' checks again.\n",
            member_number(guest, "effect_age_sec"));
 }
 
 bool capacity_offers(json_t *capacity, Choice choice) {
     char name[64];
-    json_t *offer;
-    size_t i;
 
     snprintf(name, sizeof(name), "%s/%s", mechanism_names[choice.mechanism], variant_names[choice.variant]);
-    json_array_foreach (json_object_get(capacity, "offers"), i, offer)
-        if (streq_ptr(json_string_value(offer), name))
-            return true;
-    return false;
+    return member_contains(capacity, "offers", name);
 }
 
 void print_remarks(json_t *result) {
-    print_lines(stderr, STYLE_PLAIN, "changed: ", json_object_get(result, "changes"));
-    print_lines(stderr, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));
-    print_lines(stderr, STYLE_BAD, "problem: ", json_object_get(result, "problems"));
+    print_lines(stderr, STYLE_PLAIN, "changed: ", result, "changes");
+    print_warnings(result);
+    print_lines(stderr, STYLE_BAD, "problem: ", result, "problems");
     if (member_is_true(result, "stale"))
         fprintf(stderr, "%swarning: %slibvirt is not answering nsevd, so this may be out of date\n",
                 style(stderr, STYLE_WARNING), style(stderr, STYLE_PLAIN));
 }
 
 void print_outcome(json_t *result) {
-    _cleanup_table_ Table line = {.alignment = "l"};
+    const char *name = member_text(result, "name"), *state = member_text(result, "state");
 
     print_remarks(result);
     if (json_object_get(result, "job"))
-        table_add_plain(&line, "Job %" PRIu64 " has begun; see 'nsevctl job'.", member_number(result, "job"));
-    else if (!json_object_get(result, "state"))
-        table_add_plain(&line, "Guest %s is gone.", member_text(result, "uuid"));
+        printf("Job %" PRIu64 " has begun; see 'nsevctl job'.\n", member_number(result, "job"));
+    else if (!*state)
+        print_line(stdout, STYLE_PLAIN, "Guest %s is gone.", member_text(result, "uuid"));
+    else if (!has_mechanism(result))
+        print_line(stdout, STYLE_PLAIN, "Guest %s is %s, with no protection.", name, state);
     else
-        table_add_plain(&line, "Guest %s is %s: %s %s (%s).", member_text(result, "name"),
-                        member_text(result, "state"), member_text(result, "variant"),
-                        member_text(result, "mechanism"), evidence_sentence(result));
-    table_print(&line);
+        print_line(stdout, STYLE_PLAIN, "Guest %s is %s: %s %s (%s).", name, state,
+                   member_text(result, "variant"), member_text(result, "mechanism"),
+                   evidence_sentence(result));
 }

@@ -4,10 +4,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* For commands that must clean up: SIGINT, SIGTERM, SIGHUP and SIGPIPE then only ask them to stop. */
+/* For commands that must clean up: turns SIGINT, SIGTERM, SIGHUP and SIGPIPE into a flag. */
 
 void interrupt_catch(void);
 bool interrupted(void);
 
-/* Gives 0, or -EINTR once such a signal has come. */
+/* Returns 0, or -EINTR once such a signal has arrived. */
 int interruptible_sleep(uint64_t usec);

@@ -51,16 +51,25 @@ int output_write(const char *path, const char *text, Error *error) {
     return r;
 }
 
-void print_lines(FILE *stream, Style which, const char *prefix, json_t *lines) {
-    json_t *line;
-    size_t i;
+void print_line(FILE *stream, Style which, const char *format, ...) {
+    va_list arguments;
 
+    va_start(arguments, format);
+    _cleanup_free_ char *raw = text_formatv(format, arguments), *text = raw ? text_escape(raw) : NULL;
+    va_end(arguments);
+    fprintf(stream, "%s%s%s\n", which == STYLE_PLAIN ? "" : style(stream, which),
+            text ? text : "out of memory", which == STYLE_PLAIN ? "" : style(stream, STYLE_PLAIN));
+}
+
+void print_lines(FILE *stream, Style which, const char *prefix, json_t *result, const char *key) {
     /* Keeps the two streams in order when both go to one pipe. */
     fflush(stdout);
-    json_array_foreach (lines, i, line) {
-        _cleanup_free_ char *text = json_is_string(line) ? text_escape(json_string_value(line)) : NULL;
-
-        fprintf(stream, "%s%s%s%s\n", style(stream, which), prefix, style(stream, STYLE_PLAIN),
-                text ? text : "?");
+    FOREACH_ITEM (line, result, key) {
+        fprintf(stream, "%s%s%s", style(stream, which), prefix, style(stream, STYLE_PLAIN));
+        print_line(stream, STYLE_PLAIN, "%s", json_is_string(line) ? json_string_value(line) : "?");
     }
+}
+
+void print_warnings(json_t *result) {
+    print_lines(stderr, STYLE_WARNING, "warning: ", result, "warnings");
 }

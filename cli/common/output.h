@@ -3,8 +3,7 @@
 
 #include <stdio.h>
 
-#include "lib/base/error.h"
-#include "lib/base/json-file.h"
+#include "cli/common/result.h"
 #include "lib/base/text.h"
 
 typedef enum Style {
@@ -21,28 +20,14 @@ bool terminal_is_utf8(void);
 
 void print_json(json_t *value);
 
-/* For a file that an option names. A reader sees all of its old content or all of the new. */
+/* Prints one line. Control characters in it are escaped, so it may quote anything. */
+void print_line(FILE *stream, Style which, const char *format, ...) _printf_(3, 4);
+/* Prints each string of an array member on its own line, after `prefix`. */
+void print_lines(FILE *stream, Style which, const char *prefix, json_t *result, const char *key);
+/* Prints the result's "warnings" to standard error. */
+void print_warnings(json_t *result);
+
+/* Replaces a file atomically: a reader sees all of its old content or all of the new. */
 int output_write(const char *path, const char *text, Error *error);
-/* Finds out beforehand what would stop that, for a command that takes long. */
+/* Lets a slow command find out early that output_write() would fail. */
 int output_check_writable(const char *path, Error *error);
-/* Prints a list of strings, a line each after `prefix`. */
-void print_lines(FILE *stream, Style which, const char *prefix, json_t *lines);
-
-/* Members of a result. One that is missing reads as "", 0 or false. */
-static inline const char *member_text(json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
-}
-
-static inline uint64_t member_number(json_t *object, const char *key) {
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-static inline double member_real(json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
-
-static inline bool member_is_true(json_t *object, const char *key) {
-    return json_is_true(json_object_get(object, key));
-}

@@ -32,13 +32,13 @@ void table_add(Table *table, Style style, const char *format, ...) {
     va_end(arguments);
 }
 
-void table_add_headings(Table *table, ...) {
-    va_list headings;
+void table_add_cells(Table *table, Style style, ...) {
+    va_list texts;
 
-    va_start(headings, table);
-    for (const char *heading; (heading = va_arg(headings, const char *));)
-        table_add(table, STYLE_HEADING, "%s", heading);
-    va_end(headings);
+    va_start(texts, style);
+    for (const char *text; (text = va_arg(texts, const char *));)
+        table_add(table, style, "%s", text);
+    va_end(texts);
 }
 
 void table_add_field(Table *table, const char *label, const char *format, ...) {
@@ -67,7 +67,7 @@ static int display_width(const char *text) {
 static void print_row(const Table *table, const TableCell *row, size_t n_columns, const int *widths) {
     int gap = 0;
 
-    /* Space is printed only before text, so that no line ends in it. */
+    /* Padding is printed only before text, so that no line has trailing space. */
     for (size_t column = 0; column < n_columns; column++) {
         const TableCell *cell = &row[column];
         int padding = widths[column] - display_width(cell->text);

@@ -23,7 +23,10 @@ void table_done(Table *table);
 
 void table_add(Table *table, Style style, const char *format, ...) _printf_(3, 4);
 #define table_add_plain(table, ...) table_add((table), STYLE_PLAIN, __VA_ARGS__)
-void table_add_headings(Table *table, ...) _sentinel_;
+/* These add a cell for each string. */
+void table_add_cells(Table *table, Style style, ...) _sentinel_;
+#define table_add_texts(table, ...) table_add_cells((table), STYLE_PLAIN, __VA_ARGS__, NULL)
+#define table_add_headings(table, ...) table_add_cells((table), STYLE_HEADING, __VA_ARGS__, NULL)
 /* For a table of two columns: a label and its value. */
 void table_add_field(Table *table, const char *label, const char *format, ...) _printf_(3, 4);
 

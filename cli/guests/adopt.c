@@ -1,36 +1,24 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
-#include "lib/base/uuid.h"
+#include "cli/guests/commands.h"
 
-static bool is_named(json_t *domain, const char *wanted) {
-    Uuid uuid;
-
-    return streq(member_text(domain, "name"), wanted) ||
-           (uuid_parse(wanted, &uuid) && streq(member_text(domain, "uuid"), uuid.text));
-}
-
-static bool is_listed(json_t *guests, json_t *domain) {
-    json_t *guest;
-    size_t i;
-
-    json_array_foreach (guests, i, guest)
-        if (streq(member_text(guest, "uuid"), member_text(domain, "uuid")))
-            return true;
-    return false;
-}
+static OPTION(adopt_all_option, "all", NULL, "Adopt every domain that nsev does not manage yet");
+static OPTION(disown_all_option, "all", NULL, "Disown every guest that nsev manages");
+static OPTION(dry_run_option, "dry-run", NULL, "Show what would change, but change nothing");
+static OPTION(change_firmware_option, "change-firmware", NULL,
+              "Switch the domain to UEFI (OVMF) if it needs that; its disk must be able to boot under UEFI");
 
 /* Adds the outcome to `domain`. A refusal of one domain does not stop the others. */
-static int convert(const Arguments *arguments, bool adopt, json_t *domain, int *refusal, Error *error) {
-    bool dry_run = arguments->options[OPTION_DRY_RUN];
+static int convert(bool adopt, json_t *domain, int *refusal, Error *error) {
+    bool dry_run = dry_run_option.value;
     _cleanup_(error_done) Error reasons = {0};
     _cleanup_json_ json_t *result = NULL;
     const char *uuid = member_text(domain, "uuid");
 
-    int r = adopt ? client_call_with_options(CALL_JOB, "Adopt", uuid, arguments, &result, &reasons, "bb",
-                                             arguments->options[OPTION_CHANGE_FIRMWARE] != NULL, dry_run)
+    int r = adopt ? client_call_for(&(DomainArgument){.uuid = uuid}, CALL_JOB, "Adopt", &result, &reasons,
+                                    "bb", change_firmware_option.value != NULL, dry_run)
                   : client_call(CALL_JOB, "Disown", &result, &reasons, "sb", uuid, dry_run);
     FOREACH_STRING (reason, &reasons.reasons)
         error_add(error, "%s: %s", member_text(domain, "name"), *reason);
@@ -47,26 +35,24 @@ static int convert(const Arguments *arguments, bool adopt, json_t *domain, int *
     return json_object_update_new(domain, more) < 0 ? -ENOMEM : 0;
 }
 
-static int convert_chosen(const Arguments *arguments, bool adopt, json_t **ret, Error *error) {
+static int convert_chosen(const char *wanted, bool all, bool adopt, json_t **ret, Error *error) {
     _cleanup_json_ json_t *everything = NULL, *ours = NULL, *chosen = json_array();
-    const char *wanted = arguments->operands[0];
     int refusal = 0;
-    json_t *domain;
-    size_t i;
 
-    if (!wanted == !arguments->options[OPTION_ALL])
+    if (!wanted == !all)
         return refuse(error, REFUSAL_INVALID, "name one domain, or give --all");
 
     int r = client_call(CALL_JOB, "ListDomains", &everything, error, "");
     if (r == 0)
-        r = client_call(CALL_QUERY, "List", &ours, error, "");
-    json_array_foreach (json_object_get(everything, "domains"), i, domain) {
-        bool due = is_listed(json_object_get(ours, "guests"), domain) != adopt;
+        r = client_list_guests(&ours, error);
+    FOREACH_ITEM (domain, everything, "domains") {
+        bool needs_change =
+            (member_find(ours, "guests", "uuid", member_text(domain, "uuid")) != NULL) != adopt;
 
-        if (r != 0 || !(wanted ? is_named(domain, wanted) : due))
+        if (r != 0 || !(wanted ? guest_is_named(domain, wanted) : needs_change))
             continue;
-        if (due)
-            r = convert(arguments, adopt, domain, &refusal, error);
+        if (needs_change)
+            r = convert(adopt, domain, &refusal, error);
         else if (json_object_set_new(domain, "outcome", json_string("unchanged")) < 0)
             r = -ENOMEM;
         if (r == 0 && json_array_append(chosen, domain) < 0)
@@ -81,34 +67,32 @@ static int convert_chosen(const Arguments *arguments, bool adopt, json_t **ret, 
     return *ret ? refusal : -ENOMEM;
 }
 
-static int command_adopt(const Arguments *arguments, json_t **ret, Error *error) {
-    return convert_chosen(arguments, true, ret, error);
+static int command_adopt(char **operands, json_t **ret, Error *error) {
+    return convert_chosen(operands[0], adopt_all_option.value, true, ret, error);
 }
 
-static int command_disown(const Arguments *arguments, json_t **ret, Error *error) {
-    return convert_chosen(arguments, false, ret, error);
+static int command_disown(char **operands, json_t **ret, Error *error) {
+    return convert_chosen(operands[0], disown_all_option.value, false, ret, error);
 }
 
 static void print_conversions(json_t *result) {
-    json_t *domains = json_object_get(result, "domains"), *domain;
-    size_t i;
-
-    if (json_array_size(domains) == 0)
+    if (member_count(result, "domains") == 0)
         puts("There is nothing to do.");
-    json_array_foreach (domains, i, domain) {
+    FOREACH_ITEM (domain, result, "domains") {
         printf("%s: %s\n", member_text(domain, "name"), member_text(domain, "outcome"));
-        print_lines(stdout, STYLE_PLAIN, "  ", json_object_get(domain, "changes"));
-        print_lines(stdout, STYLE_WARNING, "  warning: ", json_object_get(domain, "warnings"));
+        print_lines(stdout, STYLE_PLAIN, "  ", domain, "changes");
+        print_lines(stdout, STYLE_WARNING, "  warning: ", domain, "warnings");
     }
 }
 
-#define OPTIONS_CONVERT (OPTION_BIT(OPTION_ALL) | OPTION_BIT(OPTION_DRY_RUN))
-
 const Command adopt_commands[] = {
-    {"adopt", "[DOMAIN]", "Make an existing libvirt domain nsev's, from its next start",
-     OPTIONS_REQUEST | OPTIONS_CONVERT | OPTION_BIT(OPTION_CHANGE_FIRMWARE), command_adopt,
-     print_conversions},
-    {"disown", "[GUEST]", "Give a guest back to plain libvirt, undoing what nsev changed", OPTIONS_CONVERT,
-     command_disown, print_conversions},
+    {"adopt", "[DOMAIN]",
+     "Let nsev manage an existing libvirt domain\nA running domain is protected only from its next start.",
+     OPTION_LIST(&request_options, &adopt_all_option, &dry_run_option, &change_firmware_option, &host_option),
+     command_adopt, print_conversions},
+    {"disown", "[GUEST]",
+     "Hand a guest back to plain libvirt\n"
+     "This undoes all of nsev's changes, including the encryption that it added.",
+     OPTION_LIST(&disown_all_option, &dry_run_option, &host_option), command_disown, print_conversions},
     {0},
 };

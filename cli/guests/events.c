@@ -3,41 +3,38 @@
 #include <inttypes.h>
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/guests/commands.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
 
 #define KIND_WIDTH 17
 
+static OPTION(since_option, "since", "NUMBER", "Show only the events after the one with this number");
+static OPTION(follow_option, "follow", NULL,
+              "Keep printing new events; with --json, print one object per line");
+
 static void print_event(json_t *event) {
     time_t seconds = (time_t)(member_number(event, "time_usec") / USEC_PER_SEC);
-    json_t *details = json_object_get(event, "details"), *detail;
-    _cleanup_table_ Table line = {.alignment = "l"};
+    json_t *details = json_object_get(event, "details");
     const char *name = member_text(event, "name");
     char time[32] = "";
     struct tm local;
-    size_t i;
 
     if (localtime_r(&seconds, &local))
         strftime(time, sizeof(time), "%F %T", &local);
-    table_add(&line, json_object_get(event, "error") ? STYLE_WARNING : STYLE_PLAIN,
-              "%6" PRIu64 "  %s  %-*s  %s%s%s", member_number(event, "sequence"), time, KIND_WIDTH,
-              member_text(event, "kind"), name, *name && json_array_size(details) > 0 ? ": " : "",
-              json_array_size(details) > 0 ? json_string_value(json_array_get(details, 0)) : "");
-    json_array_foreach (details, i, detail)
-        if (i > 0)
-            table_add_plain(&line, "%*s%s", 31 + KIND_WIDTH, "", json_string_value(detail));
-    table_print(&line);
+    print_line(stdout, json_object_get(event, "error") ? STYLE_WARNING : STYLE_PLAIN,
+               "%6" PRIu64 "  %s  %-*s  %s%s%s", member_number(event, "sequence"), time, KIND_WIDTH,
+               member_text(event, "kind"), name, *name && json_array_size(details) > 0 ? ": " : "",
+               json_array_size(details) > 0 ? json_string_value(json_array_get(details, 0)) : "");
+    for (size_t i = 1; i < json_array_size(details); i++)
+        print_line(stdout, STYLE_PLAIN, "%*s%s", 31 + KIND_WIDTH, "",
+                   json_string_value(json_array_get(details, i)));
 }
 
 static void print_events(json_t *result) {
-    json_t *event;
-    size_t i;
-
     if (member_is_true(result, "gap"))
-        fputs("warning: earlier events have left the audit trail\n", stderr);
-    json_array_foreach (json_object_get(result, "events"), i, event)
+        fputs("warning: earlier events have been dropped from the event log\n", stderr);
+    FOREACH_ITEM (event, result, "events")
         print_event(event);
 }
 
@@ -59,65 +56,60 @@ static int read_events(uint64_t after, json_t **ret, Error *error) {
     return r;
 }
 
-static int follow_events(uint64_t after, bool as_json, Error *error) {
-    _cleanup_(client_watch_freep) ClientWatch *watch = NULL;
-
-    /* Listening comes first, so that no event falls between a reading and the wait after it. */
-    int r = client_watch_events(&watch, error);
+static int follow_events(uint64_t after, Error *error) {
+    /* Subscribe first, so that no event is missed between a read and the next wait. */
+    int r = client_subscribe_events(error);
     while (r == 0) {
         _cleanup_json_ json_t *result = NULL;
-        json_t *event;
-        size_t i;
 
         if ((r = read_events(after, &result, error)) != 0)
             break;
         after = member_number(result, "sequence");
-        if (!as_json)
+        if (!json_option.value)
             print_events(result);
-        json_array_foreach (as_json ? json_object_get(result, "events") : NULL, i, event) {
-            json_dumpf(event, stdout, JSON_COMPACT);
-            putchar('\n');
-        }
+        else
+            FOREACH_ITEM (event, result, "events") {
+                json_dumpf(event, stdout, JSON_COMPACT);
+                putchar('\n');
+            }
         r = fflush(stdout) != 0 ? fault(error, -errno, "cannot write the output")
-                                : client_watch_wait(watch, error);
+                                : client_wait_for_event(error);
     }
     return r;
 }
 
-static int command_events(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_events(_unused_ char **operands, json_t **ret, Error *error) {
     uint64_t after = 0;
 
-    int r = arguments_get_number(arguments, OPTION_SINCE, INT64_MAX, &after, error);
+    int r = option_get_number(&since_option, 0, INT64_MAX, &after, error);
     if (r != 0)
         return r;
-    if (arguments->options[OPTION_FOLLOW])
-        return follow_events(after, arguments->options[OPTION_JSON] != NULL, error);
+    if (follow_option.value)
+        return follow_events(after, error);
     return read_events(after, ret, error);
 }
 
-static int command_why(const Arguments *arguments, json_t **ret, Error *error) {
-    return client_call(CALL_QUERY, "Explain", ret, error, "s", arguments->operands[0]);
+static int command_why(char **operands, json_t **ret, Error *error) {
+    return client_call(CALL_QUERY, "Explain", ret, error, "s", operands[0]);
 }
 
 static void print_explanation(json_t *result) {
     json_t *guest = json_object_get(result, "guest");
-    _cleanup_table_ Table line = {.alignment = "l"};
 
     print_events(result);
     putchar('\n');
     if (guest)
         print_outcome(guest);
     else
-        table_add_plain(&line, "nsev has no guest %s now.", member_text(result, "name"));
+        print_line(stdout, STYLE_PLAIN, "nsev has no guest %s now.", member_text(result, "name"));
     if (json_object_get(result, "qemu_error"))
-        table_add(&line, STYLE_BAD, "QEMU's first error in the last launch: %s",
-                  member_text(result, "qemu_error"));
-    table_print(&line);
+        print_line(stdout, STYLE_BAD, "QEMU's first error in the last launch: %s",
+                   member_text(result, "qemu_error"));
     print_remarks(result);
 }
 
-/* The trail tells what the comparison changed. */
-static int command_reconcile(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
+/* The events since it began show what it changed. */
+static int command_reconcile(_unused_ char **operands, json_t **ret, Error *error) {
     _cleanup_json_ json_t *before = NULL, *outcome = NULL;
 
     int r = client_call(CALL_QUERY, "Events", &before, error, "t", (uint64_t)INT64_MAX);
@@ -131,36 +123,35 @@ static int command_reconcile(_unused_ const Arguments *arguments, json_t **ret, 
 static void print_reconciled(json_t *result) {
     print_events(result);
     printf("nsevd is in step with libvirt%s.\n",
-           json_array_size(json_object_get(result, "events")) > 0 ? "" : ", and nothing had to change");
+           member_count(result, "events") > 0 ? "" : ", and nothing had to change");
     print_remarks(result);
 }
 
-static int command_job(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_job(char **operands, json_t **ret, Error *error) {
     uint64_t id;
 
-    if (!text_to_uint64(arguments->operands[0], 10, &id))
+    if (!text_to_uint64(operands[0], 10, &id))
         return refuse(error, REFUSAL_INVALID,
-                      "\"%.40s\" is not a job; give the number that --no-wait printed",
-                      arguments->operands[0]);
+                      "\"%.40s\" is not a job; give the number that --no-wait printed", operands[0]);
     return client_call(CALL_QUERY, "GetJob", ret, error, "t", id);
 }
 
 static void print_job(json_t *result) {
-    _cleanup_table_ Table line = {.alignment = "l"};
-
-    table_add_plain(&line, "Job %" PRIu64 ", for guest %s: %s", member_number(result, "job"),
-                    member_text(result, "name"), member_text(result, "state"));
-    table_print(&line);
-    print_lines(stdout, STYLE_PLAIN, "  ", json_object_get(result, "details"));
+    print_line(stdout, STYLE_PLAIN, "Job %" PRIu64 ", for guest %s: %s", member_number(result, "job"),
+               member_text(result, "name"), member_text(result, "state"));
+    print_lines(stdout, STYLE_PLAIN, "  ", result, "details");
 }
 
 const Command events_commands[] = {
-    {"events", NULL, "Show the audit trail: every decision and change, numbered",
-     OPTION_BIT(OPTION_SINCE) | OPTION_BIT(OPTION_FOLLOW), command_events, print_events},
-    {"why", "GUEST", "Show what was decided about a guest, and how it failed", 0, command_why,
-     print_explanation},
-    {"reconcile", NULL, "Have nsevd probe the host, and compare every guest with libvirt and QEMU", 0,
-     command_reconcile, print_reconciled},
-    {"job", "NUMBER", "Say how a start or stop made with --no-wait has gone", 0, command_job, print_job},
+    {"why", "GUEST", "Show nsevd's decisions about a guest, and its failures", OPTION_LIST(&host_option),
+     command_why, print_explanation},
+    {"job", "NUMBER", "Show the state of a start or stop run with --no-wait", OPTION_LIST(&host_option),
+     command_job, print_job},
+    {"events", NULL, "Show the event log of every decision and change",
+     OPTION_LIST(&since_option, &follow_option, &host_option), command_events, print_events},
+    {"reconcile", NULL,
+     "Make nsevd check the host and every guest again\n"
+     "It probes the host, compares its records with libvirt and QEMU, and reports what changed.",
+     OPTION_LIST(&host_option), command_reconcile, print_reconciled},
     {0},
 };

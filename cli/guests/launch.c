@@ -5,53 +5,59 @@
 #include <inttypes.h>
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/guests/commands.h"
 #include "lib/attest/evidence.h"
 
-static int command_platform(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
+static OPTION(launch_option, "launch", "NUMBER", "Launch number (default: the latest)");
+static OPTION(nonce_option, "nonce", "HEX",
+              "The tenant's 16 to 64 random bytes, which prove that the evidence is fresh");
+static OPTION(packet_option, "packet", "FILE",
+              "Encrypted secrets, as written by the tenant's 'session seal'");
+
+static int command_platform(_unused_ char **operands, json_t **ret, Error *error) {
     return client_call(CALL_JOB, "GetPlatform", ret, error, "");
 }
 
-static int call_for_launch(const char *method, const Arguments *arguments, json_t **ret, Error *error) {
+static int call_for_launch(const char *method, char **operands, json_t **ret, Error *error) {
     uint64_t launch = 0;
 
-    int r = arguments_get_number(arguments, OPTION_LAUNCH, INT64_MAX, &launch, error);
-    return r != 0 ? r : client_call(CALL_JOB, method, ret, error, "st", arguments->operands[0], launch);
+    int r = option_get_number(&launch_option, 0, INT64_MAX, &launch, error);
+    return r != 0 ? r : client_call(CALL_JOB, method, ret, error, "st", operands[0], launch);
 }
 
-static int command_show(const Arguments *arguments, json_t **ret, Error *error) {
-    return call_for_launch("GetLaunch", arguments, ret, error);
+static int command_show(char **operands, json_t **ret, Error *error) {
+    return call_for_launch("GetLaunch", operands, ret, error);
 }
 
-static int command_resume(const Arguments *arguments, json_t **ret, Error *error) {
-    return call_for_launch("Resume", arguments, ret, error);
+static int command_resume(char **operands, json_t **ret, Error *error) {
+    return call_for_launch("Resume", operands, ret, error);
 }
 
-static int command_evidence(const Arguments *arguments, json_t **ret, Error *error) {
-    const char *text = arguments->options[OPTION_NONCE];
+static int command_evidence(char **operands, json_t **ret, Error *error) {
+    const char *text = nonce_option.value;
     uint64_t launch = 0;
     Nonce nonce;
 
     int r = text ? nonce_parse("--nonce", text, &nonce, error)
                  : refuse(error, REFUSAL_INVALID,
                           "--nonce is missing; the tenant makes one with 'openssl rand -hex 32'");
-    keep_first(&r, arguments_get_number(arguments, OPTION_LAUNCH, INT64_MAX, &launch, error));
+    keep_first(&r, option_get_number(&launch_option, 0, INT64_MAX, &launch, error));
     if (r != 0)
         return r;
-    return client_call(CALL_JOB, "GetEvidence", ret, error, "sts", arguments->operands[0], launch,
+    return client_call(CALL_JOB, "GetEvidence", ret, error, "sts", operands[0], launch,
                        hex_format(nonce.bytes, nonce.size).text);
 }
 
-static int command_inject(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_inject(char **operands, json_t **ret, Error *error) {
     _cleanup_(json_file_done) JsonFile file = {0};
     uint64_t launch = 0;
 
-    if (!arguments->options[OPTION_PACKET])
+    if (!packet_option.value)
         return refuse(error, REFUSAL_INVALID,
                       "--packet is missing; give it what 'nsevctl session seal' wrote");
 
-    int r = document_read(&file, arguments->options[OPTION_PACKET], error);
+    int r = document_read(&file, packet_option.value, error);
     if (r != 0)
         return r;
     json_file_require(&file, file.root, "header");
@@ -62,8 +68,7 @@ static int command_inject(const Arguments *arguments, json_t **ret, Error *error
                *payload = json_file_get_string(&file, file.root, "payload");
     if (file.result != 0)
         return file.result;
-    return client_call(CALL_JOB, "InjectSecret", ret, error, "stss", arguments->operands[0], launch, header,
-                       payload);
+    return client_call(CALL_JOB, "InjectSecret", ret, error, "stss", operands[0], launch, header, payload);
 }
 
 static void add_file(Table *table, const char *label, json_t *inputs, const char *path_key,
@@ -81,8 +86,9 @@ static void print_launch(json_t *result) {
     table_add_field(&table, "Launch", "%" PRIu64 " of %s%s", member_number(result, "launch"),
                     member_text(result, "name"),
                     member_is_true(result, "void") ? "; it has ended, so its evidence is void" : "");
-    table_add_field(&table, "Protection", "%s %s%s", member_text(result, "variant"),
-                    member_text(result, "mechanism"),
+    table_add_field(&table, "Protection", "%s%s%s%s", member_text(result, "variant"),
+                    has_mechanism(result) ? " " : "",
+                    has_mechanism(result) ? member_text(result, "mechanism") : "",
                     member_is_true(result, "rehearsal")  ? ", rehearsed: nothing is encrypted"
                     : member_is_true(result, "emulated") ? ", on an emulated machine"
                                                          : "");
@@ -99,7 +105,7 @@ static void print_launch(json_t *result) {
                         member_text(inputs, "vcpu_type"));
     }
     if (json_object_get(inputs, "kvm_init"))
-        table_add_field(&table, "VMSA", "taken to be %s, with features %s", member_text(inputs, "kvm_init"),
+        table_add_field(&table, "VMSA", "assumed to be %s, with features %s", member_text(inputs, "kvm_init"),
                         member_text(inputs, "guest_features"));
     if (json_object_get(inputs, "policy"))
         table_add_field(&table, "Policy", "%s", member_text(inputs, "policy"));
@@ -111,20 +117,26 @@ static void print_launch(json_t *result) {
 }
 
 static void print_injected(json_t *result) {
-    puts("The firmware has taken the secrets.");
+    puts("The firmware has accepted the secrets.");
     print_outcome(result);
 }
 
 const Command launch_commands[] = {
-    {"platform show", NULL, "Print this host's SEV certificates as JSON, for a tenant", 0, command_platform,
-     print_json},
-    {"launch show", "GUEST", "Show what went into a guest's launch, and its measurement",
-     OPTION_BIT(OPTION_LAUNCH), command_show, print_launch},
-    {"launch evidence", "GUEST", "Print L1's signed word on an SNP passthrough guest as JSON, for a tenant",
-     OPTION_BIT(OPTION_NONCE) | OPTION_BIT(OPTION_LAUNCH), command_evidence, print_json},
-    {"launch inject", "GUEST", "Give a guest that was started paused its tenant's sealed secrets",
-     OPTION_BIT(OPTION_PACKET), command_inject, print_injected},
-    {"launch resume", "GUEST", "Let a guest that was started paused run", OPTION_BIT(OPTION_LAUNCH),
-     command_resume, print_outcome},
+    {"platform show", NULL, "Print this host's SEV certificates, for a tenant", OPTION_LIST(&host_option),
+     command_platform, print_json},
+    {"launch show", "GUEST",
+     "Show a launch's inputs and its measurement\n"
+     "The measurement is the processor's hash of the firmware, kernel and vCPUs that the guest started "
+     "with.",
+     OPTION_LIST(&launch_option, &host_option), command_show, print_launch},
+    {"launch evidence", "GUEST",
+     "Print signed evidence for an SNP passthrough guest\n"
+     "Such a guest has no report of its own, so L1 vouches for it. The tenant checks this with 'verify "
+     "--nonce'.",
+     OPTION_LIST(&nonce_option, &launch_option, &host_option), command_evidence, print_json},
+    {"launch inject", "GUEST", "Pass a tenant's secrets to a guest started paused",
+     OPTION_LIST(&packet_option, &host_option), command_inject, print_injected},
+    {"launch resume", "GUEST", "Resume a guest that was started paused",
+     OPTION_LIST(&launch_option, &host_option), command_resume, print_outcome},
     {0},
 };

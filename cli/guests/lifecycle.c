@@ -1,22 +1,27 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/guests/commands.h"
 
-#define STOP_TIMEOUT_DEFAULT_SEC 60
+static OPTION(paused_option, "paused", NULL,
+              "Leave the guest paused until 'launch resume', so that its tenant can verify it first");
+static OPTION(no_wait_option, "no-wait", NULL, "Do not wait; print a job number for 'nsevctl job'");
+static OPTION(force_option, "force", NULL, "Power the guest off if it is running, as 'virsh destroy' does");
+static OPTION(timeout_option, "timeout", "SECONDS",
+              "How long to wait for the guest to shut down (default: 60)");
 
-static int command_define(const Arguments *arguments, json_t **ret, Error *error) {
-    return client_call_with_domain(CALL_JOB, "Define", arguments, ret, error, "");
+static int command_define(char **operands, json_t **ret, Error *error) {
+    return client_call_for_file(operands[0], CALL_JOB, "Define", ret, error, "");
 }
 
-static int command_create(const Arguments *arguments, json_t **ret, Error *error) {
-    return client_call_with_domain(CALL_JOB, arguments->options[OPTION_PAUSED] ? "CreatePaused" : "Create",
-                                   arguments, ret, error, "");
+static int command_create(char **operands, json_t **ret, Error *error) {
+    return client_call_for_file(operands[0], CALL_JOB, paused_option.value ? "CreatePaused" : "Create", ret,
+                                error, "");
 }
 
-static int command_start(const Arguments *arguments, json_t **ret, Error *error) {
-    bool paused = arguments->options[OPTION_PAUSED], queued = arguments->options[OPTION_NO_WAIT];
+static int command_start(char **operands, json_t **ret, Error *error) {
+    bool paused = paused_option.value, queued = no_wait_option.value;
 
     if (paused && queued)
         return refuse(error, REFUSAL_INVALID, "--paused and --no-wait do not go together; leave one out");
@@ -24,35 +29,35 @@ static int command_start(const Arguments *arguments, json_t **ret, Error *error)
                        paused   ? "StartPaused"
                        : queued ? "QueueStart"
                                 : "Start",
-                       ret, error, "s", arguments->operands[0]);
+                       ret, error, "s", operands[0]);
 }
 
-static int command_stop(const Arguments *arguments, json_t **ret, Error *error) {
-    uint64_t timeout = STOP_TIMEOUT_DEFAULT_SEC;
+static int command_stop(char **operands, json_t **ret, Error *error) {
+    uint64_t timeout = 60;
 
-    int r = arguments_get_number(arguments, OPTION_TIMEOUT, TIMEOUT_MAX_SEC, &timeout, error);
+    int r = option_get_number(&timeout_option, 0, TIMEOUT_MAX_SEC, &timeout, error);
     if (r != 0)
         return r;
-    return client_call(CALL_JOB, arguments->options[OPTION_NO_WAIT] ? "QueueStop" : "Stop", ret, error, "sbu",
-                       arguments->operands[0], arguments->options[OPTION_FORCE] != NULL, (uint32_t)timeout);
+    return client_call(CALL_JOB, no_wait_option.value ? "QueueStop" : "Stop", ret, error, "sbu", operands[0],
+                       force_option.value != NULL, (uint32_t)timeout);
 }
 
-static int command_delete(const Arguments *arguments, json_t **ret, Error *error) {
-    return client_call(CALL_JOB, "Delete", ret, error, "sb", arguments->operands[0],
-                       arguments->options[OPTION_FORCE] != NULL);
+static int command_delete(char **operands, json_t **ret, Error *error) {
+    return client_call(CALL_JOB, "Delete", ret, error, "sb", operands[0], force_option.value != NULL);
 }
 
-const Command guest_commands[] = {
-    {"define", "FILE", "Render a domain and define it in libvirt", OPTIONS_REQUEST, command_define,
-     print_outcome},
-    {"create", "FILE", "Define a domain and start it; a new one that cannot start is not kept",
-     OPTIONS_REQUEST | OPTION_BIT(OPTION_PAUSED), command_create, print_outcome},
-    {"start", "GUEST", "Render a guest again and start it",
-     OPTION_BIT(OPTION_NO_WAIT) | OPTION_BIT(OPTION_PAUSED), command_start, print_outcome},
-    {"stop", "GUEST", "Shut a guest down and free what it holds",
-     OPTION_BIT(OPTION_FORCE) | OPTION_BIT(OPTION_TIMEOUT) | OPTION_BIT(OPTION_NO_WAIT), command_stop,
-     print_outcome},
-    {"delete", "GUEST", "Remove a guest's definition or reservation; its disks stay",
-     OPTION_BIT(OPTION_FORCE), command_delete, print_outcome},
+const Command lifecycle_commands[] = {
+    {"define", "FILE", "Add protection to a domain and define it in libvirt",
+     OPTION_LIST(&request_options, &host_option), command_define, print_outcome},
+    {"create", "FILE", "Define a domain and start it\nA new guest that fails to start is not left defined.",
+     OPTION_LIST(&request_options, &paused_option, &host_option), command_create, print_outcome},
+    {"start", "GUEST",
+     "Start a guest\nIts XML is first checked and updated for the host and policy as they are now.",
+     OPTION_LIST(&no_wait_option, &paused_option, &host_option), command_start, print_outcome},
+    {"stop", "GUEST", "Shut a guest down and free its resources",
+     OPTION_LIST(&force_option, &timeout_option, &no_wait_option, &host_option), command_stop, print_outcome},
+    {"delete", "GUEST",
+     "Remove a guest's definition or reservation\nIts disks, firmware variables and TPM state are kept.",
+     OPTION_LIST(&force_option, &host_option), command_delete, print_outcome},
     {0},
 };

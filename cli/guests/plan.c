@@ -3,27 +3,36 @@
 #include <inttypes.h>
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/guests/commands.h"
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 #include "policy/admission.h"
 #include "policy/load.h"
 
-static int judge_alone(const Arguments *arguments, bool render, json_t **ret, Error *error) {
-    Target target = {.rehearse = arguments->options[OPTION_REHEARSE] != NULL};
-    RequestOptions options = arguments_request(arguments);
+static OPTION(host_facts_option, "host-facts", "FILE",
+              "Do not ask nsevd; assume an empty host with these facts, as printed by 'probe --json'");
+static OPTION(policy_option, "policy", "FILE", "Use this policy instead of the system's");
+static OPTION(rehearse_option, "rehearse", NULL,
+              "Leave encryption out of the XML, as 'nsevd --rehearse' does");
+static OPTION_GROUP(offline_options, "With --host-facts:", &policy_option, &settings_option,
+                    &rehearse_option);
+static Option *const plan_options[] = {&host_facts_option, &host_option, &request_options, &offline_options,
+                                       NULL};
+
+static int plan_offline(const char *path, bool render, json_t **ret, Error *error) {
+    Target target = {.rehearse = rehearse_option.value != NULL};
+    RequestOptions options = request_from_options();
     _cleanup_(admission_done) Admission admission = {0};
     _cleanup_(domain_freep) Domain *domain = NULL;
     _cleanup_(policy_done) Policy policy = {0};
     _cleanup_free_ char *xml = NULL;
 
-    int r = input_read(arguments->operands[0], &xml, error);
+    int r = input_read(path, &xml, error);
     if (r == 0)
-        r = domain_parse_new(input_name(arguments->operands[0]), xml, &options, &domain, error);
-    keep_first(&r, host_facts_load(arguments->options[OPTION_HOST_FACTS], &target.host, error));
-    keep_first(&r, settings_load(arguments->options[OPTION_SETTINGS], &target.settings, error));
-    keep_first(&r, policy_load(arguments->options[OPTION_POLICY], &policy, error));
+        r = domain_parse_new(input_name(path), xml, &options, &domain, error);
+    keep_first(&r, host_facts_load(host_facts_option.value, &target.host, error));
+    keep_first(&r, settings_load(settings_option.value, &target.settings, error));
+    keep_first(&r, policy_load(policy_option.value, &policy, error));
     if (r == 0)
         r = admission_run(&policy, &target, &(Usage){0}, domain, ADMIT_NOW, &admission);
     if (r != 0)
@@ -33,29 +42,30 @@ static int judge_alone(const Arguments *arguments, bool render, json_t **ret, Er
     return *ret ? 0 : -ENOMEM;
 }
 
-static int judge(const Arguments *arguments, bool render, json_t **ret, Error *error) {
-    const char *const *options = arguments->options;
+static int plan(const char *path, bool render, json_t **ret, Error *error) {
     int r;
 
-    if (options[OPTION_HOST_FACTS] && options[OPTION_HOST])
+    if (host_facts_option.value && host_option.value)
         r = refuse(error, REFUSAL_INVALID, "--host-facts works without any nsevd; leave it or --host out");
-    else if (options[OPTION_HOST_FACTS])
-        r = judge_alone(arguments, render, ret, error);
-    else if (options[OPTION_POLICY] || options[OPTION_SETTINGS] || options[OPTION_REHEARSE])
+    else if (host_facts_option.value)
+        r = plan_offline(path, render, ret, error);
+    else if (options_first_given(offline_options.members))
         r = refuse(
             error, REFUSAL_INVALID,
             "--policy, --settings and --rehearse need --host-facts, as nsevd has its own; add it, or leave them out");
     else
-        r = client_call_with_domain(CALL_QUERY, render ? "Render" : "Plan", arguments, ret, error, "");
+        r = client_call_for_file(path, CALL_QUERY, render ? "Render" : "Plan", ret, error, "");
+    if (r == REFUSAL_UNREACHABLE && !host_option.value)
+        error_add(error, "to work without nsevd, give --host-facts");
     return r != 0 ? r : client_plan_result(*ret, error);
 }
 
-static int command_plan(const Arguments *arguments, json_t **ret, Error *error) {
-    return judge(arguments, false, ret, error);
+static int command_plan(char **operands, json_t **ret, Error *error) {
+    return plan(operands[0], false, ret, error);
 }
 
-static int command_render(const Arguments *arguments, json_t **ret, Error *error) {
-    return judge(arguments, true, ret, error);
+static int command_render(char **operands, json_t **ret, Error *error) {
+    return plan(operands[0], true, ret, error);
 }
 
 static void print_plan(json_t *result) {
@@ -79,9 +89,9 @@ static void print_plan(json_t *result) {
     print_protection(result);
 
     putchar('\n');
-    print_lines(stdout, STYLE_PLAIN, "because: ", json_object_get(result, "reasons"));
-    print_lines(stdout, STYLE_PLAIN, "changes: ", json_object_get(result, "changes"));
-    print_lines(stderr, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));
+    print_lines(stdout, STYLE_PLAIN, "because: ", result, "reasons");
+    print_lines(stdout, STYLE_PLAIN, "changes: ", result, "changes");
+    print_warnings(result);
 }
 
 static void print_rendering(json_t *result) {
@@ -89,14 +99,12 @@ static void print_rendering(json_t *result) {
     print_remarks(result);
 }
 
-#define OPTIONS_ALONE                                                                          \
-    (OPTION_BIT(OPTION_HOST_FACTS) | OPTION_BIT(OPTION_POLICY) | OPTION_BIT(OPTION_SETTINGS) | \
-     OPTION_BIT(OPTION_REHEARSE))
-
 const Command plan_commands[] = {
-    {"plan", "FILE", "Say what a domain would get now, and why, changing nothing",
-     OPTIONS_REQUEST | OPTIONS_ALONE, command_plan, print_plan},
-    {"render", "FILE", "Print the XML that libvirt would run for a domain", OPTIONS_REQUEST | OPTIONS_ALONE,
-     command_render, print_rendering},
+    {"plan", "FILE", "Show what protection a domain would get, and why\nThis changes nothing.", plan_options,
+     command_plan, print_plan},
+    {"render", "FILE",
+     "Print a domain's XML with nsev's changes applied\n"
+     "This is the XML that libvirt would run. The changes are listed on standard error.",
+     plan_options, command_render, print_rendering},
     {0},
 };

@@ -3,27 +3,27 @@
 #include <inttypes.h>
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/guests/commands.h"
 
 #define LIFETIME_DEFAULT_SEC 300
 
-static int command_reserve(const Arguments *arguments, json_t **ret, Error *error) {
+static OPTION(lifetime_option, "lifetime", "SECONDS", "How long the reservation lasts (default: 300)");
+
+static int command_reserve(char **operands, json_t **ret, Error *error) {
     uint64_t lifetime = LIFETIME_DEFAULT_SEC;
 
-    int r = arguments_get_number(arguments, OPTION_LIFETIME, UINT32_MAX, &lifetime, error);
+    int r = option_get_number(&lifetime_option, 0, UINT32_MAX, &lifetime, error);
     return r != 0
                ? r
-               : client_call_with_domain(CALL_JOB, "Reserve", arguments, ret, error, "u", (uint32_t)lifetime);
+               : client_call_for_file(operands[0], CALL_JOB, "Reserve", ret, error, "u", (uint32_t)lifetime);
 }
 
-static int command_renew(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_renew(char **operands, json_t **ret, Error *error) {
     uint64_t lifetime = LIFETIME_DEFAULT_SEC;
 
-    int r = arguments_get_number(arguments, OPTION_LIFETIME, UINT32_MAX, &lifetime, error);
-    return r != 0
-               ? r
-               : client_call(CALL_JOB, "Renew", ret, error, "su", arguments->operands[0], (uint32_t)lifetime);
+    int r = option_get_number(&lifetime_option, 0, UINT32_MAX, &lifetime, error);
+    return r != 0 ? r : client_call(CALL_JOB, "Renew", ret, error, "su", operands[0], (uint32_t)lifetime);
 }
 
 static void print_reservation(json_t *result) {
@@ -34,9 +34,9 @@ static void print_reservation(json_t *result) {
 }
 
 const Command reserve_commands[] = {
-    {"reserve", "FILE", "Hold what a domain needs, for a start that is to come",
-     OPTIONS_REQUEST | OPTION_BIT(OPTION_LIFETIME), command_reserve, print_reservation},
-    {"renew", "GUEST", "Give a reservation a new lifetime", OPTION_BIT(OPTION_LIFETIME), command_renew,
-     print_reservation},
+    {"reserve", "FILE", "Reserve a domain's resources for a later start",
+     OPTION_LIST(&request_options, &lifetime_option, &host_option), command_reserve, print_reservation},
+    {"renew", "GUEST", "Give a reservation a new lifetime", OPTION_LIST(&lifetime_option, &host_option),
+     command_renew, print_reservation},
     {0},
 };

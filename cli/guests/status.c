@@ -3,42 +3,39 @@
 #include <inttypes.h>
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/guests/commands.h"
 
-static int command_list(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
-    return client_call(CALL_QUERY, "List", ret, error, "");
+static int command_list(_unused_ char **operands, json_t **ret, Error *error) {
+    return client_list_guests(ret, error);
 }
 
-static int command_show(const Arguments *arguments, json_t **ret, Error *error) {
-    return client_call(CALL_QUERY, "Show", ret, error, "s", arguments->operands[0]);
+static int command_show(char **operands, json_t **ret, Error *error) {
+    return client_call(CALL_QUERY, "Show", ret, error, "s", operands[0]);
 }
 
 static void print_list(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "lllllrrll"};
-    json_t *guests = json_object_get(result, "guests"), *guest;
-    size_t i;
 
     table_add_headings(&table, "NAME", "TENANT", "STATE", "MECHANISM", "VARIANT", "MEMORY", "VCPUS",
-                       "EVIDENCE", "", NULL);
-    json_array_foreach (guests, i, guest) {
+                       "EVIDENCE", "");
+    FOREACH_ITEM (guest, result, "guests") {
         const char *state = member_text(guest, "state");
 
-        table_add_plain(&table, "%s", member_text(guest, "name"));
-        table_add_plain(&table, "%s", member_text(guest, "tenant"));
+        table_add_texts(&table, member_text(guest, "name"), member_text(guest, "tenant"));
         table_add(&table, streq(state, "running") ? STYLE_GOOD : STYLE_PLAIN, "%s", state);
-        table_add_plain(&table, "%s", member_text(guest, "mechanism"));
-        table_add_plain(&table, "%s", member_text(guest, "variant"));
-        table_add_plain(&table, "%s", format_kib(member_number(guest, "memory_kib")).text);
+        if (has_mechanism(guest))
+            table_add_texts(&table, member_text(guest, "mechanism"), member_text(guest, "variant"));
+        else
+            table_add_texts(&table, "-", "-");
+        table_add_texts(&table, format_kib(member_number(guest, "memory_kib")).text);
         table_add_plain(&table, "%" PRIu64, member_number(guest, "vcpus"));
         table_add(&table, evidence_style(guest), "%s", evidence_label(guest));
         table_add(&table, STYLE_BAD, "%s",
-                  json_array_size(json_object_get(guest, "problems")) > 0
-                      ? "has a problem; see 'nsevctl show'"
-                      : "");
+                  member_count(guest, "problems") > 0 ? "has a problem; see 'nsevctl show'" : "");
     }
 
-    if (json_array_size(guests) > 0)
+    if (member_count(result, "guests") > 0)
         table_print(&table);
     else
         puts("No guests.");
@@ -60,14 +57,14 @@ static void print_guest(json_t *result) {
     if (member_is_true(result, "debug"))
         table_add_field(&table, "Debugging", "on, so the host can read and change the guest");
     table_print(&table);
-    print_effect(result);
+    print_runtime_check(result);
     print_protection(result);
     print_remarks(result);
 }
 
 const Command status_commands[] = {
-    {"list", NULL, "List the guests", 0, command_list, print_list},
-    {"show", "GUEST", "Say what a guest is protected from, and how that is known", 0, command_show,
-     print_guest},
+    {"list", NULL, "List the guests", OPTION_LIST(&host_option), command_list, print_list},
+    {"show", "GUEST", "Show a guest's protection, and how it was confirmed", OPTION_LIST(&host_option),
+     command_show, print_guest},
     {0},
 };

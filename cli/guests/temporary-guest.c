@@ -9,26 +9,25 @@
 
 #define DELETE_TRIES 120
 
-static int check_list(const char *method, const char *member, const Domain *domain, Error *error) {
-    _cleanup_json_ json_t *listing = NULL;
-    json_t *other;
-    size_t i;
-
-    int r = client_call(CALL_JOB, method, &listing, error, "");
-    json_array_foreach (json_object_get(listing, member), i, other)
-        if (streq(member_text(other, "name"), domain->name) ||
-            streq(member_text(other, "uuid"), domain->uuid.text))
+static int check_listing(json_t *listing, const char *key, const Domain *domain, Error *error) {
+    FOREACH_ITEM (other, listing, key)
+        if (member_is(other, "name", domain->name) || member_is(other, "uuid", domain->uuid.text))
             return refuse(
                 error, REFUSAL_CONFLICT,
                 "guest \"%s\" exists, and this would replace and delete it; use another <name> and <uuid>",
                 member_text(other, "name"));
-    return r;
+    return 0;
 }
 
 int temporary_guest_check_unused(const Domain *domain, Error *error) {
-    int r = check_list("ListDomains", "domains", domain, error);
+    _cleanup_json_ json_t *domains = NULL, *guests = NULL;
 
-    return r != 0 ? r : check_list("List", "guests", domain, error);
+    int r = client_call(CALL_JOB, "ListDomains", &domains, error, "");
+    if (r == 0)
+        r = check_listing(domains, "domains", domain, error);
+    if (r == 0)
+        r = client_list_guests(&guests, error);
+    return r != 0 ? r : check_listing(guests, "guests", domain, error);
 }
 
 int temporary_guest_start(TemporaryGuest *guest, Domain *domain, Error *error) {
@@ -65,18 +64,17 @@ int temporary_guest_reconcile(TemporaryGuest *guest, Error *error) {
 }
 
 int temporary_guest_check_runtime(const TemporaryGuest *guest, Error *error) {
-    json_t *status = guest->status, *rows = json_object_get(status, "effect"), *row;
+    json_t *status = guest->status;
     int r = 0;
-    size_t i;
 
-    if (streq(member_text(status, "evidence"), "rehearsed"))
+    if (member_is(status, "evidence", "rehearsed"))
         return refuse(error, REFUSAL_UNSUPPORTED, "nsevd is rehearsing, so no protection is in effect");
-    if (!streq(member_text(status, "state"), "running"))
+    if (!member_is(status, "state", "running"))
         return refuse(error, REFUSAL_UNSUPPORTED, "the guest is no longer running; see 'nsevctl why %s'",
                       member_text(status, "name"));
-    if (!member_is_true(status, "confirmed") || json_array_size(rows) == 0)
+    if (!member_is_true(status, "confirmed") || member_count(status, "effect") == 0)
         return refuse(error, REFUSAL_UNSUPPORTED, "QEMU has not confirmed what is in effect");
-    json_array_foreach (rows, i, row)
+    FOREACH_ITEM (row, status, "effect")
         if (!effect_row_is(row, EFFECT_SAME))
             r = refuse(error, REFUSAL_UNSUPPORTED,
                        "%s is not shown to be in effect: asked for %s, but QEMU and KVM report %s",
@@ -85,7 +83,7 @@ int temporary_guest_check_runtime(const TemporaryGuest *guest, Error *error) {
     return r;
 }
 
-/* A start that we stopped waiting for goes on in nsevd, and has to end first. */
+/* After an interrupt, nsevd may still be starting the guest, and Delete is refused until that ends. */
 void temporary_guest_done(TemporaryGuest *guest) {
     int r = *guest->uuid.text ? REFUSAL_BUSY : 0;
 

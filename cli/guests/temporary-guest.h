@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "cli/common/arguments.h"
 #include "lib/base/json-file.h"
 #include "lib/domain/domain.h"
 
@@ -15,16 +14,16 @@ typedef struct TemporaryGuest {
 /* Refuses a domain whose name or UUID is in use, since it would replace that guest and then delete it. */
 int temporary_guest_check_unused(const Domain *domain, Error *error);
 
-/* The domain has its request. */
+/* `domain` must already have its <nsev:guest> element. */
 int temporary_guest_start(TemporaryGuest *guest, Domain *domain, Error *error);
 
-/* Renews the status from what nsevd knows already. */
+/* Updates the status from what nsevd already knows. */
 int temporary_guest_refresh(TemporaryGuest *guest, Error *error);
 
-/* Has nsevd ask QEMU and KVM again, and renews the status. */
+/* Makes nsevd query QEMU and KVM again, and then updates the status. */
 int temporary_guest_reconcile(TemporaryGuest *guest, Error *error);
 
-/* Refuses unless the status shows all that the guest asked for to be in effect. */
+/* Refuses unless QEMU and KVM report everything that the guest asked for. */
 int temporary_guest_check_runtime(const TemporaryGuest *guest, Error *error);
 
 void temporary_guest_done(TemporaryGuest *guest);

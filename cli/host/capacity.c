@@ -3,22 +3,19 @@
 #include <inttypes.h>
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/host/commands.h"
 
 #define BAR_WIDTH 20
 #define MAP_WIDTH 48
 
-static int command_capacity(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
-    json_t *pool;
-    size_t i;
-
+static int command_capacity(_unused_ char **operands, json_t **ret, Error *error) {
     int r = client_call(CALL_QUERY, "Capacity", ret, error, "");
     if (r != 0)
         return r;
 
-    /* An unknown total is left out on the bus, which has no null. */
-    json_array_foreach (json_object_get(*ret, "pools"), i, pool)
+    /* D-Bus has no null, so nsevd leaves an unknown total out. */
+    FOREACH_ITEM (pool, *ret, "pools")
         if (!json_object_get(pool, "total") && json_object_set_new(pool, "total", json_null()) < 0)
             return -ENOMEM;
     return 0;
@@ -45,25 +42,24 @@ static void add_pool(Table *table, json_t *pool) {
     uint64_t used = member_number(pool, "used"), total = member_number(pool, "total");
     uint64_t unmanaged = member_number(pool, "unmanaged");
 
-    table_add_plain(table, "%s", member_text(pool, "name"));
+    table_add_texts(table, member_text(pool, "name"));
     table_add_plain(table, "%" PRIu64, used);
     if (json_is_null(json_object_get(pool, "total")))
         table_add(table, STYLE_WARNING, "unknown");
     else
         table_add_plain(table, "%" PRIu64, total);
-    table_add_plain(table, "%s", member_text(pool, "unit"));
+    table_add_texts(table, member_text(pool, "unit"));
 
-    if (total > 0) {
+    if (total > 0)
         add_usage_bar(table, used, total);
-    } else {
-        table_add_plain(table, "-");
-        table_add_plain(table, "%s", "");
-    }
+    else
+        table_add_texts(table, "-", "");
 
     const char *flag = member_is_true(pool, "overdrawn") ? "OVERDRAWN" : "";
     if (unmanaged > 0)
         table_add(table, *flag ? STYLE_BAD : STYLE_PLAIN,
-                  "%s%s%" PRIu64 " used by guests that are not nsev's", flag, *flag ? "; " : "", unmanaged);
+                  "%s%s%" PRIu64 " used by guests that nsev does not manage", flag, *flag ? "; " : "",
+                  unmanaged);
     else
         table_add(table, STYLE_BAD, "%s", flag);
 }
@@ -87,14 +83,12 @@ static char guest_letter(StringList *guests, const char *name) {
     return letters[guests->count - 1];
 }
 
-static void add_window(Table *table, json_t *window, json_t *ranges, StringList *guests) {
+static void add_window(Table *table, json_t *window, json_t *capacity, StringList *guests) {
     uint64_t base = base_mib(window), size = MAX_OF(member_number(window, "size_mib"), 1);
     char map[MAP_WIDTH + 1] = {0};
-    json_t *range;
-    size_t i;
 
     memset(map, '.', MAP_WIDTH);
-    json_array_foreach (ranges, i, range) {
+    FOREACH_ITEM (range, capacity, "ranges") {
         uint64_t start = MAX_OF(base_mib(range), base);
         uint64_t end = MIN_OF(base_mib(range) + member_number(range, "size_mib"), base + size);
 
@@ -105,23 +99,21 @@ static void add_window(Table *table, json_t *window, json_t *ranges, StringList 
                  last = MAX_OF((end - base) * MAP_WIDTH / size, first + 1);
         memset(map + first, guest_letter(guests, member_text(range, "guest")), last - first);
     }
-    table_add_plain(table, "%s", member_text(window, "base"));
-    table_add_plain(table, "%s", format_kib(size * 1024).text);
+    table_add_texts(table, member_text(window, "base"));
+    table_add_texts(table, format_kib(size * 1024).text);
     table_add_plain(table, "[%s]", map);
 }
 
-static void print_windows(json_t *windows, json_t *ranges) {
+static void print_windows(json_t *capacity) {
     _cleanup_table_ Table table = {.alignment = "rrl"}, legend = {.alignment = "ll"};
     _cleanup_(string_list_done) StringList guests = {0};
-    json_t *window;
-    size_t i;
 
-    table_add_headings(&table, "WINDOW", "SIZE", "PASSTHROUGH ADDRESSES (. is free)", NULL);
-    json_array_foreach (windows, i, window)
-        add_window(&table, window, ranges, &guests);
-    for (i = 0; i < guests.count; i++) {
-        table_add_plain(&legend, "  %c", guest_letter(&guests, guests.items[i]));
-        table_add_plain(&legend, "%s", guests.items[i]);
+    table_add_headings(&table, "WINDOW", "SIZE", "PASSTHROUGH ADDRESSES (. is free)");
+    FOREACH_ITEM (window, capacity, "windows")
+        add_window(&table, window, capacity, &guests);
+    for (size_t n = 0; n < guests.count; n++) {
+        table_add_plain(&legend, "  %c", guest_letter(&guests, guests.items[n]));
+        table_add_texts(&legend, guests.items[n]);
     }
     putchar('\n');
     table_print(&table);
@@ -130,8 +122,6 @@ static void print_windows(json_t *windows, json_t *ranges) {
 
 static void print_capacity(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "lrrllrl"};
-    json_t *pools = json_object_get(result, "pools"), *windows = json_object_get(result, "windows"), *pool;
-    size_t i;
 
     if (member_is_true(result, "rehearsal"))
         printf("%sRehearsal: these are a described host's pools, and nothing is encrypted.%s\n\n",
@@ -139,30 +129,30 @@ static void print_capacity(json_t *result) {
     else if (member_is_true(result, "emulated"))
         puts("This is an emulated machine.\n");
 
-    table_add_headings(&table, "POOL", "USED", "TOTAL", "UNIT", "USAGE", "", "", NULL);
-    json_array_foreach (pools, i, pool)
+    table_add_headings(&table, "POOL", "USED", "TOTAL", "UNIT", "USAGE", "", "");
+    FOREACH_ITEM (pool, result, "pools")
         add_pool(&table, pool);
-    if (json_array_size(pools) > 0)
+    if (member_count(result, "pools") > 0)
         table_print(&table);
     else
         puts("This host offers no SEV, so it has no pools and admits nothing.");
 
-    json_array_foreach (pools, i, pool)
+    FOREACH_ITEM (pool, result, "pools")
         if (json_object_get(pool, "swaps") && json_object_get(pool, "waits"))
             printf("\n%s: %" PRIu64 " swaps, %" PRIu64 " waits\n", member_text(pool, "name"),
                    member_number(pool, "swaps"), member_number(pool, "waits"));
-    print_lines(stdout, STYLE_WARNING, "not offered: ", json_object_get(result, "unavailable"));
+    print_lines(stdout, STYLE_WARNING, "not offered: ", result, "unavailable");
     if (member_is_true(result, "cordoned"))
         printf("\n%sThe host is cordoned.%s %s\n", style(stdout, STYLE_WARNING), style(stdout, STYLE_PLAIN),
                member_text(result, "cordon_reason"));
 
-    if (json_array_size(windows) > 0)
-        print_windows(windows, json_object_get(result, "ranges"));
+    if (member_count(result, "windows") > 0)
+        print_windows(result);
     print_remarks(result);
 }
 
 const Command capacity_commands[] = {
-    {"capacity", NULL, "Show each pool's use, and a map of the address windows", 0, command_capacity,
-     print_capacity},
+    {"capacity", NULL, "Show the use of keys, memory and address ranges", OPTION_LIST(&host_option),
+     command_capacity, print_capacity},
     {0},
 };

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/table.h"
-#include "cli/host/doctor.h"
-#include "cli/host/probe.h"
-#include "lib/base/paths.h"
+#include "cli/host/commands.h"
 
-static int command_config(const Arguments *arguments, json_t **ret, Error *error) {
-    const char *operand = arguments->operands[0], *option = arguments->options[OPTION_SETTINGS];
+#include "lib/base/paths.h"
+#include "lib/host/settings.h"
+
+static int command_config(char **operands, json_t **ret, Error *error) {
+    const char *operand = operands[0], *option = settings_option.value;
 
     if (operand && option)
         return refuse(error, REFUSAL_INVALID, "both FILE and --settings name a file; leave one out");
@@ -28,34 +29,27 @@ static void print_config_check(json_t *result) {
 
 static void print_config(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "lll"};
-    json_t *setting;
-    size_t i;
 
-    table_add_headings(&table, "SETTING", "VALUE", "FROM", NULL);
-    json_array_foreach (json_object_get(result, "settings"), i, setting) {
+    table_add_headings(&table, "SETTING", "VALUE", "FROM");
+    FOREACH_ITEM (setting, result, "settings") {
         json_t *value = json_object_get(setting, "value");
         _cleanup_free_ char *encoded = json_dumps(value, JSON_ENCODE_ANY);
-        bool from_file = streq(member_text(setting, "source"), "file");
+        bool from_file = member_is(setting, "source", "file");
 
         table.failed |= !encoded;
-        table_add_plain(&table, "%s", member_text(setting, "name"));
-        table_add_plain(&table, "%s",
+        table_add_texts(&table, member_text(setting, "name"),
                         json_is_string(value) ? json_string_value(value)
                         : encoded             ? encoded
-                                              : "");
-        table_add_plain(&table, "%s", from_file ? member_text(result, "file") : "default");
+                                              : "",
+                        from_file ? member_text(result, "file") : "default");
     }
     table_print(&table);
 }
 
-const Command host_commands[] = {
-    {"probe", NULL, "Say what this host offers, and how that is known",
-     OPTIONS_PROBE | OPTION_BIT(OPTION_HOST_FACTS), command_probe, print_probe},
-    {"doctor", NULL, "Check this host, and say how to mend what is wrong",
-     OPTIONS_PROBE | OPTION_BIT(OPTION_POLICY), command_doctor, print_doctor},
-    {"config check", "[FILE]", "Check the settings file", OPTION_BIT(OPTION_SETTINGS), command_config,
+const Command config_commands[] = {
+    {"config check", "[FILE]", "Check the settings file", OPTION_LIST(&settings_option), command_config,
      print_config_check},
-    {"config show", NULL, "Show each setting and where its value came from", OPTION_BIT(OPTION_SETTINGS),
+    {"config show", NULL, "Show each setting and where its value came from", OPTION_LIST(&settings_option),
      command_config, print_config},
     {0},
 };

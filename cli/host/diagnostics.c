@@ -1,20 +1,21 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* The commands that write a file for a host's owner to send to us. */
+/* The commands that write a file to attach to a bug report. */
 
 #include <sys/utsname.h>
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
 #include "cli/common/interrupt.h"
-#include "cli/common/table.h"
+#include "cli/host/commands.h"
 #include "cli/host/selftest.h"
 #include "cli/host/support.h"
 
-static const char *output_path(const Arguments *arguments, const char *fallback) {
-    return arguments->options[OPTION_OUTPUT] ? arguments->options[OPTION_OUTPUT] : fallback;
-}
+static OPTION(tenant_option, "tenant", "NAME", "Tenant to run the test guests as (default: default)");
+static OPTION(kernel_option, "kernel", "FILE", "Kernel to boot (default: the one that this host runs)");
+static OPTION(timeout_option, "timeout", "SECONDS", "How long each guest may take to boot (default: 300)");
+static OPTION(report_option, "output", "FILE", "Where to write the report (default: nsev-selftest.json)");
+static OPTION(bundle_option, "output", "FILE", "Where to write the bundle (default: nsev-support.json)");
 
 static int write_report(json_t *report, const char *path, json_t *result, Error *error) {
     _cleanup_free_ char *json = json_dumps(report, JSON_INDENT(2)),
@@ -24,10 +25,10 @@ static int write_report(json_t *report, const char *path, json_t *result, Error 
     return r == 0 && json_object_set_new(result, "file", json_string(shown)) < 0 ? -ENOMEM : r;
 }
 
-static int command_support_bundle(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_support_bundle(_unused_ char **operands, json_t **ret, Error *error) {
     _cleanup_json_ json_t *bundle = support_bundle(), *result = json_object();
 
-    int r = write_report(bundle, output_path(arguments, "nsev-support.json"), result, error);
+    int r = write_report(bundle, option_or(&bundle_option, "nsev-support.json"), result, error);
     if (r == 0)
         *ret = TAKE_PTR(result);
     return r;
@@ -38,21 +39,20 @@ static void print_support_bundle(json_t *result) {
            member_text(result, "file"));
 }
 
-static int prepare_selftest(const Arguments *arguments, Selftest *test, Error *error) {
-    const char *kernel = arguments->options[OPTION_KERNEL];
+static int prepare_selftest(Selftest *test, Error *error) {
     struct utsname system = {0};
     char own[128];
 
     uname(&system);
     snprintf(own, sizeof(own), "/boot/vmlinuz-%s", system.release);
 
-    int r = arguments_get_range(arguments, OPTION_TIMEOUT, 1, TIMEOUT_MAX_SEC, &test->timeout_sec, error);
-    return r != 0 ? r : selftest_prepare(test, kernel ? kernel : own, error);
+    int r = option_get_number(&timeout_option, 1, TIMEOUT_MAX_SEC, &test->timeout_sec, error);
+    return r != 0 ? r : selftest_prepare(test, option_or(&kernel_option, own), error);
 }
 
 static int test_each_offer(const Selftest *test, json_t *capacity, json_t **ret) {
     _cleanup_json_ json_t *guests = json_array();
-    bool passed = json_array_size(json_object_get(capacity, "offers")) > 0;
+    bool passed = member_count(capacity, "offers") > 0;
 
     FOREACH_CHOICE (choice) {
         if (!capacity_offers(capacity, *choice))
@@ -75,9 +75,9 @@ static int test_each_offer(const Selftest *test, json_t *capacity, json_t **ret)
     return *ret ? 0 : -ENOMEM;
 }
 
-static int command_selftest(const Arguments *arguments, json_t **ret, Error *error) {
-    _cleanup_(selftest_done) Selftest test = {.request = arguments_request(arguments), .timeout_sec = 300};
-    const char *path = output_path(arguments, "nsev-selftest.json");
+static int command_selftest(_unused_ char **operands, json_t **ret, Error *error) {
+    _cleanup_(selftest_done) Selftest test = {.tenant = tenant_option.value, .timeout_sec = 300};
+    const char *path = option_or(&report_option, "nsev-selftest.json");
     _cleanup_json_ json_t *capacity = NULL, *report = NULL;
 
     interrupt_catch();
@@ -85,8 +85,8 @@ static int command_selftest(const Arguments *arguments, json_t **ret, Error *err
     int r = output_check_writable(path, error);
     if (r == 0)
         r = client_call(CALL_QUERY, "Capacity", &capacity, error, "");
-    if (r == 0 && json_array_size(json_object_get(capacity, "offers")) > 0)
-        r = prepare_selftest(arguments, &test, error);
+    if (r == 0 && member_count(capacity, "offers") > 0)
+        r = prepare_selftest(&test, error);
     if (r == 0)
         r = test_each_offer(&test, capacity, ret);
     if (r != 0)
@@ -96,7 +96,7 @@ static int command_selftest(const Arguments *arguments, json_t **ret, Error *err
     r = json_object_update(report, *ret) < 0 ? -ENOMEM : write_report(report, path, *ret, error);
     if (r != 0 || member_is_true(*ret, "passed"))
         return r;
-    if (json_array_size(json_object_get(*ret, "guests")) == 0)
+    if (member_count(*ret, "guests") == 0)
         return refuse(error, REFUSAL_UNSUPPORTED, "this host offers nothing to test; see 'nsevctl doctor'");
     if (member_is_true(*ret, "rehearsal"))
         return refuse(
@@ -106,29 +106,25 @@ static int command_selftest(const Arguments *arguments, json_t **ret, Error *err
 }
 
 static void print_selftest(json_t *result) {
-    json_t *guest;
-    size_t i;
-
-    json_array_foreach (json_object_get(result, "guests"), i, guest) {
+    FOREACH_ITEM (guest, result, "guests") {
         bool passed = member_is_true(guest, "passed");
 
         printf("%s%s%s  %s %s\n", style(stdout, passed ? STYLE_GOOD : STYLE_BAD), passed ? "PASS" : "FAIL",
                style(stdout, STYLE_PLAIN), member_text(guest, "variant"), member_text(guest, "mechanism"));
-        print_lines(stdout, STYLE_PLAIN, "      ", json_object_get(guest, "failures"));
+        print_lines(stdout, STYLE_PLAIN, "      ", guest, "failures");
     }
     if (member_is_true(result, "emulated"))
-        puts("This machine is emulated, so the result says nothing of SEV hardware.");
+        puts("This machine is emulated, so the result says nothing about SEV hardware.");
     if (json_object_get(result, "file"))
-        printf("The report is in %s. It holds no secret, and we would be glad to have it.\n",
+        printf("The report is in %s. It holds no secret, so you can attach it to a bug report.\n",
                member_text(result, "file"));
 }
 
-const Command report_commands[] = {
-    {"selftest", NULL, "Boot a tiny guest of each kind that this host offers, and write nsev-selftest.json",
-     OPTION_BIT(REQUEST_TENANT) | OPTION_BIT(OPTION_KERNEL) | OPTION_BIT(OPTION_TIMEOUT) |
-         OPTION_BIT(OPTION_OUTPUT),
-     command_selftest, print_selftest},
-    {"support-bundle", NULL, "Write nsev-support.json: this host's state, with no secret in it",
-     OPTION_BIT(OPTION_OUTPUT), command_support_bundle, print_support_bundle},
+const Command diagnostics_commands[] = {
+    {"selftest", NULL, "Boot a tiny guest of each kind that this host offers",
+     OPTION_LIST(&tenant_option, &kernel_option, &timeout_option, &report_option), command_selftest,
+     print_selftest},
+    {"support-bundle", NULL, "Save this host's state, without secrets, to a file",
+     OPTION_LIST(&bundle_option), command_support_bundle, print_support_bundle},
     {0},
 };

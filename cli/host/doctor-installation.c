@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "cli/host/doctor-report.h"
+#include "cli/host/doctor-checks.h"
 #include "cli/host/libvirt-query.h"
 #include "lib/base/file.h"
 #include "lib/base/paths.h"
@@ -11,7 +11,7 @@
 #include "lib/host/sysroot.h"
 #include "lib/host/target.h"
 
-/* libvirt's own, whatever nsev's prefix. */
+/* These paths are libvirt's, so they do not follow nsev's prefix. */
 #define HOOK_SCRIPT "/etc/libvirt/hooks/qemu"
 #define HOOK_DIRECTORY HOOK_SCRIPT ".d"
 #define HOOK_PATH HOOK_DIRECTORY "/nsev"
@@ -40,7 +40,7 @@ static bool check_file(Doctor *doctor, const char *check, const char *path, mode
     if (problem)
         doctor_report(doctor, check, if_bad, remedy, "%s: %s", path, problem);
     else
-        doctor_report(doctor, check, OUTCOME_PASS, NULL, "%s", path);
+        doctor_pass(doctor, check, "%s", path);
     return !problem;
 }
 
@@ -81,17 +81,16 @@ static void check_l0(Doctor *doctor) {
         snp ? doctor->probe.asids.es_snp : MAX_OF(doctor->probe.asids.es_snp, doctor->probe.asids.sev);
 
     if (!kvm->has_nested_sev)
-        doctor_report(doctor, "l0", OUTCOME_SKIP, NULL,
-                      "this kernel lacks nsev's patches, so no guest can be an L1");
+        doctor_skip(doctor, "l0", "this kernel lacks nsev's patches, so no guest can be an L1");
     else if (!kvm->nested_sev)
-        doctor_report(doctor, "l0", OUTCOME_WARN, "load kvm_amd with nested=1 and nested_sev=1",
-                      "kvm_amd has nesting off, so no guest can be an L1");
+        doctor_warn(doctor, "l0", "load kvm_amd with nested=1 and nested_sev=1",
+                    "kvm_amd has nesting off, so no guest can be an L1");
     else if (asids < 2)
-        doctor_report(doctor, "l0", OUTCOME_WARN, pool_remedy(host, POOL_ASID_ES_SNP),
-                      "an L1 would take the only ASID, and have none for its guests");
+        doctor_warn(doctor, "l0", pool_remedy(host, POOL_ASID_ES_SNP),
+                    "an L1 would take the only ASID, and have none for its guests");
     else
-        doctor_report(doctor, "l0", OUTCOME_PASS, NULL, "guests can be L1s%s",
-                      snp ? "; as SNP is on, only an SNP L1 can have ASIDs" : "");
+        doctor_pass(doctor, "l0", "guests can be L1s%s",
+                    snp ? "; as SNP is on, only an SNP L1 can have ASIDs" : "");
 
     if (host->l0.present)
         check_file(doctor, "l0-emulator", doctor->settings.nested_emulator, MODE_PROGRAM, OUTCOME_WARN,
@@ -128,16 +127,14 @@ static void check_device_acl(Doctor *doctor) {
     _cleanup_(string_list_done) StringList missing = {0};
 
     if (!host_needs_snp_arguments(host) || !host->virtualization.variants[VARIANT_SNP]) {
-        doctor_report(doctor, "device-acl", OUTCOME_PASS, NULL,
-                      "no guest here needs a device that libvirt withholds");
+        doctor_pass(doctor, "device-acl", "no guest here needs a device that libvirt withholds");
         return;
     }
 
     _cleanup_free_ char *configuration = NULL;
     int r = file_read_all(sysroot_path(doctor->sysroot, QEMU_CONF).text, MIB, &configuration);
     if (r < 0 && r != -ENOENT) {
-        doctor_report(doctor, "device-acl", OUTCOME_WARN, "run this as root", "cannot read " QEMU_CONF ": %s",
-                      strerror(-r));
+        doctor_warn(doctor, "device-acl", "run this as root", "cannot read " QEMU_CONF ": %s", strerror(-r));
         return;
     }
     if (configuration)
@@ -148,17 +145,16 @@ static void check_device_acl(Doctor *doctor) {
 
     _cleanup_free_ char *list = string_list_join(&missing, ", ");
     if (missing.count == 0 && !missing.failed)
-        doctor_report(doctor, "device-acl", OUTCOME_PASS, NULL,
-                      "cgroup_device_acl allows what SNP guests open");
+        doctor_pass(doctor, "device-acl", "cgroup_device_acl allows what SNP guests open");
     else
-        doctor_report(doctor, "device-acl", OUTCOME_FAIL,
-                      "uncomment the list in " QEMU_CONF
-                      ", as it replaces the default one, extend it, and restart libvirt",
-                      "SNP is set up through QEMU arguments here, so cgroup_device_acl must list %s",
-                      list ? list : "its devices");
+        doctor_fail(doctor, "device-acl",
+                    "uncomment the list in " QEMU_CONF
+                    ", as it replaces the default one, extend it, and restart libvirt",
+                    "SNP is set up through QEMU arguments here, so cgroup_device_acl must list %s",
+                    list ? list : "its devices");
 }
 
-/* The time of a link counts, and not that of its target, which an upgrade replaces. */
+/* Uses the time of the link and not of its target, which an upgrade replaces. */
 static bool hook_is_older(const Doctor *doctor, const char *path, double time) {
     struct stat status;
 
@@ -167,7 +163,7 @@ static bool hook_is_older(const Doctor *doctor, const char *path, double time) {
            (double)status.st_ctim.tv_sec + (double)status.st_ctim.tv_nsec / 1e9 <= time;
 }
 
-/* libvirt notes only whether there is any hook. If there was, it lists the directory again on each call. */
+/* At start, libvirt notes only whether any hook exists. If so, it rereads the directory on each call. */
 static bool any_hook_is_older(const Doctor *doctor, double time) {
     _cleanup_(closedirp) DIR *hooks = opendir(sysroot_path(doctor->sysroot, HOOK_DIRECTORY).text);
     char path[sizeof(HOOK_DIRECTORY "/") + NAME_MAX];
@@ -185,19 +181,17 @@ static void check_hook(Doctor *doctor, LibvirtDaemon daemon) {
 
     if (!check_file(doctor, "hook", HOOK_PATH, MODE_PROGRAM, OUTCOME_FAIL,
                     "link nsev-hook there and reload libvirt; until then nothing guards 'virsh start'")) {
-        doctor_report(doctor, "hook-noticed", OUTCOME_SKIP, NULL, "the hook is not installed");
+        doctor_skip(doctor, "hook-noticed", "the hook is not installed");
     } else if (!daemon.name) {
-        doctor_report(doctor, "hook-noticed", OUTCOME_PASS, NULL,
-                      "libvirt is not running, and will find the hook when it starts");
+        doctor_pass(doctor, "hook-noticed", "libvirt is not running, and will find the hook when it starts");
     } else if (any_hook_is_older(doctor, daemon.started)) {
-        doctor_report(doctor, "hook-noticed", OUTCOME_PASS, NULL, "%s started with hooks in place",
-                      daemon.name);
+        doctor_pass(doctor, "hook-noticed", "%s started with hooks in place", daemon.name);
     } else {
-        /* A reload serves as well, but leaves no trace. */
+        /* A reload works too, but cannot be detected. */
         snprintf(remedy, sizeof(remedy), "run 'systemctl restart %s'; running guests go on", daemon.name);
-        doctor_report(doctor, "hook-noticed", OUTCOME_WARN, remedy,
-                      "%s started before the hook was installed, and ignores it unless it was reloaded since",
-                      daemon.name);
+        doctor_warn(doctor, "hook-noticed", remedy,
+                    "%s started before the hook was installed, and ignores it unless it was reloaded since",
+                    daemon.name);
     }
 }
 
@@ -207,22 +201,21 @@ static void check_filter(Doctor *doctor, LibvirtDaemon daemon) {
 
     snprintf(path, sizeof(path), "/proc/%ld/maps", daemon.pid);
     if (!daemon.name) {
-        doctor_report(doctor, "filter", OUTCOME_SKIP, NULL, "libvirt is not running");
+        doctor_skip(doctor, "filter", "libvirt is not running");
     } else if (file_read_all(sysroot_path(doctor->sysroot, path).text, 16 * MIB, &maps) < 0) {
-        doctor_report(doctor, "filter", OUTCOME_SKIP, NULL, "only root can see what %s has loaded",
-                      daemon.name);
+        doctor_skip(doctor, "filter", "only root can see what %s has loaded", daemon.name);
     } else if (strstr(maps, "/" FILTER_FILE)) {
-        doctor_report(doctor, "filter", OUTCOME_PASS, NULL, "%s has loaded " FILTER_FILE, daemon.name);
+        doctor_pass(doctor, "filter", "%s has loaded " FILTER_FILE, daemon.name);
     } else {
         snprintf(
             remedy, sizeof(remedy),
             "check that 'systemctl cat %s' shows nsev-filter.conf and nothing else sets LD_PRELOAD, then run "
             "'systemctl restart %s'; running guests go on",
             daemon.name, daemon.name);
-        doctor_report(doctor, "filter", OUTCOME_FAIL, remedy,
-                      "%s has not loaded " FILTER_FILE
-                      ", so virt-install and the like cannot start nsev's guests",
-                      daemon.name);
+        doctor_fail(doctor, "filter", remedy,
+                    "%s has not loaded " FILTER_FILE
+                    ", so virt-install and the like cannot start nsev's guests",
+                    daemon.name);
     }
 }
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "cli/host/doctor-report.h"
+#include "cli/host/doctor-checks.h"
 #include "lib/base/text.h"
 #include "lib/host/requirements.h"
 #include "lib/host/sysroot.h"
@@ -12,9 +12,9 @@
 #define SNP_API_MAJOR 1
 #define SNP_API_MINOR 51
 
-/* Nothing is worth mending for a variant that the machine can never run. */
+/* Skips a variant that the machine can never run. */
 static bool is_worth_checking(const Probe *probe, Requirement requirement, Variant variant) {
-    /* That L1 has one variant is no defect. */
+    /* An L1 runs only its own variant, which is not a defect. */
     if (probe->facts.stack == STACK_NSEV && nested_is_understood(&probe->readings.nested))
         return variant == probe->facts.l1_variant;
     return (requirement == REQUIREMENT_CPU ||
@@ -23,7 +23,7 @@ static bool is_worth_checking(const Probe *probe, Requirement requirement, Varia
             !requirement_obstacle(probe, REQUIREMENT_STACK, variant).problem);
 }
 
-/* Reports what stands in the way, which fails the check if it stops every guest. False if nothing does. */
+/* Reports unmet requirements, as a failure if they stop every guest. Returns false if all are met. */
 static bool report_obstacles(Doctor *doctor, const char *check, Requirement requirement) {
     _cleanup_(string_list_done) StringList problems = {0}, remedies = {0};
     size_t n_checked = 0, n_stopped = 0;
@@ -44,7 +44,7 @@ static bool report_obstacles(Doctor *doctor, const char *check, Requirement requ
     _cleanup_free_ char *problem = string_list_join(&problems, "; "),
                         *remedy = string_list_join(&remedies, "; ");
     if (n_checked == 0)
-        doctor_report(doctor, check, OUTCOME_SKIP, NULL, "this machine cannot host SEV guests");
+        doctor_skip(doctor, check, "this machine cannot host SEV guests");
     else if (n_stopped > 0)
         doctor_report(doctor, check,
                       n_stopped == n_checked && !doctor->probe.facts.passthrough.present ? OUTCOME_FAIL
@@ -61,14 +61,14 @@ static void pass_with_variants(Doctor *doctor, const char *check, const char *pr
             string_list_add(&names, variant_names[variant]);
 
     _cleanup_free_ char *list = string_list_join(&names, ", ");
-    doctor_report(doctor, check, OUTCOME_PASS, NULL, "%s %s", prefix, list ? list : "SEV");
+    doctor_pass(doctor, check, "%s %s", prefix, list ? list : "SEV");
 }
 
 static void check_cpu(Doctor *doctor) {
     const CpuReading *cpu = &doctor->probe.readings.cpu;
 
     if (!cpu->known)
-        doctor_report(doctor, "cpu", OUTCOME_SKIP, NULL, "--sysroot was given without --cpuid");
+        doctor_skip(doctor, "cpu", "--sysroot was given without --cpuid");
     else if (!report_obstacles(doctor, "cpu", REQUIREMENT_CPU))
         pass_with_variants(doctor, "cpu", "the CPU offers", cpu->variants);
 }
@@ -77,10 +77,10 @@ static void check_stack(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
 
     if (!report_obstacles(doctor, "stack", REQUIREMENT_STACK))
-        doctor_report(doctor, "stack", OUTCOME_PASS, NULL, "%s, %s", stack_names[host->stack],
-                      !host->nested                      ? "on bare metal"
-                      : host->l1_variant == VARIANT_NONE ? "in an unprotected L1"
-                                                         : "in an encrypted L1");
+        doctor_pass(doctor, "stack", "%s, %s", stack_names[host->stack],
+                    !host->nested                      ? "on bare metal"
+                    : host->l1_variant == VARIANT_NONE ? "in an unprotected L1"
+                                                       : "in an encrypted L1");
 }
 
 static void check_asids(Doctor *doctor) {
@@ -90,15 +90,13 @@ static void check_asids(Doctor *doctor) {
     if (report_obstacles(doctor, "asids", REQUIREMENT_ASIDS))
         return;
     if (probe->asids.sev != AMOUNT_UNKNOWN && probe->asids.es_snp != AMOUNT_UNKNOWN)
-        doctor_report(doctor, "asids", OUTCOME_PASS, NULL,
-                      "%" PRIu64 " for plain SEV, and %" PRIu64 " for SEV-ES and SEV-SNP", probe->asids.sev,
-                      probe->asids.es_snp);
+        doctor_pass(doctor, "asids", "%" PRIu64 " for plain SEV, and %" PRIu64 " for SEV-ES and SEV-SNP",
+                    probe->asids.sev, probe->asids.es_snp);
     else if (probe->facts.virtualization.present && max != AMOUNT_UNKNOWN)
-        doctor_report(doctor, "asids", OUTCOME_PASS, NULL, "%" PRIu64 " for plain SEV", max);
+        doctor_pass(doctor, "asids", "%" PRIu64 " for plain SEV", max);
     else
-        doctor_report(doctor, "asids", OUTCOME_FAIL,
-                      "start libvirt, or make /sys/fs/cgroup/misc.capacity visible",
-                      "no source gives their number");
+        doctor_fail(doctor, "asids", "start libvirt, or make /sys/fs/cgroup/misc.capacity visible",
+                    "their number cannot be read from any source");
 }
 
 /* For a device that QEMU opens with the owner and mode that it has on the host. */
@@ -107,27 +105,27 @@ static void check_device(Doctor *doctor, const char *check, const char *path, co
     struct stat status;
 
     if (stat(sysroot_path(doctor->sysroot, path).text, &status) < 0)
-        doctor_report(doctor, check, OUTCOME_FAIL, if_absent, "%s: %s", path, strerror(errno));
+        doctor_fail(doctor, check, if_absent, "%s: %s", path, strerror(errno));
     else if ((status.st_mode & for_group) != for_group)
-        doctor_report(doctor, check, OUTCOME_WARN, "give it group kvm and mode 0660 with a udev rule",
-                      "%s has mode %04o, so a QEMU that is not root cannot open it", path,
-                      status.st_mode & 0777);
+        doctor_warn(doctor, check, "give it group kvm and mode 0660 with a udev rule",
+                    "%s has mode %04o, so a QEMU that is not root cannot open it", path,
+                    status.st_mode & 0777);
     else
-        doctor_report(doctor, check, OUTCOME_PASS, NULL, "%s is open to its group", path);
+        doctor_pass(doctor, check, "%s is open to its group", path);
 }
 
-/* libvirt hands each guest a /dev/sev of its own, so the mode matters only to a probe. */
+/* libvirt gives each guest its own /dev/sev node, so the mode matters only for probing. */
 static void check_sev_device(Doctor *doctor) {
     int result = doctor->probe.readings.firmware.open_result;
 
     if (doctor->probe.readings.nested.asids == 0) {
-        doctor_report(doctor, "sev-device", OUTCOME_SKIP, NULL, "an L1 without ASIDs has no /dev/sev");
+        doctor_skip(doctor, "sev-device", "an L1 without ASIDs has no /dev/sev");
         return;
     }
     if (report_obstacles(doctor, "sev-device", REQUIREMENT_FIRMWARE))
         return;
     if (result == 0)
-        doctor_report(doctor, "sev-device", OUTCOME_PASS, NULL, "the firmware answers through /dev/sev");
+        doctor_pass(doctor, "sev-device", "the firmware answers through /dev/sev");
     else
         doctor_report(doctor, "sev-device", result == -EACCES ? OUTCOME_WARN : OUTCOME_FAIL,
                       result == -EACCES ? "run this as root" : "run this outside any container",
@@ -140,40 +138,39 @@ static void check_firmware_version(Doctor *doctor) {
     bool snp = readings->cpu.variants[VARIANT_SNP] || readings->kvm.variants[VARIANT_SNP];
 
     if (!firmware->known)
-        doctor_report(doctor, "sev-firmware", OUTCOME_SKIP, NULL, "the firmware gave no version");
+        doctor_skip(doctor, "sev-firmware", "the firmware gave no version");
     else if (snp && firmware->api_major * 256 + firmware->api_minor < SNP_API_MAJOR * 256 + SNP_API_MINOR)
-        doctor_report(doctor, "sev-firmware", OUTCOME_WARN,
-                      doctor->probe.facts.nested ? "ask L0's operator for newer firmware"
-                                                 : "update the BIOS, or the files in /lib/firmware/amd",
-                      "version %u.%u is older than %d.%d, which mainline Linux needs for SEV-SNP",
-                      firmware->api_major, firmware->api_minor, SNP_API_MAJOR, SNP_API_MINOR);
+        doctor_warn(doctor, "sev-firmware",
+                    doctor->probe.facts.nested ? "ask L0's operator for newer firmware"
+                                               : "update the BIOS, or the files in /lib/firmware/amd",
+                    "version %u.%u is older than %d.%d, which mainline Linux needs for SEV-SNP",
+                    firmware->api_major, firmware->api_minor, SNP_API_MAJOR, SNP_API_MINOR);
     else
-        doctor_report(doctor, "sev-firmware", OUTCOME_PASS, NULL, "version %u.%u, build %u",
-                      firmware->api_major, firmware->api_minor, firmware->build);
+        doctor_pass(doctor, "sev-firmware", "version %u.%u, build %u", firmware->api_major,
+                    firmware->api_minor, firmware->build);
 }
 
 static void check_libvirt(Doctor *doctor) {
     const HostReadings *readings = &doctor->probe.readings;
-    const StringList *silence = &doctor->libvirt_silence.reasons;
+    const StringList *failure = &doctor->libvirt_error.reasons;
 
-    if (silence->count > 0)
-        doctor_report(
-            doctor, "libvirt", OUTCOME_WARN,
+    if (failure->count > 0)
+        doctor_warn(
+            doctor, "libvirt",
             "start libvirtd or virtqemud, check it with 'virsh domcapabilities', and run this as root",
-            "libvirt could not be asked: %s", silence->items[0]);
+            "libvirt could not be asked: %s", failure->items[0]);
     else if (!readings->libvirt.known)
-        doctor_report(doctor, "libvirt", OUTCOME_SKIP, NULL, "--sysroot was given without --domcaps");
+        doctor_skip(doctor, "libvirt", "--sysroot was given without --domcaps");
     else if (doctor->probe.facts.stack != STACK_UPSTREAM)
-        doctor_report(doctor, "libvirt", OUTCOME_PASS, NULL,
-                      "libvirt answers; this stack needs no SEV in it");
+        doctor_pass(doctor, "libvirt", "libvirt answers; this stack needs no SEV in it");
     else if (readings->libvirt.sev && !readings->kvm.variants[VARIANT_SEV])
-        doctor_report(doctor, "libvirt", OUTCOME_WARN,
-                      "remove /var/cache/libvirt/qemu/capabilities/*.xml and restart libvirt",
-                      "libvirt says that SEV is supported, but the kernel has it off");
+        doctor_warn(doctor, "libvirt",
+                    "remove /var/cache/libvirt/qemu/capabilities/*.xml and restart libvirt",
+                    "libvirt says that SEV is supported, but the kernel has it off");
     else if (!readings->kvm.variants[VARIANT_SEV] ||
              !report_obstacles(doctor, "libvirt", REQUIREMENT_LIBVIRT))
-        doctor_report(doctor, "libvirt", OUTCOME_PASS, NULL, "libvirt agrees with the kernel that SEV is %s",
-                      readings->libvirt.sev ? "on" : "off");
+        doctor_pass(doctor, "libvirt", "libvirt agrees with the kernel that SEV is %s",
+                    readings->libvirt.sev ? "on" : "off");
 }
 
 static void check_qemu(Doctor *doctor) {
@@ -182,23 +179,22 @@ static void check_qemu(Doctor *doctor) {
     if (report_obstacles(doctor, "qemu", REQUIREMENT_QEMU))
         return;
     if (version == 0)
-        doctor_report(doctor, "qemu", OUTCOME_SKIP, NULL, "QEMU did not say what it can do");
+        doctor_skip(doctor, "qemu", "QEMU did not say what it can do");
     else
-        doctor_report(doctor, "qemu", OUTCOME_PASS, NULL, "version %s", version_format(version).text);
+        doctor_pass(doctor, "qemu", "version %s", version_format(version).text);
 }
 
-/* The firmware frees an ASID only once every core has flushed its caches, which one that is offline cannot.
- */
+/* The firmware frees an ASID only after every core has flushed its caches. An offline core cannot. */
 static void check_offline_cpus(Doctor *doctor) {
     if (!doctor->probe.readings.kvm.variants[VARIANT_SNP] || doctor->probe.facts.nested)
         return;
     if (doctor->probe.readings.cpus_offline)
-        doctor_report(
-            doctor, "cpus-online", OUTCOME_FAIL,
+        doctor_fail(
+            doctor, "cpus-online",
             "bring them online; to do without SMT, turn it off in the BIOS, and not with nosmt",
             "some CPUs are offline, so with SNP on no ASID is ever used again, and launches will fail");
     else
-        doctor_report(doctor, "cpus-online", OUTCOME_PASS, NULL, "all CPUs are online");
+        doctor_pass(doctor, "cpus-online", "all CPUs are online");
 }
 
 static void check_passthrough(Doctor *doctor) {
@@ -209,34 +205,33 @@ static void check_passthrough(Doctor *doctor) {
         doctor_report(doctor, "passthrough", host->virtualization.present ? OUTCOME_WARN : OUTCOME_FAIL,
                       obstacle.remedy, "%s", obstacle.problem);
     else if (host->l1_variant == VARIANT_ES)
-        doctor_report(doctor, "passthrough", OUTCOME_PASS, NULL, "offered, with a pool of %" PRIu64 " VMSAs",
-                      host->passthrough.vmsa_pool);
+        doctor_pass(doctor, "passthrough", "offered, with a pool of %" PRIu64 " VMSAs",
+                    host->passthrough.vmsa_pool);
     else if (host->l1_variant == VARIANT_SNP)
-        doctor_report(doctor, "passthrough", OUTCOME_PASS, NULL,
-                      "offered, with %" PRIu64 " MiB of address windows",
-                      range_set_size(&host->passthrough.windows));
+        doctor_pass(doctor, "passthrough", "offered, with %" PRIu64 " MiB of address windows",
+                    range_set_size(&host->passthrough.windows));
     else
-        doctor_report(doctor, "passthrough", OUTCOME_PASS, NULL, "offered");
+        doctor_pass(doctor, "passthrough", "offered");
 }
 
-/* Checks that each only warn can still leave no variant between them. */
+/* Several checks that only warn can together rule out every variant. */
 static void check_offer(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
     uint64_t memory = MAX_OF(host->virtualization.present ? host->virtualization.memory_mib : 0,
                              host->passthrough.memory_mib);
 
     if (!host->virtualization.present && !host->passthrough.present)
-        doctor_report(doctor, "guests", OUTCOME_FAIL, "mend what the checks above found",
-                      "no variant is offered, so nsevd admits nothing");
+        doctor_fail(doctor, "guests", "fix what the checks above found",
+                    "no variant is offered, so nsevd admits nothing");
     else if (memory == AMOUNT_UNKNOWN)
-        doctor_report(doctor, "guests", OUTCOME_FAIL, "mount /proc", "the size of memory is not known");
+        doctor_fail(doctor, "guests", "mount /proc", "the size of memory is not known");
     else if (memory == 0)
-        doctor_report(doctor, "guests", OUTCOME_FAIL, "lower host_reserve_mib in the settings",
-                      "no memory is left for guests");
+        doctor_fail(doctor, "guests", "lower host_reserve_mib in the settings",
+                    "no memory is left for guests");
     else if (host->passthrough.present)
-        doctor_report(doctor, "guests", OUTCOME_PASS, NULL, "%s offered with %s",
-                      host->virtualization.present ? "virtualization and passthrough are" : "passthrough is",
-                      variant_names[host->l1_variant]);
+        doctor_pass(doctor, "guests", "%s offered with %s",
+                    host->virtualization.present ? "virtualization and passthrough are" : "passthrough is",
+                    variant_names[host->l1_variant]);
     else
         pass_with_variants(doctor, "guests", "virtualization is offered with", host->virtualization.variants);
 }

@@ -10,7 +10,7 @@ const char *const outcome_names[] = {"pass", "skip", "warn", "fail", NULL};
 
 void doctor_done(Doctor *doctor) {
     probe_done(&doctor->probe);
-    error_done(&doctor->libvirt_silence);
+    error_done(&doctor->libvirt_error);
     json_decref(doctor->capacity);
     json_decref(doctor->checks);
 }

@@ -2,7 +2,7 @@
 
 /* A passthrough guest is only as safe as the L1 that it runs in. */
 
-#include "cli/host/doctor-report.h"
+#include "cli/host/doctor-checks.h"
 #include "lib/base/text.h"
 #include "lib/domain/launch-security.h"
 #include "lib/host/own-policy.h"
@@ -10,7 +10,7 @@
 #include "lib/host/sysroot.h"
 #include "lib/sev/guest-device.h"
 
-/* One report serves two checks. */
+/* Fetches L1's attestation report once, for two checks. */
 static void check_own_report(Doctor *doctor) {
     _cleanup_(error_done) Error error = {0};
     bool snp = doctor->probe.facts.l1_variant == VARIANT_SNP;
@@ -22,25 +22,24 @@ static void check_own_report(Doctor *doctor) {
                               "drain and reboot L1; until then its passthrough guests get no evidence",
                               &error.reasons);
     else if (r == 0 && policy != AMOUNT_UNKNOWN)
-        doctor_report(doctor, "l1-reports", OUTCOME_PASS, NULL, "the Secure Processor reports on this L1");
+        doctor_pass(doctor, "l1-reports", "the Secure Processor reports on this L1");
 
     if (!snp)
-        doctor_report(
-            doctor, "l1-debug", OUTCOME_SKIP, NULL,
+        doctor_skip(
+            doctor, "l1-debug",
             "only an SNP guest can learn its own policy; check this L1's with 'nsevctl session verify'");
     else if (r == OWN_REPORTS_LOST)
-        doctor_report(doctor, "l1-debug", OUTCOME_SKIP, NULL, "there is no report to read the policy from");
+        doctor_skip(doctor, "l1-debug", "there is no report to read the policy from");
     else if (r != 0)
         doctor_report_reasons(doctor, "l1-debug", OUTCOME_WARN,
                               "run this as root, with the sev-guest module loaded", &error.reasons);
     else if (policy == AMOUNT_UNKNOWN)
-        doctor_report(doctor, "l1-debug", OUTCOME_SKIP, NULL, "--sysroot has no recording of /dev/sev-guest");
+        doctor_skip(doctor, "l1-debug", "--sysroot has no recording of /dev/sev-guest");
     else if (sev_policy_allows_debug(VARIANT_SNP, policy))
-        doctor_report(doctor, "l1-debug", OUTCOME_WARN,
-                      "launch L1 with bit 19 of its policy clear, and replace its keys",
-                      "L0 may debug this L1, and so read it and all its passthrough guests");
+        doctor_warn(doctor, "l1-debug", "launch L1 with bit 19 of its policy clear, and replace its keys",
+                    "L0 may debug this L1, and so read it and all its passthrough guests");
     else
-        doctor_report(doctor, "l1-debug", OUTCOME_PASS, NULL, "this L1's policy forbids debugging");
+        doctor_pass(doctor, "l1-debug", "this L1's policy forbids debugging");
 }
 
 static void check_swap(Doctor *doctor) {
@@ -59,7 +58,7 @@ static void check_swap(Doctor *doctor) {
         doctor_report_reasons(doctor, "l1-swap", OUTCOME_WARN, "run 'swapoff -a', or put swap on dm-crypt",
                               &exposed);
     else
-        doctor_report(doctor, "l1-swap", OUTCOME_PASS, NULL, "no swap lies on unencrypted storage");
+        doctor_pass(doctor, "l1-swap", "no swap is on unencrypted storage");
 }
 
 static void check_ledger(Doctor *doctor) {
@@ -67,14 +66,12 @@ static void check_ledger(Doctor *doctor) {
     Storage storage = storage_of_path(doctor->sysroot, directory);
 
     if (storage == STORAGE_UNKNOWN)
-        doctor_report(doctor, "l1-ledger", OUTCOME_SKIP, NULL, "the table of mounts cannot be read");
+        doctor_skip(doctor, "l1-ledger", "the table of mounts cannot be read");
     else if (storage == STORAGE_EXPOSED)
-        doctor_report(doctor, "l1-ledger", OUTCOME_WARN,
-                      "put L1's disk on LUKS, and attest L1 before it gets the key",
-                      "nothing shows that %s is encrypted, so L0 may read and change the ledger", directory);
+        doctor_warn(doctor, "l1-ledger", "put L1's disk on LUKS, and attest L1 before it gets the key",
+                    "nothing shows that %s is encrypted, so L0 may read and change the ledger", directory);
     else
-        doctor_report(doctor, "l1-ledger", OUTCOME_PASS, NULL, "%s is encrypted, or only in memory",
-                      directory);
+        doctor_pass(doctor, "l1-ledger", "%s is encrypted, or only in memory", directory);
 }
 
 void doctor_check_trust(Doctor *doctor) {

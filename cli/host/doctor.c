@@ -3,31 +3,33 @@
 #include "cli/host/doctor.h"
 #include "cli/common/client.h"
 #include "cli/common/table.h"
-#include "cli/host/doctor-report.h"
+#include "cli/host/commands.h"
+#include "cli/host/doctor-checks.h"
 #include "cli/host/probe.h"
 #include "lib/base/file.h"
 #include "lib/base/input.h"
 #include "lib/base/paths.h"
-#include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 #include "policy/load.h"
+
+static OPTION(policy_option, "policy", "FILE", "Check this policy instead of the system's");
 
 /* The file that an option names, or else the host's own. NULL if it has none. */
 static const char *choose_file(const char *option, const RootedPath *own) {
     return option ? option : file_is_absent(own->text) ? NULL : own->text;
 }
 
-/* Bad settings leave the defaults, so that the other checks still run. */
+/* Invalid settings leave the defaults in place, so that the other checks still run. */
 static void check_settings(Doctor *doctor, const char *option) {
     RootedPath own = sysroot_path(doctor->sysroot, NSEV_SETTINGS_PATH);
     const char *path = choose_file(option, &own);
     _cleanup_(error_done) Error error = {0};
 
     if (path && settings_load(path, &doctor->settings, &error) != 0)
-        doctor_report_reasons(doctor, "settings", OUTCOME_FAIL, "mend the file; nsevd does not start with it",
+        doctor_report_reasons(doctor, "settings", OUTCOME_FAIL, "fix the file; nsevd does not start with it",
                               &error.reasons);
     else
-        doctor_report(doctor, "settings", OUTCOME_PASS, NULL, "%s", path ? input_name(path) : "the defaults");
+        doctor_pass(doctor, "settings", "%s", path ? input_name(path) : "the defaults");
 }
 
 static void check_policy(Doctor *doctor, const char *option) {
@@ -37,14 +39,13 @@ static void check_policy(Doctor *doctor, const char *option) {
     _cleanup_(error_done) Error error = {0};
 
     if (path && policy_load(path, &policy, &error) != 0)
-        doctor_report_reasons(doctor, "policy", OUTCOME_FAIL, "mend the file; nsevd does not start with it",
+        doctor_report_reasons(doctor, "policy", OUTCOME_FAIL, "fix the file; nsevd does not start with it",
                               &error.reasons);
     else if (policy.warnings.count > 0)
         doctor_report_reasons(doctor, "policy", OUTCOME_WARN, "review its rules with 'nsevctl policy check'",
                               &policy.warnings);
     else
-        doctor_report(doctor, "policy", OUTCOME_PASS, NULL, "%s",
-                      path ? input_name(path) : "the default policy");
+        doctor_pass(doctor, "policy", "%s", path ? input_name(path) : "the default policy");
 }
 
 static void check_sources(Doctor *doctor) {
@@ -55,38 +56,38 @@ static void check_sources(Doctor *doctor) {
             "libvirt",
             &doctor->probe.disagreements);
     else
-        doctor_report(doctor, "sources", OUTCOME_PASS, NULL, "no two sources give different figures");
+        doctor_pass(doctor, "sources", "no two sources give different figures");
 }
 
 static void check_nsevd(Doctor *doctor) {
     _cleanup_(error_done) Error error = {0};
 
     if (doctor->sysroot)
-        doctor_report(doctor, "nsevd", OUTCOME_SKIP, NULL, "--sysroot describes another host");
+        doctor_skip(doctor, "nsevd", "--sysroot describes another host");
     else if (client_call(CALL_QUERY, "Capacity", &doctor->capacity, &error, "") != 0)
         doctor_report_reasons(doctor, "nsevd", OUTCOME_FAIL,
                               "run 'systemctl start nsevd', and see 'journalctl -u nsevd'", &error.reasons);
     else if (member_is_true(doctor->capacity, "rehearsal"))
-        doctor_report(doctor, "nsevd", OUTCOME_WARN, "for real guests, run nsevd without --rehearse",
-                      "nsevd answers, but is rehearsing: no guest is encrypted");
+        doctor_warn(doctor, "nsevd", "for real guests, run nsevd without --rehearse",
+                    "nsevd answers, but is rehearsing: no guest is encrypted");
     else if (member_is_true(doctor->capacity, "stale"))
-        doctor_report(doctor, "nsevd", OUTCOME_WARN, "check that libvirt is running, with 'virsh list'",
-                      "nsevd answers, but is not up to date with libvirt");
+        doctor_warn(doctor, "nsevd", "check that libvirt is running, with 'virsh list'",
+                    "nsevd answers, but is not up to date with libvirt");
     else
-        doctor_report(doctor, "nsevd", OUTCOME_PASS, NULL, "nsevd answers");
+        doctor_pass(doctor, "nsevd", "nsevd answers");
 }
 
-int command_doctor(const Arguments *arguments, json_t **ret, Error *error) {
+int command_doctor(_unused_ char **operands, json_t **ret, Error *error) {
     _cleanup_(doctor_done) Doctor doctor = {
-        .sysroot = arguments->options[OPTION_SYSROOT],
+        .sysroot = sysroot_option.value,
         .settings = default_settings,
         .checks = json_array(),
     };
 
-    check_settings(&doctor, arguments->options[OPTION_SETTINGS]);
-    check_policy(&doctor, arguments->options[OPTION_POLICY]);
+    check_settings(&doctor, settings_option.value);
+    check_policy(&doctor, policy_option.value);
 
-    int r = probe_from_arguments(arguments, &doctor.settings, &doctor.probe, &doctor.libvirt_silence, error);
+    int r = probe_from_options(&doctor.settings, &doctor.probe, &doctor.libvirt_error, error);
     if (r != 0)
         return r;
     doctor_check_platform(&doctor);
@@ -107,28 +108,30 @@ int command_doctor(const Arguments *arguments, json_t **ret, Error *error) {
     return 0;
 }
 
-void print_doctor(json_t *result) {
+static void print_doctor(json_t *result) {
     static const Style styles[] = {[OUTCOME_PASS] = STYLE_GOOD,
                                    [OUTCOME_SKIP] = STYLE_PLAIN,
                                    [OUTCOME_WARN] = STYLE_WARNING,
                                    [OUTCOME_FAIL] = STYLE_BAD};
     static const char *const labels[] = {"PASS", "SKIP", "WARN", "FAIL"};
     _cleanup_table_ Table table = {.alignment = "lll"};
-    json_t *check;
-    size_t i;
 
-    json_array_foreach (json_object_get(result, "checks"), i, check) {
+    FOREACH_ITEM (check, result, "checks") {
         int outcome = word_lookup(outcome_names, member_text(check, "status"));
         const char *remedy = member_text(check, "remedy");
 
         table_add(&table, styles[outcome], "%s", labels[outcome]);
-        table_add_plain(&table, "%s", member_text(check, "name"));
-        table_add_plain(&table, "%s", member_text(check, "message"));
+        table_add_texts(&table, member_text(check, "name"), member_text(check, "message"));
         if (*remedy) {
-            table_add_plain(&table, "%s", "");
-            table_add_plain(&table, "%s", "");
+            table_add_texts(&table, "", "");
             table_add_plain(&table, "remedy: %s", remedy);
         }
     }
     table_print(&table);
 }
+
+const Command doctor_commands[] = {
+    {"doctor", NULL, "Check this host, and say how to fix what is wrong",
+     OPTION_LIST(&settings_option, &policy_option, &probe_options), command_doctor, print_doctor},
+    {0},
+};

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "cli/common/command.h"
+#include "lib/base/json-file.h"
 
-int command_doctor(const Arguments *arguments, json_t **ret, Error *error);
-void print_doctor(json_t *result);
+int command_doctor(char **operands, json_t **ret, Error *error);

@@ -1,19 +1,21 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* What this host offers, in the formats of other people's schedulers. docs/exports.md describes them. */
+/* Exports this host's capacity to monitoring systems and schedulers. docs/exports.md describes them. */
 
 #include <ctype.h>
 #include <inttypes.h>
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
-#include "cli/common/output.h"
+#include "cli/host/commands.h"
 #include "lib/base/clock.h"
 #include "lib/host/pools.h"
 
 #define NFD_NAMESPACE "nsev.feature.node.kubernetes.io/"
 #define NFD_LIFETIME_SEC 300
+
+static OPTION(output_option, "output", "FILE", "Replace FILE in one step instead of printing");
+static Option *const export_options[] = {&output_option, &host_option, NULL};
 
 typedef struct Export {
     json_t *capacity;
@@ -24,32 +26,25 @@ typedef struct Export {
 #define add_line(export, ...) string_list_addf(&(export)->lines, __VA_ARGS__)
 
 static json_t *find_pool(const Export *export, Pool wanted) {
-    json_t *pool;
-    size_t i;
-
-    json_array_foreach (json_object_get(export->capacity, "pools"), i, pool)
-        if (streq(member_text(pool, "name"), pool_names[wanted]))
-            return pool;
-    return NULL;
+    return member_find(export->capacity, "pools", "name", pool_names[wanted]);
 }
 
-/* 0 if the host lacks the pool or its size is unknown: either way there is nothing to promise. */
-static uint64_t promised_total(const Export *export, Pool pool) {
+/* 0 if the host lacks the pool or its size is unknown: either way it has nothing to offer. */
+static uint64_t pool_total(const Export *export, Pool pool) {
     return member_number(find_pool(export, pool), "total");
 }
 
-/* An offer that draws on an empty or unknown pool admits nobody, and would only attract guests to refuse. */
+/* Advertising an offer whose pool is empty or unknown would only attract guests that are then refused. */
 static bool is_usable(const Export *export, Choice choice) {
     HostFacts host = {.virtualization.ciphertext_hiding_asids = find_pool(export, POOL_ASID_SNP) != NULL};
     Amounts cost = host_guest_cost(&host, &default_settings, choice, 1, 1);
 
     for (Pool pool = 0; pool < _POOL_MAX; pool++)
-        if (cost.of[pool] > 0 && promised_total(export, pool) == 0)
+        if (cost.of[pool] > 0 && pool_total(export, pool) == 0)
             return false;
     return capacity_offers(export->capacity, choice);
 }
 
-/* What the host's protection rests on. */
 static const char *platform_of(const Export *export) {
     if (member_is_true(export->capacity, "rehearsal"))
         return "rehearsed";
@@ -60,7 +55,7 @@ typedef struct Name {
     char text[96];
 } Name;
 
-/* Without hardware behind it, every name differs, so that no request for real protection can match. */
+/* Names get a prefix unless the hardware is real, so that a request for real protection cannot match. */
 static Name scheduler_name(const Export *export, const char *stem, const char *suffix) {
     const char *platform = platform_of(export);
     bool real = streq(platform, "hardware");
@@ -101,9 +96,9 @@ static void write_nfd(Export *export) {
 
     /* Totals, since the scheduler subtracts its own pods. */
     for (Pool pool = 0; pool < _POOL_MAX; pool++)
-        if (promised_total(export, pool) > 0) {
+        if (pool_total(export, pool) > 0) {
             add_line(export, "# +no-label");
-            add_line(export, "nsev-%s=%" PRIu64, pool_name(export, pool).text, promised_total(export, pool));
+            add_line(export, "nsev-%s=%" PRIu64, pool_name(export, pool).text, pool_total(export, pool));
         }
 }
 
@@ -118,16 +113,16 @@ static void write_nova_inventories(Export *export) {
 
     for (Pool pool = 0; pool < _POOL_MAX; pool++) {
         /* Nova counts ASIDs itself, and Placement takes totals from 1 to INT32_MAX. */
-        if (streq(pool_unit(pool), "slots") || promised_total(export, pool) == 0)
+        if (streq(pool_unit(pool), "slots") || pool_total(export, pool) == 0)
             continue;
         if (count++ == 0)
             add_line(export, "    inventories:\n      additional:");
         add_line(export, "        - CUSTOM_NSEV_%s:\n            total: %" PRIu64,
-                 nova_name(pool_name(export, pool)).text, MIN_OF(promised_total(export, pool), INT32_MAX));
+                 nova_name(pool_name(export, pool)).text, MIN_OF(pool_total(export, pool), INT32_MAX));
     }
 }
 
-/* An offer is no trait here: Nova would schedule on it, and then boot the guest from XML with no request. */
+/* No traits: Nova would schedule on one, and then boot the guest from XML without <nsev:guest>. */
 static void write_nova(Export *export) {
     add_line(export, "# Merge this with any other entry for $COMPUTE_NODE: two stop nova-compute.\n"
                      "meta:\n  schema_version: '1.0'\n"
@@ -146,13 +141,10 @@ static void write_flag(Export *export, const char *name, const char *help) {
 
 /* An unknown total is absent from the result, and so has no sample. */
 static void write_pool_metric(Export *export, const char *name, const char *member, const char *help) {
-    json_t *pool;
-    size_t i;
-
     begin_metric(export, name, "gauge", help);
-    json_array_foreach (json_object_get(export->capacity, "pools"), i, pool) {
+    FOREACH_ITEM (pool, export->capacity, "pools") {
         json_t *value = json_object_get(pool, member);
-        bool in_mib = streq(member_text(pool, "unit"), "MiB");
+        bool in_mib = member_is(pool, "unit", "MiB");
 
         if (value)
             add_line(export, "nsev_%s{pool=\"%s\",unit=\"%s\"} %" PRIu64, name, member_text(pool, "name"),
@@ -234,8 +226,7 @@ static void write_prometheus(Export *export) {
     write_counters(export);
 }
 
-static int run_export(const Arguments *arguments, void (*write_format)(Export *), json_t *guests,
-                      json_t **ret, Error *error) {
+static int run_export(void (*write_format)(Export *), json_t *guests, json_t **ret, Error *error) {
     _cleanup_json_ json_t *capacity = NULL;
 
     int r = client_call(CALL_QUERY, "Capacity", &capacity, error, "");
@@ -245,10 +236,10 @@ static int run_export(const Arguments *arguments, void (*write_format)(Export *)
     Export export = {.capacity = capacity, .guests = guests};
     write_format(&export);
 
-    /* A scheduler must never be given a part of the text. */
+    /* A scheduler must never get partial output. */
     _cleanup_free_ char *text = export.lines.failed ? NULL : string_list_join(&export.lines, "\n");
     string_list_done(&export.lines);
-    const char *path = arguments->options[OPTION_OUTPUT];
+    const char *path = output_option.value;
     _cleanup_json_ json_t *result = text ? json_pack("{s:s, s:s+, s:b}", "platform", platform_of(&export),
                                                      "text", text, "\n", "written", path != NULL)
                                          : NULL;
@@ -258,19 +249,19 @@ static int run_export(const Arguments *arguments, void (*write_format)(Export *)
     return r;
 }
 
-static int command_prometheus(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_prometheus(_unused_ char **operands, json_t **ret, Error *error) {
     _cleanup_json_ json_t *counts = NULL;
 
     int r = client_call(CALL_QUERY, "CountGuests", &counts, error, "");
-    return r != 0 ? r : run_export(arguments, write_prometheus, counts, ret, error);
+    return r != 0 ? r : run_export(write_prometheus, counts, ret, error);
 }
 
-static int command_nfd(const Arguments *arguments, json_t **ret, Error *error) {
-    return run_export(arguments, write_nfd, NULL, ret, error);
+static int command_nfd(_unused_ char **operands, json_t **ret, Error *error) {
+    return run_export(write_nfd, NULL, ret, error);
 }
 
-static int command_nova(const Arguments *arguments, json_t **ret, Error *error) {
-    return run_export(arguments, write_nova, NULL, ret, error);
+static int command_nova(_unused_ char **operands, json_t **ret, Error *error) {
+    return run_export(write_nova, NULL, ret, error);
 }
 
 static void print_export(json_t *result) {
@@ -279,11 +270,11 @@ static void print_export(json_t *result) {
 }
 
 const Command export_commands[] = {
-    {"export prometheus", NULL, "Print pools, guests and counters as Prometheus metrics",
-     OPTION_BIT(OPTION_OUTPUT), command_prometheus, print_export},
-    {"export nfd", NULL, "Print a feature file for Kubernetes' Node Feature Discovery",
-     OPTION_BIT(OPTION_OUTPUT), command_nfd, print_export},
-    {"export nova", NULL, "Print a provider.yaml fragment for OpenStack Nova", OPTION_BIT(OPTION_OUTPUT),
-     command_nova, print_export},
+    {"export prometheus", NULL, "Print capacity and counters as Prometheus metrics", export_options,
+     command_prometheus, print_export},
+    {"export nfd", NULL, "Print a Kubernetes Node Feature Discovery file", export_options, command_nfd,
+     print_export},
+    {"export nova", NULL, "Print a provider.yaml fragment for OpenStack Nova", export_options, command_nova,
+     print_export},
     {0},
 };

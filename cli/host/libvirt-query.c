@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* Runs virsh, because linking libvirt would slow every command down, and a call into it cannot be cut short.
- */
-
 #include "cli/host/libvirt-query.h"
 
+#include <dlfcn.h>
+#include <libvirt/libvirt.h>
+#include <libvirt/virterror.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/input.h"
-#include "lib/base/program.h"
 #include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 
@@ -50,7 +51,7 @@ LibvirtDaemon libvirt_find_daemon(const char *sysroot) {
     double boot = (double)clock_usec(CLOCK_REALTIME) / 1e6 - (uptime ? strtod(uptime, NULL) : 0);
     LibvirtDaemon oldest = {0};
 
-    /* A child that the daemon has just forked bears its name too. */
+    /* A child that the daemon has just forked has the same name. */
     for (struct dirent *entry; processes && (entry = readdir(processes));) {
         LibvirtDaemon found = read_process(sysroot, entry->d_name, boot);
 
@@ -60,66 +61,77 @@ LibvirtDaemon libvirt_find_daemon(const char *sysroot) {
     return oldest;
 }
 
-bool libvirt_version_parse(const char *text, uint64_t *ret) {
-    uint64_t version = 0;
+/* In memory that is shared with the child process. */
+typedef struct Answer {
+    bool succeeded;
+    unsigned long version;
+    char text[MIB]; /* the domain capabilities, or what went wrong */
+} Answer;
 
-    for (int part = 0; part < 3; part++) {
-        size_t digits = strspn(text, "0123456789");
+static void on_error(void *answer, virErrorPtr failure) {
+    TEXT_COPY(((Answer *)answer)->text, failure->message ? failure->message : "");
+}
 
-        if (digits < 1 || digits > 3 ||
-            !(part < 2 ? text[digits] == '.' : !text[digits] || text[digits] == '\n'))
-            return false;
-        version = version * 1000 + strtoull(text, NULL, 10);
-        text += digits + 1;
+/* Every libvirt since 1.2.7 has all of the functions below. */
+#define CALL(library, function) ((__typeof__(function) *)dlsym((library), #function))
+
+/* Linking libvirt would slow the start of every command, and tenants would have to install it. */
+static void ask_libvirt(Answer *answer) {
+    const char *uri = getenv("LIBVIRT_DEFAULT_URI");
+    void *library = dlopen("libvirt.so.0", RTLD_NOW);
+
+    if (!library) {
+        TEXT_COPY(answer->text, dlerror());
+        return;
     }
-    *ret = version;
-    return true;
+    CALL(library, virSetErrorFunc)(answer, on_error);
+    setenv("LIBVIRT_AUTOSTART", "0", true);
+
+    /* The default URI may name another machine. A read-only connection cannot get the capabilities. */
+    virConnectPtr connection =
+        CALL(library, virConnectOpen)(uri && startswith(uri, "qemu+unix:///") ? uri : "qemu:///system");
+    if (!connection || CALL(library, virConnectGetLibVersion)(connection, &answer->version) < 0)
+        return;
+
+    const char *domcaps =
+        CALL(library, virConnectGetDomainCapabilities)(connection, NULL, "x86_64", "q35", NULL, 0);
+    answer->succeeded = domcaps && TEXT_COPY(answer->text, domcaps);
+    CALL(library, virConnectClose)(connection);
 }
 
-/* The user's default may name another machine, whose answers would be mixed with this one's. */
-static char *local_uri(void) {
-    char *uri = getenv("LIBVIRT_DEFAULT_URI");
-
-    return uri && startswith(uri, "qemu+unix:///") ? uri : "qemu:///system";
+static void answer_unmapp(Answer **answer) {
+    if (*answer != MAP_FAILED)
+        munmap(*answer, sizeof(Answer));
 }
 
-static int run_virsh(ProgramResult *ret, Error *error) {
-    /* Neither command changes anything, but libvirt refuses the second on a read-only connection. */
-    const char *const argv[] = {"env",
-                                "LC_ALL=C",
-                                "LIBVIRT_AUTOSTART=0",
-                                "virsh",
-                                "--connect",
-                                local_uri(),
-                                "version --daemon; domcapabilities --arch x86_64 --machine q35",
-                                NULL};
-
-    int r = program_run(argv, QUERY_TIMEOUT_SEC, ret, error);
-    if (r == REFUSAL_BUSY)
-        return refuse(error, REFUSAL_UNREACHABLE, "libvirt did not answer within %d s", QUERY_TIMEOUT_SEC);
-    return r;
-}
-
+/* A libvirt call has no timeout and cannot be cancelled, so a child process makes it, and an alarm kills
+ * that. */
 int libvirt_query(char **ret_domcaps, uint64_t *ret_version, Error *error) {
-    static const char closing[] = "</domainCapabilities>";
-    _cleanup_(program_result_done) ProgramResult virsh = {0};
+    _cleanup_(answer_unmapp) Answer *answer =
+        mmap(NULL, sizeof(Answer), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int status = 0;
 
-    /* Connecting would have systemd start it, and with it the guests that are marked for autostart. */
+    /* Connecting would make systemd start it, and with it the guests that are marked for autostart. */
     if (!libvirt_find_daemon(NULL).name)
         return refuse(error, REFUSAL_UNREACHABLE, "neither libvirtd nor virtqemud is running");
 
-    int r = run_virsh(&virsh, error);
-    const char *output = virsh.output;
-    if (r != 0 || !output)
-        return r;
+    signal(SIGCHLD, SIG_DFL);
+    pid_t child = answer == MAP_FAILED ? -1 : fork();
+    if (child < 0)
+        return fault(error, -errno, "cannot start a process to query libvirt");
+    if (child == 0) {
+        signal(SIGALRM, SIG_DFL);
+        sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+        alarm(QUERY_TIMEOUT_SEC);
+        ask_libvirt(answer);
+        _exit(EXIT_SUCCESS);
+    }
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
 
-    const char *version = lines_find(output, "Running against daemon");
-    if (version)
-        libvirt_version_parse(version, ret_version);
-
-    const char *start = strstr(output, "<domainCapabilities>"), *end = start ? strstr(start, closing) : NULL;
-    if (!end)
-        return refuse(error, REFUSAL_UNREACHABLE, "virsh failed (%.200s)", program_last_line(&virsh));
-    *ret_domcaps = strndup(start, (size_t)(end - start) + strlen(closing));
-    return *ret_domcaps ? 0 : -ENOMEM;
+    *ret_version = answer->version;
+    if (answer->succeeded)
+        return (*ret_domcaps = strdup(answer->text)) ? 0 : -ENOMEM;
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        return refuse(error, REFUSAL_UNREACHABLE, "libvirt did not answer within %d s", QUERY_TIMEOUT_SEC);
+    return refuse(error, REFUSAL_UNREACHABLE, "the query of libvirt failed (%.200s)", answer->text);
 }

@@ -14,9 +14,5 @@ typedef struct LibvirtDaemon {
 /* Looks among the processes for the daemon that runs QEMU guests. */
 LibvirtDaemon libvirt_find_daemon(const char *sysroot);
 
-/* Asks a daemon that is running already. If there is none, or no answer in time, gives REFUSAL_UNREACHABLE.
- */
+/* Never starts the daemon. Gives REFUSAL_UNREACHABLE if it is not running or does not answer in time. */
 int libvirt_query(char **ret_domcaps, uint64_t *ret_version, Error *error);
-
-/* Turns "11.3.0" into libvirt's own count. The version ends at a line's end. */
-bool libvirt_version_parse(const char *text, uint64_t *ret);

@@ -1,63 +1,64 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/host/commands.h"
 #include "lib/base/input.h"
 #include "policy/load.h"
 
-static int try_on_guests(const char *text, json_t *result, Error *error) {
-    _cleanup_json_ json_t *trial = NULL;
+static OPTION(against_running_option, "against-running", NULL,
+              "Also ask nsevd which running guests this policy would refuse");
 
-    int r = client_call(CALL_JOB, "TryPolicy", &trial, error, "s", text);
+static int check_running_guests(const char *text, json_t *result, Error *error) {
+    _cleanup_json_ json_t *reply = NULL;
+
+    int r = client_call(CALL_JOB, "TryPolicy", &reply, error, "s", text);
     if (r != 0)
         return r;
-    if (json_object_update(result, trial) < 0)
+    if (json_object_update(result, reply) < 0)
         return -ENOMEM;
-    if (json_array_size(json_object_get(trial, "guests")) > 0 || member_is_true(trial, "refuses_unmanaged"))
+    if (member_count(reply, "guests") > 0 || member_is_true(reply, "refuses_unmanaged"))
         return refuse(
             error, REFUSAL_POLICY,
             "these guests would go on running under this policy, but could not start again as they are");
     return 0;
 }
 
-static int command_policy_check(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_policy_check(char **operands, json_t **ret, Error *error) {
     _cleanup_(policy_done) Policy policy = {0};
     _cleanup_free_ char *text = NULL;
 
-    int r = input_read(arguments->operands[0], &text, error);
+    int r = input_read(operands[0], &text, error);
     if (r == 0)
-        r = policy_parse(input_name(arguments->operands[0]), text, &policy, error);
+        r = policy_parse(input_name(operands[0]), text, &policy, error);
     if (r != 0)
         return r;
     *ret = policy_to_json(&policy);
     if (json_object_set_new(*ret, "valid", json_true()) < 0)
         return -ENOMEM;
-    return arguments->options[OPTION_AGAINST_RUNNING] ? try_on_guests(text, *ret, error) : 0;
+    return against_running_option.value ? check_running_guests(text, *ret, error) : 0;
 }
 
 static void add_joined(Table *table, const StringList *items, const char *separator, const char *if_none) {
     _cleanup_free_ char *text = string_list_join(items, separator);
 
     table->failed |= !text || items->failed;
-    table_add_plain(table, "%s", isempty(text) ? if_none : text);
+    table_add_texts(table, isempty(text) ? if_none : text);
 }
 
 static void add_rule(Table *table, json_t *rule) {
     _cleanup_(string_list_done) StringList mechanisms = {0}, quota = {0};
     const char *key;
     json_t *value;
-    size_t i;
 
-    json_array_foreach (json_object_get(rule, "mechanisms"), i, value)
-        string_list_add(&mechanisms, json_string_value(value));
+    FOREACH_ITEM (mechanism, rule, "mechanisms")
+        string_list_add(&mechanisms, json_string_value(mechanism));
     json_object_foreach (json_object_get(rule, "quota"), key, value)
         string_list_addf(&quota, "%s %" JSON_INTEGER_FORMAT, key, json_integer_value(value));
 
-    table_add_plain(table, "%s", member_text(rule, "name"));
-    table_add_plain(table, "%s", member_text(json_object_get(rule, "match"), "tenant"));
+    table_add_texts(table, member_text(rule, "name"), member_text(json_object_get(rule, "match"), "tenant"));
     add_joined(table, &mechanisms, ", then ", "none: refused");
-    table_add_plain(table, "%s", member_text(rule, "min_variant"));
+    table_add_texts(table, member_text(rule, "min_variant"));
     if (member_is_true(rule, "allow_debug"))
         table_add(table, STYLE_WARNING, "allowed");
     else
@@ -65,11 +66,8 @@ static void add_rule(Table *table, json_t *rule) {
     add_joined(table, &quota, ", ", "none");
 }
 
-static void print_defaults(json_t *defaults) {
-    json_t *given;
-    size_t i;
-
-    json_array_foreach (defaults, i, given) {
+static void print_defaults(json_t *result) {
+    FOREACH_ITEM (given, result, "defaults") {
         json_t *request = json_object_get(given, "request"), *value;
         const char *key;
 
@@ -82,44 +80,38 @@ static void print_defaults(json_t *defaults) {
 }
 
 static void print_refused(json_t *result) {
-    json_t *guests = json_object_get(result, "guests"), *guest;
-    size_t i;
-
-    json_array_foreach (guests, i, guest) {
+    FOREACH_ITEM (guest, result, "guests") {
         printf("\nIt would refuse %s:\n", member_text(guest, "name"));
-        print_lines(stdout, STYLE_PLAIN, "  ", json_object_get(guest, "reasons"));
+        print_lines(stdout, STYLE_PLAIN, "  ", guest, "reasons");
     }
     if (member_is_true(result, "refuses_unmanaged"))
-        puts("\nIt would refuse the running SEV guests that are not nsev's.");
-    else if (guests && json_array_size(guests) == 0)
+        puts("\nIt would refuse the running SEV guests that nsev does not manage.");
+    else if (json_object_get(result, "guests") && member_count(result, "guests") == 0)
         puts("\nIt would admit every running guest and reservation.");
 }
 
 static void print_policy(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "llllll"};
-    json_t *rule;
-    size_t i;
 
-    table_add_headings(&table, "RULE", "TENANTS", "MECHANISMS", "AT LEAST", "DEBUG", "QUOTA FOR EACH TENANT",
-                       NULL);
-    json_array_foreach (json_object_get(result, "rules"), i, rule)
+    table_add_headings(&table, "RULE", "TENANTS", "MECHANISMS", "AT LEAST", "DEBUG", "QUOTA FOR EACH TENANT");
+    FOREACH_ITEM (rule, result, "rules")
         add_rule(&table, rule);
 
     puts("The policy is valid.\n");
     table_print(&table);
-    printf("\nPassthrough is for %s at a time.\nSEV guests that are not nsev's are %s.\n",
-           streq(member_text(result, "passthrough_tenants"), "many") ? "many tenants" : "one tenant",
-           streq(member_text(result, "unmanaged"), "refuse") ? "refused" : "counted, and left alone");
-    json_array_foreach (json_object_get(result, "rules"), i, rule)
+    printf("\nPassthrough is for %s at a time.\nSEV guests that nsev does not manage are %s.\n",
+           member_is(result, "passthrough_tenants", "many") ? "many tenants" : "one tenant",
+           member_is(result, "unmanaged", "refuse") ? "refused" : "counted, and left alone");
+    FOREACH_ITEM (rule, result, "rules")
         if (member_is_true(rule, "allow_vmsa_pool"))
             printf("The SEV-ES L1s of rule \"%s\" may have passthrough, and so harm other SEV-ES guests.\n",
                    member_text(rule, "name"));
-    print_defaults(json_object_get(result, "defaults"));
+    print_defaults(result);
     print_refused(result);
     print_remarks(result);
 }
 
-static int command_policy_reload(_unused_ const Arguments *arguments, json_t **ret, Error *error) {
+static int command_policy_reload(_unused_ char **operands, json_t **ret, Error *error) {
     return client_call(CALL_JOB, "Reload", ret, error, "");
 }
 
@@ -129,9 +121,10 @@ static void print_reload(json_t *result) {
 }
 
 const Command policy_commands[] = {
-    {"policy check", "FILE", "Check a policy file and show its rules", OPTION_BIT(OPTION_AGAINST_RUNNING),
-     command_policy_check, print_policy},
-    {"policy reload", NULL, "Have nsevd read its policy again; a bad one changes nothing", 0,
-     command_policy_reload, print_reload},
+    {"policy check", "FILE", "Check a policy file and show its rules",
+     OPTION_LIST(&against_running_option, &host_option), command_policy_check, print_policy},
+    {"policy reload", NULL,
+     "Make nsevd read its policy again\nIf the new policy is invalid, the old one stays in force.",
+     OPTION_LIST(&host_option), command_policy_reload, print_reload},
     {0},
 };

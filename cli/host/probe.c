@@ -4,62 +4,66 @@
 #include <sys/stat.h>
 
 #include "cli/common/table.h"
+#include "cli/host/commands.h"
 #include "cli/host/libvirt-query.h"
 #include "cli/host/probe.h"
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 #include "lib/host/pools.h"
 
-static int parse_cpuid(const char *text, CpuidLeaf *ret, Error *error) {
-    uint32_t *const registers[] = {&ret->eax, &ret->ebx, &ret->ecx, &ret->edx};
+OPTION(sysroot_option, "sysroot", "DIR",
+       "Read the host's files from DIR, and query neither the CPU nor libvirt");
+static OPTION(cpuid_option, "cpuid", "EAX,EBX,ECX,EDX",
+              "Contents of the CPU's SEV leaf, CPUID 0x8000001F, in hexadecimal");
+static OPTION(domcaps_option, "domcaps", "FILE",
+              "Output of 'virsh domcapabilities', to use instead of querying libvirt");
+static OPTION(libvirt_version_option, "libvirt-version", "X.Y.Z", "Version of libvirt to assume");
+OPTION_GROUP(probe_options, "To examine a recording of another host:", &sysroot_option, &cpuid_option,
+             &domcaps_option, &libvirt_version_option);
+static OPTION(host_facts_option, "host-facts", "FILE",
+              "Describe the host with these facts, as printed by 'probe --json', instead of probing");
+
+/* Parses exactly `count` numbers with a separator between them. */
+static bool parse_numbers(const char *text, const char *separator, int base, uint64_t max, uint64_t *ret,
+                          size_t count) {
     _cleanup_free_ char *copy = strdup(text);
     char *rest = copy;
 
-    if (!copy)
-        return -ENOMEM;
-    for (size_t i = 0; i < ELEMENTSOF(registers); i++) {
-        char *word = strsep(&rest, ",");
-        uint64_t value;
-
-        if (!word || !text_to_uint64(text_trim(word), 16, &value) || value > UINT32_MAX ||
-            (rest && i == ELEMENTSOF(registers) - 1))
-            return refuse(error, REFUSAL_INVALID,
-                          "--cpuid takes four hexadecimal registers, such as 1b,4173,1fd,64, not \"%.80s\"",
-                          text);
-        *registers[i] = (uint32_t)value;
-    }
-    return 0;
+    for (size_t i = 0; i < count; i++)
+        if (!rest || !text_to_uint64(text_trim(strsep(&rest, separator)), base, &ret[i]) || ret[i] > max)
+            return false;
+    return !rest;
 }
 
-int probe_from_arguments(const Arguments *arguments, const Settings *settings, Probe *ret, Error *silence,
-                         Error *error) {
-    const char *const *options = arguments->options, *version = options[OPTION_LIBVIRT_VERSION];
-    ProbeInputs inputs = {.sysroot = options[OPTION_SYSROOT]};
+int probe_from_options(const Settings *settings, Probe *ret, Error *libvirt_error, Error *error) {
+    const char *version = libvirt_version_option.value, *cpuid = cpuid_option.value;
+    ProbeInputs inputs = {.sysroot = sysroot_option.value};
+    uint64_t parts[3] = {0}, registers[4] = {0};
     _cleanup_free_ char *domcaps = NULL;
-    uint64_t running_version = 0;
-    CpuidLeaf cpuid = {0};
     struct stat status;
     int r = 0;
 
     if (inputs.sysroot && (stat(inputs.sysroot, &status) < 0 || !S_ISDIR(status.st_mode)))
-        r = refuse(error, REFUSAL_INVALID, "--sysroot takes a directory, and \"%.200s\" is none",
-                   inputs.sysroot);
-    if (version && !libvirt_version_parse(version, &inputs.libvirt_version))
+        r = refuse(error, REFUSAL_INVALID, "--sysroot takes a directory, not \"%.200s\"", inputs.sysroot);
+    if (version && !parse_numbers(version, ".", 10, 999, parts, ELEMENTSOF(parts)))
         r = refuse(error, REFUSAL_INVALID, "--libvirt-version takes a version such as 11.3.0, not \"%.40s\"",
                    version);
-    if (options[OPTION_CPUID]) {
-        keep_first(&r, parse_cpuid(options[OPTION_CPUID], &cpuid, error));
-        inputs.cpuid = &cpuid;
-    }
-    if (options[OPTION_DOMCAPS])
-        keep_first(&r, input_read(options[OPTION_DOMCAPS], &domcaps, error));
+    if (cpuid && !parse_numbers(cpuid, ",", 16, UINT32_MAX, registers, ELEMENTSOF(registers)))
+        r = refuse(error, REFUSAL_INVALID,
+                   "--cpuid takes four hexadecimal registers, such as 1b,4173,1fd,64, not \"%.80s\"", cpuid);
+    if (domcaps_option.value)
+        keep_first(&r, input_read(domcaps_option.value, &domcaps, error));
     if (r != 0)
         return r;
 
-    if (!domcaps && !inputs.sysroot && libvirt_query(&domcaps, &running_version, silence) == -ENOMEM)
+    if (!domcaps && !inputs.sysroot &&
+        libvirt_query(&domcaps, &inputs.libvirt_version, libvirt_error) == -ENOMEM)
         return -ENOMEM;
-    if (!version)
-        inputs.libvirt_version = running_version;
+    if (version)
+        inputs.libvirt_version = parts[0] * 1000000 + parts[1] * 1000 + parts[2];
+
+    CpuidLeaf leaf = {(uint32_t)registers[0], (uint32_t)registers[1], (uint32_t)registers[2],
+                      (uint32_t)registers[3]};
+    inputs.cpuid = cpuid ? &leaf : NULL;
     inputs.domcaps = domcaps;
     return host_probe(&inputs, settings, ret, error);
 }
@@ -77,30 +81,27 @@ static json_t *pools_to_json(const HostFacts *host, const Settings *settings) {
     return TAKE_PTR(pools);
 }
 
-static int load_facts(const Arguments *arguments, HostFacts *ret, Error *error) {
-    const char *const *options = arguments->options;
-
-    if (options[OPTION_SYSROOT] || options[OPTION_CPUID] || options[OPTION_DOMCAPS] ||
-        options[OPTION_LIBVIRT_VERSION])
+static int load_facts(HostFacts *ret, Error *error) {
+    if (options_first_given(probe_options.members))
         return refuse(error, REFUSAL_INVALID,
                       "--host-facts takes the place of a probe; leave out the probe's inputs");
-    return host_facts_load(options[OPTION_HOST_FACTS], ret, error);
+    return host_facts_load(host_facts_option.value, ret, error);
 }
 
-int command_probe(const Arguments *arguments, json_t **ret, Error *error) {
-    bool replay = arguments->options[OPTION_HOST_FACTS] != NULL;
-    _cleanup_(error_done) Error silence = {0};
+int command_probe(_unused_ char **operands, json_t **ret, Error *error) {
+    bool replay = host_facts_option.value != NULL;
+    _cleanup_(error_done) Error libvirt_error = {0};
     _cleanup_(probe_done) Probe probe = {0};
     Settings settings;
 
-    int r = settings_load(arguments->options[OPTION_SETTINGS], &settings, error);
+    int r = settings_load(settings_option.value, &settings, error);
     if (r == 0)
-        r = replay ? load_facts(arguments, &probe.facts, error)
-                   : probe_from_arguments(arguments, &settings, &probe, &silence, error);
+        r = replay ? load_facts(&probe.facts, error)
+                   : probe_from_options(&settings, &probe, &libvirt_error, error);
     if (r != 0)
         return r;
 
-    string_list_extend(&probe.warnings, &silence.reasons);
+    string_list_extend(&probe.warnings, &libvirt_error.reasons);
     *ret = replay ? host_facts_to_json(&probe.facts) : probe_to_json(&probe);
     return json_object_set_new(*ret, "pools", pools_to_json(&probe.facts, &settings)) < 0 ? -ENOMEM : 0;
 }
@@ -140,13 +141,11 @@ static const char *source_of_pool(json_t *sources, const char *pool) {
 }
 
 static void print_figures(json_t *result) {
-    json_t *sources = json_object_get(result, "sources"), *tcb = json_object_get(result, "tcb"), *pool;
+    json_t *sources = json_object_get(result, "sources"), *tcb = json_object_get(result, "tcb");
     json_t *firmware = json_object_get(json_object_get(result, "readings"), "firmware");
     const char *l1 = member_text(json_object_get(result, "l1"), "variant");
     uint64_t libvirt = member_number(result, "libvirt_version");
     _cleanup_table_ Table table = {.alignment = "lll"};
-    char version[64] = "";
-    size_t i;
 
     add_row(&table, "Machine", member_is_true(result, "nested") ? "virtual" : "bare metal",
             member_text(sources, "nested"));
@@ -161,11 +160,8 @@ static void print_figures(json_t *result) {
         add_row(&table, "Current TCB", member_text(tcb, "current"), "");
         add_row(&table, "Reported TCB", member_text(tcb, "reported"), "");
     }
-    if (libvirt > 0)
-        snprintf(version, sizeof(version), "%" PRIu64 ".%" PRIu64 ".%" PRIu64, libvirt / 1000000,
-                 libvirt / 1000 % 1000, libvirt % 1000);
-    add_row(&table, "libvirt", version, "");
-    json_array_foreach (json_object_get(result, "pools"), i, pool)
+    add_row(&table, "libvirt", libvirt > 0 ? version_format(libvirt).text : "", "");
+    FOREACH_ITEM (pool, result, "pools")
         add_amount(&table, member_text(pool, "name"), json_object_get(pool, "total"),
                    member_text(pool, "unit"), source_of_pool(sources, member_text(pool, "name")));
     table_print(&table);
@@ -176,16 +172,6 @@ static void add_offer(Table *table, const char *mechanism, const char *variant, 
     table_add(table, STYLE_HEADING, "%s%s%s:", mechanism, *variant ? ", " : "", variant);
     table_add(table, offered ? STYLE_GOOD : STYLE_PLAIN, "%s%s%s", offered ? "offered" : "not offered",
               *why ? ": " : "", why);
-}
-
-static bool lists_variant(json_t *section, const char *name) {
-    json_t *variant;
-    size_t i;
-
-    json_array_foreach (json_object_get(section, "variants"), i, variant)
-        if (streq_ptr(json_string_value(variant), name))
-            return true;
-    return false;
 }
 
 static void add_cpu_features(Table *table, json_t *result) {
@@ -200,14 +186,14 @@ static void add_cpu_features(Table *table, json_t *result) {
     }
 }
 
-void print_probe(json_t *result) {
+static void print_probe(json_t *result) {
     json_t *virtualization = json_object_get(result, "virtualization");
     json_t *reasons = json_object_get(result, "unavailable");
     _cleanup_table_ Table table = {.alignment = "ll"};
 
     if (virtualization)
         for (const char *const *name = variant_names + 1; *name; name++)
-            add_offer(&table, "virtualization", *name, lists_variant(virtualization, *name),
+            add_offer(&table, "virtualization", *name, member_contains(virtualization, "variants", *name),
                       member_text(reasons, *name));
     else
         add_offer(&table, "virtualization", "", false, member_text(reasons, "virtualization"));
@@ -220,5 +206,11 @@ void print_probe(json_t *result) {
     print_figures(result);
     putchar('\n');
     table_print(&table);
-    print_lines(stderr, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));
+    print_warnings(result);
 }
+
+const Command probe_commands[] = {
+    {"probe", NULL, "Show which SEV features this host offers",
+     OPTION_LIST(&settings_option, &host_facts_option, &probe_options), command_probe, print_probe},
+    {0},
+};

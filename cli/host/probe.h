@@ -1,17 +1,13 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "cli/common/command.h"
+#include "cli/common/option.h"
 #include "lib/host/probe.h"
 
-#define OPTIONS_PROBE                                                                      \
-    (OPTION_BIT(OPTION_SETTINGS) | OPTION_BIT(OPTION_SYSROOT) | OPTION_BIT(OPTION_CPUID) | \
-     OPTION_BIT(OPTION_DOMCAPS) | OPTION_BIT(OPTION_LIBVIRT_VERSION))
+/* A group of options that describe another host. --sysroot is one of them. */
+extern Option probe_options, sysroot_option;
 
-/* Probes what the options name, or else this machine. `silence` takes the reason if libvirt gave no answer.
- */
-int probe_from_arguments(const Arguments *arguments, const Settings *settings, Probe *ret, Error *silence,
-                         Error *error);
+/* Probes the host that the options describe, or this one. `libvirt_error` says why libvirt gave no answer. */
+int probe_from_options(const Settings *settings, Probe *ret, Error *libvirt_error, Error *error);
 
-int command_probe(const Arguments *arguments, json_t **ret, Error *error);
-void print_probe(json_t *result);
+int command_probe(char **operands, json_t **ret, Error *error);

@@ -69,7 +69,7 @@ static int await_boot(TemporaryGuest *guest, const char *path, uint64_t timeout_
         _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
         size_t size = 0;
 
-        /* Asked first, so that the console has all that a stopped guest wrote. */
+        /* Get the state first, so that the console log is complete if the guest has stopped. */
         r = temporary_guest_refresh(guest, error);
         if (r != 0)
             return r;
@@ -83,7 +83,7 @@ static int await_boot(TemporaryGuest *guest, const char *path, uint64_t timeout_
             return 0;
         if (*ret_console && strstr(*ret_console, "Kernel panic"))
             return refuse(error, REFUSAL_UNSUPPORTED, "its kernel panicked");
-        if (!streq(member_text(guest->status, "state"), "running"))
+        if (!member_is(guest->status, "state", "running"))
             return refuse(error, REFUSAL_UNSUPPORTED,
                           "it stopped before its kernel had booted; see " CONSOLE_DIRECTORY
                           "/%s.log, and dmesg",
@@ -128,11 +128,12 @@ static int launch(const Selftest *test, Choice choice, const char *name, const c
                   TemporaryGuest *guest, Error *error) {
     _cleanup_free_ char *xml = text_format(domain_template, name, test->kernel, console);
     _cleanup_(domain_freep) Domain *domain = NULL;
-    RequestOptions request = test->request;
-
-    request.values[REQUEST_L1] = "trusted";
-    request.values[REQUEST_MECHANISM] = mechanism_names[choice.mechanism];
-    request.values[REQUEST_VARIANT] = variant_names[choice.variant];
+    RequestOptions request = {{
+        [REQUEST_TENANT] = test->tenant,
+        [REQUEST_L1] = "trusted",
+        [REQUEST_MECHANISM] = mechanism_names[choice.mechanism],
+        [REQUEST_VARIANT] = variant_names[choice.variant],
+    }};
 
     int r = xml ? domain_parse_request("the test's domain", xml, &request, &domain, error) : -ENOMEM;
     return r != 0 ? r : temporary_guest_start(guest, domain, error);

@@ -13,40 +13,37 @@
 
 #define EVENTS_KEPT 1000
 
-/* Only what is named here is sent, so a member that a later release adds stays out until somebody has looked
- * at it. */
+/* Only these members are sent, so that a new one stays out until it has been reviewed. */
 static const char *const guest_members[] = {
     "name",    "uuid",  "tenant",     "state", "mechanism", "variant",  "rule",   "evidence", "confirmed",
     "differs", "debug", "memory_kib", "vcpus", "gpa",       "launches", "effect", NULL};
 static const char *const event_members[] = {"sequence", "time_usec", "kind",  "uuid", "name",
                                             "tenant",   "job",       "error", NULL};
-/* The details of these are in nsevd's own words. */
+/* The details of these events never quote a guest's XML. */
 static const char *const plain_events[] = {
     "reserved",           "starting",      "running",  "paused",        "stopping",    "unknown",
     "released",           "job-begun",     "job-done", "not-in-effect", "tcb-changed", "ledger-replaced",
     "ledger-rolled-back", "policy-loaded", NULL};
-/* And the messages of these checks are not. */
+/* The messages of these checks may quote a file. */
 static const char *const quoting_checks[] = {"next-launch", "settings", "policy", NULL};
 
-/* Takes `part`. One that could not be had is replaced by the kind of failure, whose reasons may quote a file.
- */
+/* Takes ownership of `part`. If it is NULL, gives only the error's name, as reasons may quote a file. */
 static json_t *part_or_failure(json_t *part, int r) {
     return part ? part : json_pack("{s:s}", "unavailable", result_to_error_name(r));
 }
 
-static json_t *run_command(int (*command)(const Arguments *, json_t **, Error *)) {
+static json_t *run_command(int (*command)(char **, json_t **, Error *)) {
     _cleanup_(error_done) Error ignored = {0};
     json_t *result = NULL;
 
-    int r = command(&(Arguments){0}, &result, &ignored);
+    int r = command(NULL, &result, &ignored);
     return part_or_failure(result, r);
 }
 
-static json_t *examine(void) {
-    json_t *report = run_command(command_doctor), *check;
-    size_t i;
+static json_t *run_doctor(void) {
+    json_t *report = run_command(command_doctor);
 
-    json_array_foreach (json_object_get(report, "checks"), i, check)
+    FOREACH_ITEM (check, report, "checks")
         if (word_lookup(quoting_checks, member_text(check, "name")) >= 0)
             json_object_del(check, "message");
     return report;
@@ -65,19 +62,16 @@ json_t *support_describe_host(void) {
     uname(&system);
     return json_pack("{s:i, s:s, s:I, s:s, s:o, s:o, s:o}", "format", 1, "version", PACKAGE_VERSION, "time",
                      (json_int_t)time(NULL), "kernel", system.release, "probe", run_command(command_probe),
-                     "doctor", examine(), "kernel_log", kernel_lines());
+                     "doctor", run_doctor(), "kernel_log", kernel_lines());
 }
 
 /* The key service's address may hold a password. */
 static json_t *describe_settings(void) {
     _cleanup_(error_done) Error ignored = {0};
-    json_t *result = NULL, *setting;
-    size_t i;
+    json_t *result = NULL;
 
     int r = settings_describe(NULL, &result, &ignored);
-    json_array_foreach (json_object_get(result, "settings"), i, setting)
-        if (streq(member_text(setting, "name"), "kds.url"))
-            json_object_del(setting, "value");
+    json_object_del(member_find(result, "settings", "name", "kds.url"), "value");
     return part_or_failure(result, r);
 }
 
@@ -102,11 +96,10 @@ static void keep_members(json_t *object, const char *const *members, const char 
 
 static json_t *describe_guests(uint64_t *ret_sequence) {
     _cleanup_(error_done) Error ignored = {0};
-    json_t *result = NULL, *guest;
-    size_t i;
+    json_t *result = NULL;
 
-    int r = client_call(CALL_QUERY, "List", &result, &ignored, "");
-    json_array_foreach (json_object_get(result, "guests"), i, guest)
+    int r = client_list_guests(&result, &ignored);
+    FOREACH_ITEM (guest, result, "guests")
         keep_members(guest, guest_members, NULL);
     *ret_sequence = member_number(result, "sequence");
     return part_or_failure(result, r);
@@ -114,11 +107,10 @@ static json_t *describe_guests(uint64_t *ret_sequence) {
 
 static json_t *describe_events(uint64_t last) {
     _cleanup_(error_done) Error ignored = {0};
-    json_t *result = NULL, *event;
-    size_t i;
+    json_t *result = NULL;
 
     int r = client_call(CALL_QUERY, "Events", &result, &ignored, "t", last - MIN_OF(last, EVENTS_KEPT));
-    json_array_foreach (json_object_get(result, "events"), i, event)
+    FOREACH_ITEM (event, result, "events")
         keep_members(event, event_members,
                      word_lookup(plain_events, member_text(event, "kind")) >= 0 ? "details" : NULL);
     return part_or_failure(result, r);

@@ -3,11 +3,10 @@
 
 #include "lib/base/json-file.h"
 
-/* Descriptions of a host that its owner can send away. They leave out all text that may quote a guest's XML.
- */
+/* Describes a host for a bug report. Text that may quote a guest's XML is left out. */
 
 /* nsev's and the kernel's versions, the probe, doctor's checks, and the kernel's lines about SEV. */
 json_t *support_describe_host(void);
 
-/* Those, the settings and the policy, and nsevd's pools, guests and events. */
+/* The same, plus the settings and the policy, and nsevd's pools, guests and events. */
 json_t *support_bundle(void);

@@ -3,10 +3,9 @@
 #include <inttypes.h>
 
 #include "cli/common/client.h"
-#include "cli/common/command.h"
 #include "cli/common/interrupt.h"
-#include "cli/common/output.h"
 #include "cli/guests/temporary-guest.h"
+#include "cli/perf/commands.h"
 #include "cli/perf/comparison.h"
 #include "cli/perf/exit-meter.h"
 #include "lib/base/clock.h"
@@ -18,9 +17,17 @@
 #define RUNS_MAX 100
 #define READY_POLL_USEC (USEC_PER_SEC / 4)
 
+static OPTION(ready_option, "ready", "COMMAND",
+              "Shell command that succeeds once the guest named $NSEV_GUEST has booted");
+static OPTION(workload_option, "workload", "COMMAND",
+              "Shell command that runs the workload in $NSEV_GUEST and waits for it");
+static OPTION(runs_option, "runs", "NUMBER", "How many times to run each domain (default and minimum: 3)");
+static OPTION(idle_option, "idle", "SECONDS", "How long each guest idles before the workload (default: 10)");
+static OPTION(timeout_option, "timeout", "SECONDS",
+              "How long --ready and --workload may each take (default: 3600)");
+static OPTION(chart_option, "chart", "FILE", "Also write an SVG chart to FILE");
+
 typedef struct Comparison {
-    const char *workload;
-    const char *ready;
     uint64_t runs;
     uint64_t idle_sec;
     uint64_t timeout_sec;
@@ -37,28 +44,28 @@ static void comparison_done(Comparison *comparison) {
     exit_meter_done(&comparison->meter);
 }
 
-static int read_options(const Arguments *arguments, Comparison *c, Error *error) {
-    c->workload = arguments->options[OPTION_WORKLOAD];
-    c->ready = arguments->options[OPTION_READY];
+static int read_options(char **operands, Comparison *c, Error *error) {
+    size_t count = 0;
 
-    int r = arguments_get_range(arguments, OPTION_RUNS, RUNS_MIN, RUNS_MAX, &c->runs, error);
-    keep_first(&r, arguments_get_range(arguments, OPTION_IDLE, 1, TIMEOUT_MAX_SEC, &c->idle_sec, error));
-    keep_first(&r,
-               arguments_get_range(arguments, OPTION_TIMEOUT, 1, TIMEOUT_MAX_SEC, &c->timeout_sec, error));
-    if (arguments->n_operands < 2 || arguments->n_operands > CONFIGURATIONS_MAX)
+    while (operands[count])
+        count++;
+
+    int r = option_get_number(&runs_option, RUNS_MIN, RUNS_MAX, &c->runs, error);
+    keep_first(&r, option_get_number(&idle_option, 1, TIMEOUT_MAX_SEC, &c->idle_sec, error));
+    keep_first(&r, option_get_number(&timeout_option, 1, TIMEOUT_MAX_SEC, &c->timeout_sec, error));
+    if (count < 2 || count > CONFIGURATIONS_MAX)
         r = refuse(error, REFUSAL_INVALID, "give 2 to %d domains to compare; the first is the baseline",
                    CONFIGURATIONS_MAX);
-    if (isempty(c->workload) || isempty(c->ready))
+    if (isempty(workload_option.value) || isempty(ready_option.value))
         r = refuse(
             error, REFUSAL_INVALID,
             "give --ready and --workload, as in --ready 'ssh $NSEV_GUEST true' --workload 'ssh $NSEV_GUEST make'");
     return r;
 }
 
-static int read_configuration(const Arguments *arguments, size_t index, Comparison *c, Error *error) {
-    const char *path = arguments->operands[index];
+static int read_configuration(const char *path, size_t index, Comparison *c, Error *error) {
     _cleanup_free_ char *xml = NULL, *label = text_escape(input_name(path));
-    RequestOptions options = arguments_request(arguments);
+    RequestOptions options = request_from_options();
 
     int r = input_read(path, &xml, error);
     if (r == 0)
@@ -69,7 +76,7 @@ static int read_configuration(const Arguments *arguments, size_t index, Comparis
     return r;
 }
 
-/* A refusal now saves the runs of those before it. */
+/* Checked up front, so that no runs are wasted before a refusal. */
 static int check_admitted(const Domain *domain, Error *error) {
     _cleanup_json_ json_t *plan = NULL;
     _cleanup_free_ char *xml = NULL;
@@ -79,7 +86,7 @@ static int check_admitted(const Domain *domain, Error *error) {
         r = temporary_guest_check_unused(domain, error);
     if (r == 0)
         r = client_call(CALL_QUERY, "Plan", &plan, error, "sa{ss}", xml, 0);
-    if (r == 0 && streq(member_text(plan, "evidence"), "rehearsed"))
+    if (r == 0 && member_is(plan, "evidence", "rehearsed"))
         return refuse(error, REFUSAL_UNSUPPORTED, "nsevd is rehearsing, so no protection would be in effect");
     return r != 0 ? r : client_plan_result(plan, error);
 }
@@ -99,12 +106,12 @@ static int await_ready(const Comparison *c, Error *error) {
     for (;;) {
         _cleanup_(program_result_done) ProgramResult result = {0};
 
-        int r = run_shell(c, c->ready, &result, error);
+        int r = run_shell(c, ready_option.value, &result, error);
         if (r != 0 || result.status == 0)
             return r;
         if (clock_usec(CLOCK_MONOTONIC) > deadline)
             return refuse(error, REFUSAL_BUSY,
-                          "--ready still fails after %" PRIu64 " s (%.200s); mend it, or raise --timeout",
+                          "--ready still fails after %" PRIu64 " s (%.200s); fix it, or raise --timeout",
                           c->timeout_sec, program_last_line(&result));
         if ((r = interruptible_sleep(READY_POLL_USEC)) != 0)
             return r;
@@ -124,15 +131,15 @@ static int sample_guest(Comparison *c, const TemporaryGuest *guest, json_t **ret
 static int run_workload(const Comparison *c, double *ret_seconds, Error *error) {
     _cleanup_(program_result_done) ProgramResult result = {0};
 
-    int r = run_shell(c, c->workload, &result, error);
+    int r = run_shell(c, workload_option.value, &result, error);
     if (r == 0 && result.status != 0)
-        return refuse(error, REFUSAL_INVALID, "--workload ended with status %d (%.200s); mend it",
+        return refuse(error, REFUSAL_INVALID, "--workload ended with status %d (%.200s); fix it",
                       result.status, program_last_line(&result));
     *ret_seconds = (double)result.usec / 1e6;
     return r;
 }
 
-/* Takes a guest that is ready through its idle time and its load. */
+/* Measures a booted guest, first idle and then under the workload. */
 static int measure(Comparison *c, const TemporaryGuest *guest, json_t *configuration,
                    double figures[static _MEASURE_MAX], Error *error) {
     _cleanup_json_ json_t *ready = NULL, *rested = NULL, *loaded = NULL;
@@ -159,7 +166,7 @@ static int measure(Comparison *c, const TemporaryGuest *guest, json_t *configura
 }
 
 /* The policy may choose another mechanism as the host fills. */
-static int note_effect(json_t *configuration, json_t *status, Error *error) {
+static int record_protection(json_t *configuration, json_t *status, Error *error) {
     static const char *const members[] = {"mechanism", "variant"};
 
     for (size_t i = 0; i < ELEMENTSOF(members); i++) {
@@ -193,20 +200,21 @@ static int run_once(Comparison *c, size_t index, Error *error) {
     if (r == 0)
         r = measure(c, &guest, configuration, figures, error);
 
-    /* Only now has KVM mapped enough to tell the size of its pages. */
+    /* Only now has KVM mapped enough memory to report the page size. */
     if (r == 0)
         r = temporary_guest_reconcile(&guest, error);
     if (r == 0)
         r = temporary_guest_check_runtime(&guest, error);
     if (r == 0)
-        r = note_effect(configuration, guest.status, error);
+        r = record_protection(configuration, guest.status, error);
     c->emulated = member_is_true(guest.status, "emulated");
     return r != 0 ? r : comparison_add_run(configuration, figures);
 }
 
-static int blame(const Comparison *c, size_t index, int r, Error *error) {
+static int name_failed_domain(const Comparison *c, size_t index, int r, Error *error) {
     if (r != 0)
-        error_add(error, "%s %s, so there is no report", interrupted() ? "interrupted at" : "that is about",
+        error_add(error, "%s %s, so there is no report",
+                  interrupted() ? "interrupted at" : "the failure is in",
                   member_text(json_array_get(c->configurations, index), "file"));
     return r;
 }
@@ -216,31 +224,31 @@ static int run_all(Comparison *c, Error *error) {
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < count; i++)
-        r = blame(c, i, check_admitted(c->domains[i], error), error);
+        r = name_failed_domain(c, i, check_admitted(c->domains[i], error), error);
     if (r == 0)
         r = exit_meter_start(&c->meter, error);
 
-    /* By turns, so that a drift of the host's falls on all alike. */
+    /* Round-robin, so that any drift in the host's speed affects all domains equally. */
     for (size_t turn = 0; r == 0 && turn < c->runs * count; turn++) {
         if (isatty(STDERR_FILENO))
             fprintf(stderr, "run %zu of %" PRIu64 ": %s\n", turn / count + 1, c->runs,
                     member_text(json_array_get(c->configurations, turn % count), "file"));
-        r = blame(c, turn % count, run_once(c, turn % count, error), error);
+        r = name_failed_domain(c, turn % count, run_once(c, turn % count, error), error);
     }
     return r != 0 ? r : comparison_summarize(c->configurations);
 }
 
-static int command_compare(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_compare(char **operands, json_t **ret, Error *error) {
     _cleanup_(comparison_done) Comparison c = {
         .runs = RUNS_MIN, .idle_sec = 10, .timeout_sec = 3600, .configurations = json_array()};
-    const char *chart = arguments->options[OPTION_CHART];
+    const char *chart = chart_option.value;
     _cleanup_free_ char *svg = NULL;
 
     interrupt_catch();
 
-    int r = read_options(arguments, &c, error);
-    for (size_t i = 0; r == 0 && i < arguments->n_operands; i++)
-        r = read_configuration(arguments, i, &c, error);
+    int r = read_options(operands, &c, error);
+    for (size_t i = 0; r == 0 && operands[i]; i++)
+        r = read_configuration(operands[i], i, &c, error);
     if (r == 0 && chart)
         r = output_check_writable(chart, error);
     if (r == 0)
@@ -258,9 +266,11 @@ static int command_compare(const Arguments *arguments, json_t **ret, Error *erro
 }
 
 const Command compare_commands[] = {
-    {"compare", "FILE...", "Run one workload in each of several domains, and compare exits and times",
-     OPTIONS_REQUEST | OPTION_BIT(OPTION_WORKLOAD) | OPTION_BIT(OPTION_READY) | OPTION_BIT(OPTION_RUNS) |
-         OPTION_BIT(OPTION_IDLE) | OPTION_BIT(OPTION_TIMEOUT) | OPTION_BIT(OPTION_CHART),
+    {"compare", "FILE...",
+     "Compare domains' VM exits and times on one workload\n"
+     "Each domain is started, measured and deleted in turn. The first is the baseline.",
+     OPTION_LIST(&ready_option, &workload_option, &runs_option, &idle_option, &timeout_option, &chart_option,
+                 &request_options),
      command_compare, print_comparison},
     {0},
 };

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* A panel for each measure, with a bar for each configuration's mean and a line from its least to its most.
- */
+/* Draws a panel for each measure, with a bar for each mean and a line from minimum to maximum. */
 
 #include <inttypes.h>
 
@@ -44,7 +43,7 @@ static void add_box(xmlNode *svg, double x, double y, double width, double heigh
     xml_set_attribute(box, "fill", colour);
 }
 
-/* Paths differ at their ends. */
+/* Keeps the end of a long path, which is where paths differ. */
 static void add_label(xmlNode *svg, const char *file, double y) {
     const char *tail = file + strlen(file) - MIN_OF(strlen(file), LABEL_BYTES_MAX);
     char label[LABEL_BYTES_MAX + 8];
@@ -71,17 +70,15 @@ static void add_bar(xmlNode *svg, json_t *figure, int decimals, double scale, do
 }
 
 /* Returns where the next panel begins. */
-static double add_panel(xmlNode *svg, json_t *configurations, Measure measure, double y) {
-    json_t *configuration;
+static double add_panel(xmlNode *svg, json_t *result, Measure measure, double y) {
     double largest = 0;
-    size_t i;
 
-    json_array_foreach (configurations, i, configuration)
+    FOREACH_ITEM (configuration, result, "configurations")
         largest = MAX_OF(largest, member_real(comparison_measure(configuration, measure), "max"));
 
     xml_set_attribute(add_at(svg, "text", measure_kinds[measure].label, MARGIN, y + BAR), "font-weight",
                       "bold");
-    json_array_foreach (configurations, i, configuration) {
+    FOREACH_ITEM (configuration, result, "configurations") {
         y += ROW;
         add_label(svg, member_text(configuration, "file"), y + BAR - 3);
         add_bar(svg, comparison_measure(configuration, measure), measure_kinds[measure].decimals,
@@ -101,8 +98,8 @@ int comparison_chart(json_t *result, char **ret_svg, Error *error) {
 
     xmlNode *svg = xmlDocGetRootElement(doc);
     for (Measure measure = 0; measure < _MEASURE_MAX; measure++)
-        y = add_panel(svg, json_object_get(result, "configurations"), measure, y);
-    snprintf(caption, sizeof(caption), "Means of %" PRIu64 " runs, with lines from the least to the most.%s",
+        y = add_panel(svg, result, measure, y);
+    snprintf(caption, sizeof(caption), "Means of %" PRIu64 " runs, with lines from minimum to maximum.%s",
              member_number(result, "runs"),
              member_is_true(result, "emulated") ? " The machine is emulated." : "");
     add_at(svg, "text", caption, MARGIN, y + BAR);

@@ -31,22 +31,20 @@ int comparison_add_run(json_t *configuration, const double figures[static _MEASU
 }
 
 static int summarize(json_t *figure) {
-    json_t *values = json_object_get(figure, "values"), *value;
-    double count = (double)json_array_size(values), mean = 0, squares = 0, min = INFINITY, max = 0;
-    size_t i;
+    double count = (double)member_count(figure, "values"), mean = 0, squares = 0, min = INFINITY, max = 0;
 
-    json_array_foreach (values, i, value) {
+    FOREACH_ITEM (value, figure, "values") {
         mean += json_real_value(value) / count;
         min = fmin(min, json_real_value(value));
         max = fmax(max, json_real_value(value));
     }
-    json_array_foreach (values, i, value)
+    FOREACH_ITEM (value, figure, "values")
         squares += pow(json_real_value(value) - mean, 2);
     return json_object_update_new(figure, json_pack("{s:f, s:f, s:f, s:f}", "mean", mean, "min", min, "max",
                                                     max, "deviation", sqrt(squares / (count - 1))));
 }
 
-/* With so few runs, a change counts only if no run of one lies among those of the other. */
+/* With so few runs, a change is significant only if the two ranges do not overlap. */
 static int add_change(json_t *figure, json_t *baseline) {
     double base = member_real(baseline, "mean"), mean = member_real(figure, "mean");
     json_t *change = base > 0 ? json_real((mean / base - 1) * 100) : mean > 0 ? json_null() : json_real(0);
@@ -82,7 +80,7 @@ static void add_figure(Table *table, json_t *figure, int decimals) {
     if (json_is_real(change))
         table_add_plain(table, "%+.1f%%", json_real_value(change));
     else
-        table_add_plain(table, "%s", change ? "from 0" : "");
+        table_add_texts(table, change ? "from 0" : "");
     table_add(table, STYLE_WARNING, "%s",
               change && !member_is_true(figure, "beyond_spread") ? "within the spread" : "");
 }
@@ -93,10 +91,10 @@ static void print_configuration(json_t *configuration) {
     size_t i;
 
     table_add(&table, STYLE_HEADING, "%s", member_text(configuration, "file"));
-    table_add_plain(&table, "%s", "");
+    table_add_texts(&table, "");
     json_array_foreach (json_object_get(configuration, "effect"), i, item) {
         table_add_plain(&table, "  %s", member_text(item, "name"));
-        table_add_plain(&table, "%s", member_text(item, "reported"));
+        table_add_texts(&table, member_text(item, "reported"));
     }
     json_array_foreach (json_object_get(configuration, "load_reasons"), i, item)
         if (i < REASONS_SHOWN) {
@@ -116,17 +114,17 @@ void print_comparison(json_t *result) {
     json_array_foreach (configurations, i, configuration)
         print_configuration(configuration);
 
-    table_add_headings(&table, "MEASURE", "CONFIGURATION", "MEAN", "SPREAD", "CHANGE", "", NULL);
+    table_add_headings(&table, "MEASURE", "CONFIGURATION", "MEAN", "SPREAD", "CHANGE", "");
     for (Measure measure = 0; measure < _MEASURE_MAX; measure++)
         json_array_foreach (configurations, i, configuration) {
-            table_add_plain(&table, "%s", i == 0 ? measure_kinds[measure].label : "");
-            table_add_plain(&table, "%s", member_text(configuration, "file"));
+            table_add_texts(&table, i == 0 ? measure_kinds[measure].label : "",
+                            member_text(configuration, "file"));
             add_figure(&table, comparison_measure(configuration, measure), measure_kinds[measure].decimals);
         }
     table_print(&table);
-    printf("\nEach ran %" PRIu64 " times, by turns.%s\n", member_number(result, "runs"),
+    printf("\nEach ran %" PRIu64 " times, in turn.%s\n", member_number(result, "runs"),
            member_is_true(result, "emulated")
-               ? " This is an emulated machine, whose seconds say nothing of hardware."
+               ? " This is an emulated machine, so its timings say nothing about hardware."
                : "");
-    print_lines(stderr, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));
+    print_warnings(result);
 }

@@ -8,7 +8,7 @@
 #include "cli/common/output.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/uuid.h"
+
 #include "lib/host/sysroot.h"
 
 #define KVM_DEBUGFS "/sys/kernel/debug/kvm"
@@ -140,14 +140,11 @@ int exit_meter_sample(ExitMeter *meter, json_t **ret, Error *error) {
 }
 
 json_t *exit_sample_find(json_t *sample, const char *wanted) {
-    json_t *guest, *by_number = NULL;
+    json_t *by_number = NULL;
     uint64_t pid;
-    Uuid uuid;
-    size_t i;
 
-    json_array_foreach (sample, i, guest) {
-        if (streq(member_text(guest, "name"), wanted) ||
-            (uuid_parse(wanted, &uuid) && streq(member_text(guest, "uuid"), uuid.text)))
+    FOREACH_ELEMENT (guest, sample) {
+        if (guest_is_named(guest, wanted))
             return guest;
         if (text_to_uint64(wanted, 10, &pid) && pid == member_number(guest, "pid"))
             by_number = guest;

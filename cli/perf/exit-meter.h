@@ -21,5 +21,6 @@ int exit_meter_sample(ExitMeter *meter, json_t **ret, Error *error);
 /* By name, UUID or process id; NULL if the sample has no such guest. */
 json_t *exit_sample_find(json_t *sample, const char *wanted);
 
-/* What a guest did between two samples: its "exits", "exits_per_sec", and "reasons", commonest first. */
+/* The difference between two samples of a guest: its "exits", "exits_per_sec", and "reasons", most frequent
+ * first. */
 json_t *exits_between(json_t *before, json_t *after);

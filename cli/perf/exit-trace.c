@@ -17,7 +17,7 @@
 #define TRIGGER "hist:keys=common_pid,exit_reason:size=8192"
 #define VMX_BASIC_REASON 0xffff
 
-/* An encrypted guest makes most of its exits by VMGEXIT, and the last of these tells what for. */
+/* Most exits of an encrypted guest are VMGEXITs. The last event gives their real reason. */
 enum {
     EVENT_EXIT,
     EVENT_NESTED,
@@ -32,7 +32,7 @@ static RootedPath event_file(const ExitTrace *trace, size_t event, const char *f
     return sysroot_path(trace->directory, path);
 }
 
-/* Only SIGKILL leaves one behind, but it would then slow every exit for good. */
+/* An instance is left behind only after SIGKILL, but would then slow every exit until reboot. */
 static void remove_abandoned(const char *instances) {
     _cleanup_(closedirp) DIR *directory = opendir(instances);
     int fd = directory ? dirfd(directory) : -1;
@@ -51,8 +51,7 @@ static bool is_intel(void) {
     return sysroot_has(NULL, "/sys/module/kvm_intel");
 }
 
-/* The event's format has a table for Intel and then one for AMD, of entries like { 0x040 + 14, "PF excp" }.
- */
+/* The event's format has Intel's table and then AMD's, with entries like { 0x040 + 14, "PF excp" }. */
 static int read_names(ExitTrace *trace) {
     _cleanup_free_ char *format = sysroot_read(NULL, event_file(trace, EVENT_EXIT, "format").text);
     char *table = format ? strstr(format, "__print_symbolic") : NULL;
@@ -103,7 +102,7 @@ int exit_trace_start(ExitTrace *trace, Error *error) {
     if (r == 0)
         return 0;
     exit_trace_done(trace);
-    return fault(error, r, "cannot count at KVM's tracepoints, which takes tracefs and CONFIG_HIST_TRIGGERS");
+    return fault(error, r, "cannot count at KVM's tracepoints, which needs tracefs and CONFIG_HIST_TRIGGERS");
 }
 
 void exit_trace_done(ExitTrace *trace) {

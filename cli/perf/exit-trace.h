@@ -5,14 +5,14 @@
 
 #include "lib/base/json-file.h"
 
-/* Has the kernel count KVM's exits by thread and reason, in a tracing instance of our own. */
+/* Makes the kernel count KVM's exits by thread and reason, in a tracing instance of our own. */
 
 typedef struct ExitTrace {
     char directory[PATH_MAX]; /* empty if there is no instance */
     json_t *names;            /* of the reasons, by number */
 } ExitTrace;
 
-/* Says why in `error` if this kernel cannot. */
+/* Fails if the kernel has no tracefs or no histogram triggers. */
 int exit_trace_start(ExitTrace *trace, Error *error);
 void exit_trace_done(ExitTrace *trace);
 

@@ -2,15 +2,19 @@
 
 #include <inttypes.h>
 
-#include "cli/common/command.h"
 #include "cli/common/interrupt.h"
 #include "cli/common/table.h"
+#include "cli/perf/commands.h"
 #include "cli/perf/exit-meter.h"
 #include "lib/base/clock.h"
 #include "lib/host/readings.h"
 
 #define CLEAR_SCREEN "\033[H\033[2J"
-/* For each guest, where several share a screen. */
+static OPTION(interval_option, "interval", "SECONDS", "How long to count exits for each update (default: 1)");
+static OPTION(once_option, "once", NULL,
+              "Print one update and exit; this is the default unless the output is a terminal");
+
+/* Per guest, when more than one is shown. */
 #define REASONS_SHOWN 5
 
 static void add_reasons(Table *table, json_t *guest, size_t most) {
@@ -28,29 +32,27 @@ static void add_reasons(Table *table, json_t *guest, size_t most) {
         if (nested > 0)
             table_add_plain(table, "%" PRIu64 "%%", nested * 100 / exits);
         else
-            table_add_plain(table, "%s", "");
+            table_add_texts(table, "");
     }
 }
 
 static void print_exits(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "lrrr"};
-    json_t *guests = json_object_get(result, "guests"), *guest;
-    size_t i;
 
     if (member_is_true(result, "emulated"))
-        puts("This is an emulated machine, whose seconds say nothing of hardware.\n");
-    table_add_headings(&table, "GUEST AND REASON", "EXITS/S", "SHARE", "FROM ITS GUESTS", NULL);
-    json_array_foreach (guests, i, guest) {
+        puts("This is an emulated machine, so its timings say nothing about hardware.\n");
+    table_add_headings(&table, "GUEST AND REASON", "EXITS/S", "SHARE", "FROM ITS GUESTS");
+    FOREACH_ITEM (guest, result, "guests") {
         table_add(&table, STYLE_HEADING, "%s", member_text(guest, "name"));
         table_add(&table, STYLE_HEADING, "%.0f", member_real(guest, "exits_per_sec"));
-        table_add_headings(&table, "", "", NULL);
-        add_reasons(&table, guest, json_array_size(guests) > 1 ? REASONS_SHOWN : SIZE_MAX);
+        table_add_headings(&table, "", "");
+        add_reasons(&table, guest, member_count(result, "guests") > 1 ? REASONS_SHOWN : SIZE_MAX);
     }
-    if (json_array_size(guests) > 0)
+    if (member_count(result, "guests") > 0)
         table_print(&table);
     else
         puts("KVM runs no guest here. One under software emulation has no exits to count.");
-    print_lines(stderr, STYLE_WARNING, "warning: ", json_object_get(result, "warnings"));
+    print_warnings(result);
 }
 
 static int check_present(json_t *sample, const char *wanted, Error *error) {
@@ -63,14 +65,12 @@ static int check_present(json_t *sample, const char *wanted, Error *error) {
     return 0;
 }
 
-/* A guest that began in between is shown from the next interval on. */
+/* A guest that started in between is shown from the next interval on. */
 static json_t *describe_interval(const ExitMeter *meter, json_t *before, json_t *after, const char *wanted) {
     _cleanup_json_ json_t *guests = json_array();
-    json_t *guest, *earlier;
-    size_t i, j;
 
-    json_array_foreach (after, i, guest)
-        json_array_foreach (before, j, earlier)
+    FOREACH_ELEMENT (guest, after)
+        FOREACH_ELEMENT (earlier, before)
             if (member_number(earlier, "pid") == member_number(guest, "pid") &&
                 (!wanted || exit_sample_find(after, wanted) == guest) &&
                 json_array_append_new(guests, exits_between(earlier, guest)) < 0)
@@ -98,26 +98,26 @@ static int measure_interval(ExitMeter *meter, const char *wanted, uint64_t secon
     return *ret ? 0 : -ENOMEM;
 }
 
-static int command_exits(const Arguments *arguments, json_t **ret, Error *error) {
-    bool live = isatty(STDOUT_FILENO) && !arguments->options[OPTION_JSON] && !arguments->options[OPTION_ONCE];
+static int command_exits(char **operands, json_t **ret, Error *error) {
+    bool live = isatty(STDOUT_FILENO) && !json_option.value && !once_option.value;
     _cleanup_(exit_meter_done) ExitMeter meter = {0};
     _cleanup_json_ json_t *sample = NULL;
     uint64_t seconds = 1;
 
     interrupt_catch();
 
-    int r = arguments_get_range(arguments, OPTION_INTERVAL, 1, TIMEOUT_MAX_SEC, &seconds, error);
+    int r = option_get_number(&interval_option, 1, TIMEOUT_MAX_SEC, &seconds, error);
     if (r == 0)
         r = exit_meter_start(&meter, error);
     if (r == 0)
         r = exit_meter_sample(&meter, &sample, error);
     if (r == 0 && !live)
-        return measure_interval(&meter, arguments->operands[0], seconds, &sample, ret, error);
+        return measure_interval(&meter, operands[0], seconds, &sample, ret, error);
 
     while (r == 0) {
         _cleanup_json_ json_t *result = NULL;
 
-        if ((r = measure_interval(&meter, arguments->operands[0], seconds, &sample, &result, error)) != 0)
+        if ((r = measure_interval(&meter, operands[0], seconds, &sample, &result, error)) != 0)
             break;
         fputs(CLEAR_SCREEN, stdout);
         print_exits(result);
@@ -127,7 +127,7 @@ static int command_exits(const Arguments *arguments, json_t **ret, Error *error)
 }
 
 const Command exits_commands[] = {
-    {"exits", "[GUEST]", "Show VM exits a second by reason, live on a terminal",
-     OPTION_BIT(OPTION_INTERVAL) | OPTION_BIT(OPTION_ONCE), command_exits, print_exits},
+    {"exits", "[GUEST]", "Show VM exits per second, by reason", OPTION_LIST(&interval_option, &once_option),
+     command_exits, print_exits},
     {0},
 };

@@ -2,20 +2,19 @@
 
 #include <openssl/crypto.h>
 
-#include "cli/common/output.h"
+#include "cli/tenant/commands.h"
 #include "cli/tenant/launch-options.h"
 #include "lib/attest/launch-inputs.h"
 
-static int command_measure(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_measure(char **operands, json_t **ret, Error *error) {
     _cleanup_(expectation_done) Expectation launch = {0};
     _cleanup_(string_list_done) StringList omissions = {0};
-    const char *domain = arguments->operands[0];
+    const char *domain = operands[0];
 
-    /* OpenSSL's old tables of algorithms take longer to fill than firmware does to hash, and hashing needs
-     * none. */
+    /* Filling OpenSSL's legacy tables would take longer than hashing the firmware. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS, NULL);
 
-    int r = expect_launch(arguments, domain, domain ? VARIANT_SNP : VARIANT_NONE, &launch, error);
+    int r = launch_from_options(domain, domain ? VARIANT_SNP : VARIANT_NONE, &launch, error);
     if (r != 0)
         return r;
 
@@ -28,15 +27,18 @@ static int command_measure(const Arguments *arguments, json_t **ret, Error *erro
     return *ret ? 0 : -ENOMEM;
 }
 
-/* The digest stands alone on standard output, for $(nsevctl measure ...). */
+/* Only the digest goes to standard output, for $(nsevctl measure ...). */
 static void print_digest(json_t *result) {
     puts(member_text(result, "digest"));
-    print_lines(stderr, STYLE_WARNING, "assumed: ", json_object_get(result, "assumptions"));
-    print_lines(stderr, STYLE_PLAIN, "left out: ", json_object_get(result, "not_measured"));
+    print_lines(stderr, STYLE_WARNING, "assumed: ", result, "assumptions");
+    print_lines(stderr, STYLE_PLAIN, "left out: ", result, "not_measured");
 }
 
 const Command measure_commands[] = {
-    {"measure", "[FILE]", "Compute the launch digest of a domain, or of --variant and --firmware",
-     OPTIONS_LAUNCH, command_measure, print_digest},
+    {"measure", "[FILE]",
+     "Compute the measurement that a launch should have\n"
+     "The measurement is the processor's hash of what a guest starts with. Give a domain's XML, or "
+     "--variant and --firmware.",
+     OPTION_LIST(&settings_option, &launch_options), command_measure, print_digest},
     {0},
 };

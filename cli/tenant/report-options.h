@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "cli/common/arguments.h"
+#include "cli/common/option.h"
 #include "lib/attest/demands.h"
 
-#define OPTIONS_DEMANDS                                                                               \
-    (OPTION_BIT(OPTION_AT) | OPTION_BIT(OPTION_PRODUCT) | OPTION_BIT(OPTION_SIGNER) |                 \
-     OPTION_BIT(OPTION_MIN_TCB) | OPTION_BIT(OPTION_MITIGATIONS) | OPTION_BIT(OPTION_PLATFORM_INFO) | \
-     OPTION_BIT(OPTION_VMPL) | OPTION_BIT(OPTION_REPORT_DATA) | OPTION_BIT(OPTION_HOST_DATA) |        \
-     OPTION_BIT(OPTION_ID_KEY) | OPTION_BIT(OPTION_AUTHOR_KEY) | OPTION_BIT(OPTION_FAMILY_ID) |       \
-     OPTION_BIT(OPTION_IMAGE_ID) | OPTION_BIT(OPTION_MIN_GUEST_SVN))
+/* The values that a tenant requires in the fields of an SNP report. */
 
-/* Reads those options. */
-int demands_from_arguments(const Arguments *arguments, ReportDemands *ret, Error *error);
+/* A group, and those of its options whose checks can be skipped. */
+extern Option report_options, report_data_option, min_tcb_option, vmpl_option;
+
+int report_requirements_from_options(ReportDemands *ret, Error *error);

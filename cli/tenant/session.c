@@ -1,27 +1,39 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* The tenant's side of SEV and SEV-ES. None of these commands talks to nsevd. */
+/* The tenant's side of attestation under SEV and SEV-ES. */
 
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "cli/common/output.h"
-#include "cli/tenant/launch-options.h"
+#include "cli/tenant/certificates.h"
+#include "cli/tenant/checks.h"
+#include "cli/tenant/commands.h"
+#include "cli/tenant/expectation.h"
 #include "lib/attest/document.h"
 #include "lib/attest/platform.h"
 #include "lib/attest/secret.h"
 #include "lib/attest/session-domain.h"
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 
-static int require_options(const Arguments *arguments, OptionSet needed, Error *error) {
-    int r = 0;
+static OPTION(platform_option, "platform", "FILE", "The host's certificates, from its 'platform show'");
+static OPTION(new_keys_option, "keys", "FILE",
+              "Where to write the session's secret keys; keep them on this machine");
+static OPTION(xml_option, "output", "FILE",
+              "Where to write the domain's XML with the session added, for the host");
+static OPTION(variant_option, "variant", "WHICH",
+              "Generation of SEV to use instead of the domain's: sev or sev-es");
+static OPTION(attestation_option, "attestation", "KIND",
+              "Attestation to use instead of the domain's: none, software or hardware");
 
-    for (Option option = 0; option < _OPTION_MAX; option++)
-        if ((needed & OPTION_BIT(option)) && !arguments->options[option])
-            r = refuse(error, REFUSAL_INVALID, "--%s is missing; add it", option_name(option));
-    return r;
-}
+static OPTION(keys_option, "keys", "FILE", "The session's secret keys, from 'session create'");
+static OPTION(skip_option, "skip", "CHECKS",
+              "Required checks to skip, separated by commas: measurement or kernel", .repeatable = true);
+static OPTION_GROUP(verify_options, NULL, &keys_option, &skip_option, &settings_option, &expectation_options);
+
+static OPTION(secret_option, "secret", "NAME=FILE",
+              "Secret to encrypt; NAME is luks or a GUID; may be repeated", .repeatable = true);
+static OPTION(packet_option, "output", "FILE",
+              "Where to write the packet of encrypted secrets, for the host's 'launch inject'");
 
 /* A core dump would put the keys on disk. */
 static int forbid_core_dumps(Error *error) {
@@ -41,22 +53,18 @@ static int write_output(const char *path, const char *text, Error *error) {
 }
 
 static int failed_checks(const Checks *checks) {
-    _cleanup_(error_done) Error told_later = {0};
+    _cleanup_(error_done) Error reported_later = {0};
 
-    return checks_verdict(checks, &told_later);
+    return checks_verdict(checks, &reported_later);
 }
 
-static int check_platform(const Arguments *arguments, const char *path, Platform *platform, Checks *checks,
-                          Product *ret_product, Error *error) {
+static int check_platform(const char *path, Platform *platform, Checks *checks, Product *ret_product,
+                          Error *error) {
     _cleanup_(kds_done) Kds kds = {0};
 
     int r = platform_add_file(platform, path, error);
-    for (const GivenOption *given = arguments->given; given < arguments->given + arguments->n_given; given++)
-        if (given->option == OPTION_CERT || given->option == OPTION_CHAIN)
-            keep_first(&r, platform_add_file(platform, given->value, error));
-    if (arguments->options[OPTION_ROOT])
-        keep_first(&r, platform_add_root(platform, arguments->options[OPTION_ROOT], error));
-    keep_first(&r, kds_from_arguments(arguments, &kds, error));
+    keep_first(&r, platform_from_options(platform, error));
+    keep_first(&r, kds_from_options(&kds, error));
     if (r == 0)
         r = platform_complete(platform, &kds, error);
     if (r == 0)
@@ -69,18 +77,17 @@ static json_t *platform_details(Product product) {
     return json_pack("{s:s, s:b}", "product", product_names[product], "amd_root", product != PRODUCT_UNKNOWN);
 }
 
-static int command_platform_verify(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_platform_verify(char **operands, json_t **ret, Error *error) {
     _cleanup_checks_ Checks checks = {0};
     Product product = PRODUCT_UNKNOWN;
     Platform platform = {0};
 
-    int r = check_platform(arguments, arguments->operands[0], &platform, &checks, &product, error);
-    return conclude(&checks, r, platform_details(product), ret, error);
+    int r = check_platform(operands[0], &platform, &checks, &product, error);
+    return checks_to_result(&checks, r, platform_details(product), ret, error);
 }
 
-static int create_session(const Arguments *arguments, Domain *domain, const SevCertificate *pdh,
-                          uint32_t policy, Error *error) {
-    const char *keys_path = arguments->options[OPTION_KEYS];
+static int create_session(Domain *domain, const SevCertificate *pdh, uint32_t policy, Error *error) {
+    const char *keys_path = new_keys_option.value;
     _cleanup_session_keys_ SessionKeys keys = {0};
     _cleanup_free_ char *xml = NULL;
     Session session;
@@ -95,17 +102,16 @@ static int create_session(const Arguments *arguments, Domain *domain, const SevC
     if (r != 0)
         return r;
 
-    r = write_output(arguments->options[OPTION_OUTPUT], text_trim(xml), error);
+    r = write_output(xml_option.value, text_trim(xml), error);
     if (r != 0)
         session_keys_wipe(keys_path, NULL, error);
     return r;
 }
 
-#define OPTIONS_CREATE (OPTION_BIT(OPTION_PLATFORM) | OPTION_BIT(OPTION_KEYS) | OPTION_BIT(OPTION_OUTPUT))
-
-static int command_session_create(const Arguments *arguments, json_t **ret, Error *error) {
-    const char *source = input_name(arguments->operands[0]);
-    RequestOptions options = arguments_request(arguments);
+static int command_session_create(char **operands, json_t **ret, Error *error) {
+    const char *source = input_name(operands[0]);
+    RequestOptions options = {
+        {[REQUEST_VARIANT] = variant_option.value, [REQUEST_ATTESTATION] = attestation_option.value}};
     _cleanup_(domain_freep) Domain *domain = NULL;
     _cleanup_checks_ Checks checks = {0};
     _cleanup_free_ char *xml = NULL;
@@ -113,26 +119,24 @@ static int command_session_create(const Arguments *arguments, json_t **ret, Erro
     LaunchSecurity security = {0};
     Platform platform = {0};
 
-    int r = require_options(arguments, OPTIONS_CREATE, error);
+    int r = options_require(OPTION_LIST(&platform_option, &new_keys_option, &xml_option), error);
     if (r == 0)
-        r = input_read(arguments->operands[0], &xml, error);
+        r = input_read(operands[0], &xml, error);
     if (r == 0)
         r = domain_parse_request(source, xml, &options, &domain, error);
     if (r == 0)
         r = session_domain_prepare(source, domain, &security, error);
     if (r == 0)
-        r = check_platform(arguments, arguments->options[OPTION_PLATFORM], &platform, &checks, &product,
-                           error);
+        r = check_platform(platform_option.value, &platform, &checks, &product, error);
     if (r == 0)
-        r = create_session(arguments, domain, &platform.certificates[SEV_PDH], (uint32_t)security.policy,
-                           error);
+        r = create_session(domain, &platform.certificates[SEV_PDH], (uint32_t)security.policy, error);
 
     json_t *details = platform_details(product);
     if (r == 0 && json_object_update_new(
                       details, json_pack("{s:s, s:o}", "variant", variant_names[security.variant], "policy",
                                          json_sprintf("0x%x", (unsigned)security.policy))) < 0)
         r = -ENOMEM;
-    return conclude(&checks, r, details, ret, error);
+    return checks_to_result(&checks, r, details, ret, error);
 }
 
 /* A launch whose measurement has been read, and the keys to check it with. */
@@ -149,27 +153,30 @@ static void keyed_launch_done(KeyedLaunch *launch) {
     checks_done(&launch->checks);
 }
 
-static int check_launch(const Arguments *arguments, KeyedLaunch *launch, Error *error) {
+static int check_launch(const char *path, KeyedLaunch *launch, Error *error) {
+    Option *const *const inputs[_REQUIRED_MAX] = {[REQUIRED_MEASUREMENT] =
+                                                      OPTION_LIST(&description_options, &measurement_option)};
     _cleanup_(json_file_done) JsonFile file = {0};
 
-    int r = checks_from_arguments(arguments, REQUIRED_OF_LAUNCH, &launch->checks, error);
-    if (r == 0 && arguments->options[OPTION_SETTINGS] && !arguments->options[OPTION_DOMAIN])
+    int r = checks_read_skip(&skip_option, REQUIRED_OF_LAUNCH, inputs, &launch->checks, error);
+    keep_first(&r, options_refuse_repeats(OPTION_LIST(&verify_options, &packet_option), error));
+    if (r == 0 && settings_option.value && !domain_option.value)
         r = refuse(error, REFUSAL_INVALID,
                    "--settings only finds a domain's firmware; add --domain, or leave it out");
     if (r == 0)
-        r = document_read(&file, arguments->operands[0], error);
+        r = document_read(&file, path, error);
     if (r != 0)
         return r;
     r = launch_measurement_read(&file, &launch->measurement);
     if (r == 0)
         r = expectation_read_record(&launch->expectation, &file);
     if (r == 0)
-        r = expect_from_arguments(arguments, sev_policy_variant(false, launch->measurement.policy),
-                                  &launch->expectation, error);
+        r = expectation_from_options(sev_policy_variant(false, launch->measurement.policy),
+                                     &launch->expectation, error);
     if (r == 0)
         r = forbid_core_dumps(error);
     if (r == 0)
-        r = session_keys_load(arguments->options[OPTION_KEYS], &launch->keys, error);
+        r = session_keys_load(keys_option.value, &launch->keys, error);
     if (r == 0)
         r = launch_measurement_check(&launch->measurement, &launch->keys, &launch->expectation,
                                      &launch->checks, error);
@@ -189,13 +196,13 @@ static json_t *launch_details(const KeyedLaunch *launch, int r) {
         "digest", digest->size > 0 ? hex_format(digest->bytes, digest->size).text : NULL);
 }
 
-static int command_session_verify(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_session_verify(char **operands, json_t **ret, Error *error) {
     _cleanup_(keyed_launch_done) KeyedLaunch launch = {0};
 
-    int r = require_options(arguments, OPTION_BIT(OPTION_KEYS), error);
+    int r = options_require(OPTION_LIST(&keys_option), error);
     if (r == 0)
-        r = check_launch(arguments, &launch, error);
-    return conclude(&launch.checks, r, launch_details(&launch, r), ret, error);
+        r = check_launch(operands[0], &launch, error);
+    return checks_to_result(&launch.checks, r, launch_details(&launch, r), ret, error);
 }
 
 static int add_secret(const char *value, SecretTable *table, Checks *checks, Error *error) {
@@ -205,7 +212,7 @@ static int add_secret(const char *value, SecretTable *table, Checks *checks, Err
 
     if (!name)
         return -ENOMEM;
-    /* The value is not quoted, in case it is the secret itself. */
+    /* The message leaves the value out, in case it is the secret itself. */
     if (!*equals || !secret_name_parse(name, &guid))
         return refuse(error, REFUSAL_INVALID, "--secret takes luks=FILE or GUID=FILE");
 
@@ -240,24 +247,22 @@ static int write_packet(const char *path, const KeyedLaunch *launch, const Secre
     return text ? write_output(path, text, error) : -ENOMEM;
 }
 
-static int seal(const Arguments *arguments, KeyedLaunch *launch, Error *error) {
+static int seal(KeyedLaunch *launch, Error *error) {
     _cleanup_(secret_table_done) SecretTable table = {0};
     uint8_t iv[AES_IV_SIZE];
     SecretPacket packet;
 
     int r = random_bytes(iv, sizeof(iv), error);
-    for (const GivenOption *given = arguments->given; r == 0 && given < arguments->given + arguments->n_given;
-         given++)
-        if (given->option == OPTION_SECRET)
-            r = add_secret(given->value, &table, &launch->checks, error);
+    for (size_t i = 0; r == 0 && i < secret_option.values.count; i++)
+        r = add_secret(secret_option.values.items[i], &table, &launch->checks, error);
     if (r == 0)
         r = secret_packet_seal(&table, &launch->keys, &launch->measurement, iv, &packet, error);
     if (r == 0)
         r = check_room(&launch->expectation, packet.size, error);
-    return r != 0 ? r : write_packet(arguments->options[OPTION_OUTPUT], launch, &packet, error);
+    return r != 0 ? r : write_packet(packet_option.value, launch, &packet, error);
 }
 
-/* A measurement that matched has proved the keys, whoever made them. */
+/* A matching measurement proves that the file holds this session's keys, so it is safe to wipe. */
 static int wipe_used_keys(const char *path, KeyedLaunch *launch, Error *error) {
     bool proved = !(launch->checks.skipped & REQUIRED_BIT(REQUIRED_MEASUREMENT));
     struct stat status;
@@ -272,23 +277,21 @@ static int wipe_used_keys(const char *path, KeyedLaunch *launch, Error *error) {
     return 0;
 }
 
-#define OPTIONS_SEAL (OPTION_BIT(OPTION_KEYS) | OPTION_BIT(OPTION_SECRET) | OPTION_BIT(OPTION_OUTPUT))
-
-static int command_session_seal(const Arguments *arguments, json_t **ret, Error *error) {
+static int command_session_seal(char **operands, json_t **ret, Error *error) {
     _cleanup_(keyed_launch_done) KeyedLaunch launch = {0};
 
-    int r = require_options(arguments, OPTIONS_SEAL, error);
+    int r = options_require(OPTION_LIST(&keys_option, &secret_option, &packet_option), error);
     if (r == 0)
-        r = check_launch(arguments, &launch, error);
+        r = check_launch(operands[0], &launch, error);
     if (r == 0)
-        r = seal(arguments, &launch, error);
+        r = seal(&launch, error);
     if (r == 0)
-        r = wipe_used_keys(arguments->options[OPTION_KEYS], &launch, error);
-    return conclude(&launch.checks, r, launch_details(&launch, r), ret, error);
+        r = wipe_used_keys(keys_option.value, &launch, error);
+    return checks_to_result(&launch.checks, r, launch_details(&launch, r), ret, error);
 }
 
-static int command_session_wipe(const Arguments *arguments, json_t **ret, Error *error) {
-    int r = session_keys_wipe(arguments->operands[0], NULL, error);
+static int command_session_wipe(char **operands, json_t **ret, Error *error) {
+    int r = session_keys_wipe(operands[0], NULL, error);
 
     if (r != 0)
         return r;
@@ -310,16 +313,15 @@ static void print_platform(json_t *result) {
 
 static void print_created(json_t *result) {
     print_checks_and(result,
-                     "The session is made. Keep the keys, and have the host start the new XML paused.");
+                     "The session is ready. Keep the keys, and have the host start the new XML paused.");
 }
 
 static void print_launch(json_t *result, const char *of_keys) {
     char text[160];
 
     snprintf(text, sizeof(text), "The launch %s. %s",
-             json_array_size(json_object_get(result, "skipped")) > 0
-                 ? "passed the checks that were not waived"
-                 : "is the expected one",
+             member_count(result, "skipped") > 0 ? "passed the checks that were not waived"
+                                                 : "is the expected one",
              of_keys);
     print_checks_and(result, text);
 }
@@ -337,17 +339,25 @@ static void print_wiped(_unused_ json_t *result) {
 }
 
 const Command session_commands[] = {
-    {"platform verify", "FILE", "Check an SEV or SEV-ES host's certificates",
-     OPTIONS_CERTIFICATES | OPTION_BIT(OPTION_SETTINGS), command_platform_verify, print_platform},
+    {"platform verify", "FILE",
+     "Check an SEV or SEV-ES host's certificates\nFILE is the output of the host's 'platform show'.",
+     OPTION_LIST(&settings_option, &certificate_options), command_platform_verify, print_platform},
     {"session create", "FILE",
-     "Check a host's certificates, and give a domain a launch session with new keys",
-     OPTIONS_CERTIFICATES | OPTIONS_CREATE | OPTION_BIT(OPTION_SETTINGS) | OPTION_BIT(REQUEST_VARIANT) |
-         OPTION_BIT(REQUEST_ATTESTATION),
+     "Add a launch session to an SEV or SEV-ES domain\n"
+     "This checks the host's certificates, and makes keys that only you and its processor know. FILE is "
+     "the domain's XML.",
+     OPTION_LIST(&platform_option, &new_keys_option, &xml_option, &variant_option, &attestation_option,
+                 &settings_option, &certificate_options),
      command_session_create, print_created},
-    {"session verify", "FILE", "Check the measurement of a launch that has a session",
-     OPTIONS_EXPECTATION | OPTION_BIT(OPTION_KEYS), command_session_verify, print_verified},
-    {"session seal", "FILE", "Check a launch, encrypt secrets for it, and wipe the keys",
-     OPTIONS_EXPECTATION | OPTIONS_SEAL, command_session_seal, print_sealed},
-    {"session wipe", "FILE", "Overwrite and remove a session's keys", 0, command_session_wipe, print_wiped},
+    {"session verify", "FILE",
+     "Check the measurement of a launch with a session\n"
+     "FILE is the output of the host's 'launch show --json'.",
+     OPTION_LIST(&verify_options), command_session_verify, print_verified},
+    {"session seal", "FILE",
+     "Check a launch, and encrypt secrets for it\n"
+     "FILE is the output of the host's 'launch show --json'. The keys are wiped afterwards.",
+     OPTION_LIST(&verify_options, &secret_option, &packet_option), command_session_seal, print_sealed},
+    {"session wipe", "FILE", "Overwrite and remove a session's keys", NULL, command_session_wipe,
+     print_wiped},
     {0},
 };

@@ -3,77 +3,55 @@
 #include <inttypes.h>
 
 #include "cli/common/table.h"
-#include "cli/tenant/launch-options.h"
-#include "cli/tenant/passthrough.h"
+#include "cli/tenant/certificates.h"
+#include "cli/tenant/checks.h"
+#include "cli/tenant/commands.h"
+#include "cli/tenant/expectation.h"
 #include "cli/tenant/report-options.h"
 #include "lib/attest/document.h"
 #include "lib/attest/verify.h"
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 #include "lib/sev/wrapping.h"
 
-/* The host wrote the table, so a tenant must be able to do without it. */
-static int add_hosts_table(const Arguments *arguments, const Blob *table, Endorsement *endorsement,
-                           Error *error) {
-    if (table->size == 0 || arguments->options[OPTION_CERT])
+static OPTION(nonce_option, "nonce", "HEX",
+              "FILE is a passthrough guest's evidence, made by 'launch evidence' with this nonce");
+static OPTION(l1_measurement_option, "l1-measurement", "HEX",
+              "With --nonce, expect L1 itself to have this measurement");
+static OPTION(record_option, "record", "FILE",
+              "Output of the host's 'launch show --json', used to name the input that differs");
+static OPTION(skip_option, "skip", "CHECKS",
+              "Required checks to skip, separated by commas: measurement, kernel, report-data, revocation, "
+              "min-tcb, vmpl, l1-measurement or guest",
+              .repeatable = true);
+
+static Option *const verify_options[] = {
+    &expectation_options, &nonce_option,    &l1_measurement_option, &record_option,       &skip_option,
+    &crl_option,          &settings_option, &report_options,        &certificate_options, NULL};
+
+/* The host wrote this certificate table, so --cert lets a tenant ignore it. */
+static int add_hosts_table(const char *path, const Blob *table, Endorsement *endorsement, Error *error) {
+    if (table->size == 0 || cert_option.value)
         return 0;
-    return bundle_add(&endorsement->given, input_name(arguments->operands[0]), table, error);
+    return bundle_add(&endorsement->given, input_name(path), table, error);
 }
 
-static int read_report(const Arguments *arguments, Report *ret, Endorsement *endorsement, Error *error) {
-    const char *path = arguments->operands[0];
+static int read_report(const char *path, Report *ret, Endorsement *endorsement, Error *error) {
     _cleanup_blob_ Blob raw = {0}, blob = {0};
 
     int r = blob_read_raw(path, BLOB_SIZE_MAX, &raw, error);
     if (r != 0)
         return r;
     if (raw.size > 0 && raw.bytes[0] == '{')
-        return refuse(
-            error, REFUSAL_INVALID,
-            "%s: this is JSON, not a report; to take L1's word for a passthrough guest, give --nonce",
-            input_name(path));
+        return refuse(error, REFUSAL_INVALID,
+                      "%s: this is JSON, not a report; to check a passthrough guest's evidence, give --nonce",
+                      input_name(path));
     r = blob_decode(input_name(path), raw.bytes, raw.size, &blob, error);
     if (r != 0)
         return r;
 
     Unwrapped parts = report_unwrap(&blob);
     r = report_parse(input_name(path), &parts.report, ret, error);
-    return r != 0 ? r : add_hosts_table(arguments, &parts.certificates, endorsement, error);
-}
-
-/* A file that lacks what its option promises must not be made up for from the network, or let a check go
- * unmade. */
-static int add_file(Endorsement *endorsement, Option option, const char *path, Error *error) {
-    Bundle *given = &endorsement->given;
-    const X509_CRL *crl_before = given->crl;
-    size_t count_before = given->count;
-
-    if (option == OPTION_ROOT)
-        return endorsement_add_root(endorsement, path, error);
-
-    int r = bundle_add_file(given, path, error);
-    if (r != 0)
-        return r;
-    if (option == OPTION_CRL && given->crl == crl_before)
-        return refuse(error, REFUSAL_INVALID, "%s: there is no revocation list in it; check the file",
-                      input_name(path));
-    if (option == OPTION_CERT && given->count > count_before && !bundle_find_leaf(given, SIGNER_VCEK))
-        return refuse(error, REFUSAL_INVALID,
-                      "%s: there is no VCEK or VLEK in it; give an ASK or ARK with --chain",
-                      input_name(path));
-    return 0;
-}
-
-static int read_endorsement(const Arguments *arguments, Endorsement *ret, Error *error) {
-    int r = 0;
-
-    for (const GivenOption *given = arguments->given; given < arguments->given + arguments->n_given; given++)
-        if (given->option == OPTION_CERT || given->option == OPTION_CHAIN || given->option == OPTION_ROOT)
-            keep_first(&r, add_file(ret, given->option, given->value, error));
-    /* Last, so that it replaces any list in the host's own table. */
-    if (arguments->options[OPTION_CRL])
-        keep_first(&r, add_file(ret, OPTION_CRL, arguments->options[OPTION_CRL], error));
-    return r;
+    return r != 0 ? r : add_hosts_table(path, &parts.certificates, endorsement, error);
 }
 
 static int read_record(const char *path, Expectation *expectation, Error *error) {
@@ -92,9 +70,9 @@ static int read_record(const char *path, Expectation *expectation, Error *error)
     return expectation_read_record(expectation, &file);
 }
 
-/* What is common to a guest's own report and to L1's. */
+/* The state that verifying a guest's own report and L1's have in common. */
 typedef struct Verification {
-    ReportDemands demands;
+    ReportDemands required;
     Endorsement endorsement;
     Kds kds;
     Checks checks;
@@ -107,18 +85,18 @@ static void verification_done(Verification *v) {
     checks_done(&v->checks);
 }
 
-static int verification_read(const Arguments *arguments, Verification *v, Error *error) {
-    int r = demands_from_arguments(arguments, &v->demands, error);
+static int verification_read(Verification *v, Error *error) {
+    int r = report_requirements_from_options(&v->required, error);
 
     v->endorsement.without_crl = v->checks.skipped & REQUIRED_BIT(REQUIRED_REVOCATION);
-    keep_first(&r, read_endorsement(arguments, &v->endorsement, error));
-    keep_first(&r, kds_from_arguments(arguments, &v->kds, error));
+    keep_first(&r, endorsement_from_options(&v->endorsement, error));
+    keep_first(&r, kds_from_options(&v->kds, error));
     return r;
 }
 
 /* `guest` is the record that L1 vouches for, or NULL. */
-static int verification_conclude(Verification *v, const Report *report, json_t *guest, int r, json_t **ret,
-                                 Error *error) {
+static int verification_to_result(Verification *v, const Report *report, json_t *guest, int r, json_t **ret,
+                                  Error *error) {
     const Certificate *root = v->endorsement.root;
 
     if (r == 0 && !v->complete && report_signer(report) != SIGNER_NONE)
@@ -126,76 +104,111 @@ static int verification_conclude(Verification *v, const Report *report, json_t *
                    "%s sent other certificates than were asked for; give --cert and --chain", v->kds.url);
     kds_add_warnings(&v->kds, &v->checks.warnings);
 
+    bool amd_root = root && certificate_is_amds_root(root);
     json_t *details = report_to_json(report, v->endorsement.product);
-    if (json_object_update_new(details, json_pack("{s:b, s:O*}", "amd_root",
-                                                  root && certificate_is_amds_root(root), "guest", guest)) <
-        0)
+    if (json_object_update_new(details, json_pack("{s:b, s:O*}", "amd_root", amd_root, "guest", guest)) < 0)
         r = -ENOMEM;
-    return conclude(&v->checks, r, details, ret, error);
+    return checks_to_result(&v->checks, r, details, ret, error);
 }
 
-static int verify_report(const Arguments *arguments, Verification *v, json_t **ret, Error *error) {
+static int verify_report(const char *path, Verification *v, json_t **ret, Error *error) {
     _cleanup_(expectation_done) Expectation expectation = {0};
     Report report = {0};
 
-    if (arguments->options[OPTION_L1_MEASUREMENT])
-        return conclude(&v->checks,
-                        refuse(error, REFUSAL_INVALID,
-                               "--l1-measurement is for a passthrough guest's evidence; add --nonce"),
-                        NULL, ret, error);
+    if (l1_measurement_option.value)
+        return refuse(error, REFUSAL_INVALID,
+                      "--l1-measurement is for a passthrough guest's evidence; add --nonce");
 
-    int r = read_report(arguments, &report, &v->endorsement, error);
-    keep_first(&r, verification_read(arguments, v, error));
-    keep_first(&r, expect_from_arguments(arguments, VARIANT_SNP, &expectation, error));
-    keep_first(&r, read_record(arguments->options[OPTION_RECORD], &expectation, error));
+    int r = read_report(path, &report, &v->endorsement, error);
+    keep_first(&r, verification_read(v, error));
+    keep_first(&r, expectation_from_options(VARIANT_SNP, &expectation, error));
+    keep_first(&r, read_record(record_option.value, &expectation, error));
     if (r != 0)
-        return conclude(&v->checks, r, NULL, ret, error);
+        return r;
 
-    r = endorsement_complete(&v->endorsement, &report, v->demands.now, &v->kds, error);
-    keep_first(&r, report_check(&report, &v->endorsement, &v->demands, &expectation, &v->checks, &v->complete,
-                                error));
-    return verification_conclude(v, &report, NULL, r, ret, error);
+    r = endorsement_complete(&v->endorsement, &report, v->required.now, &v->kds, error);
+    keep_first(&r, report_check(&report, &v->endorsement, &v->required, &expectation, &v->checks,
+                                &v->complete, error));
+    return verification_to_result(v, &report, NULL, r, ret, error);
 }
 
-static int verify_evidence(const Arguments *arguments, Verification *v, json_t **ret, Error *error) {
+static int read_evidence(const char *path, PassthroughEvidence *ret, Error *error) {
+    _cleanup_blob_ Blob raw = {0};
+
+    int r = blob_read_raw(path, BLOB_SIZE_MAX, &raw, error);
+    return r != 0 ? r : passthrough_evidence_parse(input_name(path), &raw, ret, error);
+}
+
+static int expect_evidence(EvidenceDemands *ret, Error *error) {
+    /* Ignoring one of these would let the tenant believe that it was checked. */
+    const Option *stray = options_first_given(
+        OPTION_LIST(&own_key_launch_options, &measurement_option, &record_option, &report_data_option));
+
+    if (stray)
+        return refuse(error, REFUSAL_INVALID,
+                      "--%s is for a guest's own report, and --nonce for a passthrough guest's evidence; %s",
+                      stray->name,
+                      stray == &measurement_option ? "give L1's digest as --l1-measurement"
+                                                   : "leave one out");
+    ret->l1_digest.size = l1_measurement_option.value ? SHA384_SIZE : 0;
+
+    int r = nonce_parse("--nonce", nonce_option.value, &ret->nonce, error);
+    keep_first(&r,
+               option_get_hex(&l1_measurement_option, SHA384_SIZE, SHA384_SIZE, ret->l1_digest.bytes, error));
+    keep_first(&r, passthrough_expectation_from_options(ret, error));
+    return r;
+}
+
+static int verify_evidence(const char *path, Verification *v, json_t **ret, Error *error) {
     _cleanup_(passthrough_evidence_done) PassthroughEvidence evidence = {0};
-    _cleanup_(evidence_demands_done) EvidenceDemands demands = {0};
+    _cleanup_(evidence_demands_done) EvidenceDemands expected = {0};
 
-    int r = evidence_demands_from_arguments(arguments, &demands, error);
-    keep_first(&r, evidence_from_file(arguments->operands[0], &evidence, error));
+    int r = expect_evidence(&expected, error);
+    keep_first(&r, read_evidence(path, &evidence, error));
     if (r == 0)
-        r = add_hosts_table(arguments, &evidence.certificates, &v->endorsement, error);
-    keep_first(&r, verification_read(arguments, v, error));
+        r = add_hosts_table(path, &evidence.certificates, &v->endorsement, error);
+    keep_first(&r, verification_read(v, error));
     if (r != 0)
-        return conclude(&v->checks, r, NULL, ret, error);
+        return r;
 
-    r = endorsement_complete(&v->endorsement, &evidence.report, v->demands.now, &v->kds, error);
-    report_check_origin(&evidence.report, &v->endorsement, &v->demands, &v->checks, &v->complete);
-    keep_first(&r, evidence_check(&evidence, &demands, &v->checks, error));
-    return verification_conclude(v, &evidence.report, evidence.record, r, ret, error);
+    r = endorsement_complete(&v->endorsement, &evidence.report, v->required.now, &v->kds, error);
+    report_check_origin(&evidence.report, &v->endorsement, &v->required, &v->checks, &v->complete);
+    keep_first(&r, evidence_check(&evidence, &expected, &v->checks, error));
+    return verification_to_result(v, &evidence.report, evidence.record, r, ret, error);
 }
 
-/* The tenant's option decides, and not the host's file, so L1's word never passes for a guest's own report.
- */
-static int command_verify(const Arguments *arguments, json_t **ret, Error *error) {
+/* --nonce selects the kind, not the host's file, so L1's evidence cannot pass for a guest's own report. */
+static int command_verify(char **operands, json_t **ret, Error *error) {
     _cleanup_(verification_done) Verification verification = {0};
-    bool vouched = arguments->options[OPTION_NONCE];
+    bool vouched = nonce_option.value;
+    Option *const *const inputs[_REQUIRED_MAX] = {
+        [REQUIRED_MEASUREMENT] = OPTION_LIST(&description_options, &measurement_option),
+        [REQUIRED_REPORT_DATA] = OPTION_LIST(&report_data_option),
+        [REQUIRED_REVOCATION] = OPTION_LIST(&crl_option),
+        [REQUIRED_MIN_TCB] = OPTION_LIST(&min_tcb_option),
+        [REQUIRED_VMPL] = OPTION_LIST(&vmpl_option),
+        [REQUIRED_L1_MEASUREMENT] = OPTION_LIST(&l1_measurement_option),
+        [REQUIRED_GUEST] = description_options.members,
+    };
 
-    int r = checks_from_arguments(arguments, vouched ? REQUIRED_OF_EVIDENCE : REQUIRED_OF_REPORT,
-                                  &verification.checks, error);
-    if (r != 0)
-        return conclude(&verification.checks, r, NULL, ret, error);
-    return (vouched ? verify_evidence : verify_report)(arguments, &verification, ret, error);
+    int r = checks_read_skip(&skip_option, vouched ? REQUIRED_OF_EVIDENCE : REQUIRED_OF_REPORT, inputs,
+                             &verification.checks, error);
+    keep_first(&r, options_refuse_repeats(verify_options, error));
+    if (r == 0)
+        r = (vouched ? verify_evidence : verify_report)(operands[0], &verification, ret, error);
+    return *ret ? r : checks_to_result(&verification.checks, r, NULL, ret, error);
 }
 
 static bool has_passed(json_t *result, const char *name) {
-    json_t *check;
-    size_t i;
+    return member_is(member_find(result, "checks", "name", name), "result", check_result_names[CHECK_PASSED]);
+}
 
-    json_array_foreach (json_object_get(result, "checks"), i, check)
-        if (streq(member_text(check, "name"), name))
-            return streq(member_text(check, "result"), check_result_names[CHECK_PASSED]);
-    return false;
+static void add_vouched_guest(Table *table, json_t *guest) {
+    table_add_field(table, "Guest", "%s (%s) of tenant %s, launch %" PRIu64, member_text(guest, "name"),
+                    member_text(guest, "uuid"), member_text(guest, "tenant"), member_number(guest, "launch"));
+    FOREACH_ITEM (range, guest, "gpa")
+        table_add_field(table, "Addresses", "%" PRIu64 " MiB at %s", member_number(range, "size_mib"),
+                        member_text(range, "base"));
 }
 
 static void add_id_block(Table *table, json_t *result) {
@@ -222,8 +235,8 @@ static void print_report(json_t *result) {
         add_vouched_guest(&table, guest);
     table_add_field(&table, guest ? "L1's report" : "Report", "version %d, from %s with firmware %s",
                     (int)member_number(result, "version"),
-                    streq(member_text(result, "product"), "unknown") ? "an unknown processor"
-                                                                     : member_text(result, "product"),
+                    member_is(result, "product", "unknown") ? "an unknown processor"
+                                                            : member_text(result, "product"),
                     member_text(result, "firmware"));
     table_add_field(&table, guest ? "L1's measurement" : "Measurement", "%s",
                     member_text(result, "measurement"));
@@ -256,15 +269,16 @@ static void print_verification(json_t *result) {
                ? ", but what the guest runs was not checked"
                : "");
     if (valid && vouched)
-        printf(" It is as good as L1's word%s.",
-               has_passed(result, "l1-measurement") ? "" : ", and who L1 is was not checked");
+        printf(" It is only as trustworthy as L1%s.",
+               has_passed(result, "l1-measurement") ? "" : ", whose identity was not checked");
     printf("%s\n", style(stdout, STYLE_PLAIN));
 }
 
 const Command verify_commands[] = {
-    {"verify", "FILE", "Check an SNP report, or with --nonce a passthrough guest's evidence",
-     OPTIONS_CERTIFICATES | OPTIONS_EXPECTATION | OPTIONS_DEMANDS | OPTION_BIT(OPTION_CRL) |
-         OPTION_BIT(OPTION_RECORD) | OPTION_BIT(OPTION_NONCE) | OPTION_BIT(OPTION_L1_MEASUREMENT),
-     command_verify, print_verification},
+    {"verify", "FILE",
+     "Check an SEV-SNP report, or passthrough evidence\n"
+     "A report is the processor's signed statement of what a guest launched. It is valid only if every "
+     "required check passed or is named in --skip.",
+     verify_options, command_verify, print_verification},
     {0},
 };

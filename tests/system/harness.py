@@ -53,6 +53,17 @@ def nsevctl(*arguments, **options):
     return run(BIN / "nsevctl", *arguments, **options)
 
 
+def help_commands():
+    return re.findall(r"^  ([a-z][a-z-]*(?: [a-z][a-z-]*)?) ", nsevctl("--help").stdout, re.M)
+
+
+def help_options(command):
+    """Each option in the command's --help, with its entry joined into one line."""
+    entries = re.findall(r"^ {2}(?:-h,| {3}) ((--[a-z0-9-]+).*(?:\n {7}.*)*)",
+                         nsevctl(*command.split(), "--help").stdout, re.M)
+    return {option: " ".join(entry.split()) for entry, option in entries}
+
+
 def plan(xml, *arguments, on="bare-metal", **options):
     """The JSON of a plan made without nsevd."""
     facts = host(on) if isinstance(on, str) else on

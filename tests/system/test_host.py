@@ -391,7 +391,7 @@ def test_a_probe_gives_up_on_a_hung_libvirt(sandbox):
     sandbox.signal("STOP", "libvirtd")
     facts = sandbox.json("probe")
     assert facts["readings"]["libvirt"] is None and "did not answer" in facts["warnings"][-1]
-    assert not sandbox.signal("0", "virsh")
+    assert not sandbox.signal("0", "nsevctl")
 
 
 @pytest.mark.parametrize("cpu, current, reported", [

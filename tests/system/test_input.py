@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import BIN, TOP, domain, host, nsevctl, plan, render, write_json
+from harness import BIN, TOP, domain, help_options, host, nsevctl, plan, render, write_json
 
 XML = domain("café", "tenant='Zoë' l1='trusted'", kernel="/k")
 POLICY = """{
@@ -230,7 +230,7 @@ def test_every_command_has_help():
     assert {"plan", "capacity", "policy check"} <= set(commands)
     for command in commands:
         text = nsevctl(*command.split(), "--help").stdout
-        assert text.startswith(f"usage: nsevctl {command} ") and "--json" in text
+        assert text.startswith(f"Usage: nsevctl {command} ") and "--json" in text
 
 
 @pytest.mark.parametrize("command, option, text", [
@@ -243,7 +243,7 @@ def test_every_command_has_help():
 ])
 def test_help_says_what_an_option_means_to_that_command(command, option, text):
     shown = nsevctl(*command.split(), "--help").stdout
-    assert text in re.search(f"^  {option} .*", shown, flags=re.M)[0]
+    assert text in help_options(command)[option]
     assert nsevctl("help", *command.split()).stdout == shown
 
 

@@ -3,24 +3,19 @@
 
 import re
 
-from harness import TOP, nsevctl
+from harness import TOP, help_commands, help_options
 
 PAGES = {path: path.read_text() for pattern in ("*.md", "docs/*.md", "examples/**/*.md", "*-patches/**/*.md")
          for path in TOP.glob(pattern)}
 
 
-def commands():
-    return re.findall(r"^  ([a-z][a-z-]*(?: [a-z][a-z-]*)?) ", nsevctl("--help").stdout, re.MULTILINE)
-
-
 def test_every_command_is_in_the_table():
     cells = re.findall(r"^\| (.*?) \|", PAGES[TOP / "docs/nsevctl.md"].split("\n## ")[0], re.MULTILINE)
-    assert sorted(re.findall(r"`([a-z][a-z -]*[a-z])", "".join(cells))) == sorted(commands())
+    assert sorted(re.findall(r"`([a-z][a-z -]*[a-z])", "".join(cells))) == sorted(help_commands())
 
 
 def test_every_option_is_on_some_page():
-    options = {option for command in commands()
-               for option in re.findall(r"^  (--\S+)", nsevctl(*command.split(), "--help").stdout, re.MULTILINE)}
+    options = {option for command in help_commands() for option in help_options(command)}
     assert "--host" in options and options <= set(re.findall(r"--[a-z0-9-]+", "".join(PAGES.values())))
 
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, TOP, children, domain, eventually, guest_image, host, nsevctl, run, write_json
+from harness import (BIN, TOP, children, domain, eventually, guest_image, help_commands, help_options, host, run,
+                     write_json)
 from machine import checks
 
 HOOK = "/etc/libvirt/hooks/qemu.d/nsev"
@@ -273,9 +274,9 @@ def test_the_package_has_what_the_system_looks_for(package):
 def test_the_man_page_has_every_command_and_option():
     page = (BIN / "man/nsevctl.1").read_text().replace("\\-", "-")
     sections = dict(re.findall(r'^\.SS "(.*?) \[OPTION.*?\n(.*?)(?=^\.S[SH])', page, re.M | re.S))
-    assert len(sections) == len(re.findall("^  [a-z]", nsevctl("--help").stdout, re.M))
+    assert list(sections) == help_commands()
     for command, text in sections.items():
-        options = set(re.findall(r"^  (--\S+)", nsevctl(*command.split(), "--help").stdout, re.M))
+        options = set(help_options(command))
         assert set(re.findall(r"^\\fB(--[^\\]+)", text, re.M)) == options - {"--json", "--help"}
 
 

@@ -110,7 +110,7 @@ def test_good_evidence_is_as_good_as_l1s_word(owner):
     assert any("as good as L1's word" in warning for warning in result["warnings"])
 
     text = owner.verify(evidence, *EVERYTHING, run=tenant).stdout
-    assert text.endswith("The evidence is valid under a root that is not AMD's. It is as good as L1's word.\n")
+    assert text.endswith("The evidence is valid under a root that is not AMD's. It is only as trustworthy as L1.\n")
     assert f"guest ({UUID}) of tenant acme, launch 3" in text and "1024 MiB at 0x100000000" in text
 
 
@@ -127,7 +127,7 @@ def test_what_was_not_checked_is_said(owner):
     assert {"l1-measurement", "guest"} <= checks_with("skipped", result)
     assert all(words in " ".join(result["warnings"]) for words in ("anybody with an SNP guest", "is emulated"))
     assert owner.verify(evidence, run=tenant).stdout.endswith(
-        "but what the guest runs was not checked. It is as good as L1's word, and who L1 is was not checked.\n")
+        "but what the guest runs was not checked. It is only as trustworthy as L1, whose identity was not checked.\n")
 
 
 def test_the_report_binds_both_nonce_and_record(owner):

@@ -123,7 +123,7 @@ static void test_the_table(_unused_ void **state) {
         "Load, seconds         a.xml          0.00  0.00 to 0.00\n"
         "                      \\x1b[2J%s\\x0a  2.00  1.00 to 3.00  from 0\n"
         "\n"
-        "Each ran 3 times, by turns. This is an emulated machine, whose seconds say nothing of hardware.\n");
+        "Each ran 3 times, in turn. This is an emulated machine, so its timings say nothing about hardware.\n");
     /* clang-format on */
 }
 
