@@ -33,7 +33,7 @@ OFFERS = {
     "disk": f"-drive if=none,id=disk,file=fat:/lab/disk,readonly=on -device virtio-blk-pci,drive=disk,{VIRTIO}",
     "smbios": "-smbios type=11,value=io.systemd.credential:passwd.plaintext-password.root=known",
     "randomness": f"-object rng-random,id=zeros,filename=/dev/zero -device virtio-rng-pci,rng=zeros,{VIRTIO}",
-    "table": "-acpitable sig=PCCT",
+    "table": "-acpitable sig=PCCT,data=/lab/table.bin",
     "variable": "",
     "resume": "",
 }
@@ -71,6 +71,7 @@ def boot(machine):
     # QEMU takes up to 128 KiB of a kernel to be its setup code.
     (state / "kernel.efi").write_bytes(build_probe(state / "kernel.efi", "kernel").ljust(132 << 10, b"\0"))
     (state / "rom.bin").write_bytes(option_rom(build_probe(state / "rom.efi", "rom", DRIVER)))
+    (state / "table.bin").write_bytes(bytes(12))
     build_probe(state / "shim.efi", "shim")
     build_probe(state / "disk/EFI/BOOT/BOOTX64.EFI", "disk")
 
