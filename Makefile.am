@@ -79,6 +79,13 @@ man/nsevd.8: nsevd$(EXEEXT)
 $(generated_mans): man/%: man/%.in man/fill-in
 	$(AM_V_GEN)$(MKDIR_P) man && $(srcdir)/man/fill-in ./$(basename $*)$(EXEEXT) <$< >$@.new && mv $@.new $@
 
+# For editors. It depends only on the Makefile, so it is complete however little a build has to compile.
+noinst_DATA = compile_commands.json
+c_files_of = $(abspath $(addprefix $(srcdir)/,$(sort $(filter %.c,$(1)))))
+compile_commands.json: Makefile tools/compile-commands
+	$(AM_V_GEN)$(srcdir)/tools/compile-commands $(call c_files_of,$(DIST_SOURCES)) -- $(COMPILE) -- \
+		$(call c_files_of,$(firmware_sources)) -- $(CC) $(firmware_flags) >$@.new && mv $@.new $@
+
 hookdir = $(sysconfdir)/libvirt/hooks/qemu.d
 
 install-exec-hook:
@@ -92,7 +99,7 @@ uninstall-hook:
 	fi
 	rm -f "$(DESTDIR)$(hookdir)/nsev"
 
-CLEANFILES = $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
+CLEANFILES = $(noinst_DATA) $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
 EXTRA_DIST = CONTRIBUTING.md COPYING NEWS.md README.md SECURITY.md dev docs \
 	edk2-patches examples kernel-patches lab qemu-patches tools man/fill-in \
 	$(generated_mans:=.in) $(libvirtddropin_DATA:=.in) \
