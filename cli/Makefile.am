@@ -55,3 +55,7 @@ nsevctl_SOURCES += \
 	cli/tenant/report-options.c cli/tenant/report-options.h \
 	cli/tenant/session.c \
 	cli/tenant/verify.c
+
+# ASan looks up the XDR functions at start-up. If libvirt is the first to load them, its calls go to NULL.
+xdr_at_start = -Wl,--push-state,--no-as-needed,-l:libtirpc.so.3,--pop-state
+nsevctl_LDFLAGS = $(if $(SANITIZER_CFLAGS),$(xdr_at_start))
