@@ -35,7 +35,7 @@ static int explain_failure(const sd_bus_error *failure, int r, Error *error) {
         return refuse(error, REFUSAL_NOT_AUTHORIZED, "the bus does not let you call nsevd; run this as root");
     if (sd_bus_error_has_names(failure, SD_BUS_ERROR_UNKNOWN_METHOD, SD_BUS_ERROR_INVALID_ARGS,
                                SD_BUS_ERROR_NO_MEMORY, SD_BUS_ERROR_LIMITS_EXCEEDED)) {
-        error_add(error, "nsevd could not take the call: %s", text);
+        error_add(error, "nsevd rejected the call: %s", text);
         return -EIO;
     }
     if (host_option.value)

@@ -122,7 +122,7 @@ static int command_reconcile(_unused_ char **operands, json_t **ret, Error *erro
 
 static void print_reconciled(json_t *result) {
     print_events(result);
-    printf("nsevd is in step with libvirt%s.\n",
+    printf("nsevd is in sync with libvirt%s.\n",
            member_count(result, "events") > 0 ? "" : ", and nothing had to change");
     print_remarks(result);
 }

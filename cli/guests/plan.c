@@ -52,7 +52,7 @@ static int plan(const char *path, bool render, json_t **ret, Error *error) {
     else if (options_first_given(offline_options.members))
         r = refuse(
             error, REFUSAL_INVALID,
-            "--policy, --settings and --rehearse need --host-facts, as nsevd has its own; add it, or leave them out");
+            "--policy, --settings and --rehearse need --host-facts, since nsevd uses its own; add it, or leave them out");
     else
         r = client_call_for_file(path, CALL_QUERY, render ? "Render" : "Plan", ret, error, "");
     if (r == REFUSAL_UNREACHABLE && !host_option.value)

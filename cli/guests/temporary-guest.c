@@ -59,7 +59,7 @@ int temporary_guest_reconcile(TemporaryGuest *guest, Error *error) {
     if (r == 0 &&
         member_number(guest->status, "effect_age_sec") * USEC_PER_SEC > clock_usec(CLOCK_BOOTTIME) - start)
         return refuse(error, REFUSAL_BUSY,
-                      "QEMU has not said what is in effect now; see 'journalctl -u nsevd'");
+                      "QEMU has not reported the guest's current protection; see 'journalctl -u nsevd'");
     return r;
 }
 

@@ -101,7 +101,7 @@ static int command_selftest(_unused_ char **operands, json_t **ret, Error *error
     if (member_is_true(*ret, "rehearsal"))
         return refuse(
             error, REFUSAL_UNSUPPORTED,
-            "nsevd only rehearses, so no guest can pass; run it without --rehearse, on a host with SEV");
+            "nsevd is rehearsing and encrypts nothing, so no guest can pass; run it without --rehearse, on a host with SEV");
     return refuse(error, REFUSAL_UNSUPPORTED, "not every guest passed; see 'nsevctl doctor'");
 }
 

@@ -31,7 +31,7 @@ static void check_runtime(Doctor *doctor, json_t *listing) {
         if (member_is_true(guest, "differs"))
             say_differences(guest, &differences);
         else if (is_check_overdue(doctor, guest))
-            string_list_say(&overdue, "the QEMU of %s has not said lately what is in effect",
+            string_list_say(&overdue, "QEMU has not reported the protection of %s recently",
                             member_text(guest, "name"));
     if (differences.count > 0)
         doctor_report_reasons(doctor, "in-effect", OUTCOME_FAIL,
@@ -39,9 +39,9 @@ static void check_runtime(Doctor *doctor, json_t *listing) {
                               &differences);
     else if (overdue.count > 0)
         doctor_report_reasons(doctor, "in-effect", OUTCOME_WARN,
-                              "run 'nsevctl reconcile'; if this stays, QEMU or libvirt is hung", &overdue);
+                              "run 'nsevctl reconcile'; if this persists, QEMU or libvirt is hung", &overdue);
     else
-        doctor_pass(doctor, "in-effect", "no running guest differs from what it asked for");
+        doctor_pass(doctor, "in-effect", "every running guest has what it asked for");
 }
 
 /* A reservation or a transient guest has no next launch. */
@@ -91,7 +91,7 @@ static void check_next_launches(Doctor *doctor, json_t *listing) {
             doctor, "next-launch", OUTCOME_WARN,
             "fix these before the guests stop, and tell their tenants about any new measurement", &problems);
     else
-        doctor_pass(doctor, "next-launch", "every guest would start, and measure as it last did");
+        doctor_pass(doctor, "next-launch", "every guest would start, with the same measurement as last time");
 }
 
 void doctor_check_guests(Doctor *doctor) {

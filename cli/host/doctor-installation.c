@@ -127,7 +127,7 @@ static void check_device_acl(Doctor *doctor) {
     _cleanup_(string_list_done) StringList missing = {0};
 
     if (!host_needs_snp_arguments(host) || !host->virtualization.variants[VARIANT_SNP]) {
-        doctor_pass(doctor, "device-acl", "no guest here needs a device that libvirt withholds");
+        doctor_pass(doctor, "device-acl", "libvirt allows every device that guests need here");
         return;
     }
 
@@ -180,7 +180,7 @@ static void check_hook(Doctor *doctor, LibvirtDaemon daemon) {
     char remedy[128];
 
     if (!check_file(doctor, "hook", HOOK_PATH, MODE_PROGRAM, OUTCOME_FAIL,
-                    "link nsev-hook there and reload libvirt; until then nothing guards 'virsh start'")) {
+                    "link nsev-hook there and reload libvirt; until then nsev cannot check 'virsh start'")) {
         doctor_skip(doctor, "hook-noticed", "the hook is not installed");
     } else if (!daemon.name) {
         doctor_pass(doctor, "hook-noticed", "libvirt is not running, and will find the hook when it starts");

@@ -138,7 +138,7 @@ static void check_firmware_version(Doctor *doctor) {
     bool snp = readings->cpu.variants[VARIANT_SNP] || readings->kvm.variants[VARIANT_SNP];
 
     if (!firmware->known)
-        doctor_skip(doctor, "sev-firmware", "the firmware gave no version");
+        doctor_skip(doctor, "sev-firmware", "the firmware reported no version");
     else if (snp && firmware->api_major * 256 + firmware->api_minor < SNP_API_MAJOR * 256 + SNP_API_MINOR)
         doctor_warn(doctor, "sev-firmware",
                     doctor->probe.facts.nested ? "ask L0's operator for newer firmware"
@@ -179,7 +179,7 @@ static void check_qemu(Doctor *doctor) {
     if (report_obstacles(doctor, "qemu", REQUIREMENT_QEMU))
         return;
     if (version == 0)
-        doctor_skip(doctor, "qemu", "QEMU did not say what it can do");
+        doctor_skip(doctor, "qemu", "QEMU did not report its capabilities");
     else
         doctor_pass(doctor, "qemu", "version %s", version_format(version).text);
 }

@@ -56,7 +56,7 @@ static void check_sources(Doctor *doctor) {
             "libvirt",
             &doctor->probe.disagreements);
     else
-        doctor_pass(doctor, "sources", "no two sources give different figures");
+        doctor_pass(doctor, "sources", "all sources of host facts agree");
 }
 
 static void check_nsevd(Doctor *doctor) {

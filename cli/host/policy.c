@@ -71,7 +71,7 @@ static void print_defaults(json_t *result) {
         json_t *request = json_object_get(given, "request"), *value;
         const char *key;
 
-        printf("A guest named %s that has no request gets",
+        printf("A guest named %s that has no <nsev:guest> gets",
                member_text(json_object_get(given, "match"), "name"));
         json_object_foreach (request, key, value)
             printf(" %s=\"%s\"", key, json_string_value(value));

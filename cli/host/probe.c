@@ -83,8 +83,9 @@ static json_t *pools_to_json(const HostFacts *host, const Settings *settings) {
 
 static int load_facts(HostFacts *ret, Error *error) {
     if (options_first_given(probe_options.members))
-        return refuse(error, REFUSAL_INVALID,
-                      "--host-facts takes the place of a probe; leave out the probe's inputs");
+        return refuse(
+            error, REFUSAL_INVALID,
+            "--host-facts takes the place of a probe; leave out --sysroot, --cpuid, --domcaps and --libvirt-version");
     return host_facts_load(host_facts_option.value, ret, error);
 }
 

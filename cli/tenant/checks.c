@@ -74,5 +74,5 @@ void print_checks(json_t *result) {
     print_lines(stdout, STYLE_PLAIN, "left out of the measurement: ", result, "not_measured");
     print_lines(stdout, STYLE_WARNING, "warning: ", result, "warnings");
     if (member_count(result, "skipped") > 0)
-        print_line(stdout, STYLE_WARNING, "waived with --skip: %s", member_words(result, "skipped").text);
+        print_line(stdout, STYLE_WARNING, "turned off with --skip: %s", member_words(result, "skipped").text);
 }

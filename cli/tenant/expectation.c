@@ -36,7 +36,7 @@ int expectation_from_options(Variant variant, Expectation *ret, Error *error) {
     if (described)
         return refuse(
             error, REFUSAL_INVALID,
-            "--measurement gives the digest, so --domain, --firmware and the like have no use; leave one side out");
+            "--measurement gives the digest, so --domain, --firmware and similar options would be ignored; give either it or them");
     ret->digest.size = digest_size(variant);
     return option_get_hex(&measurement_option, ret->digest.size, ret->digest.size, ret->digest.bytes, error);
 }

@@ -77,7 +77,7 @@ static int plan_from_options(Variant fallback, LaunchPlan *ret, Error *error) {
     Variant variant = request.variant != VARIANT_NONE ? request.variant : fallback;
     if (variant == VARIANT_NONE || !firmware_option.value)
         return refuse(error, REFUSAL_INVALID,
-                      "nothing says what is launched; give a domain's XML, or --variant and --firmware");
+                      "there is nothing to measure; give a domain's XML, or --variant and --firmware");
     if (!kernel_option.value &&
         (initrd_option.value || !isempty(append_option.value) || attestation_option.value))
         return refuse(error, REFUSAL_INVALID,
@@ -146,7 +146,7 @@ int passthrough_launch_from_options(const char *domain, EvidenceDemands *ret, Er
         launch_plan_init(&plan, VARIANT_SNP);
     } else {
         return refuse(error, REFUSAL_INVALID,
-                      "nothing says what is launched; give --domain, or --firmware and --kernel");
+                      "there is nothing to measure; give --domain, or --firmware and --kernel");
     }
     if (r == 0)
         r = override_plan(&plan, error);

@@ -96,7 +96,7 @@ static int read_scope(const Option *option, const char *text, unsigned products,
 
     if (!colon && __builtin_popcount(products) != 1)
         return refuse(error, REFUSAL_INVALID,
-                      "--%s means something else on each processor; name one, as in milan:%.80s, or give a "
+                      "--%s differs between processors; name one, as in milan:%.80s, or give a "
                       "single --product",
                       option->name, text);
     if (!colon) {

@@ -162,7 +162,7 @@ static int check_launch(const char *path, KeyedLaunch *launch, Error *error) {
     keep_first(&r, options_refuse_repeats(OPTION_LIST(&verify_options, &packet_option), error));
     if (r == 0 && settings_option.value && !domain_option.value)
         r = refuse(error, REFUSAL_INVALID,
-                   "--settings only finds a domain's firmware; add --domain, or leave it out");
+                   "--settings is used only to find a domain's firmware; add --domain, or leave it out");
     if (r == 0)
         r = document_read(&file, path, error);
     if (r != 0)
@@ -320,7 +320,7 @@ static void print_launch(json_t *result, const char *of_keys) {
     char text[160];
 
     snprintf(text, sizeof(text), "The launch %s. %s",
-             member_count(result, "skipped") > 0 ? "passed the checks that were not waived"
+             member_count(result, "skipped") > 0 ? "passed the checks that were not skipped"
                                                  : "is the expected one",
              of_keys);
     print_checks_and(result, text);
@@ -331,7 +331,7 @@ static void print_verified(json_t *result) {
 }
 
 static void print_sealed(json_t *result) {
-    print_launch(result, "The secrets are sealed for it alone.");
+    print_launch(result, "Only this launch can decrypt the secrets.");
 }
 
 static void print_wiped(_unused_ json_t *result) {

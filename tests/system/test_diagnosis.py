@@ -77,7 +77,7 @@ def test_another_user_learns_no_details_and_may_not_examine_the_host(sandbox, tm
 
 def test_reconcile_frees_a_claim_that_no_event_will(sandbox):
     sandbox.nsevctl("create", "-", stdin=domain("running"))
-    assert sandbox.nsevctl("reconcile").stdout == "nsevd is in step with libvirt, and nothing had to change.\n"
+    assert sandbox.nsevctl("reconcile").stdout == "nsevd is in sync with libvirt, and nothing had to change.\n"
     before = sandbox.used()
 
     # As if libvirt had died between two hooks, and nsevd had not noticed.
@@ -175,7 +175,8 @@ def test_selftest_reports_a_host_that_offers_nothing(own_sandbox, tmp_path):
 def test_selftest_boots_a_guest_in_a_rehearsal_and_does_not_pass(own_sandbox, tmp_path, kernel):
     offering(own_sandbox, tmp_path, "virtualization", rehearse=True)
     result = own_sandbox.nsevctl("selftest", "--kernel", kernel, "--output", tmp_path / "report.json", expect=3)
-    assert result.stdout.startswith("FAIL  sev-snp virtualization") and "only rehearses" in result.stderr
+    assert result.stdout.startswith("FAIL  sev-snp virtualization")
+    assert "nsevd is rehearsing and encrypts nothing" in result.stderr
 
     report = json.loads((tmp_path / "report.json").read_text())
     guest, = report["guests"]

@@ -329,7 +329,7 @@ def test_the_first_default_that_matches_is_given_to_a_guest_without_a_request(de
     assert {name: (guest["tenant"], guest["mechanism"]) for name, guest in defaulting.guests().items()} == {
         "ci-1": ("ci", "passthrough"), "cash": ("bank", "virtualization"), "ci-own": ("own", "virtualization")}
     shown = defaulting.nsevctl("policy", "check", defaulting.state.parent / "policy.json").stdout
-    assert 'A guest named ci-* that has no request gets tenant="ci"' in shown
+    assert 'A guest named ci-* that has no <nsev:guest> gets tenant="ci"' in shown
 
 
 def test_a_guest_with_a_default_request_never_starts_without_it(defaulting):

@@ -138,7 +138,7 @@ def test_a_passthrough_guest_has_no_measurement(files):
     (firmware(), ["--initrd", "initrd"], "add --kernel"),
     (firmware(), ["--kernel", "."], "Is a directory"),
     (firmware(), ["--variant", "snp"], 'did you mean "sev-snp"?'),
-    (firmware(), ["--variant", "auto"], "nothing says what is launched"),
+    (firmware(), ["--variant", "auto"], "there is nothing to measure"),
     (firmware(), ["--firmware", "/dev/zero"], "larger than the limit"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_bad_input(files, image, arguments, cause):

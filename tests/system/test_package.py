@@ -560,7 +560,7 @@ def test_another_host_is_reached_through_ssh(machine):
     far("create", "-", stdin=domain())
     assert machine.protected_guests() == {"guest"}
     assert "running" in far("why", "guest", host="root@127.0.0.1:2222").stdout
-    assert "in step" in far("reconcile").stdout
+    assert "in sync" in far("reconcile").stdout
     far("show", "stranger", expect=7)
 
     last = machine.settled("list")["sequence"]

@@ -48,7 +48,7 @@ def test_each_check_is_made_or_waived_by_name(tmp_path, check):
     result = verify(tmp_path, *others, *(f"--skip={name}" for name in lacking), expect=0)
     assert result["skipped"] == lacking and checks_with("skipped", result) == set(lacking)
     text = verify(tmp_path, *others, "--skip", ",".join(lacking), run=tenant, expect=0).stdout
-    assert f"waived with --skip: {', '.join(lacking)}\n" in text
+    assert f"turned off with --skip: {', '.join(lacking)}\n" in text
 
 
 def test_another_vmpl_must_be_named_or_waived(tmp_path):

@@ -294,7 +294,7 @@ def test_files_as_people_save_them(tmp_path, encode):
     ("--measurement has 0", ["--measurement", ""], {}),
     ("--report-data has 0", ["--report-data", ""], {}),
     ("not hexadecimal", ["--report-data", "nonce"], {}),
-    ("leave one side out", ["--measurement", "00" * 48, "--domain", "x.xml"], {}),
+    ("give either it or them", ["--measurement", "00" * 48, "--domain", "x.xml"], {}),
     ('did you mean "ucode"?', ["--min-tcb", "milan:ucod=1"], {}),
     ("as in bl=3", ["--min-tcb", "milan:8"], {}),
     ("as in milan:snp=8", ["--min-tcb", "snp=8"], {}),
