@@ -85,7 +85,6 @@ static void ask_libvirt(Answer *answer) {
         return;
     }
     CALL(library, virSetErrorFunc)(answer, on_error);
-    setenv("LIBVIRT_AUTOSTART", "0", true);
 
     /* The default URI may name another machine. A read-only connection cannot get the capabilities. */
     virConnectPtr connection =
@@ -115,13 +114,14 @@ int libvirt_query(char **ret_domcaps, uint64_t *ret_version, Error *error) {
     if (!libvirt_find_daemon(NULL).name)
         return refuse(error, REFUSAL_UNREACHABLE, "neither libvirtd nor virtqemud is running");
 
-    signal(SIGCHLD, SIG_DFL);
+    signal(SIGCHLD, SIG_DFL); /* if it is ignored, the exit status is lost */
     pid_t child = answer == MAP_FAILED ? -1 : fork();
     if (child < 0)
         return fault(error, -errno, "cannot start a process to query libvirt");
     if (child == 0) {
         signal(SIGALRM, SIG_DFL);
         sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
+        setenv("LIBVIRT_AUTOSTART", "0", true);
         alarm(QUERY_TIMEOUT_SEC);
         ask_libvirt(answer);
         _exit(EXIT_SUCCESS);
