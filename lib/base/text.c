@@ -251,11 +251,22 @@ SizeText format_kib(uint64_t kib) {
     return size;
 }
 
-const char *text_find_word(const char *text, const char *word) {
-    size_t length = word ? strlen(word) : 0;
+/* With a space at each end, and in place of all other white space. */
+static char *pad_words(const char *text) {
+    char *padded = text_format(" %s ", text);
 
-    for (const char *at = text; at && length > 0 && (at = strstr(at, word)); at++)
-        if ((at == text || strchr(WHITESPACE, at[-1])) && strchr(WHITESPACE, at[length]))
-            return at;
-    return NULL;
+    for (char *at = padded; at && (at = strpbrk(at, "\t\r\n"));)
+        *at = ' ';
+    return padded;
+}
+
+/* One search, as both texts may be a user's and long: trying each occurrence would take quadratic time. */
+const char *text_find_word(const char *text, const char *word) {
+    if (!text || isempty(word))
+        return NULL;
+
+    _cleanup_free_ char *all = pad_words(text), *wanted = pad_words(word);
+    const char *found = all && wanted ? memmem(all, strlen(all), wanted, strlen(wanted)) : NULL;
+
+    return found ? text + (found - all) : NULL;
 }

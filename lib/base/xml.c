@@ -366,5 +366,6 @@ void xml_remove(xmlNode *node) {
 }
 
 void xml_remove_and_prune(xmlNode *node) {
-    xml_remove(node && xmlChildElementCount(node->parent) == 1 ? node->parent : node);
+    xml_remove(node && !xmlNextElementSibling(node) && !xmlPreviousElementSibling(node) ? node->parent
+                                                                                        : node);
 }

@@ -46,14 +46,10 @@ bool xml_attribute_is(const xmlNode *node, const char *name, const char *value);
 /* NULL if the element holds no text. */
 const char *xml_text(const xmlNode *node);
 
-/* In an attribute that lists words: the one after the next space, or NULL. */
-static inline const char *next_word(const char *at) {
-    at = strchr(at, ' ');
-    return at ? at + 1 : NULL;
-}
-
-#define FOREACH_CHILD(child, parent) \
-    for (xmlNode *child = xmlFirstElementChild(parent); (child); (child) = xmlNextElementSibling(child))
+/* The body may remove `child`, but not the element after it. */
+#define FOREACH_CHILD(child, parent)                                     \
+    for (xmlNode *child = xmlFirstElementChild(parent), *_after_##child; \
+         (child) && (_after_##child = xmlNextElementSibling(child), true); (child) = _after_##child)
 #define FOREACH_DESCENDANT(node, top) \
     for (xmlNode *node = xml_walk((top), (top)); (node); (node) = xml_walk((top), (node)))
 

@@ -3,7 +3,6 @@
 /* The fitness of a domain's firmware and kernel. */
 
 #include "lib/compat/areas.h"
-#include "lib/domain/defaults.h"
 
 static void check_secure_boot(Check *check, xmlNode *loader) {
     xmlNode *smm = xml_find(check->root, "features/smm");

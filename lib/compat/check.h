@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/compat/findings.h"
-#include "lib/domain/domain.h"
+#include "lib/domain/defaults.h"
 
 /* What the parts of fitness share. */
 
@@ -15,8 +15,13 @@ typedef struct Check {
     xmlNode *root;
     const Target *target;
     Findings *findings;
+    DeviceDefaults defaults;
     const xmlNode *live_device; /* named in place of a line, as hot-plug moves lines */
 } Check;
+
+static inline Check check_begin(const Domain *domain, const Target *target, Findings *findings) {
+    return (Check){domain, domain->root, target, findings, device_defaults_find(domain, target), NULL};
+}
 
 void check_report(Check *check, bool fatal, ChoiceSet choices, const xmlNode *node, const char *format, ...)
     _printf_(5, 6);

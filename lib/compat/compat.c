@@ -6,6 +6,9 @@
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
 
+/* Far more than rendering ever writes. Each costs a search. */
+#define QEMU_ARGUMENTS_MAX 256
+
 static bool is_pc_machine(const char *machine) {
     if (machine[strspn(machine, "abcdefghijklmnopqrstuvwxyz0123456789.-_")] != '\0')
         return false;
@@ -55,7 +58,7 @@ static void check_repeats(Check *check) {
 }
 
 /* Recorded arguments are not trusted either: rendering replaces them with those that it would write now. */
-static void check_qemu_element(Check *check, xmlNode *node) {
+static void check_qemu_element(Check *check, xmlNode *node, const char *rendered) {
     const char *value = xml_attribute(node, "value");
 
     if (qemu_element_is(node, "commandline") && node->parent == check->root)
@@ -63,7 +66,7 @@ static void check_qemu_element(Check *check, xmlNode *node) {
     if (!qemu_element_is(node, "arg") || !value || node->parent == check->root)
         unfit(check, CHOICES_ALL, node,
               "<qemu:%.40s> could switch encryption off without libvirt knowing; remove it", xml_name(node));
-    else if (!record_has_arguments(check->domain->guest_element, value))
+    else if (!text_find_word(rendered, value))
         unfit(
             check, CHOICES_ALL, node,
             "<qemu:arg value='%.80s'> is not nsev's, and one extra argument can switch encryption off; remove it",
@@ -71,12 +74,15 @@ static void check_qemu_element(Check *check, xmlNode *node) {
 }
 
 static void check_qemu(Check *check) {
+    const char *rendered = record_arguments(check->domain->guest_element);
+    size_t count = 0;
+
     FOREACH_CHILD (top, check->root) {
         if (!startswith(xml_namespace(top), QEMU_NAMESPACE_FAMILY))
             continue;
-        check_qemu_element(check, top);
+        check_qemu_element(check, top, NULL);
         FOREACH_CHILD (child, qemu_element_is(top, "commandline") ? top : NULL)
-            check_qemu_element(check, child);
+            check_qemu_element(check, child, ++count <= QEMU_ARGUMENTS_MAX ? rendered : NULL);
     }
 
     xmlNode *emulator = xml_find(check->root, "devices/emulator");
@@ -90,7 +96,7 @@ static void check_qemu(Check *check) {
 }
 
 int domain_check_compat(const Domain *domain, const Target *target, Findings *ret) {
-    Check check = {.domain = domain, .root = domain->root, .target = target, .findings = ret};
+    Check check = check_begin(domain, target, ret);
 
     check_platform(&check);
     check_repeats(&check);
@@ -114,7 +120,7 @@ int domain_check_compat(const Domain *domain, const Target *target, Findings *re
 int domain_check_live_devices(const Domain *domain, const Target *target, Choice choice,
                               StringList *ret_problems) {
     _cleanup_(findings_done) Findings findings = {0};
-    Check check = {.domain = domain, .root = domain->root, .target = target, .findings = &findings};
+    Check check = check_begin(domain, target, &findings);
 
     if (choice_to_set(choice) == 0)
         return 0;

@@ -4,7 +4,6 @@
 
 #include "lib/base/text.h"
 #include "lib/compat/areas.h"
-#include "lib/domain/defaults.h"
 
 #define QEMU_VERSION_WITH_SNP_VFIO VERSION_OF(10, 1)
 
@@ -55,11 +54,11 @@ static void check_passthrough_device(Check *check, xmlNode *device) {
     if (xml_is(device, "shmem"))
         unfit(check, CHOICES_PASSTHROUGH, device,
               "<shmem> is memory on a device, which a passthrough guest cannot share with L1; remove it");
-    if (xml_is(device, "video") && has_frame_buffer(device) && !video_is_default(check->domain, device))
+    if (xml_is(device, "video") && has_frame_buffer(device) && device != check->defaults.video)
         unfit(check, CHOICES_PASSTHROUGH, device,
               "<video> gives the guest a frame buffer, which a passthrough guest cannot share with L1; use "
               "<video><model type='virtio'/></video>, or type='none'");
-    if (has_only_32_bit_dma(device) && !legacy_device_is_default(check->domain, device))
+    if (has_only_32_bit_dma(device) && !legacy_device_is_default(&check->defaults, device))
         caution(
             check, SHARED_KEY_SNP, device,
             "<%s> is a device that needs memory below 4 GiB, which an SNP passthrough guest lacks; use virtio, "
@@ -71,7 +70,7 @@ void check_device(Check *check, xmlNode *device) {
     const HostFacts *host = &check->target->host;
     xmlNode *driver = xml_find(device, "driver");
     const char *name = xml_name(device);
-    uint64_t qemu_version = domain_qemu(check->domain, check->target)->version;
+    uint64_t qemu_version = check->defaults.qemu->version;
 
     if (xml_is(device, "memballoon")) /* rendering removes it */
         return;
@@ -115,7 +114,6 @@ void check_devices(Check *check) {
     if (vmcoreinfo && !xml_attribute_is(vmcoreinfo, "state", "off"))
         unfit(check, CHOICES_VIRTUALIZATION, vmcoreinfo,
               "<vmcoreinfo> crashes the kernel of an encrypted guest through its DMA; remove it");
-    FOREACH_CHILD (devices, check->root)
-        FOREACH_CHILD (device, xml_is(devices, "devices") ? devices : NULL)
-            check_device(check, device);
+    FOREACH_DEVICE (device, check->root)
+        check_device(check, device);
 }

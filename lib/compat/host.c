@@ -3,7 +3,6 @@
 /* What a domain needs of the host's QEMU and kernel. Only what the facts deny is unfit. */
 
 #include "lib/compat/areas.h"
-#include "lib/domain/defaults.h"
 
 #define NO_QEMU_FEATURE _QEMU_FEATURE_MAX
 #define NO_KERNEL_FEATURE _KERNEL_FEATURE_MAX
@@ -73,25 +72,22 @@ static const char *const kernel_remedies[_KERNEL_FEATURE_MAX] = {
     [KERNEL_IO_URING] = "'sysctl kernel.io_uring_disabled=0'",
 };
 
-/* Another program does the work for these. */
-static bool is_served_otherwise(const xmlNode *device, QemuFeature feature) {
-    if (feature == QEMU_9P)
-        return xml_attribute_is(xml_find(device, "driver"), "type", "virtiofs");
-    return feature == QEMU_USER_NETWORK && xml_attribute_is(xml_find(device, "backend"), "type", "passt");
+/* Another program does the work for these, so QEMU can do without the feature. */
+static QemuFeature feature_served_otherwise(const xmlNode *device) {
+    if (xml_attribute_is(xml_find(device, "driver"), "type", "virtiofs") && xml_is(device, "filesystem"))
+        return QEMU_9P;
+    return xml_attribute_is(xml_find(device, "backend"), "type", "passt") ? QEMU_USER_NETWORK
+                                                                          : NO_QEMU_FEATURE;
 }
 
 static bool has_need(const xmlNode *device, const xmlNode *layer, const Need *need) {
-    const xmlNode *node = need->path ? xml_find(layer, need->path) : layer;
-
-    if (need->device && !xml_is(device, need->device))
-        return false;
-    return (!need->attribute || xml_attribute_is(node, need->attribute, need->value)) &&
-           !is_served_otherwise(device, need->qemu);
+    return (!need->device || xml_is(device, need->device)) &&
+           (!need->attribute ||
+            xml_attribute_is(need->path ? xml_find(layer, need->path) : layer, need->attribute, need->value));
 }
 
 static void check_need(Check *check, const xmlNode *device, const xmlNode *layer, const Need *need) {
-    if (need->qemu != NO_QEMU_FEATURE &&
-        domain_qemu(check->domain, check->target)->features[need->qemu] == SUPPORT_NO)
+    if (need->qemu != NO_QEMU_FEATURE && check->defaults.qemu->features[need->qemu] == SUPPORT_NO)
         unfit(check, CHOICES_ALL, layer, "<%.40s> needs %s, which this host's QEMU lacks; %s",
               xml_name(device), qemu_feature_names[need->qemu], need->remedy);
     else if (need->kernel != NO_KERNEL_FEATURE &&
@@ -106,17 +102,17 @@ static void check_need(Check *check, const xmlNode *device, const xmlNode *layer
 void check_host_has_device(Check *check, xmlNode *device) {
     static const Need vnc = {.qemu = QEMU_VNC, NO_KERNEL_FEATURE, "remove it, and use a serial console"};
 
-    if (spice_device_is_default(check->domain, device)) {
-        if (xml_is(device, "graphics") &&
-            domain_qemu(check->domain, check->target)->features[QEMU_SPICE] == SUPPORT_NO)
+    if (spice_device_is_default(&check->defaults, device)) {
+        if (xml_is(device, "graphics") && check->defaults.qemu->features[QEMU_SPICE] == SUPPORT_NO)
             check_need(check, device, device, &vnc);
         return;
     }
-    if (video_is_default(check->domain, device))
+    if (device == check->defaults.video)
         return;
+    QemuFeature served = feature_served_otherwise(device);
     for (const xmlNode *layer = device; layer; layer = xml_find(layer, "backingStore"))
         for (const Need *need = needs; need < needs + ELEMENTSOF(needs); need++)
-            if (has_need(device, layer, need))
+            if (has_need(device, layer, need) && (served == NO_QEMU_FEATURE || served != need->qemu))
                 check_need(check, device, layer, need);
 }
 

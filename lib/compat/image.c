@@ -5,7 +5,6 @@
 #include "lib/base/bytes.h"
 #include "lib/compat/areas.h"
 #include "lib/compat/domain-file.h"
-#include "lib/domain/defaults.h"
 #include "lib/sev/firmware.h"
 
 /* OVMF has its table and its SNP metadata in its last pages, and reading all of it would slow each start. */

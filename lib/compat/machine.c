@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 #include "lib/compat/areas.h"
-#include "lib/domain/defaults.h"
 
 #define PASSTHROUGH_MEMORY_MIN_MIB 16
 /* What a guest with its own key needs beyond its RAM, in a limit on locked memory. */

@@ -62,7 +62,7 @@ static size_t base64_size(const char *text) {
     return padding > 2 || (digits + padding) % 4 != 0 ? SIZE_MAX : digits * 3 / 4;
 }
 
-static void check_blob(Check *check, xmlNode *field, const LaunchBlob *blob) {
+static void check_blob(Check *check, xmlNode *field, const LaunchBlob *blob, bool repeated) {
     const LaunchSecurity *security = &check->domain->owner_security;
     size_t size = xmlFirstElementChild(field) ? SIZE_MAX : base64_size(xml_text(field));
 
@@ -70,7 +70,7 @@ static void check_blob(Check *check, xmlNode *field, const LaunchBlob *blob) {
         unfit(check, CHOICES_VIRTUALIZATION, field,
               "<%s> belongs to <launchSecurity type='%s'>, and libvirt would drop it here; remove it",
               blob->element, blob->property ? "sev-snp" : "sev");
-    else if (field != launch_security_field(security->node, blob->element))
+    else if (repeated)
         unfit(check, CHOICES_VIRTUALIZATION, field, "libvirt would ignore this second <%s>; remove one",
               blob->element);
     else if (size == SIZE_MAX)
@@ -121,6 +121,7 @@ static void check_snp_arguments(Check *check) {
 
 void check_launch_security(Check *check) {
     const LaunchSecurity *security = &check->domain->owner_security;
+    size_t seen[LAUNCH_BLOBS_COUNT] = {0};
 
     if (security->node && security->variant == VARIANT_NONE) {
         const char *type = xml_attribute(security->node, "type");
@@ -132,11 +133,12 @@ void check_launch_security(Check *check) {
     if (security->variant == VARIANT_SNP)
         check_snp_policy(check, security->policy,
                          security->policy_node ? security->policy_node : security->node);
-    FOREACH_CHILD (field, security->variant != VARIANT_NONE ? security->node : NULL)
-        FOREACH_LAUNCH_BLOB (blob)
-            if (streq(xml_name(field), blob->element) &&
-                streq(xml_namespace(field), xml_namespace(security->node)))
-                check_blob(check, field, blob);
+    FOREACH_CHILD (field, security->variant != VARIANT_NONE ? security->node : NULL) {
+        const LaunchBlob *blob = launch_blob_of(field);
+
+        if (blob)
+            check_blob(check, field, blob, seen[blob - launch_blobs]++ > 0);
+    }
     if (security->variant == VARIANT_SNP && xml_attribute_is(security->node, "authorKey", "yes") &&
         !launch_security_field(security->node, "idBlock"))
         caution(check, OWN_KEY_SNP, security->node,

@@ -56,8 +56,8 @@ static bool is_among(const char *word, const char *choices) {
 
 /* What follows the attribute's name in a rule's list, or NULL. */
 static const char *find_attribute_rule(const char *list, const char *name) {
-    for (const char *at = list; at; at = next_word(at)) {
-        const char *rest = startswith(at, name);
+    for (const char *at = list; at; at = strchr(at, ' ')) {
+        const char *rest = startswith(at += *at == ' ', name);
 
         if (rest && (*rest == '=' || *rest == ' ' || *rest == '\0'))
             return rest;

@@ -63,50 +63,56 @@ bool tpm_is_default(const Domain *domain, const xmlNode *device) {
 static bool is_default_spice_display(const xmlNode *device) {
     const xmlNode *listen = xml_find(device, "listen");
 
-    return xml_is(device, "graphics") && xml_attribute_is(device, "type", "spice") &&
-           xml_attribute_is(device, "autoport", "yes") &&
+    return xml_attribute_is(device, "type", "spice") && xml_attribute_is(device, "autoport", "yes") &&
            has_only(device, WORDS("type", "port", "tlsPort", "autoport", "image", "listen")) &&
            !xml_attribute(device, "listen") && !xml_find_second(device, "listen") &&
            (!listen || (xml_attribute_is(listen, "type", "address") && has_only(listen, WORDS("type"))));
 }
 
-bool spice_device_is_default(const Domain *domain, const xmlNode *device) {
-    const xmlNode *display = domain->never_rendered ? xml_find(domain->root, "devices/graphics") : NULL;
+static bool is_default_video(const xmlNode *device) {
+    xmlNode *model = xml_find(device, "model");
 
-    if (!display || !is_default_spice_display(display) || xml_find_second(domain->root, "devices/graphics"))
+    return !xml_find_second(device, "model") && !xmlFirstElementChild(model) &&
+           is_one_of(xml_attribute(model, "type"), WORDS("qxl", "vga", "bochs", "cirrus"));
+}
+
+DeviceDefaults device_defaults_find(const Domain *domain, const Target *target) {
+    xmlNode *display = xml_find(domain->root, "devices/graphics"),
+            *video = xml_find(domain->root, "devices/video");
+    const char *machine = xml_attribute(xml_find(domain->root, "os/type"), "machine");
+    DeviceDefaults defaults = {domain_qemu(domain, target), .never_rendered = domain->never_rendered,
+                               .i440fx = !machine || !strstr(machine, "q35")};
+
+    /* Both tools add one video card, and only for a display. */
+    if (!domain->never_rendered || !display)
+        return defaults;
+    if (is_default_spice_display(display) && !xml_find_second(domain->root, "devices/graphics"))
+        defaults.spice_display = display;
+    if (is_default_video(video) && !xml_find_second(domain->root, "devices/video"))
+        defaults.video = video;
+    return defaults;
+}
+
+bool spice_device_is_default(const DeviceDefaults *defaults, const xmlNode *device) {
+    if (!defaults->spice_display)
         return false;
     if (xml_is(device, "channel") || xml_is(device, "redirdev"))
         return xml_attribute_is(device, "type", "spicevmc");
-    return device == display || (xml_is(device, "audio") && xml_attribute_is(device, "type", "spice"));
+    return device == defaults->spice_display ||
+           (xml_is(device, "audio") && xml_attribute_is(device, "type", "spice"));
 }
 
-/* Both tools add one card, and only for a display. */
-bool video_is_default(const Domain *domain, const xmlNode *device) {
-    const xmlNode *model = xml_find(device, "model");
-
-    return domain->never_rendered && xml_is(device, "video") && xml_find(domain->root, "devices/graphics") &&
-           !xml_find_second(domain->root, "devices/video") && !xml_find_second(device, "model") &&
-           is_one_of(xml_attribute(model, "type"), WORDS("qxl", "vga", "bochs", "cirrus")) &&
-           !xmlFirstElementChild((xmlNode *)model);
-}
-
-static bool is_i440fx(const Domain *domain) {
-    const char *machine = xml_attribute(xml_find(domain->root, "os/type"), "machine");
-
-    return !machine || !strstr(machine, "q35");
-}
-
-bool legacy_device_is_default(const Domain *domain, const xmlNode *device) {
+bool legacy_device_is_default(const DeviceDefaults *defaults, const xmlNode *device) {
     const char *card = xml_attribute(xml_find(device, "model"), "type");
 
-    if (!domain->never_rendered)
+    if (!defaults->never_rendered)
         return false;
     if (xml_is(device, "interface"))
-        return !card || (is_i440fx(domain) && is_one_of(card, WORDS("e1000", "rtl8139")));
+        return !card || (defaults->i440fx && is_one_of(card, WORDS("e1000", "rtl8139")));
     if (xml_is(device, "controller"))
         return is_one_of(xml_attribute(device, "model"),
                          WORDS("ich9-ehci1", "ich9-uhci1", "ich9-uhci2", "ich9-uhci3"));
-    return xml_is(device, "disk") && is_i440fx(domain) &&
+    return xml_is(device, "disk") && defaults->i440fx &&
            xml_attribute_is(xml_find(device, "target"), "bus", "ide");
 }
 

@@ -20,11 +20,19 @@ bool machine_is_too_new(const Domain *domain, const Target *target);
 bool machine_is_default(const Domain *domain, const Target *target);
 
 bool tpm_is_default(const Domain *domain, const xmlNode *device);
+
+/* What decides about each device. It is looked up once, since a domain may have very many devices. */
+typedef struct DeviceDefaults {
+    const QemuFacts *qemu;
+    xmlNode *spice_display, *video; /* each only if it is a default one */
+    bool never_rendered, i440fx;
+} DeviceDefaults;
+
+DeviceDefaults device_defaults_find(const Domain *domain, const Target *target);
 /* The SPICE display, and the devices that come with it. */
-bool spice_device_is_default(const Domain *domain, const xmlNode *device);
-bool video_is_default(const Domain *domain, const xmlNode *device);
+bool spice_device_is_default(const DeviceDefaults *defaults, const xmlNode *device);
 /* The IDE disks, network cards and USB 2 controllers that an unknown operating system gets. */
-bool legacy_device_is_default(const Domain *domain, const xmlNode *device);
+bool legacy_device_is_default(const DeviceDefaults *defaults, const xmlNode *device);
 
 /* The serial number by which SMBIOS names cloud-init's data source, such as "ds=nocloud", or NULL. */
 const char *cloud_init_serial(const Domain *domain);

@@ -15,8 +15,15 @@ const LaunchBlob launch_blobs[] = {
     {"idBlock", "id-block", ID_BLOCK_SIZE, ID_BLOCK_SIZE, "idAuth"},
     {"idAuth", "id-auth", 1604, LAUNCH_BLOB_SIZE_MAX, "idBlock"},
     {"hostData", "host-data", 32, 32, NULL},
-    {0},
 };
+
+const LaunchBlob *launch_blob_of(const xmlNode *field) {
+    FOREACH_LAUNCH_BLOB (blob)
+        if (streq(xml_name(field), blob->element) &&
+            streq(xml_namespace(field), xml_namespace(field->parent)))
+            return blob;
+    return NULL;
+}
 
 xmlNode *launch_security_field(xmlNode *node, const char *name) {
     FOREACH_CHILD (field, node)

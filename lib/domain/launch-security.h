@@ -16,9 +16,14 @@ typedef struct LaunchBlob {
     const char *partner; /* the field that it is nothing without */
 } LaunchBlob;
 
-extern const LaunchBlob launch_blobs[];
+#define LAUNCH_BLOBS_COUNT 6
+extern const LaunchBlob launch_blobs[LAUNCH_BLOBS_COUNT];
 
-#define FOREACH_LAUNCH_BLOB(blob) for (const LaunchBlob *blob = launch_blobs; (blob)->element; (blob)++)
+#define FOREACH_LAUNCH_BLOB(blob) \
+    for (const LaunchBlob *blob = launch_blobs; (blob) < launch_blobs + LAUNCH_BLOBS_COUNT; (blob)++)
+
+/* NULL for any other child of <launchSecurity>. */
+const LaunchBlob *launch_blob_of(const xmlNode *field);
 
 /* A <launchSecurity> element. Zeroed if there is none. */
 typedef struct LaunchSecurity {

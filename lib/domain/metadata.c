@@ -39,6 +39,13 @@ xmlNode *metadata_find_own(xmlNode *root) {
     return NULL;
 }
 
+void metadata_remove_own(xmlNode *root) {
+    FOREACH_CHILD (metadata, root)
+        FOREACH_CHILD (child, xml_is(metadata, "metadata") ? metadata : NULL)
+            if (is_nsev_element(child))
+                xml_remove_and_prune(child);
+}
+
 xmlNode *metadata_find_l1(xmlNode *guest) {
     return find_own_child(guest, L1_REQUEST_ELEMENT);
 }
@@ -47,8 +54,11 @@ static bool has_prefix_nsev(const xmlNode *node) {
     return node->ns && node->ns->prefix && strcasecmp((const char *)node->ns->prefix, "nsev") == 0;
 }
 
-/* As a word, and not as in "opensev". */
-static bool mentions_nsev(const char *text) {
+/* As a word, and not as in "opensev". Only the start is searched, as many elements can share a long URI. */
+static bool mentions_nsev(const char *uri) {
+    char text[256];
+
+    TEXT_COPY(text, uri);
     for (const char *at = text; (at = strcasestr(at, "nsev")); at++)
         if (at == text || !isalpha((unsigned char)at[-1]))
             return true;
@@ -132,14 +142,15 @@ static int read_attribute(xmlNode *element, const xmlAttr *attribute, Request *r
 }
 
 static int read_element(xmlNode *element, Request *request, Error *error) {
-    const xmlNode *record = record_find(element), *set_aside = record_set_aside(element);
+    const xmlNode *record = record_find(element), *set_aside = record_set_aside(element),
+                  *l1 = metadata_find_l1(element);
     const char *text = xml_text(element);
     int result = 0;
 
     for (const xmlAttr *attribute = element->properties; attribute; attribute = attribute->next)
         keep_first(&result, read_attribute(element, attribute, request, error));
     FOREACH_CHILD (child, element)
-        if (child != record && child != metadata_find_l1(element))
+        if (child != record && child != l1)
             keep_first(&result,
                        xml_complain(child, error,
                                     "<%.80s> does not belong in <nsev:guest>; make the request with "
@@ -221,16 +232,10 @@ const char *record_original(xmlNode *guest, const char *what) {
     return xml_attribute(find_change(guest, what), "was");
 }
 
-bool record_has_arguments(xmlNode *guest, const char *words) {
+const char *record_arguments(xmlNode *guest) {
     const char *recorded = record_value(guest, "qemu-arguments");
-    size_t length = strlen(words);
 
-    if (recorded && strnlen(recorded, RECORDED_ARGUMENTS_MAX) == RECORDED_ARGUMENTS_MAX)
-        return false;
-    for (const char *at = recorded; at; at = next_word(at))
-        if (strncmp(at, words, length) == 0 && (at[length] == ' ' || at[length] == '\0'))
-            return true;
-    return false;
+    return recorded && strnlen(recorded, RECORDED_ARGUMENTS_MAX) < RECORDED_ARGUMENTS_MAX ? recorded : NULL;
 }
 
 void record_change(xmlNode *guest, const char *what, const char *value, const char *was) {
@@ -246,11 +251,9 @@ void record_change(xmlNode *guest, const char *what, const char *value, const ch
 }
 
 void record_forget(xmlNode *guest, const char *what) {
-    for (xmlNode *entry = xmlFirstElementChild(record_find(guest)), *next; entry; entry = next) {
-        next = xmlNextElementSibling(entry);
+    FOREACH_CHILD (entry, record_find(guest))
         if (is_change(entry, what))
             xml_remove(entry);
-    }
 }
 
 xmlNode *record_set_aside(xmlNode *guest) {

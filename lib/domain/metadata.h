@@ -8,6 +8,7 @@
 bool metadata_is_managed(xmlNode *root);
 /* The first child of <metadata> that makes it so, whether or not it is a valid request. */
 xmlNode *metadata_find_own(xmlNode *root);
+void metadata_remove_own(xmlNode *root);
 /* The request's <nsev:nested>. */
 xmlNode *metadata_find_l1(xmlNode *guest);
 
@@ -31,8 +32,8 @@ xmlNode *record_ensure(xmlNode *guest);
 const char *record_value(xmlNode *guest, const char *what);
 /* What the owner had there before, or NULL. */
 const char *record_original(xmlNode *guest, const char *what);
-/* Whether `words` are, in a row, among the QEMU arguments that rendering last wrote. */
-bool record_has_arguments(xmlNode *guest, const char *words);
+/* The QEMU arguments that rendering last wrote, joined by spaces, or NULL. */
+const char *record_arguments(xmlNode *guest);
 /* `was` is what the owner had there, if anything. The first one given is kept. */
 void record_change(xmlNode *guest, const char *what, const char *value, const char *was);
 void record_forget(xmlNode *guest, const char *what);

@@ -36,10 +36,8 @@ bool snp_properties_carry_attribute(const xmlNode *owner, const xmlAttr *attribu
 }
 
 bool snp_properties_carry_field(const LaunchSecurity *owner, xmlNode *field) {
-    FOREACH_LAUNCH_BLOB (blob)
-        if (streq(xml_name(field), blob->element) && streq(xml_namespace(field), xml_namespace(owner->node)))
-            return true;
-    return field == owner->policy_node || field == owner->cbitpos_node || field == owner->reduced_bits_node;
+    return launch_blob_of(field) || field == owner->policy_node || field == owner->cbitpos_node ||
+           field == owner->reduced_bits_node;
 }
 
 /* No value holds a comma or a space, so none can smuggle in another property. */

@@ -5,50 +5,27 @@
 #include "lib/base/text.h"
 #include "lib/domain/defaults.h"
 #include "lib/domain/metadata.h"
-#include "lib/domain/qemu-arguments.h"
 #include "lib/domain/render-step.h"
 
-#define FOREACH_DEVICE(device, root) \
-    FOREACH_CHILD (devices, root)    \
-        FOREACH_CHILD (device, xml_is(devices, "devices") ? devices : NULL)
+static void adapt_spice(Render *render, const DeviceDefaults *defaults) {
+    bool lacks_spice = defaults->qemu->features[QEMU_SPICE] == SUPPORT_NO;
+    bool lacks_redirection = defaults->qemu->features[QEMU_USB_REDIRECTION] == SUPPORT_NO;
+    xmlNode *display = defaults->spice_display;
 
-static bool qemu_lacks(const Render *render, QemuFeature feature) {
-    return domain_qemu(render->domain, render->target)->features[feature] == SUPPORT_NO;
-}
-
-/* `mend` returns whether the device is to go. */
-static void mend_devices(Render *render, bool (*mend)(Render *render, xmlNode *device)) {
-    FOREACH_CHILD (devices, render->root)
-        for (xmlNode *device = xml_is(devices, "devices") ? xmlFirstElementChild(devices) : NULL, *next;
-             device; device = next) {
-            next = xmlNextElementSibling(device);
-            if (mend(render, device))
-                xml_remove(device);
-        }
-}
-
-static bool mend_spice_companion(Render *render, xmlNode *device) {
-    if (xml_is(device, "graphics") || !spice_device_is_default(render->domain, device))
-        return false;
-    if (!qemu_lacks(render, QEMU_SPICE) &&
-        !(xml_is(device, "redirdev") && qemu_lacks(render, QEMU_USB_REDIRECTION)))
-        return false;
-
-    changed(render, "removed SPICE's <%s>, which this host's QEMU lacks", xml_name(device));
-    /* A sound card may name this backend. */
-    if (xml_is(device, "audio")) {
-        xml_set_attribute(device, "type", "none");
-        return false;
+    FOREACH_DEVICE (device, render->root) {
+        if (device == display || !spice_device_is_default(defaults, device) ||
+            !(lacks_spice || (lacks_redirection && xml_is(device, "redirdev"))))
+            continue;
+        changed(render, "removed SPICE's <%s>, which this host's QEMU lacks", xml_name(device));
+        /* A sound card may name this backend. */
+        if (xml_is(device, "audio"))
+            xml_set_attribute(device, "type", "none");
+        else
+            xml_remove(device);
     }
-    return true;
-}
-
-static void mend_spice(Render *render) {
-    xmlNode *display = xml_find(render->root, "devices/graphics");
-
-    mend_devices(render, mend_spice_companion);
-    if (!qemu_lacks(render, QEMU_SPICE) || !spice_device_is_default(render->domain, display))
+    if (!lacks_spice || !display)
         return;
+
     changed(render, "set <graphics type='vnc'>, as this host's QEMU lacks SPICE");
     record_change(render->guest, "graphics", "vnc", "spice");
     xml_set_attribute(display, "type", "vnc");
@@ -56,16 +33,16 @@ static void mend_spice(Render *render) {
     xml_remove(xml_find(display, "image"));
 }
 
-static void mend_video(Render *render) {
+static void adapt_video(Render *render, const DeviceDefaults *defaults) {
     xmlNode *display = xml_find(render->root, "devices/graphics"),
             *video = xml_find(render->root, "devices/video");
     const char *model = xml_attribute(xml_find(video, "model"), "type");
     bool passthrough = render->choice.mechanism == MECHANISM_PASSTHROUGH;
 
     /* For a display without a card, libvirt adds one with a frame buffer. */
-    if (!display || (video && !video_is_default(render->domain, video)))
+    if (!display || video != defaults->video)
         return;
-    if (!passthrough && !(streq_ptr(model, "qxl") && qemu_lacks(render, QEMU_QXL)))
+    if (!passthrough && !(streq_ptr(model, "qxl") && defaults->qemu->features[QEMU_QXL] == SUPPORT_NO))
         return;
 
     changed(render, "set <video> to virtio, as %s",
@@ -76,20 +53,25 @@ static void mend_video(Render *render) {
     xml_set_attribute(xml_add(video, NULL, "model", NULL), "type", "virtio");
 }
 
-static bool disk_name_is_taken(xmlNode *root, const char *name) {
-    FOREACH_DEVICE (device, root)
-        if (xml_attribute_is(xml_find(device, "target"), "dev", name))
-            return true;
-    return false;
+/* How many disks are named sda, sdb and so on, by the name's last letter. */
+typedef int DiskNames[UCHAR_MAX + 1];
+
+static void count_disk_name(DiskNames taken, const xmlNode *device, int change) {
+    const char *name = xml_attribute(xml_find(device, "target"), "dev");
+
+    if (name && startswith(name, "sd") && strlen(name) == 3)
+        taken[(uint8_t)name[2]] += change;
 }
 
 /* Linux calls a disk on either bus /dev/sdX. */
-static void move_to_sata(Render *render, xmlNode *disk) {
+static void move_to_sata(Render *render, xmlNode *disk, DiskNames taken) {
     xmlNode *target = xml_find(disk, "target");
     char name[] = "sda";
 
-    while (name[2] < 'z' && disk_name_is_taken(render->root, name))
+    while (name[2] < 'z' && taken[(uint8_t)name[2]] > 0)
         name[2]++;
+    count_disk_name(taken, disk, -1);
+    taken[(uint8_t)name[2]]++;
     changed(render, "moved an IDE <disk> to SATA as %s, as IDE needs memory below 4 GiB", name);
     record_change(render->guest, "disk-bus", "sata", "ide");
     xml_set_attribute(target, "dev", name);
@@ -97,12 +79,9 @@ static void move_to_sata(Render *render, xmlNode *disk) {
     xml_remove(xml_find(disk, "address"));
 }
 
-static bool mend_legacy_device(Render *render, xmlNode *device) {
-    if (!legacy_device_is_default(render->domain, device))
-        return false;
-
+static void adapt_legacy_device(Render *render, xmlNode *device, DiskNames taken) {
     if (xml_is(device, "disk")) {
-        move_to_sata(render, device);
+        move_to_sata(render, device, taken);
     } else if (xml_is(device, "interface")) {
         xmlNode *model = xml_ensure(device, "model", NULL);
 
@@ -112,17 +91,18 @@ static bool mend_legacy_device(Render *render, xmlNode *device) {
     } else {
         changed(render, "set the USB controller to qemu-xhci, as USB 2 needs memory below 4 GiB");
         record_change(render->guest, "usb", "qemu-xhci", "ich9-ehci1");
-        if (!xml_attribute_is(device, "model", "ich9-ehci1"))
-            return true;
+        if (!xml_attribute_is(device, "model", "ich9-ehci1")) {
+            xml_remove(device);
+            return;
+        }
         xml_set_attribute(device, "model", "qemu-xhci");
         xml_set_attribute(device, "ports", "15");
         xml_remove(xml_find(device, "address"));
     }
-    return false;
 }
 
 /* cloud-init takes the same words from either. */
-static void mend_cloud_init(Render *render) {
+static void adapt_cloud_init(Render *render) {
     static const char *const neighbours[] = {"initrd", "kernel", NULL};
     xmlNode *os = xml_find(render->root, "os");
     const char *serial = cloud_init_serial(render->domain), *line = xml_text(xml_find(os, "cmdline"));
@@ -138,7 +118,7 @@ static void mend_cloud_init(Render *render) {
     xml_set_text(joined ? xml_ensure(os, "cmdline", neighbours) : NULL, joined);
 }
 
-static void mend_machine(Render *render) {
+static void adapt_machine(Render *render) {
     xmlNode *type = xml_find(render->root, "os/type");
     const char *machine = xml_attribute(type, "machine");
 
@@ -153,11 +133,17 @@ static void mend_machine(Render *render) {
 }
 
 void render_defaults(Render *render) {
-    mend_machine(render);
-    mend_spice(render);
-    mend_video(render);
-    if (choice_has_ranges(render->choice))
-        mend_devices(render, mend_legacy_device);
+    DeviceDefaults defaults = device_defaults_find(render->domain, render->target);
+    DiskNames taken = {0};
+
+    adapt_machine(render);
+    adapt_spice(render, &defaults);
+    adapt_video(render, &defaults);
+    FOREACH_DEVICE (device, render->root)
+        count_disk_name(taken, device, 1);
+    FOREACH_DEVICE (device, render->root)
+        if (choice_has_ranges(render->choice) && legacy_device_is_default(&defaults, device))
+            adapt_legacy_device(render, device, taken);
     if (render->choice.mechanism == MECHANISM_PASSTHROUGH)
-        mend_cloud_init(render);
+        adapt_cloud_init(render);
 }

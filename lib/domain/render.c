@@ -196,11 +196,9 @@ static int render_qemu_arguments(Render *render, const StringList *wanted) {
     if (string_list_equal(&current, wanted))
         return 0;
 
-    for (xmlNode *node = xmlFirstElementChild(render->root), *next; node; node = next) {
-        next = xmlNextElementSibling(node);
+    FOREACH_CHILD (node, render->root)
         if (qemu_element_is(node, "commandline"))
             xml_remove(node);
-    }
     if (wanted->count == 0) {
         changed(render, "removed the QEMU arguments that nsev had added");
         record_forget(render->guest, "qemu-arguments");

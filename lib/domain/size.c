@@ -124,12 +124,11 @@ static int read_memory(xmlNode *root, DomainSize *size, Error *error) {
     FOREACH_CHILD (cell, xml_find(root, "cpu/numa"))
         if (xml_is(cell, "cell"))
             keep_first(&result, memory_add(&boot, cell, "memory", error));
-    FOREACH_CHILD (devices, root)
-        FOREACH_CHILD (device, xml_is(devices, "devices") ? devices : NULL)
-            if (xml_is(device, "memory")) {
-                size->memory_hotplug = size->memory_hotplug ? size->memory_hotplug : device;
-                keep_first(&result, memory_add(&modules, xml_find(device, "target/size"), NULL, error));
-            }
+    FOREACH_DEVICE (device, root)
+        if (xml_is(device, "memory")) {
+            size->memory_hotplug = size->memory_hotplug ? size->memory_hotplug : device;
+            keep_first(&result, memory_add(&modules, xml_find(device, "target/size"), NULL, error));
+        }
     if (result != 0)
         return result;
 

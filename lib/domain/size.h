@@ -3,6 +3,11 @@
 
 #include "lib/base/xml.h"
 
+/* libvirt reads the devices of every <devices>. */
+#define FOREACH_DEVICE(device, root) \
+    FOREACH_CHILD (_devices, root)   \
+        FOREACH_CHILD (device, xml_is(_devices, "devices") ? _devices : NULL)
+
 typedef struct DomainSize {
     /* The most that the guest can reach, hot-plug included. */
     uint64_t memory_kib;

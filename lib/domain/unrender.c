@@ -108,7 +108,7 @@ static void restore_security(Domain *domain, StringList *changes) {
 }
 
 /* Takes an option only with its value, so that an "-object" of the owner's stays. */
-static int remove_arguments(xmlNode *guest, xmlNode *commandline, StringList *changes) {
+static int remove_arguments(const char *rendered, xmlNode *commandline, StringList *changes) {
     for (xmlNode *option = xmlFirstElementChild(commandline), *next; option; option = next) {
         xmlNode *value = next = xmlNextElementSibling(option);
 
@@ -119,7 +119,7 @@ static int remove_arguments(xmlNode *guest, xmlNode *commandline, StringList *ch
             text_format("%s %s", xml_attribute(option, "value"), xml_attribute(value, "value"));
         if (!pair)
             return -ENOMEM;
-        if (*pair != '-' || !record_has_arguments(guest, pair))
+        if (*pair != '-' || !text_find_word(rendered, pair))
             continue;
         string_list_say(changes, "removed the QEMU arguments that nsev had added");
         next = xmlNextElementSibling(value);
@@ -145,18 +145,14 @@ int domain_unrender(Domain *domain, char **ret_xml, StringList *changes) {
     guest_needs_render(domain, (GuestNeeds){0}, changes);
     if (l1_render(domain, &(L1Request){0}, changes) < 0)
         return -ENOMEM;
-    for (xmlNode *node = xmlFirstElementChild(root), *next; node; node = next) {
-        next = xmlNextElementSibling(node);
-
-        int r =
-            qemu_element_is(node, "commandline") ? remove_arguments(domain->guest_element, node, changes) : 0;
-        if (r < 0)
-            return r;
-    }
+    const char *arguments = record_arguments(domain->guest_element);
+    FOREACH_CHILD (node, root)
+        if (qemu_element_is(node, "commandline") && remove_arguments(arguments, node, changes) < 0)
+            return -ENOMEM;
 
     if (domain->managed && domain->guest_element)
         string_list_say(changes, "removed <nsev:guest>, so nsev no longer sees to the guest's protection");
-    while ((domain->guest_element = metadata_find_own(root)))
-        xml_remove_and_prune(domain->guest_element);
+    domain->guest_element = NULL;
+    metadata_remove_own(root);
     return changes->failed ? -ENOMEM : xml_format(domain->doc, ret_xml);
 }

@@ -5,6 +5,7 @@ check_PROGRAMS += \
 	tests/unit/test-attest \
 	tests/unit/test-domain-confinement \
 	tests/unit/test-domain-live \
+	tests/unit/test-domain-scaling \
 	tests/unit/test-domain-unrender \
 	tests/unit/test-classify \
 	tests/unit/test-comparison \
