@@ -128,7 +128,7 @@ static int load_firmware(const char *path, LaunchImage *image, Error *error) {
 
     if (!streq(path, "-") && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
         (uint64_t)status.st_size <= FIRMWARE_SIZE_MAX) {
-        int r = blob_open(path, &fd, error);
+        int r = input_open(path, &fd, error);
         if (r != 0)
             return r;
 
@@ -165,21 +165,17 @@ int launch_image_load(const LaunchPlan *plan, LaunchImage *ret, Error *error) {
     return r;
 }
 
-static uint8_t *write_entry(uint8_t *at, Guid guid, size_t length, const uint8_t *hash) {
-    at = write_le(mempcpy(at, guid.bytes, GUID_SIZE), 2, length);
+static uint8_t *write_entry(uint8_t *at, const char *guid, size_t length, const uint8_t *hash) {
+    at = write_le(mempcpy(at, guid_uefi(guid).bytes, GUID_SIZE), 2, length);
     return hash ? mempcpy(at, hash, SHA256_SIZE) : at;
 }
 
 /* The firmware refuses a kernel that does not match this table. The padding is left as it is. */
 static void write_hash_table(uint8_t *at, const KernelHashes *hashes) {
-    at = write_entry(at, (Guid)GUID_UEFI(0x9438d606, 0x4f22, 0x4cc9, 0xb479, 0xa793d411fd21),
-                     HASH_TABLE_LENGTH, NULL);
-    at = write_entry(at, (Guid)GUID_UEFI(0x97d02dd8, 0xbd20, 0x4c94, 0xaa78, 0xe7714d36ab2a), HASH_ENTRY_SIZE,
-                     hashes->cmdline);
-    at = write_entry(at, (Guid)GUID_UEFI(0x44baf731, 0x3a2f, 0x4bd7, 0x9af1, 0x41e29169781d), HASH_ENTRY_SIZE,
-                     hashes->initrd);
-    write_entry(at, (Guid)GUID_UEFI(0x4de79437, 0xabd2, 0x427f, 0xb835, 0xd5b172d2045b), HASH_ENTRY_SIZE,
-                hashes->kernel);
+    at = write_entry(at, "9438d606-4f22-4cc9-b479-a793d411fd21", HASH_TABLE_LENGTH, NULL);
+    at = write_entry(at, "97d02dd8-bd20-4c94-aa78-e7714d36ab2a", HASH_ENTRY_SIZE, hashes->cmdline);
+    at = write_entry(at, "44baf731-3a2f-4bd7-9af1-41e29169781d", HASH_ENTRY_SIZE, hashes->initrd);
+    write_entry(at, "4de79437-abd2-427f-b835-d5b172d2045b", HASH_ENTRY_SIZE, hashes->kernel);
 }
 
 static void build_vmsa(const LaunchPlan *plan, const LaunchImage *image, uint64_t vcpu, uint8_t *page) {

@@ -15,11 +15,11 @@
 /* Only the loader that takes files by name, from edk2 2025.02 on, has this text. It checks three names, and a
  * fourth, "shim", is booted in place of the kernel. */
 static const char named_files[] = "etc/boot/";
-static const Guid lzma_guid = GUID_UEFI(0xee4e5898, 0x3914, 0x4259, 0x9d6e, 0xdc7bd79403cf);
+#define LZMA_GUID guid_uefi("ee4e5898-3914-4259-9d6e-dc7bd79403cf")
 
 /* All of OVMF but its first stage is in one compressed section. Gives as much of that as can be decoded. */
 static int unpack_volumes(const Blob *image, Blob *ret) {
-    const uint8_t *guid = memmem(image->bytes, image->size, lzma_guid.bytes, GUID_SIZE);
+    const uint8_t *guid = memmem(image->bytes, image->size, LZMA_GUID.bytes, GUID_SIZE);
     size_t left = guid ? (size_t)(image->bytes + image->size - guid) : 0;
 
     if (left < SECTION_TAIL_SIZE)

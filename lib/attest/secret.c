@@ -13,28 +13,19 @@
 #define BLOCK_SIZE 16
 #define PACKET_CONTEXT 0x01
 
-static const Guid table_guid = GUID_UEFI(0x1e74f542, 0x71dd, 0x4d66, 0x963e, 0xef4287ff173b);
-static const Guid luks_guid = GUID_UEFI(0x736869e5, 0x84f0, 0x4973, 0x92ec, 0x06879ce3da0b);
+#define TABLE_GUID guid_uefi("1e74f542-71dd-4d66-963e-ef4287ff173b")
+#define LUKS_UUID "736869e5-84f0-4973-92ec-06879ce3da0b"
 
 void secret_table_done(SecretTable *table) {
     OPENSSL_cleanse(table, sizeof(*table));
 }
 
 bool secret_name_parse(const char *name, Guid *ret) {
-    uint64_t groups[5];
     Uuid uuid;
 
-    if (streq(name, "luks")) {
-        *ret = luks_guid;
-        return true;
-    }
-    if (!uuid_parse(name, &uuid))
+    if (!uuid_parse(streq(name, "luks") ? LUKS_UUID : name, &uuid))
         return false;
-
-    char *at = uuid.text;
-    for (size_t i = 0; i < ELEMENTSOF(groups); i++)
-        groups[i] = strtoull(at + (i > 0), &at, 16);
-    *ret = (Guid)GUID_UEFI(groups[0], groups[1], groups[2], groups[3], groups[4]);
+    *ret = guid_uefi(uuid.text);
     return true;
 }
 
@@ -42,7 +33,7 @@ bool secret_name_parse(const char *name, Guid *ret) {
 static int read_into(const char *path, uint8_t *buffer, size_t size, size_t *ret_size, Error *error) {
     _cleanup_close_ int fd = -1;
 
-    int r = blob_open(path, &fd, error);
+    int r = input_open(path, &fd, error);
     if (r != 0)
         return r;
     *ret_size = 0;
@@ -50,13 +41,13 @@ static int read_into(const char *path, uint8_t *buffer, size_t size, size_t *ret
          *ret_size < size && (n = TEMP_FAILURE_RETRY(read(fd, buffer + *ret_size, size - *ret_size))) != 0;
          *ret_size += (size_t)n)
         if (n < 0)
-            return blob_refuse_reading(path, -errno, error);
+            return input_refuse_errno(path, -errno, error);
     return 0;
 }
 
 static bool table_has(const SecretTable *table, const Guid *guid) {
     for (size_t at = ENTRY_HEADER_SIZE; at < table->length; at += read_le32(table->bytes + at + GUID_SIZE))
-        if (guid_is_at(guid, table->bytes + at))
+        if (guid_is_at(*guid, table->bytes + at))
             return true;
     return false;
 }
@@ -83,7 +74,7 @@ int secret_table_add_file(SecretTable *table, const Guid *guid, const char *path
 
     table->length = value + size;
     write_le(mempcpy(table->bytes + start, guid->bytes, GUID_SIZE), 4, table->length - start);
-    write_le(mempcpy(table->bytes, table_guid.bytes, GUID_SIZE), 4, table->length);
+    write_le(mempcpy(table->bytes, TABLE_GUID.bytes, GUID_SIZE), 4, table->length);
     return 0;
 }
 

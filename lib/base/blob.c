@@ -2,8 +2,6 @@
 
 #include "lib/base/blob.h"
 
-#include <ctype.h>
-#include <fcntl.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <strings.h>
@@ -22,24 +20,12 @@ void blob_done(Blob *blob) {
     *blob = (Blob){0};
 }
 
-int blob_refuse_reading(const char *path, int r, Error *error) {
-    if (r == -ENOMEM || r == -EIO)
-        return fault(error, r, "cannot read %s", input_name(path));
-    return refuse(error, REFUSAL_INVALID, "cannot read %s: %s", input_name(path), strerror(-r));
-}
-
-int blob_open(const char *path, int *ret_fd, Error *error) {
-    *ret_fd = streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                               : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    return *ret_fd < 0 ? blob_refuse_reading(path, -errno, error) : 0;
-}
-
 int blob_read_raw(const char *path, size_t limit, Blob *ret, Error *error) {
     _cleanup_close_ int fd = -1;
     char *bytes = NULL;
     size_t size = 0;
 
-    int r = blob_open(path, &fd, error);
+    int r = input_open(path, &fd, error);
     if (r != 0)
         return r;
     r = fd_read_all(fd, limit, &bytes, &size);
@@ -48,7 +34,7 @@ int blob_read_raw(const char *path, size_t limit, Blob *ret, Error *error) {
                       "%s: larger than the limit of %zu KiB; check that it is the right file",
                       input_name(path), limit / 1024);
     if (r != 0)
-        return blob_refuse_reading(path, r, error);
+        return input_refuse_errno(path, r, error);
     *ret = (Blob){(uint8_t *)bytes, size};
     return 0;
 }
@@ -64,27 +50,19 @@ static bool text_is_hex(const char *text) {
 }
 
 int blob_from_hex(const char *source, const char *text, Blob *ret, Error *error) {
-    _cleanup_free_ uint8_t *bytes = calloc(strlen(text) / 2 + 1, 1);
-    size_t n_digits = 0;
+    _cleanup_free_ char *digits = text_without(skip_hex_prefix(text), HEX_SEPARATORS);
+    _cleanup_blob_ Blob blob = {.bytes = calloc(strlen(text) + 1, 1)};
 
-    if (!bytes)
+    if (!digits || !blob.bytes)
         return -ENOMEM;
     if (!text_is_hex(text))
         return refuse(error, REFUSAL_INVALID, "%s: \"%.40s\" is not hexadecimal; use only 0 to 9 and a to f",
                       source, text);
-    for (text = skip_hex_prefix(text); *text; text++) {
-        int digit = OPENSSL_hexchar2int((unsigned char)*text);
-
-        if (digit >= 0) {
-            bytes[n_digits / 2] = (uint8_t)(bytes[n_digits / 2] << 4 | digit);
-            n_digits++;
-        }
-    }
-    if (n_digits % 2 != 0)
+    if (!OPENSSL_hexstr2buf_ex(blob.bytes, strlen(text), &blob.size, digits, '\0'))
         return refuse(error, REFUSAL_INVALID,
                       "%s: an odd number of hexadecimal digits, %zu, so it is truncated; copy it again",
-                      source, n_digits);
-    *ret = (Blob){TAKE_PTR(bytes), n_digits / 2};
+                      source, strlen(digits));
+    *ret = (Blob){TAKE_PTR(blob.bytes), blob.size};
     return 0;
 }
 
@@ -100,7 +78,7 @@ static int append_base64(const char *source, const char *text, const char *start
     for (const char *at = start; at < end; at++) {
         uint8_t c = *at == '-' ? '+' : *at == '_' ? '/' : (uint8_t)*at; /* the alphabet for URLs too */
 
-        if (!padded && ((isascii(c) && isalnum(c)) || c == '+' || c == '/'))
+        if (!padded && strchr(BASE64_DIGITS, c))
             digits[n_digits++] = c;
         else if (c == '=')
             padded = true;

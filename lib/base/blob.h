@@ -5,6 +5,7 @@
 
 /* Reports, certificates and the like are far smaller than this. */
 #define BLOB_SIZE_MAX MIB
+#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 /* Bytes on the heap. */
 typedef struct Blob {
@@ -14,11 +15,6 @@ typedef struct Blob {
 
 void blob_done(Blob *blob);
 #define _cleanup_blob_ _cleanup_(blob_done)
-
-/* Opens a file that a user named; "-" is standard input. */
-int blob_open(const char *path, int *ret_fd, Error *error);
-/* The refusal or fault for an errno met while reading it. */
-int blob_refuse_reading(const char *path, int r, Error *error);
 
 /* Reads a file byte for byte. */
 int blob_read_raw(const char *path, size_t limit, Blob *ret, Error *error);

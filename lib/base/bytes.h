@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include <systemd/sd-id128.h>
+
 #include "lib/base/macro.h"
 
 /* Fields of AMD's and UEFI's structures, which are little-endian and need not be aligned. */
@@ -31,31 +33,27 @@ static inline bool bytes_are_zero(const uint8_t *bytes, size_t size) {
 #define GUEST_PAGE_SIZE ((size_t)4096)
 #define GUID_SIZE 16
 
-typedef struct Guid {
-    uint8_t bytes[GUID_SIZE];
-} Guid;
+typedef sd_id128_t Guid;
 
-#define BYTE_OF(value, index) ((uint8_t)((uint64_t)(value) >> 8 * (index)))
-#define GUID_TAIL(d, e)                                                                                      \
-    BYTE_OF(d, 1), BYTE_OF(d, 0), BYTE_OF(e, 5), BYTE_OF(e, 4), BYTE_OF(e, 3), BYTE_OF(e, 2), BYTE_OF(e, 1), \
-        BYTE_OF(e, 0)
+/* `text` must be valid. The bytes are in the order in which they are written, as in RFC 4122. */
+static inline Guid guid_plain(const char *text) {
+    Guid guid = {0};
 
-/* Initializers from a GUID's five groups. UEFI stores the first three backwards. */
-#define GUID_UEFI(a, b, c, d, e)                                                                      \
-    {                                                                                                 \
-        {                                                                                             \
-            BYTE_OF(a, 0), BYTE_OF(a, 1), BYTE_OF(a, 2), BYTE_OF(a, 3), BYTE_OF(b, 0), BYTE_OF(b, 1), \
-                BYTE_OF(c, 0), BYTE_OF(c, 1), GUID_TAIL(d, e)                                         \
-        }                                                                                             \
-    }
-#define GUID_RFC4122(a, b, c, d, e)                                                                   \
-    {                                                                                                 \
-        {                                                                                             \
-            BYTE_OF(a, 3), BYTE_OF(a, 2), BYTE_OF(a, 1), BYTE_OF(a, 0), BYTE_OF(b, 1), BYTE_OF(b, 0), \
-                BYTE_OF(c, 1), BYTE_OF(c, 0), GUID_TAIL(d, e)                                         \
-        }                                                                                             \
-    }
+    sd_id128_from_string(text, &guid);
+    return guid;
+}
 
-static inline bool guid_is_at(const Guid *guid, const uint8_t *at) {
-    return memcmp(guid->bytes, at, GUID_SIZE) == 0;
+/* UEFI stores the first three groups backwards. */
+static inline Guid guid_uefi(const char *text) {
+    Guid guid = guid_plain(text);
+
+    memcpy(guid.bytes,
+           (uint8_t[]){guid.bytes[3], guid.bytes[2], guid.bytes[1], guid.bytes[0], guid.bytes[5],
+                       guid.bytes[4], guid.bytes[7], guid.bytes[6]},
+           8);
+    return guid;
+}
+
+static inline bool guid_is_at(Guid guid, const uint8_t *at) {
+    return memcmp(guid.bytes, at, GUID_SIZE) == 0;
 }

@@ -48,18 +48,6 @@ int file_read_all(const char *path, size_t limit, char **ret_text) {
     return fd_read_all(fd, limit, ret_text, &size);
 }
 
-static int fd_write_all(int fd, const char *text) {
-    for (size_t left = strlen(text); left > 0;) {
-        ssize_t n = write(fd, text, left);
-
-        if (n < 0)
-            return -errno;
-        text += n;
-        left -= (size_t)n;
-    }
-    return 0;
-}
-
 int file_replace(const char *path, const char *text) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     char draft[PATH_MAX];
@@ -73,9 +61,7 @@ int file_replace(const char *path, const char *text) {
     if (fd < 0)
         return -errno;
 
-    int r = fd_write_all(fd, text);
-    if (r == 0 && (fchmod(fd, 0644) < 0 || rename(draft, path) < 0))
-        r = -errno;
+    int r = dprintf(fd, "%s", text) < 0 || fchmod(fd, 0644) < 0 || rename(draft, path) < 0 ? -errno : 0;
     if (r < 0)
         unlink(draft);
     return r;

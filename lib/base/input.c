@@ -148,18 +148,25 @@ int input_from_string(const char *source, const char *string, char **ret_text, E
                                  : normalize(source, string, size, ret_text, error);
 }
 
-int input_read(const char *path, char **ret_text, Error *error) {
-    _cleanup_close_ int fd =
-        streq(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    _cleanup_free_ char *bytes = NULL;
-    size_t size = 0;
-
-    int r = fd < 0 ? -errno : fd_read_all(fd, INPUT_SIZE_MAX, &bytes, &size);
-    if (r == -EFBIG)
-        return refuse_size(input_name(path), error);
+int input_refuse_errno(const char *path, int r, Error *error) {
     if (r == -ENOMEM || r == -EIO)
         return fault(error, r, "cannot read %s", input_name(path));
-    if (r != 0 || !bytes)
-        return refuse(error, REFUSAL_INVALID, "cannot read %s: %s", input_name(path), strerror(-r));
-    return input_decode(input_name(path), bytes, size, ret_text, error);
+    return refuse(error, REFUSAL_INVALID, "cannot read %s: %s", input_name(path), strerror(-r));
+}
+
+int input_open(const char *path, int *ret_fd, Error *error) {
+    *ret_fd = streq(path, "-") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                               : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return *ret_fd < 0 ? input_refuse_errno(path, -errno, error) : 0;
+}
+
+int input_read(const char *path, char **ret_text, Error *error) {
+    _cleanup_close_ int fd = -1;
+    _cleanup_free_ char *bytes = NULL;
+    size_t size = 0;
+    int r = input_open(path, &fd, error);
+
+    if (r == 0 && (r = fd_read_all(fd, INPUT_SIZE_MAX, &bytes, &size)) != 0)
+        return r == -EFBIG ? refuse_size(input_name(path), error) : input_refuse_errno(path, r, error);
+    return r != 0 ? r : input_decode(input_name(path), bytes, size, ret_text, error);
 }

@@ -16,7 +16,11 @@ int input_decode(const char *source, const char *bytes, size_t size, char **ret_
 /* The same for text that is UTF-8 already, whatever its declaration says. */
 int input_from_string(const char *source, const char *string, char **ret_text, Error *error);
 
-/* Reads and decodes a file; "-" is standard input. */
+/* Opens a file that a user named; "-" is standard input. */
+int input_open(const char *path, int *ret_fd, Error *error);
+/* The refusal or fault for an errno met while reading it. */
+int input_refuse_errno(const char *path, int r, Error *error);
+/* Opens, reads and decodes it. */
 int input_read(const char *path, char **ret_text, Error *error);
 
 /* What to call that file in messages. */

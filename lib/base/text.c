@@ -127,6 +127,15 @@ char *text_escape_invalid(const char *text) {
     return escape_others(text, valid_length);
 }
 
+char *text_without(const char *text, const char *characters) {
+    char *copy = calloc(1, (text ? strlen(text) : 0) + 1);
+
+    for (char *end = copy; end && text && *text; text++)
+        if (!strchr(characters, *text))
+            *end++ = *text;
+    return copy;
+}
+
 char *text_trim(char *text) {
     const char *start = text + strspn(text, WHITESPACE);
     size_t length = strlen(start);
@@ -163,6 +172,12 @@ bool text_to_uint64(const char *text, int base, uint64_t *ret) {
         return false;
     *ret = value;
     return true;
+}
+
+bool text_trimmed_to_uint64(const char *text, int base, uint64_t *ret) {
+    _cleanup_free_ char *copy = text ? strdup(text) : NULL;
+
+    return copy && text_to_uint64(text_trim(copy), base, ret);
 }
 
 int word_lookup(const char *const *vocabulary, const char *word) {
@@ -228,11 +243,8 @@ WordHint word_hint(const char *const *vocabulary, const char *word) {
         snprintf(hint.text, sizeof(hint.text), "did you mean \"%s\"?", nearest);
         return hint;
     }
-    for (size_t i = 0; vocabulary[i]; i++) {
-        size_t used = strlen(hint.text);
-
-        snprintf(hint.text + used, sizeof(hint.text) - used, "%s %s", i > 0 ? "," : "", vocabulary[i]);
-    }
+    for (size_t i = 0; vocabulary[i]; i++)
+        TEXT_APPEND(hint.text, "%s %s", i > 0 ? "," : "", vocabulary[i]);
     return hint;
 }
 

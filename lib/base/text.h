@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdio.h>
 
 #include "lib/base/macro.h"
 
@@ -28,11 +29,15 @@ bool text_is_printable(const char *text);
 /* Where `word` first stands alone in `text`, or NULL. Either may be NULL. */
 const char *text_find_word(const char *text, const char *word);
 
+/* A copy without any of those characters. `text` may be NULL, which counts as empty. */
+char *text_without(const char *text, const char *characters);
+
 /* Trims in place, and returns its argument. */
 char *text_trim(char *text);
 /* Returns false if the text did not fit; it is then cut between two characters. */
 bool text_copy(char *buffer, size_t size, const char *text);
 #define TEXT_COPY(array, text) text_copy((array), sizeof(array), (text))
+#define TEXT_APPEND(array, ...) snprintf(strchr((array), 0), sizeof(array) - strlen(array), __VA_ARGS__)
 
 /* The length of the UTF-8 sequence at `text`, or 0 if it is not valid. */
 size_t utf8_decode(const char *text, size_t available, uint32_t *ret_code_point);
@@ -41,6 +46,8 @@ uint32_t utf8_take(const char **text);
 
 /* Accepts only digits of the base, after an optional '+' and, in base 16, "0x". */
 bool text_to_uint64(const char *text, int base, uint64_t *ret);
+/* The same, with any white space around the number. `text` may be NULL. */
+bool text_trimmed_to_uint64(const char *text, int base, uint64_t *ret);
 
 /* A vocabulary is a NULL-terminated array. Look-up ignores case and surrounding space; -1 if unknown. */
 int word_lookup(const char *const *vocabulary, const char *word);

@@ -12,7 +12,6 @@ typedef struct Uuid {
 
 /* Like libvirt, takes either case, with hyphens and spaces between any two bytes. */
 bool uuid_parse(const char *text, Uuid *ret);
-int uuid_generate(Uuid *ret);
 
 static inline bool uuid_equal(const Uuid *a, const Uuid *b) {
     return streq(a->text, b->text);

@@ -48,23 +48,9 @@ static void check_snp_policy(Check *check, uint64_t policy, const xmlNode *node)
                 policy);
 }
 
-/* How many bytes padded base64 stands for, or SIZE_MAX if it is not that. */
-static size_t base64_size(const char *text) {
-    size_t digits = 0, padding = 0;
-
-    for (; text && *text; text++)
-        if (*text == '=')
-            padding++;
-        else if (strchr(BASE64_DIGITS, *text) && padding == 0)
-            digits++;
-        else if (!strchr(WHITESPACE, *text))
-            return SIZE_MAX;
-    return padding > 2 || (digits + padding) % 4 != 0 ? SIZE_MAX : digits * 3 / 4;
-}
-
 static void check_blob(Check *check, xmlNode *field, const LaunchBlob *blob, bool repeated) {
     const LaunchSecurity *security = &check->domain->owner_security;
-    size_t size = xmlFirstElementChild(field) ? SIZE_MAX : base64_size(xml_text(field));
+    size_t size = launch_blob_size(field);
 
     if ((blob->property != NULL) != (security->variant == VARIANT_SNP))
         unfit(check, CHOICES_VIRTUALIZATION, field,

@@ -2,6 +2,8 @@
 
 #include "lib/domain/domain.h"
 
+#include <systemd/sd-id128.h>
+
 #include "lib/base/text.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
@@ -130,12 +132,18 @@ int domain_parse_new(const char *source, const char *text, const RequestOptions 
 }
 
 int domain_ensure_uuid(Domain *domain) {
-    static const char *const neighbours[] = {"name", NULL};
+    if (!*domain->uuid.text) {
+        sd_id128_t id;
+        int r = sd_id128_randomize(&id);
 
-    int r = *domain->uuid.text ? 0 : uuid_generate(&domain->uuid);
-    if (r == 0 && !xml_text(xml_find(domain->root, "uuid")))
-        xml_set_text(xml_ensure(domain->root, "uuid", neighbours), domain->uuid.text);
-    return r;
+        if (r < 0)
+            return r;
+        snprintf(domain->uuid.text, sizeof(domain->uuid.text), SD_ID128_UUID_FORMAT_STR,
+                 SD_ID128_FORMAT_VAL(id));
+    }
+    if (!xml_text(xml_find(domain->root, "uuid")))
+        xml_set_text(xml_ensure(domain->root, "uuid", WORDS("name")), domain->uuid.text);
+    return 0;
 }
 
 Choice domain_choice_in_effect(const Domain *domain) {

@@ -3,8 +3,8 @@
 #include "lib/domain/launch-security.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
+#include "lib/base/blob.h"
 #include "lib/domain/size.h"
 
 /* The sizes are those of AMD's structures. QEMU takes an idAuth that ends after the ID key. */
@@ -23,6 +23,16 @@ const LaunchBlob *launch_blob_of(const xmlNode *field) {
             streq(xml_namespace(field), xml_namespace(field->parent)))
             return blob;
     return NULL;
+}
+
+size_t launch_blob_size(xmlNode *field) {
+    _cleanup_free_ char *text = text_without(xml_text(field), WHITESPACE);
+
+    if (!text || xmlFirstElementChild(field))
+        return SIZE_MAX;
+
+    size_t digits = strspn(text, BASE64_DIGITS), padding = strspn(text + digits, "=");
+    return text[digits + padding] || padding > 2 || (digits + padding) % 4 != 0 ? SIZE_MAX : digits * 3 / 4;
 }
 
 xmlNode *launch_security_field(xmlNode *node, const char *name) {
@@ -96,11 +106,8 @@ LaunchSecurity launch_security_default(Variant variant, bool kernel_hashes) {
 }
 
 void launch_security_add_policy(xmlNode *node, const LaunchSecurity *security) {
-    char policy[32];
-
-    snprintf(policy, sizeof(policy), "0x%0*" PRIx64, security->variant == VARIANT_SNP ? 8 : 4,
-             security->policy);
-    xml_add(node, node ? node->ns : NULL, "policy", policy);
+    xml_add(node, node ? node->ns : NULL, "policy",
+            short_text("0x%0*" PRIx64, security->variant == VARIANT_SNP ? 8 : 4, security->policy).text);
 }
 
 /* cbitpos and reducedPhysBits are left for libvirt to fill in, so that the XML suits any host. */
@@ -114,11 +121,7 @@ void launch_security_add(xmlNode *root, const LaunchSecurity *security) {
     launch_security_add_policy(node, security);
 }
 
-LaunchSummary launch_security_summary(const LaunchSecurity *security) {
-    LaunchSummary summary;
-
-    snprintf(summary.text, sizeof(summary.text), "%s policy=0x%" PRIx64 "%s",
-             variant_names[security->variant], security->policy,
-             security->kernel_hashes ? " kernel-hashes" : "");
-    return summary;
+ShortText launch_security_summary(const LaunchSecurity *security) {
+    return short_text("%s policy=0x%" PRIx64 "%s", variant_names[security->variant], security->policy,
+                      security->kernel_hashes ? " kernel-hashes" : "");
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include "lib/base/text.h"
 #include "lib/base/xml.h"
 #include "lib/sev/guest-policy.h"
 
-#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 #define ID_BLOCK_SIZE 96
 #define LAUNCH_BLOB_SIZE_MAX 4096
 
@@ -24,6 +24,8 @@ extern const LaunchBlob launch_blobs[LAUNCH_BLOBS_COUNT];
 
 /* NULL for any other child of <launchSecurity>. */
 const LaunchBlob *launch_blob_of(const xmlNode *field);
+/* How many bytes the field holds, or SIZE_MAX if it is not in the padded base64 that QEMU takes. */
+size_t launch_blob_size(xmlNode *field);
 
 /* A <launchSecurity> element. Zeroed if there is none. */
 typedef struct LaunchSecurity {
@@ -52,9 +54,5 @@ LaunchSecurity launch_security_default(Variant variant, bool kernel_hashes);
 void launch_security_add_policy(xmlNode *node, const LaunchSecurity *security);
 void launch_security_add(xmlNode *root, const LaunchSecurity *security);
 
-typedef struct LaunchSummary {
-    char text[64];
-} LaunchSummary;
-
 /* Such as "sev-snp policy=0x30000". Two elements with no other fields are the same if their summaries are. */
-LaunchSummary launch_security_summary(const LaunchSecurity *security);
+ShortText launch_security_summary(const LaunchSecurity *security);

@@ -7,24 +7,6 @@
 #include "lib/base/text.h"
 #include "lib/domain/qemu-arguments.h"
 
-#define BASE64_LENGTH(bytes) (((size_t)(bytes) + 2) / 3 * 4)
-#define BLOB_LENGTH_MAX BASE64_LENGTH(LAUNCH_BLOB_SIZE_MAX)
-
-/* Copies base64 without the white space that wraps it. */
-static bool read_blob(xmlNode *field, char ret[static BLOB_LENGTH_MAX + 1]) {
-    size_t length = 0;
-
-    for (const char *at = xml_text(field); at && *at; at++) {
-        if (strchr(WHITESPACE, *at))
-            continue;
-        if (!strchr(BASE64_DIGITS "=", *at) || length == BLOB_LENGTH_MAX)
-            return false;
-        ret[length++] = *at;
-    }
-    ret[length] = '\0';
-    return length > 0 && !xmlFirstElementChild(field);
-}
-
 bool snp_properties_carry_attribute(const xmlNode *owner, const xmlAttr *attribute) {
     const char *name = (const char *)attribute->name;
 
@@ -43,7 +25,6 @@ bool snp_properties_carry_field(const LaunchSecurity *owner, xmlNode *field) {
 /* No value holds a comma or a space, so none can smuggle in another property. */
 static void snp_properties_build(const Domain *domain, const HostFacts *host, StringList *ret) {
     LaunchSecurity security = domain->owner_security;
-    char blob[BLOB_LENGTH_MAX + 1];
 
     if (security.variant != VARIANT_SNP)
         security = launch_security_default(VARIANT_SNP, false);
@@ -59,9 +40,17 @@ static void snp_properties_build(const Domain *domain, const HostFacts *host, St
         string_list_add(ret, "author-key-enabled=on");
     if (xml_attribute_is(security.node, "vcek", "no"))
         string_list_add(ret, "vcek-disabled=on");
-    FOREACH_LAUNCH_BLOB (field)
-        if (field->property && read_blob(launch_security_field(security.node, field->element), blob))
-            string_list_addf(ret, "%s=%s", field->property, blob);
+    FOREACH_LAUNCH_BLOB (blob) {
+        xmlNode *field = launch_security_field(security.node, blob->element);
+
+        if (!field || !blob->property || launch_blob_size(field) > LAUNCH_BLOB_SIZE_MAX)
+            continue;
+
+        _cleanup_free_ char *digits = text_without(xml_text(field), WHITESPACE);
+        ret->failed |= !digits;
+        if (!isempty(digits))
+            string_list_addf(ret, "%s=%s", blob->property, digits);
+    }
 }
 
 void qemu_arguments_build(const Target *target, Choice choice, const Domain *domain, StringList *ret) {

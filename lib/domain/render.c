@@ -115,10 +115,7 @@ static void unwrap_blobs(Render *render, xmlNode *security) {
         if (!text || !text[strcspn(text, " \t\r")])
             continue;
 
-        _cleanup_free_ char *digits = calloc(1, strlen(text) + 1);
-        for (char *end = digits; end && *text; text++)
-            if (!strchr(WHITESPACE, *text))
-                *end++ = *text;
+        _cleanup_free_ char *digits = text_without(text, WHITESPACE);
         render->out->changes.failed |= !digits;
         changed(render, "removed the white space in <%s>, which QEMU would refuse", blob->element);
         xml_set_text(digits ? field : NULL, digits);
@@ -170,7 +167,7 @@ static void render_owner_security(Render *render) {
 static void render_own_security(Render *render) {
     const LaunchSecurity *current = &render->domain->security;
     LaunchSecurity wanted = launch_security_default(render->choice.variant, render->measured);
-    LaunchSummary summary = launch_security_summary(&wanted);
+    ShortText summary = launch_security_summary(&wanted);
 
     if (!target_uses_launch_security(render->target, render->choice)) {
         if (current->node)

@@ -9,12 +9,12 @@
 #define DER_MALFORMED 0x80 /* a flag from ASN1_get_object() */
 #define TABLE_ENTRY_SIZE (GUID_SIZE + 8)
 
-static const Guid table_guids[] = {
-    GUID_RFC4122(0x63da758d, 0xe664, 0x4564, 0xadc5, 0xf4b93be8accd), /* VCEK */
-    GUID_RFC4122(0xa8074bc2, 0xa25a, 0x483e, 0xaae6, 0x39c045a0b8a1), /* VLEK */
-    GUID_RFC4122(0x4ab7b379, 0xbbac, 0x4fe4, 0xa02f, 0x05aef327c782), /* ASK or ASVK */
-    GUID_RFC4122(0xc0b406a4, 0xa803, 0x4952, 0x9743, 0x3fb6014cd0ae), /* ARK */
-    GUID_RFC4122(0x92f81bc3, 0x5811, 0x4d3d, 0x97ff, 0xd19f88dc67ea), /* CRL */
+static const char *const table_guids[] = {
+    "63da758d-e664-4564-adc5-f4b93be8accd", /* VCEK */
+    "a8074bc2-a25a-483e-aae6-39c045a0b8a1", /* VLEK */
+    "4ab7b379-bbac-4fe4-a02f-05aef327c782", /* ASK or ASVK */
+    "c0b406a4-a803-4952-9743-3fb6014cd0ae", /* ARK */
+    "92f81bc3-5811-4d3d-97ff-d19f88dc67ea", /* CRL */
 };
 
 void bundle_done(Bundle *bundle) {
@@ -77,7 +77,7 @@ static int add_objects(Bundle *bundle, const char *source, const Blob *blob, Err
 
 static bool entry_is_known(const uint8_t *entry) {
     for (size_t i = 0; i < ELEMENTSOF(table_guids); i++)
-        if (guid_is_at(&table_guids[i], entry))
+        if (guid_is_at(guid_plain(table_guids[i]), entry))
             return true;
     return false;
 }

@@ -2,6 +2,7 @@
 
 #include "lib/sev/crypto.h"
 
+#include <openssl/buffer.h>
 #include <openssl/core_names.h>
 #include <openssl/ec.h>
 #include <openssl/err.h>
@@ -9,8 +10,8 @@
 #include <openssl/rand.h>
 #include <openssl/rsa.h>
 
-#include "lib/base/blob.h"
 #include "lib/base/bytes.h"
+#include "lib/base/input.h"
 
 #define RSA_SIZE_MAX 512
 #define READ_SIZE 65536
@@ -40,14 +41,14 @@ int sha256_file_and_head(const char *path, uint8_t ret[static SHA256_SIZE], uint
     _cleanup_close_ int fd = -1;
     uint8_t buffer[READ_SIZE];
 
-    int r = blob_open(path, &fd, error);
+    int r = input_open(path, &fd, error);
     if (r != 0)
         return r;
 
     bool ok = context && EVP_DigestInit_ex(context, EVP_sha256(), NULL);
     for (ssize_t n; ok && (n = TEMP_FAILURE_RETRY(read(fd, buffer, sizeof(buffer)))) != 0;) {
         if (n < 0)
-            return blob_refuse_reading(path, -errno, error);
+            return input_refuse_errno(path, -errno, error);
         ok = EVP_DigestUpdate(context, buffer, (size_t)n);
 
         size_t kept = MIN_OF(head_size, (size_t)n);
@@ -115,29 +116,19 @@ static EVP_PKEY *key_from_parameters(const char *type, OSSL_PARAM *parameters) {
 }
 
 /* OpenSSL refuses a point that is not on the curve. */
-static EVP_PKEY *ec_key_from_point(const char *curve, Piece point) {
+EVP_PKEY *ec_key_from_le(const char *curve, size_t size, const uint8_t *x, const uint8_t *y) {
+    uint8_t point[1 + 2 * EC_FIELD_SIZE] = {POINT_CONVERSION_UNCOMPRESSED};
     OSSL_PARAM parameters[] = {
         OSSL_PARAM_construct_utf8_string(OSSL_PKEY_PARAM_GROUP_NAME, (char *)curve, 0),
-        OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, (void *)point.bytes, point.size),
+        OSSL_PARAM_construct_octet_string(OSSL_PKEY_PARAM_PUB_KEY, point, 1 + 2 * size),
         OSSL_PARAM_END,
     };
 
-    return key_from_parameters("EC", parameters);
-}
-
-static void reverse_copy(uint8_t *to, const uint8_t *from, size_t size) {
-    for (size_t i = 0; i < size; i++)
-        to[i] = from[size - 1 - i];
-}
-
-EVP_PKEY *ec_key_from_le(const char *curve, size_t size, const uint8_t *x, const uint8_t *y) {
-    uint8_t point[1 + 2 * EC_FIELD_SIZE] = {POINT_CONVERSION_UNCOMPRESSED};
-
     if (!bytes_are_zero(x + size, EC_FIELD_SIZE - size) || !bytes_are_zero(y + size, EC_FIELD_SIZE - size))
         return NULL;
-    reverse_copy(point + 1, x, size);
-    reverse_copy(point + 1 + size, y, size);
-    return ec_key_from_point(curve, (Piece){point, 1 + 2 * size});
+    BUF_reverse(point + 1, x, size);
+    BUF_reverse(point + 1 + size, y, size);
+    return key_from_parameters("EC", parameters);
 }
 
 EVP_PKEY *rsa_key_from_le(Piece modulus, Piece exponent) {
@@ -185,6 +176,6 @@ bool rsa_pss_le_verifies(EVP_PKEY *key, const char *hash, Piece message, Piece s
     if (size == 0 || size > MIN_OF(signature.size, sizeof(reversed)) ||
         !bytes_are_zero((const uint8_t *)signature.bytes + size, signature.size - size))
         return false;
-    reverse_copy(reversed, signature.bytes, size);
+    BUF_reverse(reversed, signature.bytes, size);
     return verifies(key, hash, parameters, message, (Piece){reversed, size});
 }

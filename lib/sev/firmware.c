@@ -14,11 +14,11 @@
 /* OVMF's sections come to a few MiB. The limit bounds the time that a hostile image can take. */
 #define SECTION_BYTES_MAX (256 * MIB)
 
-static const Guid table_guid = GUID_UEFI(0x96b582de, 0x1fb2, 0x45f7, 0xbaea, 0xa366c55a082d);
-static const Guid ap_reset_guid = GUID_UEFI(0x00f771de, 0x1a7e, 0x4fcb, 0x890e, 0x68c77e2fb44e);
-static const Guid kernel_hashes_guid = GUID_UEFI(0x7255371f, 0x3a3b, 0x4b04, 0x927b, 0x1da6efa8d454);
-static const Guid secret_guid = GUID_UEFI(0x4c2eb361, 0x7d9b, 0x4cc3, 0x8081, 0x127c90d3d294);
-static const Guid metadata_guid = GUID_UEFI(0xdc886566, 0x984a, 0x4798, 0xa75e, 0x5585a7bf67cc);
+#define TABLE_GUID guid_uefi("96b582de-1fb2-45f7-baea-a366c55a082d")
+#define AP_RESET_GUID guid_uefi("00f771de-1a7e-4fcb-890e-68c77e2fb44e")
+#define KERNEL_HASHES_GUID guid_uefi("7255371f-3a3b-4b04-927b-1da6efa8d454")
+#define SECRET_GUID guid_uefi("4c2eb361-7d9b-4cc3-8081-127c90d3d294")
+#define METADATA_GUID guid_uefi("dc886566-984a-4798-a75e-5585a7bf67cc")
 
 static int refuse_damage(const char *source, const char *cause, Error *error) {
     return refuse(error, REFUSAL_INVALID, "%s: the firmware is damaged: %s; copy it again", source, cause);
@@ -38,7 +38,7 @@ static bool entries_fit(const uint8_t *start, const uint8_t *end) {
 }
 
 /* The entry's first two words, or zeros. As in QEMU, the one nearest to the end counts. */
-static FirmwareArea find_words(const uint8_t *start, const uint8_t *end, const Guid *guid) {
+static FirmwareArea find_words(const uint8_t *start, const uint8_t *end, Guid guid) {
     uint8_t words[8] = {0};
 
     for (const uint8_t *data; (data = entry_data(start, end)); end = data)
@@ -86,7 +86,7 @@ int firmware_table_parse(const char *source, const Blob *image, FirmwareTable *r
         return 0;
 
     const uint8_t *end = image->bytes + image->size - BYTES_AFTER_TABLE;
-    if (!guid_is_at(&table_guid, end - GUID_SIZE))
+    if (!guid_is_at(TABLE_GUID, end - GUID_SIZE))
         return 0;
 
     const uint8_t *start = entry_data(image->bytes, end);
@@ -94,11 +94,11 @@ int firmware_table_parse(const char *source, const Blob *image, FirmwareTable *r
     if (!start || !entries_fit(start, end))
         return refuse_damage(source, "the lengths in its table do not add up", error);
 
-    ret->ap_reset_address = find_words(start, end, &ap_reset_guid).address;
-    ret->kernel_hashes = find_words(start, end, &kernel_hashes_guid);
-    ret->secret = find_words(start, end, &secret_guid);
+    ret->ap_reset_address = find_words(start, end, AP_RESET_GUID).address;
+    ret->kernel_hashes = find_words(start, end, KERNEL_HASHES_GUID);
+    ret->secret = find_words(start, end, SECRET_GUID);
 
-    size_t from_end = find_words(start, end, &metadata_guid).address;
+    size_t from_end = find_words(start, end, METADATA_GUID).address;
     return from_end > 0 ? read_sections(source, image, from_end, ret, error) : 0;
 }
 
