@@ -3,7 +3,6 @@
 #include "policy/admission.h"
 
 #include "lib/compat/compat.h"
-#include "lib/compat/kernel-mark.h"
 
 void admission_done(Admission *admission) {
     verdict_done(&admission->verdict);
@@ -84,7 +83,7 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
 
 int admission_result(const Admission *admission, Error *error) {
     if (admission->verdict.refusal != 0)
-        string_list_extend(&error->reasons, &admission->verdict.reasons);
+        error_extend(error, &admission->verdict.reasons);
     return admission->verdict.refusal;
 }
 
@@ -93,13 +92,12 @@ const char *target_planned_evidence(const Target *target) {
 }
 
 static json_t *cost_to_json(const Amounts *cost) {
-    _cleanup_json_ json_t *object = json_object();
+    json_t *object = json_object();
 
     for (Pool pool = 0; pool < _POOL_MAX; pool++)
-        if (cost->of[pool] > 0 &&
-            json_object_set_new(object, pool_names[pool], json_integer((json_int_t)cost->of[pool])) < 0)
-            return NULL;
-    return TAKE_PTR(object);
+        if (cost->of[pool] > 0)
+            json_build_member(&object, pool_names[pool], amount_to_json(cost->of[pool]));
+    return object;
 }
 
 static json_t *admitted_to_json(const Admission *admission, const Target *target, bool with_xml) {

@@ -4,8 +4,7 @@
 
 #include <inttypes.h>
 
-#include "lib/base/text.h"
-#include "lib/compat/kernel-mark.h"
+#include "lib/compat/compat.h"
 #include "policy/placement.h"
 
 typedef struct Decision {
@@ -399,7 +398,8 @@ static void admit(const Decision *d, const Verdict *trial, const StringList *pas
     else
         string_list_say(&verdict->reasons, "%s is the strongest variant that this host offers", variant);
 
-    string_list_extend(&verdict->warnings, findings_warnings(d->demand->findings, choice));
+    string_list_extend(&verdict->warnings,
+                       &d->demand->findings->warnings[choice.mechanism][choice.variant].reasons);
     if (trial->protection.debug)
         string_list_say(&verdict->warnings, "debugging is on, so the host can read and change the guest");
 }

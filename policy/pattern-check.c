@@ -6,7 +6,6 @@
 #include <unictype.h>
 
 #include "lib/base/pattern.h"
-#include "lib/base/text.h"
 
 #define ZERO_WIDTH_NON_JOINER 0x200c
 #define ZERO_WIDTH_JOINER 0x200d

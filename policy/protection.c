@@ -39,17 +39,15 @@ const char *protection_io_boundary(Protection protection) {
 }
 
 json_t *protection_to_json(Protection protection) {
-    _cleanup_json_ json_t *assets = json_object();
+    json_t *assets = json_object();
 
     for (Asset asset = 0; asset < _ASSET_MAX; asset++) {
         json_t *parties = json_object();
 
-        if (json_object_set_new(assets, asset_names[asset], parties) < 0)
-            return NULL;
         for (Party party = 0; party < _PARTY_MAX; party++)
-            if (json_object_set_new(parties, party_names[party],
-                                    json_boolean(protection_holds(protection, asset, party))) < 0)
-                return NULL;
+            json_build_member(&parties, party_names[party],
+                              json_boolean(protection_holds(protection, asset, party)));
+        json_build_member(&assets, asset_names[asset], parties);
     }
-    return TAKE_PTR(assets);
+    return assets;
 }

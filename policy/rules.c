@@ -2,11 +2,8 @@
 
 #include "policy/rules.h"
 
-#include <stdio.h>
-
 #include "lib/base/default-names.h"
 #include "lib/base/pattern.h"
-#include "lib/base/text.h"
 #include "lib/domain/tenant-name.h"
 #include "policy/pattern-check.h"
 
@@ -63,7 +60,6 @@ static char *fold_pattern(const char *pattern) {
 static int read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) {
     static const char *const keys[] = {"name",        "match",           "mechanisms", "min_variant",
                                        "allow_debug", "allow_vmsa_pool", "quota",      NULL};
-    static const char *const match_keys[] = {"tenant", NULL};
     json_t *match = json_file_get_object(file, object, "match"),
            *quota = json_file_get_object(file, object, "quota");
 
@@ -72,7 +68,7 @@ static int read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) {
 
     json_file_check_keys(file, object, keys);
     json_file_get_text(file, object, "name", rule->name, sizeof(rule->name));
-    json_file_check_keys(file, match, match_keys);
+    json_file_check_keys(file, match, WORDS("tenant"));
     json_file_get_text(file, match, "tenant", rule->tenant_pattern, sizeof(rule->tenant_pattern));
     if (!(rule->folded_pattern = fold_pattern(rule->tenant_pattern)))
         return -ENOMEM;
@@ -238,9 +234,8 @@ static json_t *default_to_json(const DefaultRequest *given) {
     _cleanup_json_ json_t *request = json_object();
 
     for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++)
-        if (json_object_set_new(request, request_field_names[field],
-                                json_string(request_get(&given->request, field))) < 0)
-            return NULL;
+        json_build_member(&request, request_field_names[field],
+                          json_string(request_get(&given->request, field)));
     return json_pack("{s:{s:s}, s:O}", "match", "name", given->name_pattern, "request", request);
 }
 
@@ -248,12 +243,10 @@ static json_t *rule_to_json(const Rule *rule) {
     _cleanup_json_ json_t *mechanisms = json_array(), *quota = json_object();
 
     for (size_t i = 0; i < rule->n_mechanisms; i++)
-        if (json_array_append_new(mechanisms, json_string(mechanism_names[rule->mechanisms[i]])) < 0)
-            return NULL;
+        json_build_item(&mechanisms, json_string(mechanism_names[rule->mechanisms[i]]));
     for (Quota q = 0; q < _QUOTA_MAX; q++)
-        if (rule->quota[q] != QUOTA_UNLIMITED &&
-            json_object_set_new(quota, quota_names[q], json_integer((json_int_t)rule->quota[q])) < 0)
-            return NULL;
+        if (rule->quota[q] != QUOTA_UNLIMITED)
+            json_build_member(&quota, quota_names[q], json_integer((json_int_t)rule->quota[q]));
     return json_pack("{s:s, s:{s:s}, s:O, s:s, s:b, s:b, s:O}", "name", rule->name, "match", "tenant",
                      rule->tenant_pattern, "mechanisms", mechanisms, "min_variant",
                      variant_names[rule->min_variant], "allow_debug", rule->allow_debug, "allow_vmsa_pool",
@@ -264,11 +257,9 @@ json_t *policy_to_json(const Policy *policy) {
     _cleanup_json_ json_t *rules = json_array(), *defaults = json_array();
 
     for (size_t i = 0; i < policy->n_rules; i++)
-        if (json_array_append_new(rules, rule_to_json(&policy->rules[i])) < 0)
-            return NULL;
+        json_build_item(&rules, rule_to_json(&policy->rules[i]));
     for (size_t i = 0; i < policy->n_defaults; i++)
-        if (json_array_append_new(defaults, default_to_json(&policy->defaults[i])) < 0)
-            return NULL;
+        json_build_item(&defaults, default_to_json(&policy->defaults[i]));
     return json_pack("{s:O, s:O, s:s, s:s, s:o}", "rules", rules, "defaults", defaults, "passthrough_tenants",
                      passthrough_tenants_words[policy->many_passthrough_tenants], "unmanaged",
                      unmanaged_words[policy->refuse_unmanaged], "warnings",

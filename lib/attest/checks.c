@@ -2,8 +2,6 @@
 
 #include "lib/attest/checks.h"
 
-#include "lib/base/text.h"
-
 const char *const check_result_names[] = {"passed", "failed", "not-made", "skipped", NULL};
 const char *const required_names[] = {"measurement", "kernel",         "report-data", "revocation", "min-tcb",
                                       "vmpl",        "l1-measurement", "guest",       NULL};
@@ -18,11 +16,7 @@ void checks_done(Checks *checks) {
 }
 
 void checks_add(Checks *checks, const char *name, CheckResult result, const char *format, ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    _cleanup_free_ char *raw = text_formatv(format, arguments);
-    va_end(arguments);
+    _cleanup_free_ char *raw = TEXT_FORMAT_REST(format);
 
     char *detail = raw && checks->count < CHECKS_MAX ? text_escape(raw) : NULL;
     if (detail)
@@ -40,7 +34,11 @@ bool checks_require(Checks *checks, Required check) {
     return true;
 }
 
-void checks_add_foreign_root(Checks *checks, bool named_by_tenant, const char *fingerprint) {
+void checks_add_root(Checks *checks, Product amds, bool named_by_tenant, const char *fingerprint) {
+    if (amds != PRODUCT_UNKNOWN) {
+        check_passed(checks, "root", "its fingerprint is that of AMD's root for %s", product_names[amds]);
+        return;
+    }
     if (!named_by_tenant) {
         check_failed(checks, "root",
                      "it is not AMD's: its SHA-256 is %s; to trust it all the same, give it with --root",
@@ -76,7 +74,7 @@ int checks_verdict(const Checks *checks, Error *error) {
     for (const Check *check = checks->items; check < checks->items + checks->count; check++)
         if (check->result == CHECK_FAILED)
             result = refuse(error, REFUSAL_UNVERIFIED, "%s: %s", check->name, check->detail);
-    string_list_extend(&error->reasons, &checks->differences);
+    error_extend(error, &checks->differences);
     for (const Check *check = checks->items; check < checks->items + checks->count; check++)
         if (check->result == CHECK_NOT_MADE && is_required(checks, check))
             result = refuse(error, REFUSAL_UNVERIFIED, "%s: %s (or waive the check with --skip %s)",
@@ -84,25 +82,17 @@ int checks_verdict(const Checks *checks, Error *error) {
     return result;
 }
 
-static json_t *skipped_to_json(const Checks *checks) {
-    _cleanup_(string_list_done) StringList names = {0};
-
-    for (Required check = 0; check < _REQUIRED_MAX; check++)
-        if (checks->skipped & REQUIRED_BIT(check))
-            string_list_add(&names, required_names[check]);
-    return json_from_string_list(&names);
-}
-
 json_t *checks_to_json(const Checks *checks, bool valid) {
-    _cleanup_json_ json_t *list = json_array();
+    json_t *list = json_array(), *skipped = json_array();
 
     for (const Check *check = checks->items; check < checks->items + checks->count; check++)
-        if (json_array_append_new(list,
-                                  json_pack("{s:s, s:s, s:s}", "name", check->name, "result",
-                                            check_result_names[check->result], "detail", check->detail)) < 0)
-            return NULL;
-    return json_pack("{s:b, s:O, s:o, s:o, s:o, s:o}", "valid", valid, "checks", list, "skipped",
-                     skipped_to_json(checks), "differences", json_from_string_list(&checks->differences),
-                     "warnings", json_from_string_list(&checks->warnings), "not_measured",
+        json_build_item(&list, json_pack("{s:s, s:s, s:s}", "name", check->name, "result",
+                                         check_result_names[check->result], "detail", check->detail));
+    for (Required check = 0; check < _REQUIRED_MAX; check++)
+        if (checks->skipped & REQUIRED_BIT(check))
+            json_build_item(&skipped, json_string(required_names[check]));
+    return json_pack("{s:b, s:o, s:o, s:o, s:o, s:o}", "valid", valid, "checks", list, "skipped", skipped,
+                     "differences", json_from_string_list(&checks->differences), "warnings",
+                     json_from_string_list(&checks->warnings), "not_measured",
                      json_from_string_list(&checks->not_measured));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/json-file.h"
+#include "lib/sev/product.h"
 
 typedef enum CheckResult {
     CHECK_PASSED,
@@ -70,8 +71,8 @@ void checks_add(Checks *checks, const char *name, CheckResult result, const char
 /* Begins a required check, and returns whether to go on with it. One that is waived is listed as skipped. */
 bool checks_require(Checks *checks, Required check);
 
-/* The check "root", for a root that is not AMD's. */
-void checks_add_foreign_root(Checks *checks, bool named_by_tenant, const char *fingerprint);
+/* The check "root". `amds` is the product whose root it is, or PRODUCT_UNKNOWN if it is not AMD's. */
+void checks_add_root(Checks *checks, Product amds, bool named_by_tenant, const char *fingerprint);
 
 bool checks_have_failure(const Checks *checks);
 /* REFUSAL_UNVERIFIED, with a reason for each check that failed or is required and was not made; or 0. */

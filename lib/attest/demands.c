@@ -3,9 +3,6 @@
 #include "lib/attest/demands.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-
-#include "lib/base/bytes.h"
 
 static void check_product(const ReportDemands *demands, Product product, Checks *checks) {
     if (demands->products == 0)
@@ -81,7 +78,7 @@ static void check_min_tcb(const ReportDemands *demands, const Report *report, Pr
     const Processor *processor = report_processor(report, product);
     Tcb shipped = processor ? processor_minimum_tcb(processor) : empty_tcb,
         reported = tcb_decode(product, report->reported_tcb);
-    char whose[96];
+
     Minimum own;
 
     if (!checks_require(checks, REQUIRED_MIN_TCB))
@@ -96,9 +93,11 @@ static void check_min_tcb(const ReportDemands *demands, const Report *report, Pr
             checks_warn(checks, "the firmware is older than nsev's own minimum, %s, and has known holes",
                         tcb_format(&shipped).text);
     } else if (processor) {
-        snprintf(whose, sizeof(whose), "for %s, from %s and %s", processor->name, processor->snp.source,
-                 processor->microcode.source);
-        hold_to_tcb(report, product, &shipped, whose, checks);
+        hold_to_tcb(report, product, &shipped,
+                    short_text("for %s, from %s and %s", processor->name, processor->snp.source,
+                               processor->microcode.source)
+                        .text,
+                    checks);
     } else {
         check_not_made(checks, "min-tcb",
                        "nsev has no minimum for this stepping of %s; give --product and --min-tcb",

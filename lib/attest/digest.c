@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 
 #define HASH_ENTRY_SIZE (GUID_SIZE + 2 + SHA256_SIZE)
 #define HASH_TABLE_LENGTH (GUID_SIZE + 2 + 3 * HASH_ENTRY_SIZE)
@@ -37,8 +36,7 @@ static int check_vcpus(const LaunchPlan *plan, Error *error) {
     if (plan->vcpus < 1 || plan->vcpus > LAUNCH_VCPUS_MAX)
         return refuse(error, REFUSAL_INVALID, "%" PRIu64 " vCPUs cannot be launched; give 1 to %d",
                       plan->vcpus, LAUNCH_VCPUS_MAX);
-    if (streq(type, "host-passthrough") || streq(type, "host-model") || streq(type, "host") ||
-        startswith(type, "max"))
+    if (words_contain(WORDS("host-passthrough", "host-model", "host"), type) || startswith(type, "max"))
         return refuse(
             error, REFUSAL_UNFIT,
             "the vCPU's model is measured, and with \"%s\" it depends on the host; name one in the domain, as "
@@ -110,8 +108,8 @@ static int hash_kernel(const LaunchPlan *plan, KernelHashes *ret, Error *error) 
     uint8_t head[KERNEL_HEAD_SIZE] = {0};
 
     int r = sha256(cmdline, strlen(cmdline) + 1, ret->cmdline, error);
-    keep_first(&r, sha256_file_and_head(plan->kernel, ret->kernel, head, sizeof(head), error));
-    keep_first(&r, plan->initrd ? sha256_file(plan->initrd, ret->initrd, error)
+    keep_first(&r, sha256_file(plan->kernel, ret->kernel, head, sizeof(head), error));
+    keep_first(&r, plan->initrd ? sha256_file(plan->initrd, ret->initrd, NULL, 0, error)
                                 : sha256("", 0, ret->initrd, error));
 
     const char *kind = unhashed_kind(head);

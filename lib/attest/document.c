@@ -3,7 +3,6 @@
 #include "lib/attest/document.h"
 
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 
 /* Longer runs of digits are base64. */
 #define NUMBER_LENGTH_MAX 10
@@ -55,15 +54,13 @@ int document_read(JsonFile *file, const char *path, Error *error) {
 }
 
 void document_get_base64(JsonFile *file, const char *key, size_t min, size_t max, Blob *ret) {
-    _cleanup_(error_done) Error cause = {0};
-
     json_file_require(file, file->root, key);
 
     const char *text = json_file_get_string(file, file->root, key);
     if (!text)
         return;
 
-    int r = blob_from_base64(file->source, text, ret, &cause);
+    int r = blob_from_base64(file->source, text, ret, NO_REASONS);
     if (r < 0)
         file->result = r;
     else if (r > 0)

@@ -2,15 +2,10 @@
 
 #include "lib/attest/endorsement.h"
 
-#include <stdio.h>
-
-#include "lib/base/bytes.h"
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 
 /* A list lasts six weeks, but AMD may replace it sooner. */
 #define CRL_REFRESH_SEC 86400
-#define NAME_SIZE 320
 
 void endorsement_done(Endorsement *endorsement) {
     bundle_done(&endorsement->given);
@@ -77,9 +72,7 @@ static int add_reply(Bundle *bundle, const char *source, const Blob *reply, Erro
 }
 
 static bool reply_parses(const Blob *reply, Bundle *ret) {
-    _cleanup_(error_done) Error ignored = {0};
-
-    return add_reply(ret, "", reply, &ignored) == 0;
+    return add_reply(ret, "", reply, NO_REASONS) == 0;
 }
 
 static bool chain_is_sound(const Blob *reply, const void *context) {
@@ -135,26 +128,24 @@ static int get(const Search *search, KdsItem item, Error *error) {
 static int get_for_product(const Search *search, const char *name, KdsItem item, Error *error) {
     const char *product = product_names[search->endorsement->product];
     const char *signer = report_signer(search->report) == SIGNER_VLEK ? "vlek" : "vcek";
-    char resource[NAME_SIZE], cache_name[NAME_SIZE];
+    ShortText resource = short_text("/%s/v1/%s/%s", signer, product, name);
+    ShortText cache_name = short_text("%s/%s/%s", signer, product, name);
 
-    snprintf(resource, sizeof(resource), "/%s/v1/%s/%s", signer, product, name);
-    snprintf(cache_name, sizeof(cache_name), "%s/%s/%s", signer, product, name);
-    item.resource = resource;
-    item.cache_name = cache_name;
+    item.resource = resource.text;
+    item.cache_name = cache_name.text;
     return get(search, item, error);
 }
 
 /* A chip that has proved a later TCB has no more use for the certificates of earlier ones. */
 static void retire_earlier(const Cache *cache, const char *chip_directory, const Tcb *present) {
     _cleanup_(string_list_done) StringList names = {0};
-    _cleanup_(error_done) Error ignored = {0};
 
     cache_list(cache, chip_directory, &names);
     FOREACH_STRING (name, &names) {
         _cleanup_free_ char *path = text_format("%s/%s", chip_directory, *name);
         Tcb tcb;
 
-        if (path && tcb_parse("", *name, &tcb, &ignored) == 0 && !tcb_equal(&tcb, present) &&
+        if (path && tcb_parse("", *name, &tcb, NO_REASONS) == 0 && !tcb_equal(&tcb, present) &&
             tcb_reaches(present, &tcb))
             cache_remove(cache, path);
     }
@@ -165,27 +156,20 @@ static int get_vcek(const Search *search, Error *error) {
     HexText chip =
         hex_format(search->report->chip_id, e->product == PRODUCT_TURIN ? TURIN_CHIP_ID_SIZE : CHIP_ID_SIZE);
     Tcb tcb = tcb_decode(e->product, search->report->reported_tcb);
-    char resource[NAME_SIZE], directory[NAME_SIZE / 2], cache_name[NAME_SIZE], separator = '?';
+    ShortText directory = short_text("vcek/%s/%s", product_names[e->product], chip.text);
+    ShortText cache_name = short_text("%s/%s", directory.text, tcb_format(&tcb).text);
+    ShortText url = short_text("/vcek/v1/%s/%s", product_names[e->product], chip.text);
 
-    snprintf(directory, sizeof(directory), "vcek/%.8s/%s", product_names[e->product], chip.text);
-    snprintf(cache_name, sizeof(cache_name), "%s/%s", directory, tcb_format(&tcb).text);
-    snprintf(resource, sizeof(resource), "/vcek/v1/%s/%s", product_names[e->product], chip.text);
     for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
-        if (tcb.levels[part] != TCB_ABSENT) {
-            size_t used = strlen(resource);
+        if (tcb.levels[part] != TCB_ABSENT)
+            TEXT_APPEND(url.text, "%c%sSPL=%d", strchr(url.text, '?') ? '&' : '?', tcb_part_names[part],
+                        tcb.levels[part]);
 
-            snprintf(resource + used, sizeof(resource) - used, "%c%sSPL=%d", separator, tcb_part_names[part],
-                     tcb.levels[part]);
-            separator = '&';
-        }
-
-    int r =
-        get(search,
-            (KdsItem){"the chip's certificate", "--cert", resource, cache_name, .is_sound = vcek_is_sound},
-            error);
+    KdsItem item = {"the chip's certificate", "--cert", url.text, cache_name.text, .is_sound = vcek_is_sound};
+    int r = get(search, item, error);
     if (r == 0 && e->leaf && tcb_equal(&e->leaf->tcb, &tcb) &&
         report_is_signed_by(search->report, e->leaf->key))
-        retire_earlier(&search->kds->cache, directory, &tcb);
+        retire_earlier(&search->kds->cache, directory.text, &tcb);
     return r;
 }
 
@@ -207,10 +191,9 @@ static int try_product(const Search *search, Product product, Error *error) {
 }
 
 static bool product_fits(const Search *search, Product product) {
-    _cleanup_(error_done) Error ignored = {0};
     const Endorsement *e = search->endorsement;
 
-    return try_product(search, product, &ignored) == 0 && e->leaf &&
+    return try_product(search, product, NO_REASONS) == 0 && e->leaf &&
            report_is_signed_by(search->report, e->leaf->key);
 }
 
@@ -233,7 +216,7 @@ static int try_milan_and_genoa(const Search *search, Error *error) {
         return 0;
     if (r == 0)
         return try_product(search, PRODUCT_MILAN, error);
-    string_list_extend(&error->reasons, &as_milan.reasons);
+    error_extend(error, &as_milan.reasons);
     return r;
 }
 

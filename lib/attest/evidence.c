@@ -3,7 +3,6 @@
 #include "lib/attest/evidence.h"
 
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 
 #define BINDING_LABEL "nsev-evidence-1"
 
@@ -49,11 +48,10 @@ static int parse_record(const char *source, const char *text, PassthroughEvidenc
 
 int passthrough_evidence_parse(const char *source, const Blob *raw, PassthroughEvidence *ret, Error *error) {
     _cleanup_(json_file_done) JsonFile file = {0};
-    _cleanup_(error_done) Error not_text = {0};
     _cleanup_blob_ Blob report = {0};
     _cleanup_free_ char *text = NULL;
 
-    int r = input_decode(source, (const char *)raw->bytes, raw->size, &text, &not_text);
+    int r = input_decode(source, (const char *)raw->bytes, raw->size, &text, NO_REASONS);
     if (r < 0)
         return r;
     if (r > 0 || !strchr("{/", text[strspn(text, WHITESPACE)]))

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lib/domain/domain.h"
-#include "lib/sev/crypto.h"
 
 #define ID_SIZE 16
 

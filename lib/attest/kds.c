@@ -3,7 +3,6 @@
 #include "lib/attest/kds.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "lib/attest/http.h"
 #include "lib/base/clock.h"
@@ -87,12 +86,11 @@ static int backoff_load(const Kds *kds, Backoff *ret, Error *error) {
 static void backoff_extend(Kds *kds, Backoff *backoff, uint64_t retry_after_sec) {
     uint64_t own_sec = UINT64_C(1) << MIN_OF(backoff->refusals, BACKOFF_DOUBLINGS_MAX);
     uint64_t asked_sec = MIN_OF(retry_after_sec, RETRY_AFTER_MAX_SEC);
-    char text[48];
 
     backoff->until_usec = clock_usec(CLOCK_REALTIME) + MAX_OF(own_sec, asked_sec) * USEC_PER_SEC;
     backoff->refusals++;
-    snprintf(text, sizeof(text), "%" PRIu64 " %" PRIu64 "\n", backoff->until_usec, backoff->refusals);
-    cache_write(&kds->cache, backoff->name, &(Blob){(uint8_t *)text, strlen(text)});
+    ShortText line = short_text("%" PRIu64 " %" PRIu64 "\n", backoff->until_usec, backoff->refusals);
+    cache_write(&kds->cache, backoff->name, &(Blob){(uint8_t *)line.text, strlen(line.text)});
 }
 
 /* Returns false, at once, if it would outlast the deadline. */
@@ -193,6 +191,6 @@ int kds_get(Kds *kds, const KdsItem *item, Blob *ret, Error *error) {
     int r = fetch_in_turn(kds, item, ret, &cause);
     if (r == 0 || read_cached(kds, item, true, ret))
         return 0;
-    string_list_extend(&error->reasons, &cause.reasons);
+    error_extend(error, &cause.reasons);
     return r;
 }

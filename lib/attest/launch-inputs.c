@@ -2,10 +2,7 @@
 
 #include "lib/attest/launch-inputs.h"
 
-#include <inttypes.h>
 #include <sys/stat.h>
-
-#include "lib/base/text.h"
 
 static const struct {
     const char *path_key;
@@ -20,34 +17,30 @@ static json_t *text_to_json(const char *text) {
     return escaped ? json_string(escaped) : string;
 }
 
-static json_t *hex_to_json(uint64_t number) {
-    return json_sprintf("0x%" PRIx64, number);
-}
-
 json_t *launch_inputs_new(const LaunchPlan *plan) {
-    _cleanup_json_ json_t *inputs =
-        json_pack("{s:s, s:o, s:b}", "variant", variant_names[plan->variant], "firmware",
-                  text_to_json(plan->firmware), "kernel_hashes", plan->kernel_hashes);
-    int r = 0;
+    json_t *inputs = json_pack("{s:s, s:o, s:b}", "variant", variant_names[plan->variant], "firmware",
+                               text_to_json(plan->firmware), "kernel_hashes", plan->kernel_hashes);
 
-    if (plan->kernel)
-        r |= json_object_update_new(inputs, json_pack("{s:o, s:o, s:o}", "kernel", text_to_json(plan->kernel),
-                                                      "initrd", text_to_json(plan->initrd), "cmdline",
-                                                      text_to_json(plan->cmdline)));
-    if (plan->from_domain || plan->variant != VARIANT_SEV)
-        r |= json_object_update_new(inputs, json_pack("{s:I, s:o}", "vcpus", (json_int_t)plan->vcpus,
-                                                      "vcpu_type", text_to_json(plan->vcpu_type)));
-    if (plan->variant != VARIANT_SEV && plan->vcpu_is_known)
-        r |= json_object_set_new(inputs, "vcpu_signature", hex_to_json(plan->form.cpu_signature));
-    if (plan->variant != VARIANT_SEV)
-        r |= json_object_update_new(inputs, json_pack("{s:o, s:s}", "guest_features",
-                                                      hex_to_json(plan->form.features), "kvm_init",
-                                                      kvm_init_names[plan->form.kvm_init]));
+    if (plan->kernel) {
+        json_build_member(&inputs, "kernel", text_to_json(plan->kernel));
+        json_build_member(&inputs, "initrd", text_to_json(plan->initrd));
+        json_build_member(&inputs, "cmdline", text_to_json(plan->cmdline));
+    }
+    if (plan->from_domain || plan->variant != VARIANT_SEV) {
+        json_build_member(&inputs, "vcpus", amount_to_json(plan->vcpus));
+        json_build_member(&inputs, "vcpu_type", text_to_json(plan->vcpu_type));
+    }
+    if (plan->variant != VARIANT_SEV) {
+        if (plan->vcpu_is_known)
+            json_build_member(&inputs, "vcpu_signature", json_hex(plan->form.cpu_signature));
+        json_build_member(&inputs, "guest_features", json_hex(plan->form.features));
+        json_build_member(&inputs, "kvm_init", json_string(kvm_init_names[plan->form.kvm_init]));
+    }
     if (plan->variant == VARIANT_ES)
-        r |= json_object_set_new(inputs, "vmsa_pool", json_integer((json_int_t)plan->vmsa_pool));
+        json_build_member(&inputs, "vmsa_pool", amount_to_json(plan->vmsa_pool));
     if (plan->from_domain)
-        r |= json_object_set_new(inputs, "policy", hex_to_json(plan->policy));
-    return r == 0 ? TAKE_PTR(inputs) : NULL;
+        json_build_member(&inputs, "policy", json_hex(plan->policy));
+    return inputs;
 }
 
 static int set_hash(json_t *inputs, const char *key, const uint8_t hash[static SHA256_SIZE]) {
@@ -65,26 +58,21 @@ int launch_inputs_add_image(json_t *inputs, const LaunchPlan *plan, const Launch
     return r;
 }
 
+/* QEMU hashes no initrd as an empty one. */
+static int add_file(json_t *inputs, size_t index, const char *path, Error *error) {
+    uint8_t hash[SHA256_SIZE];
+    int r = path ? sha256_file(path, hash, NULL, 0, error) : sha256("", 0, hash, error);
+
+    return r != 0 ? r : set_hash(inputs, files[index].hash_key, hash);
+}
+
 int launch_inputs_add_plan(json_t *inputs, const LaunchPlan *plan, Error *error) {
     const char *const paths[ELEMENTSOF(files)] = {plan->firmware, plan->kernel, plan->initrd};
     int result = 0;
 
-    for (size_t i = 0; i < ELEMENTSOF(files); i++) {
-        uint8_t hash[SHA256_SIZE];
-
-        int r = paths[i] ? sha256_file(paths[i], hash, error) : sha256("", 0, hash, error);
-        keep_first(&result, r != 0 ? r : set_hash(inputs, files[i].hash_key, hash));
-    }
+    for (size_t i = 0; i < ELEMENTSOF(files); i++)
+        keep_first(&result, add_file(inputs, i, paths[i], error));
     return result;
-}
-
-/* A device or a pipe may have no end. */
-static int hash_regular_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error) {
-    struct stat status;
-
-    if (path[0] != '/' || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
-        return refuse(error, REFUSAL_INVALID, "%s is not a regular file with an absolute path", path);
-    return sha256_file(path, ret, error);
 }
 
 int launch_inputs_add_files(json_t *inputs, Error *error) {
@@ -92,14 +80,16 @@ int launch_inputs_add_files(json_t *inputs, Error *error) {
 
     for (size_t i = 0; i < ELEMENTSOF(files); i++) {
         const char *path = json_string_value(json_object_get(inputs, files[i].path_key));
-        uint8_t hash[SHA256_SIZE];
+        struct stat status;
 
-        /* QEMU takes no initrd as an empty one. */
         if (!path || (!*path && !streq(files[i].path_key, "initrd")))
             continue;
-
-        int r = *path ? hash_regular_file(path, hash, error) : sha256("", 0, hash, error);
-        keep_first(&result, r != 0 ? r : set_hash(inputs, files[i].hash_key, hash));
+        /* A device or a pipe may have no end. */
+        if (*path && (*path != '/' || (stat(path, &status) == 0 && !S_ISREG(status.st_mode))))
+            keep_first(&result, refuse(error, REFUSAL_INVALID,
+                                       "%s is not a regular file with an absolute path", path));
+        else
+            keep_first(&result, add_file(inputs, i, *path ? path : NULL, error));
     }
     return result;
 }

@@ -3,7 +3,6 @@
 #include "lib/attest/launch-plan.h"
 
 #include "lib/base/blob.h"
-#include "lib/base/text.h"
 #include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
@@ -97,17 +96,16 @@ static bool argument_asks_for_init2(const char *argument) {
     return startswith(value + strspn(value, "=\": "), "off");
 }
 
-static int read_qemu_arguments(const Domain *domain, LaunchPlan *plan) {
-    _cleanup_(string_list_done) StringList arguments = {0};
+static void read_qemu_arguments(const Domain *domain, LaunchPlan *plan) {
+    bool rendered = record_value(domain->guest_element, "qemu-arguments");
 
-    qemu_arguments_read(domain->root, &arguments);
-    FOREACH_STRING (argument, &arguments)
-        if (argument_asks_for_init2(*argument))
+    FOREACH_QEMU_ARGUMENT (argument, domain->root) {
+        if (argument_asks_for_init2(argument))
             plan->form.kvm_init = KVM_INIT_2;
-    if (arguments.count > 0 && !record_value(domain->guest_element, "qemu-arguments"))
-        string_list_say(&plan->assumptions,
-                        "the domain's own QEMU arguments change no firmware, kernel or CPU");
-    return arguments.failed ? -ENOMEM : 0;
+        if (!rendered)
+            string_list_say(&plan->assumptions,
+                            "the domain's own QEMU arguments change no firmware, kernel or CPU");
+    }
 }
 
 static int read_host_data(xmlNode *security, LaunchPlan *plan, Error *error) {
@@ -155,6 +153,7 @@ int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan 
     ret->kernel_hashes =
         domain_measures_kernel(domain) || (security.kernel_hashes && domain_boots_kernel(domain));
     read_cpu(domain, ret);
+    read_qemu_arguments(domain, ret);
     ret->vmsa_pool = l1_request_vmsa_pool(&domain->l1, variant, ret->vcpus);
     if (!(ret->cmdline = l1_command_line(domain, &domain->l1)))
         return -ENOMEM;
@@ -162,7 +161,7 @@ int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan 
     int r = launch_plan_set(&ret->firmware, xml_text(xml_find(os, "loader")));
     keep_first(&r, launch_plan_set(&ret->kernel, xml_text(xml_find(os, "kernel"))));
     keep_first(&r, launch_plan_set(&ret->initrd, xml_text(xml_find(os, "initrd"))));
-    keep_first(&r, read_qemu_arguments(domain, ret));
+
     keep_first(&r, read_host_data(security.node, ret, error));
     return r;
 }
@@ -183,11 +182,9 @@ static int find_firmware(const char *source, Domain *domain, const Settings *set
 /* These come after libvirt's own arguments, and so take their place. */
 static int refuse_other_inputs(const char *source, const Domain *domain, Error *error) {
     static const char *const replacing[] = {"-bios", "-kernel", "-initrd", "-append", "-dtb", "-shim", NULL};
-    _cleanup_(string_list_done) StringList arguments = {0};
 
-    qemu_arguments_read(domain->root, &arguments);
-    FOREACH_STRING (argument, &arguments) {
-        const char *option = startswith(*argument, "--") ? *argument + 1 : *argument;
+    FOREACH_QEMU_ARGUMENT (argument, domain->root) {
+        const char *option = startswith(argument, "--") ? argument + 1 : argument;
 
         if (strstr(option, "igvm-cfg"))
             return refuse(error, REFUSAL_UNFIT,
@@ -200,7 +197,7 @@ static int refuse_other_inputs(const char *source, const Domain *domain, Error *
                 "%s: the QEMU argument %s changes what is launched; use the element of <os> instead", source,
                 option);
     }
-    return arguments.failed ? -ENOMEM : 0;
+    return 0;
 }
 
 int launch_plan_from_xml(const char *source, const char *xml, const RequestOptions *options, Variant fallback,

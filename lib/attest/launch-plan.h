@@ -3,7 +3,6 @@
 
 #include "lib/attest/id-block.h"
 #include "lib/domain/domain.h"
-#include "lib/host/settings.h"
 #include "lib/sev/vmsa.h"
 
 #define LAUNCH_VCPUS_MAX 4096

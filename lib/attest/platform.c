@@ -2,8 +2,6 @@
 
 #include "lib/attest/platform.h"
 
-#include <stdio.h>
-
 #include "lib/attest/document.h"
 #include "lib/base/input.h"
 
@@ -42,12 +40,11 @@ static int add_document(Platform *platform, const char *source, const char *text
 }
 
 int platform_add_input(Platform *platform, const char *source, const Blob *input, Error *error) {
-    _cleanup_(error_done) Error not_text = {0};
     _cleanup_blob_ Blob certificates = {0};
     _cleanup_free_ char *text = NULL;
 
     /* Neither hex nor base64 is likely to spell this. */
-    if (input_decode(source, (const char *)input->bytes, input->size, &text, &not_text) == 0 &&
+    if (input_decode(source, (const char *)input->bytes, input->size, &text, NO_REASONS) == 0 &&
         (strchr(text, '{') || strstr(text, "cert-chain")))
         return add_document(platform, source, text, error);
 
@@ -103,17 +100,17 @@ static int read_cek(const char *source, const Blob *reply, SevCertificate *ret, 
 
 static bool cek_is_sound(const Blob *reply, const void *context) {
     const Platform *platform = context;
-    _cleanup_(error_done) Error ignored = {0};
     SevCertificate cek;
 
-    return read_cek("", reply, &cek, &ignored) == 0 &&
+    return read_cek("", reply, &cek, NO_REASONS) == 0 &&
            sev_certificate_is_signed_by(&cek, &platform->certificates[SEV_ASK]) &&
            sev_certificate_is_signed_by(&platform->certificates[SEV_PEK], &cek);
 }
 
 static int get_cek(Platform *platform, Kds *kds, Error *error) {
     HexText id = hex_format(platform->chip_id, platform->chip_id_size);
-    char resource[sizeof(id.text) + 16], cache_name[sizeof(id.text) + 16];
+    ShortText resource = short_text("/cek/id/%s", id.text), name = short_text("cek/%s", id.text);
+    KdsItem item = {"the signed CEK", "--cert", resource.text, name.text, 0, cek_is_sound, platform};
     _cleanup_blob_ Blob reply = {0};
     uint8_t fingerprint[SHA256_SIZE];
     Product product;
@@ -129,12 +126,7 @@ static int get_cek(Platform *platform, Kds *kds, Error *error) {
     if (product == PRODUCT_UNKNOWN)
         kds_leave_amd_alone(kds);
 
-    snprintf(resource, sizeof(resource), "/cek/id/%s", id.text);
-    snprintf(cache_name, sizeof(cache_name), "cek/%s", id.text);
-    r = kds_get(kds,
-                &(KdsItem){"the signed CEK", "--cert", resource, cache_name, .is_sound = cek_is_sound,
-                           .context = platform},
-                &reply, error);
+    r = kds_get(kds, &item, &reply, error);
     return r != 0 ? r : read_cek(kds->url, &reply, &platform->certificates[SEV_CEK], error);
 }
 
@@ -166,11 +158,7 @@ int platform_check(const Platform *platform, Checks *checks, Product *ret_produc
     int r = identify_root(platform, fingerprint, ret_product, error);
     if (r != 0)
         return r;
-    if (*ret_product == PRODUCT_UNKNOWN)
-        checks_add_foreign_root(checks, platform->own_root.size > 0, HEX_OF(fingerprint));
-    else
-        check_passed(checks, "root", "its fingerprint is that of AMD's root for %s",
-                     product_names[*ret_product]);
+    checks_add_root(checks, *ret_product, platform->own_root.size > 0, HEX_OF(fingerprint));
 
     for (size_t i = 0; i < ELEMENTSOF(links); i++) {
         const char *signer = sev_role_names[links[i].signer], *subject = sev_role_names[links[i].subject];

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 
 #define ENTRY_HEADER_SIZE (GUID_SIZE + 4) /* the table's own is alike */
 #define BLOCK_SIZE 16

@@ -6,7 +6,6 @@
 #include <openssl/ec.h>
 
 #include "lib/attest/document.h"
-#include "lib/base/text.h"
 
 #define MEASUREMENT_SIZE (SHA256_SIZE + SESSION_NONCE_SIZE)
 #define MEASUREMENT_CONTEXT 0x04
@@ -83,10 +82,9 @@ static int derive_tik(const uint8_t *tek, uint8_t ret[static AES_KEY_SIZE], Erro
 }
 
 bool session_keys_are_ours(const SessionKeys *keys) {
-    _cleanup_(error_done) Error ignored = {0};
     _cleanup_session_keys_ SessionKeys own = {0};
 
-    return derive_tik(keys->tek, own.tik, &ignored) == 0 &&
+    return derive_tik(keys->tek, own.tik, NO_REASONS) == 0 &&
            CRYPTO_memcmp(own.tik, keys->tik, AES_KEY_SIZE) == 0;
 }
 

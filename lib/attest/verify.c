@@ -2,17 +2,8 @@
 
 #include "lib/attest/verify.h"
 
-#include <stdio.h>
-#include <time.h>
-
-#include "lib/base/bytes.h"
-
-typedef struct TimeText {
-    char text[40];
-} TimeText;
-
-static TimeText time_format(int64_t seconds) {
-    TimeText out = {"an unknown time"};
+static ShortText time_format(int64_t seconds) {
+    ShortText out = {"an unknown time"};
     time_t time = seconds;
     struct tm parts;
 
@@ -68,10 +59,8 @@ static void check_root(const Endorsement *e, Checks *checks) {
     if (product != PRODUCT_UNKNOWN && product != e->product)
         check_failed(checks, "root", "it is AMD's root for %s, but the processor is %s",
                      product_names[product], product_names[e->product]);
-    else if (product != PRODUCT_UNKNOWN)
-        check_passed(checks, "root", "its fingerprint is that of AMD's root for %s", product_names[product]);
     else
-        checks_add_foreign_root(checks, e->own_roots.count > 0, HEX_OF(e->root->fingerprint));
+        checks_add_root(checks, product, e->own_roots.count > 0, HEX_OF(e->root->fingerprint));
 }
 
 static void check_validity(const Endorsement *e, int64_t now, Checks *checks) {
@@ -185,16 +174,15 @@ void report_check_origin(const Report *report, const Endorsement *endorsement, c
 int report_check(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
                  const Expectation *expectation, Checks *checks, bool *ret_complete, Error *error) {
     const LaunchPlan *domain = expectation->plan.from_domain ? &expectation->plan : NULL;
-    char mismatch[256];
+    ShortText mismatch = short_text("the report has %.96s, but %.96s was expected",
+                                    HEX_OF(report->measurement), HEX_OF(expectation->digest.bytes));
 
     *ret_complete = check_origin(report, endorsement, demands, checks);
     demands_check(demands, domain, report, endorsement->product, checks);
     demands_check_report_data(demands, report, checks);
 
-    snprintf(mismatch, sizeof(mismatch), "the report has %.96s, but %.96s was expected",
-             HEX_OF(report->measurement), HEX_OF(expectation->digest.bytes));
     return expectation_check(
         expectation,
-        &(Attested){VARIANT_SNP, REPORT_NUMBER(report, policy), report_has_digest, report, mismatch}, checks,
-        error);
+        &(Attested){VARIANT_SNP, REPORT_NUMBER(report, policy), report_has_digest, report, mismatch.text},
+        checks, error);
 }

@@ -142,7 +142,6 @@ static bool has_control_character(const uint8_t *bytes, size_t size) {
 }
 
 int blob_decode(const char *source, const uint8_t *bytes, size_t size, Blob *ret, Error *error) {
-    _cleanup_(error_done) Error not_text = {0};
     _cleanup_free_ char *text = NULL;
 
     if (size == 0)
@@ -151,7 +150,7 @@ int blob_decode(const char *source, const uint8_t *bytes, size_t size, Blob *ret
 
     int r = has_control_character(bytes, size)
                 ? REFUSAL_INVALID
-                : input_decode(source, (const char *)bytes, size, &text, &not_text);
+                : input_decode(source, (const char *)bytes, size, &text, NO_REASONS);
     if (r < 0)
         return r;
     if (r == 0)

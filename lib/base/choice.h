@@ -23,6 +23,9 @@ typedef enum Mechanism {
 extern const char *const variant_names[];
 extern const char *const mechanism_names[];
 
+/* VARIANT_NONE for NULL or an unknown name. */
+Variant variant_from_name(const char *name);
+
 /* How a guest is protected. Zeroed, it is not. */
 typedef struct Choice {
     Mechanism mechanism;

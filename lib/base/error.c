@@ -31,7 +31,7 @@ void error_done(Error *error) {
 void error_add(Error *error, const char *format, ...) {
     va_list arguments;
 
-    if (error->reasons.count > ERROR_REASONS_MAX)
+    if (error->discard || error->reasons.count > ERROR_REASONS_MAX)
         return;
     if (error->reasons.count == ERROR_REASONS_MAX) {
         string_list_add(&error->reasons, "there are more problems; mend these first");
@@ -42,12 +42,13 @@ void error_add(Error *error, const char *format, ...) {
     va_end(arguments);
 }
 
-void error_add_errno(Error *error, int r, const char *format, ...) {
-    va_list arguments;
+void error_extend(Error *error, const StringList *reasons) {
+    if (!error->discard)
+        string_list_extend(&error->reasons, reasons);
+}
 
-    va_start(arguments, format);
-    _cleanup_free_ char *context = text_formatv(format, arguments);
-    va_end(arguments);
+void error_add_errno(Error *error, int r, const char *format, ...) {
+    _cleanup_free_ char *context = TEXT_FORMAT_REST(format);
     error_add(error, "%s: %s", context ? context : format, strerror(-r));
 }
 

@@ -37,10 +37,15 @@ typedef enum Refusal {
 
 typedef struct Error {
     StringList reasons;
+    bool discard;
 } Error;
+
+/* For a caller that needs only the result. */
+#define NO_REASONS (&(Error){.discard = true})
 
 void error_done(Error *error);
 void error_add(Error *error, const char *format, ...) _printf_(2, 3);
+void error_extend(Error *error, const StringList *reasons);
 void error_add_errno(Error *error, int r, const char *format, ...) _printf_(3, 4);
 
 /* Each adds a reason and evaluates to the result to return. */

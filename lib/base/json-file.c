@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 
 /* A cursor for the pass that runs before jansson, which knows neither comments nor where a value stood. */
 typedef struct Scan {
@@ -142,7 +141,6 @@ static bool locate(json_t *value, const json_t *parent, const char *wanted, size
 
 void json_file_complain(JsonFile *file, json_t *parent, const char *key, const char *format, ...) {
     size_t index = 0;
-    va_list arguments;
 
     file->result = REFUSAL_INVALID;
     if (file->error->reasons.count > ERROR_REASONS_MAX)
@@ -150,9 +148,7 @@ void json_file_complain(JsonFile *file, json_t *parent, const char *key, const c
     if (!locate(file->root, parent, key && json_object_get(parent, key) ? key : NULL, &index))
         index = 0;
 
-    va_start(arguments, format);
-    _cleanup_free_ char *message = text_formatv(format, arguments);
-    va_end(arguments);
+    _cleanup_free_ char *message = TEXT_FORMAT_REST(format);
     error_add(file->error, "%s:%u: %s", file->source, index < file->n_lines ? file->lines[index] : 1,
               message ? message : format);
 }
@@ -161,13 +157,10 @@ void json_file_check_keys(JsonFile *file, json_t *object, const char *const *kno
     const char *key;
     json_t *value;
 
-    json_object_foreach (object, key, value) {
-        int i = word_lookup(known, key);
-
-        if (i < 0 || !streq(known[i], key))
+    json_object_foreach (object, key, value)
+        if (!words_contain(known, key))
             json_file_complain(file, object, key, "unknown member \"%.80s\"; %s", key,
                                word_hint(known, key).text);
-    }
 }
 
 void json_file_require(JsonFile *file, json_t *object, const char *key) {
@@ -177,18 +170,12 @@ void json_file_require(JsonFile *file, json_t *object, const char *key) {
         json_file_complain(file, object, key, "\"%s\" is missing; add it", key);
 }
 
-static const char *type_name(json_type type) {
-    switch (type) {
-    case JSON_OBJECT:
-        return "an object in {braces}";
-    case JSON_ARRAY:
-        return "a list in [brackets]";
-    case JSON_STRING:
-        return "a string in \"quotes\"";
-    default:
-        return "true or false, without quotes";
-    }
-}
+static const char *const type_names[] = {
+    [JSON_OBJECT] = "an object in {braces}",
+    [JSON_ARRAY] = "a list in [brackets]",
+    [JSON_STRING] = "a string in \"quotes\"",
+    [JSON_TRUE] = "true or false, without quotes",
+};
 
 static json_t *get_member(JsonFile *file, json_t *object, const char *key, json_type type) {
     json_t *value = json_object_get(object, key);
@@ -197,7 +184,7 @@ static json_t *get_member(JsonFile *file, json_t *object, const char *key, json_
         return NULL;
     if (json_typeof(value) == type || (type == JSON_TRUE && json_is_false(value)))
         return value;
-    json_file_complain(file, object, key, "\"%s\" must be %s", key, type_name(type));
+    json_file_complain(file, object, key, "\"%s\" must be %s", key, type_names[type]);
     return NULL;
 }
 
@@ -212,7 +199,7 @@ json_t *json_file_get_array(JsonFile *file, json_t *object, const char *key, jso
     json_array_foreach (array, i, item)
         if (json_typeof(item) != item_type) {
             json_file_complain(file, object, key, "item %zu of \"%s\" must be %s", i + 1, key,
-                               type_name(item_type));
+                               type_names[item_type]);
             return NULL;
         }
     return array;
@@ -279,6 +266,10 @@ void json_build_item(json_t **array, json_t *value) {
 void json_build_member(json_t **object, const char *key, json_t *value) {
     if (json_object_set_new(*object, key, value) < 0)
         json_decref(TAKE_PTR(*object));
+}
+
+json_t *json_hex(uint64_t number) {
+    return json_sprintf("0x%" PRIx64, number);
 }
 
 json_t *json_from_string_list(const StringList *list) {

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "lib/base/error.h"
+#include "lib/base/text.h"
 
 #define _cleanup_json_ _cleanup_(json_decrefp)
 
@@ -50,4 +51,5 @@ int json_file_item_word(JsonFile *file, json_t *item, const char *key, const cha
 void json_build_item(json_t **array, json_t *value);
 void json_build_member(json_t **object, const char *key, json_t *value);
 
+json_t *json_hex(uint64_t number);
 json_t *json_from_string_list(const StringList *list);

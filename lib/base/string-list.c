@@ -30,11 +30,7 @@ void string_list_add(StringList *list, const char *text) {
 }
 
 void string_list_addf(StringList *list, const char *format, ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    string_list_consume(list, text_formatv(format, arguments));
-    va_end(arguments);
+    string_list_consume(list, TEXT_FORMAT_REST(format));
 }
 
 void string_list_extend(StringList *list, const StringList *more) {

@@ -5,7 +5,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
 #define WORD_LENGTH_MAX 63
@@ -18,12 +17,7 @@ char *text_formatv(const char *format, va_list arguments) {
 }
 
 char *text_format(const char *format, ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    char *text = text_formatv(format, arguments);
-    va_end(arguments);
-    return text;
+    return TEXT_FORMAT_REST(format);
 }
 
 ShortText short_text(const char *format, ...) {
@@ -196,6 +190,12 @@ bool words_contain(const char *const *words, const char *word) {
     while (*words && !streq_ptr(*words, word))
         words++;
     return *words;
+}
+
+bool words_start(const char *const *prefixes, const char *text) {
+    while (text && *prefixes && !startswith(text, *prefixes))
+        prefixes++;
+    return text && *prefixes;
 }
 
 size_t text_edit_distance(const char *known, const char *word) {

@@ -11,6 +11,15 @@
 /* These return NULL when out of memory. */
 char *text_format(const char *format, ...) _printf_(1, 2);
 char *text_formatv(const char *format, va_list arguments) _printf_(1, 0);
+/* The same, for the arguments that follow `format` in the calling function. */
+#define TEXT_FORMAT_REST(format)                   \
+    __extension__({                                \
+        va_list _rest;                             \
+        va_start(_rest, format);                   \
+        char *_text = text_formatv(format, _rest); \
+        va_end(_rest);                             \
+        _text;                                     \
+    })
 /* For text of a known, small size, which then needs no freeing and cannot fail. More is cut off. */
 typedef struct ShortText {
     char text[320];
@@ -52,8 +61,9 @@ bool text_trimmed_to_uint64(const char *text, int base, uint64_t *ret);
 /* A vocabulary is a NULL-terminated array. Look-up ignores case and surrounding space; -1 if unknown. */
 int word_lookup(const char *const *vocabulary, const char *word);
 
-/* The exact word, which may be NULL. */
+/* Whether the list has exactly this word, and whether it has a prefix of this text. Either may be NULL. */
 bool words_contain(const char *const *words, const char *word);
+bool words_start(const char *const *prefixes, const char *text);
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* How many characters differ, whatever their case. Only the start of a long word is compared. */
 size_t text_edit_distance(const char *known, const char *word);

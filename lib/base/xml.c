@@ -7,7 +7,6 @@
 #include <libxml/xmlsave.h>
 
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 #include "lib/base/xml-scan.h"
 
 DEFINE_CLEANUP(xmlParserCtxt *, xmlFreeParserCtxt)
@@ -209,11 +208,7 @@ char *xml_location(const xmlNode *node) {
 
 int xml_complain(const xmlNode *node, Error *error, const char *format, ...) {
     _cleanup_free_ char *location = xml_location(node);
-    va_list arguments;
-
-    va_start(arguments, format);
-    _cleanup_free_ char *message = text_formatv(format, arguments);
-    va_end(arguments);
+    _cleanup_free_ char *message = TEXT_FORMAT_REST(format);
     if (!location || !message)
         return -ENOMEM;
     return refuse(error, REFUSAL_INVALID, "%s: %s", location, message);

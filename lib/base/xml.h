@@ -4,6 +4,7 @@
 #include <libxml/tree.h>
 
 #include "lib/base/error.h"
+#include "lib/base/text.h"
 
 #define XML_ATTRIBUTES_MAX 256
 

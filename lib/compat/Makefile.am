@@ -6,12 +6,11 @@ libcompat_a_SOURCES = \
 	lib/compat/check.c lib/compat/check.h \
 	lib/compat/compat.c lib/compat/compat.h \
 	lib/compat/devices.c \
-	lib/compat/domain-file.c lib/compat/domain-file.h \
 	lib/compat/findings.c lib/compat/findings.h \
 	lib/compat/host.c \
 	lib/compat/id-block.c \
 	lib/compat/image.c \
-	lib/compat/kernel-mark.c lib/compat/kernel-mark.h \
+	lib/compat/kernel-mark.c \
 	lib/compat/l1.c \
 	lib/compat/machine.c \
 	lib/compat/security.c

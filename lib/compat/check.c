@@ -2,7 +2,8 @@
 
 #include "lib/compat/check.h"
 
-#include "lib/base/text.h"
+#include <fcntl.h>
+#include <sys/stat.h>
 
 static char *device_location(const xmlNode *device) {
     const char *alias = xml_attribute(xml_find(device, "alias"), "name");
@@ -11,17 +12,27 @@ static char *device_location(const xmlNode *device) {
 }
 
 void check_report(Check *check, bool fatal, ChoiceSet choices, const xmlNode *node, const char *format, ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    _cleanup_free_ char *message = text_formatv(format, arguments);
-    va_end(arguments);
-
+    _cleanup_free_ char *message = TEXT_FORMAT_REST(format);
     _cleanup_free_ char *location =
         check->live_device ? device_location(check->live_device) : xml_location(node);
     _cleanup_free_ char *text = message && location ? text_format("%s: %s", location, message) : NULL;
     if (text)
         findings_add(check->findings, choices, fatal, text);
     else
-        check->findings->general.reasons.failed = true;
+        check->findings->failed = true;
+}
+
+const char *domain_file_open(const char *path, int *ret_fd, uint64_t *ret_size) {
+    struct stat status;
+
+    if (path[0] != '/')
+        return "Not an absolute path";
+    if (stat(path, &status) < 0)
+        return strerror(errno);
+    if (!S_ISREG(status.st_mode))
+        return "Not a regular file";
+
+    *ret_size = (uint64_t)status.st_size;
+    *ret_fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    return *ret_fd < 0 ? strerror(errno) : NULL;
 }

@@ -28,3 +28,9 @@ void check_report(Check *check, bool fatal, ChoiceSet choices, const xmlNode *no
 
 #define unfit(check, ...) check_report((check), true, __VA_ARGS__)
 #define caution(check, ...) check_report((check), false, __VA_ARGS__)
+
+/*
+ * Opens a file that a domain names, if it is a regular one: opening a device or a pipe could block, or do
+ * something. Returns why it cannot be read, or NULL.
+ */
+const char *domain_file_open(const char *path, int *ret_fd, uint64_t *ret_size);

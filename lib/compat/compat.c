@@ -10,10 +10,8 @@
 #define QEMU_ARGUMENTS_MAX 256
 
 static bool is_pc_machine(const char *machine) {
-    if (machine[strspn(machine, "abcdefghijklmnopqrstuvwxyz0123456789.-_")] != '\0')
-        return false;
-    return streq(machine, "pc") || streq(machine, "q35") || startswith(machine, "pc-") ||
-           streq(machine, "ubuntu") || streq(machine, "ubuntu-q35");
+    return !machine[strspn(machine, "abcdefghijklmnopqrstuvwxyz0123456789.-_")] &&
+           (startswith(machine, "pc-") || words_contain(WORDS("pc", "q35", "ubuntu", "ubuntu-q35"), machine));
 }
 
 static void check_platform(Check *check) {
@@ -114,7 +112,7 @@ int domain_check_compat(const Domain *domain, const Target *target, Findings *re
     check_launch_security(&check);
 
     check_qemu(&check);
-    return findings_failed(ret) ? -ENOMEM : 0;
+    return ret->failed ? -ENOMEM : 0;
 }
 
 int domain_check_live_devices(const Domain *domain, const Target *target, Choice choice,
@@ -122,8 +120,6 @@ int domain_check_live_devices(const Domain *domain, const Target *target, Choice
     _cleanup_(findings_done) Findings findings = {0};
     Check check = check_begin(domain, target, &findings);
 
-    if (choice_to_set(choice) == 0)
-        return 0;
     FOREACH_CHILD (device, xml_find(domain->root, "devices")) {
         check.live_device = device;
         check_device(&check, device);
@@ -132,5 +128,5 @@ int domain_check_live_devices(const Domain *domain, const Target *target, Choice
                   "<memory> is a hot-plugged module, which ES and SNP guests cannot use; remove it");
     }
     string_list_extend(ret_problems, findings_problems(&findings, choice));
-    return findings_failed(&findings) || ret_problems->failed ? -ENOMEM : 0;
+    return findings.failed || ret_problems->failed ? -ENOMEM : 0;
 }

@@ -3,7 +3,6 @@
 
 #include "lib/compat/findings.h"
 #include "lib/domain/domain.h"
-#include "lib/host/target.h"
 
 /* Finds what rendering cannot mend, for every choice at once. */
 int domain_check_compat(const Domain *domain, const Target *target, Findings *ret);
@@ -14,3 +13,14 @@ int domain_check_compat(const Domain *domain, const Target *target, Findings *re
  */
 int domain_check_live_devices(const Domain *domain, const Target *target, Choice choice,
                               StringList *ret_problems);
+
+/* Passthrough's firmware keeps this much at the top of RAM. */
+#define FIRMWARE_AREA_MIB 2
+
+/*
+ * Reads the header of the domain's kernel, as one without the mark would hang under passthrough. A kernel
+ * that cannot be read rules passthrough out only when `launching`, since it may be put in place until then.
+ * If the header tells, `ret_kernel_mib` gets the room that the kernel needs in one piece.
+ */
+int domain_check_kernel_mark(const Domain *domain, const Target *target, bool launching, Findings *findings,
+                             uint64_t *ret_kernel_mib);

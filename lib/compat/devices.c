@@ -2,7 +2,6 @@
 
 /* The fitness of a domain's devices. */
 
-#include "lib/base/text.h"
 #include "lib/compat/areas.h"
 
 #define QEMU_VERSION_WITH_SNP_VFIO VERSION_OF(10, 1)
@@ -35,12 +34,11 @@ static bool has_frame_buffer(const xmlNode *video) {
 }
 
 static bool has_only_32_bit_dma(const xmlNode *device) {
-    static const char *const network_cards[] = {"rtl8139", "pcnet", "e1000", NULL};
     const char *card = xml_attribute(xml_find(device, "model"), "type"),
                *model = xml_attribute(device, "model");
 
     if (xml_is(device, "interface"))
-        return !card || word_lookup(network_cards, card) >= 0;
+        return !card || word_lookup(WORDS("rtl8139", "pcnet", "e1000"), card) >= 0;
     if (xml_is(device, "controller"))
         return model && (strstr(model, "uhci") || strstr(model, "ohci") || strstr(model, "ehci"));
     return xml_is(device, "disk") && xml_attribute_is(xml_find(device, "target"), "bus", "ide");

@@ -2,45 +2,26 @@
 
 #include "lib/compat/findings.h"
 
-#include <assert.h>
-
 void findings_done(Findings *findings) {
-    for (size_t i = 0; i < ELEMENTSOF(all_choices); i++) {
-        error_done(&findings->problems[i]);
-        error_done(&findings->warnings[i]);
+    FOREACH_CHOICE (choice) {
+        error_done(&findings->problems[choice->mechanism][choice->variant]);
+        error_done(&findings->warnings[choice->mechanism][choice->variant]);
     }
     error_done(&findings->general);
 }
 
+/* Thousands of devices may have the same problem, so a repeat is dropped before it is formatted. */
+static void add(Findings *findings, Error *list, const char *text) {
+    if (!string_list_contains(&list->reasons, text))
+        error_add(list, "%s", text);
+    findings->failed |= list->reasons.failed;
+}
+
 void findings_add(Findings *findings, ChoiceSet choices, bool fatal, const char *text) {
-    for (size_t i = 0; i < ELEMENTSOF(all_choices); i++)
-        if (choices & choice_to_set(all_choices[i]))
-            error_add(fatal ? &findings->problems[i] : &findings->warnings[i], "%s", text);
+    FOREACH_CHOICE (choice)
+        if (choices & choice_to_set(*choice))
+            add(findings,
+                &(fatal ? findings->problems : findings->warnings)[choice->mechanism][choice->variant], text);
     if (fatal && choices == CHOICES_ALL)
-        error_add(&findings->general, "%s", text);
-}
-
-bool findings_failed(const Findings *findings) {
-    bool failed = findings->general.reasons.failed;
-
-    for (size_t i = 0; i < ELEMENTSOF(all_choices); i++)
-        failed |= findings->problems[i].reasons.failed;
-    return failed;
-}
-
-static size_t choice_index(Choice choice) {
-    size_t i = 0;
-
-    assert(choice_to_set(choice) != 0);
-    while (i + 1 < ELEMENTSOF(all_choices) && !choice_equal(all_choices[i], choice))
-        i++;
-    return i;
-}
-
-const StringList *findings_problems(const Findings *findings, Choice choice) {
-    return &findings->problems[choice_index(choice)].reasons;
-}
-
-const StringList *findings_warnings(const Findings *findings, Choice choice) {
-    return &findings->warnings[choice_index(choice)].reasons;
+        add(findings, &findings->general, text);
 }

@@ -4,16 +4,17 @@
 #include "lib/base/choice.h"
 #include "lib/base/error.h"
 
-/* What is wrong with a domain's XML, for each choice. Zeroed, nothing is. */
+/* What is wrong with a domain's XML, for each mechanism and variant. Zeroed, nothing is. */
 typedef struct Findings {
-    Error problems[ELEMENTSOF(all_choices)]; /* each rules the choice out */
-    Error warnings[ELEMENTSOF(all_choices)];
+    Error problems[_MECHANISM_MAX][_VARIANT_MAX]; /* each rules that choice out */
+    Error warnings[_MECHANISM_MAX][_VARIANT_MAX];
     Error general; /* the problems that rule out every choice */
+    bool failed;   /* out of memory */
 } Findings;
 
 void findings_done(Findings *findings);
 void findings_add(Findings *findings, ChoiceSet choices, bool fatal, const char *text);
-bool findings_failed(const Findings *findings);
 
-const StringList *findings_problems(const Findings *findings, Choice choice);
-const StringList *findings_warnings(const Findings *findings, Choice choice);
+static inline const StringList *findings_problems(const Findings *findings, Choice choice) {
+    return &findings->problems[choice.mechanism][choice.variant].reasons;
+}

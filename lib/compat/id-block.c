@@ -7,7 +7,6 @@
 #include "lib/attest/digest.h"
 #include "lib/base/bytes.h"
 #include "lib/compat/areas.h"
-#include "lib/compat/domain-file.h"
 
 /* From AMD's SNP firmware ABI. */
 #define ID_BLOCK_VERSION 0x50
@@ -17,7 +16,6 @@
 static bool foresee_digest(const Check *check, Digest *ret) {
     _cleanup_(launch_plan_done) LaunchPlan plan = {0};
     _cleanup_(launch_image_done) LaunchImage image = {0};
-    _cleanup_(error_done) Error unknown = {0};
     const xmlNode *loader = xml_find(check->root, "os/loader");
     _cleanup_close_ int fd = -1;
     uint64_t size;
@@ -25,22 +23,22 @@ static bool foresee_digest(const Check *check, Digest *ret) {
     if (check->domain->files_off_limits || !target_encrypts(check->target) ||
         target_backend(check->target)->digest_unknown || xml_find(check->root, "os/nvram") ||
         xml_attribute_is(loader, "format", "qcow2") ||
-        launch_plan_from_rendered(check->domain, VARIANT_SNP, &plan, &unknown) != 0 || plan.kernel_hashes)
+        launch_plan_from_rendered(check->domain, VARIANT_SNP, &plan, NO_REASONS) != 0 || plan.kernel_hashes)
         return false;
     if ((!plan.firmware || domain_rendered(check->domain, "loader", loader)) &&
         launch_plan_set(&plan.firmware, check->target->settings.firmware) < 0)
         return false;
-    return !domain_file_open(plan.firmware, &fd, &size) && launch_image_load(&plan, &image, &unknown) == 0 &&
-           launch_digest(&plan, &image, ret, &unknown) == 0;
+    return !domain_file_open(plan.firmware, &fd, &size) &&
+           launch_image_load(&plan, &image, NO_REASONS) == 0 &&
+           launch_digest(&plan, &image, ret, NO_REASONS) == 0;
 }
 
 void check_id_block(Check *check, xmlNode *node) {
     const LaunchSecurity *security = &check->domain->owner_security;
-    _cleanup_(error_done) Error ignored = {0};
     _cleanup_blob_ Blob block = {0};
     Digest digest;
 
-    if (blob_from_base64("<idBlock>", xml_text(node), &block, &ignored) != 0 || block.size != ID_BLOCK_SIZE)
+    if (blob_from_base64("<idBlock>", xml_text(node), &block, NO_REASONS) != 0 || block.size != ID_BLOCK_SIZE)
         return;
 
     uint64_t policy = read_le(block.bytes + ID_BLOCK_POLICY, 8);

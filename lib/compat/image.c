@@ -4,7 +4,6 @@
 
 #include "lib/base/bytes.h"
 #include "lib/compat/areas.h"
-#include "lib/compat/domain-file.h"
 #include "lib/sev/firmware.h"
 
 /* OVMF has its table and its SNP metadata in its last pages, and reading all of it would slow each start. */
@@ -20,10 +19,9 @@ typedef struct Image {
 
 static bool parse_tail(int fd, uint64_t size, uint64_t tail_size, FirmwareTable *ret) {
     _cleanup_blob_ Blob tail = {malloc(tail_size), tail_size};
-    _cleanup_(error_done) Error ignored = {0};
 
     return tail.bytes && pread(fd, tail.bytes, tail.size, (off_t)(size - tail.size)) == (ssize_t)tail.size &&
-           firmware_table_parse("", &tail, ret, &ignored) == 0;
+           firmware_table_parse("", &tail, ret, NO_REASONS) == 0;
 }
 
 /* An OVMF from before SEV-ES has no table, but begins with a firmware volume like any other. */

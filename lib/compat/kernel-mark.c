@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/compat/kernel-mark.h"
+/* Whether a kernel can boot under passthrough, to judge by its header. */
 
 #include <inttypes.h>
 
 #include "lib/base/bytes.h"
-#include "lib/base/text.h"
-#include "lib/compat/domain-file.h"
+#include "lib/compat/check.h"
+#include "lib/compat/compat.h"
 
 /* From Linux's x86 boot protocol. */
 #define HEADER_MAGIC 0x202
@@ -39,38 +39,27 @@ static bool has_mark(const Header *header) {
            (read_le(header->bytes + HEADER_XLOADFLAGS, 2) & XLF_SEV_PASSTHROUGH);
 }
 
-/* With too little, the firmware halts, and the guest would seem to run. SNP's RAM is above any preferred
- * address. */
-static int check_room(const Domain *domain, const Target *target, const Header *header, Findings *findings,
-                      uint64_t *ret_kernel_mib) {
+/* With too little memory the firmware halts, and the guest only seems to run. Returns the kernel's size. */
+static uint64_t check_room(Check *check, xmlNode *kernel, const Header *header) {
     uint64_t kernel_mib = DIV_ROUND_UP(read_le32(header->bytes + HEADER_INIT_SIZE), MIB);
-    uint64_t below_mib = target->host.l1_variant == VARIANT_SNP
-                             ? 0
-                             : read_le(header->bytes + HEADER_PREFERRED_ADDRESS, 8) / MIB;
-    uint64_t needed_mib = below_mib + kernel_mib + FIRMWARE_AREA_MIB;
+    uint64_t needed_mib = kernel_mib + FIRMWARE_AREA_MIB, memory_mib = check->domain->size.memory_mib;
 
-    *ret_kernel_mib = target->local ? kernel_mib : 0;
-    if (domain->size.memory_mib >= needed_mib)
-        return 0;
-
-    _cleanup_free_ char *location = xml_location(xml_find(domain->root, "os/kernel"));
-    _cleanup_free_ char *text =
-        location
-            ? text_format("%s: <kernel> needs %" PRIu64 " MiB just to unpack itself, and more for its initrd "
-                          "and to run, but the guest has %" PRIu64 " MiB; raise <memory>",
-                          location, needed_mib, domain->size.memory_mib)
-            : NULL;
-    if (!text)
-        return -ENOMEM;
-    findings_add(findings, CHOICES_PASSTHROUGH, target->local, text);
-    return findings_failed(findings) ? -ENOMEM : 0;
+    /* An SNP guest's RAM lies above any address that a kernel prefers. */
+    if (check->target->host.l1_variant != VARIANT_SNP)
+        needed_mib += read_le(header->bytes + HEADER_PREFERRED_ADDRESS, 8) / MIB;
+    if (memory_mib < needed_mib)
+        check_report(check, check->target->local, CHOICES_PASSTHROUGH, kernel,
+                     "<kernel> needs %" PRIu64 " MiB just to unpack itself, and more for its initrd "
+                     "and to run, but the guest has %" PRIu64 " MiB; raise <memory>",
+                     needed_mib, memory_mib);
+    return check->target->local ? kernel_mib : 0;
 }
 
 int domain_check_kernel_mark(const Domain *domain, const Target *target, bool launching, Findings *findings,
                              uint64_t *ret_kernel_mib) {
     xmlNode *kernel = xml_find(domain->root, "os/kernel");
     const char *path = xml_text(kernel);
-    _cleanup_free_ char *text = NULL;
+    Check check = {.domain = domain, .target = target, .findings = findings};
     Header header = {0};
 
     if (!path || domain->files_off_limits || !target_encrypts(target) || !target->host.passthrough.present ||
@@ -78,28 +67,20 @@ int domain_check_kernel_mark(const Domain *domain, const Target *target, bool la
         return 0;
 
     const char *unreadable = read_header(path, &header);
-    if (unreadable && !target->local)
-        return 0;
     if (!unreadable && has_mark(&header))
-        return check_room(domain, target, &header, findings, ret_kernel_mib);
-
-    _cleanup_free_ char *location = xml_location(kernel);
-    if (location && unreadable)
-        text = text_format(
-            "%s: nsevd cannot read <kernel> \"%.200s\" (%s), and starts a passthrough guest only once "
-            "it has seen the kernel's mark; put the file outside /home, /root and /tmp, such as in "
-            "/var/lib/libvirt/images",
-            location, path, unreadable);
-    else if (location)
-        text = text_format(
-            "%s: <kernel> \"%.200s\"%s %s, and would hang; use a bzImage built with nsev's kernel "
-            "patches and CONFIG_AMD_SEV_PASSTHROUGH=y",
-            location, path, target->local ? "" : ", as it is on this machine,",
-            is_bzimage(&header) ? "is not marked for passthrough" : "is no bzImage marked for passthrough");
-    if (!text)
-        return -ENOMEM;
-
-    /* A described host may have another file at that path. */
-    findings_add(findings, CHOICES_PASSTHROUGH, target->local && (launching || !unreadable), text);
-    return findings_failed(findings) ? -ENOMEM : 0;
+        *ret_kernel_mib = check_room(&check, kernel, &header);
+    else if (!unreadable) /* a described host may have another file at that path */
+        check_report(&check, target->local, CHOICES_PASSTHROUGH, kernel,
+                     "<kernel> \"%.200s\"%s %s, and would hang; use a bzImage built with nsev's kernel "
+                     "patches and CONFIG_AMD_SEV_PASSTHROUGH=y",
+                     path, target->local ? "" : ", as it is on this machine,",
+                     is_bzimage(&header) ? "is not marked for passthrough"
+                                         : "is no bzImage marked for passthrough");
+    else if (target->local)
+        check_report(&check, launching, CHOICES_PASSTHROUGH, kernel,
+                     "nsevd cannot read <kernel> \"%.200s\" (%s), and starts a passthrough guest only once "
+                     "it has seen the kernel's mark; put the file outside /home, /root and /tmp, such as in "
+                     "/var/lib/libvirt/images",
+                     path, unreadable);
+    return findings->failed ? -ENOMEM : 0;
 }

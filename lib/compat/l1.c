@@ -50,20 +50,15 @@ static void check_windows(Check *check) {
                 words ? words : L1_WINDOW_PARAMETER);
 }
 
-/* The domain's own <cpu> overrules what rendering adds. */
-static void check_l1_cpu(Check *check) {
-    FOREACH_CHILD (feature, xml_find(check->root, "cpu"))
-        for (const char *const *name = l1_cpu_features; *name; name++)
-            if (xml_is(feature, "feature") && xml_attribute_is(feature, "name", *name) &&
-                cpu_feature_is_off(feature))
-                unfit(check, CHOICES_ALL, feature, "<feature> turns %s off, which an L1 needs; remove it",
-                      *name);
-}
-
 void check_l1(Check *check) {
     const L1Request *l1 = &check->domain->l1;
 
-    check_l1_cpu(check);
+    /* The domain's own <cpu> overrules what rendering adds. */
+    for (const char *const *name = l1_cpu_features; *name; name++)
+        FOREACH_CPU_FEATURE (feature, check->domain, *name)
+            if (cpu_feature_is_off(feature))
+                unfit(check, CHOICES_ALL, feature, "<feature> turns %s off, which an L1 needs; remove it",
+                      *name);
     if (l1->vmsas > 0)
         unfit(check, CHOICES_ALL & ~CHOICES_WITH_VARIANT(VARIANT_ES), l1->node,
               "only an SEV-ES L1 has a pool of VMSAs; remove vmsas");

@@ -10,32 +10,23 @@
 /* What a guest with its own key needs beyond its RAM, in a limit on locked memory. */
 #define LOCKED_HEADROOM_MIB 256
 
-/* libvirt's names for the models from before RDRAND, by how they begin. Rendering mends its default one. */
-static bool model_lacks_rdrand(const char *model) {
-    static const char *const old[] = {"486",     "pentium", "athlon",  "phenom",   "Opteron_G",  "qemu32",
-                                      "qemu64-", "kvm32",   "kvm64",   "cpu64-",   "core",       "n270",
-                                      "Conroe",  "Penryn",  "Nehalem", "Westmere", "SandyBridge"};
-
-    for (size_t i = 0; model && i < ELEMENTSOF(old); i++)
-        if (startswith(model, old[i]))
-            return true;
-    return false;
-}
+/* How libvirt's names begin for the CPU models without RDRAND. Rendering adds it to the default model. */
+static const char *const models_without_rdrand[] = {
+    "486",    "pentium", "athlon", "phenom", "Opteron_G", "qemu32",  "qemu64-",  "kvm32",       "kvm64",
+    "cpu64-", "core",    "n270",   "Conroe", "Penryn",    "Nehalem", "Westmere", "SandyBridge", NULL};
 
 void check_cpu(Check *check) {
     xmlNode *cpu = xml_find(check->root, "cpu"), *model = xml_find(cpu, "model");
     bool named = false;
 
-    FOREACH_CHILD (feature, cpu) {
-        if (!xml_is(feature, "feature") || !xml_attribute_is(feature, "name", "rdrand"))
-            continue;
+    FOREACH_CPU_FEATURE (feature, check->domain, "rdrand") {
         named = true;
         if (cpu_feature_is_off(feature))
             unfit(check, CHOICES_ES_AND_SNP, feature,
                   "<feature> turns rdrand off, without which Linux panics under ES and SNP; remove it");
     }
     if (!named && (!xml_attribute(cpu, "mode") || xml_attribute_is(cpu, "mode", "custom")) &&
-        model_lacks_rdrand(xml_text(model)))
+        words_start(models_without_rdrand, xml_text(model)))
         unfit(check, CHOICES_ES_AND_SNP, model,
               "<model> %.40s lacks RDRAND, without which Linux panics under ES and SNP; name an EPYC, or add "
               "<feature policy='require' name='rdrand'/>",

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 
-#include "lib/base/text.h"
 #include "lib/compat/areas.h"
 #include "lib/domain/render-arguments.h"
 

@@ -15,7 +15,6 @@ static void take_back(Domain *domain, const char *what, xmlNode *node, StringLis
 }
 
 static void render_acpi(Domain *domain, bool needed, StringList *changes) {
-    static const char *const neighbours[] = {"os", NULL};
     xmlNode *acpi = xml_find(domain->root, "features/acpi");
 
     if (!needed) {
@@ -23,14 +22,13 @@ static void render_acpi(Domain *domain, bool needed, StringList *changes) {
     } else if (!acpi) {
         string_list_say(changes, "added <features><acpi/>, as a passthrough guest finds its CPUs through it");
         record_change(domain->guest_element, "acpi", "yes", NULL);
-        xml_add(xml_ensure(domain->root, "features", neighbours), NULL, "acpi", NULL);
+        xml_add(xml_ensure(domain->root, "features", WORDS("os")), NULL, "acpi", NULL);
     }
 }
 
-static xmlNode *find_rdrand(xmlNode *cpu) {
-    FOREACH_CHILD (feature, cpu)
-        if (xml_is(feature, "feature") && xml_attribute_is(feature, "name", "rdrand"))
-            return feature;
+static xmlNode *find_rdrand(const Domain *domain) {
+    FOREACH_CPU_FEATURE (feature, domain, "rdrand")
+        return feature;
     return NULL;
 }
 
@@ -44,11 +42,9 @@ static bool is_default_cpu(const xmlNode *cpu) {
 /* The model stays the default one, so the launch measurement does too. libvirt takes no feature without it.
  */
 static void add_rdrand(Domain *domain, xmlNode *cpu, StringList *changes) {
-    static const char *const neighbours[] = {"features", "os", NULL};
-
     string_list_say(changes, "added RDRAND to the default CPU, as Linux needs it under ES and SNP");
     if (!cpu) {
-        cpu = xml_ensure(domain->root, "cpu", neighbours);
+        cpu = xml_ensure(domain->root, "cpu", WORDS("features", "os"));
         xml_set_attribute(cpu, "check", "none");
     }
     if (!xml_find(cpu, "model")) {
@@ -63,7 +59,7 @@ static void add_rdrand(Domain *domain, xmlNode *cpu, StringList *changes) {
 }
 
 static void render_rdrand(Domain *domain, bool needed, StringList *changes) {
-    xmlNode *cpu = xml_find(domain->root, "cpu"), *feature = find_rdrand(cpu);
+    xmlNode *cpu = xml_find(domain->root, "cpu"), *feature = find_rdrand(domain);
 
     if (needed) {
         if (!feature && is_default_cpu(cpu))
@@ -121,7 +117,6 @@ char *l1_command_line(const Domain *domain, const L1Request *request) {
 }
 
 static int render_windows(Domain *domain, const L1Request *request, StringList *changes) {
-    static const char *const neighbours[] = {"initrd", "kernel", NULL};
     xmlNode *os = xml_find(domain->root, "os"), *element = xml_find(os, "cmdline");
 
     if (request->windows.count == 0 && !record_value(domain->guest_element, "windows"))
@@ -141,7 +136,7 @@ static int render_windows(Domain *domain, const L1Request *request, StringList *
         record_forget(domain->guest_element, "windows");
     }
     if (*line)
-        xml_set_text(xml_ensure(os, "cmdline", neighbours), line);
+        xml_set_text(xml_ensure(os, "cmdline", WORDS("initrd", "kernel")), line);
     else
         xml_remove(element);
     return 0;

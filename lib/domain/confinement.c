@@ -2,7 +2,6 @@
 
 #include "lib/domain/confinement.h"
 
-#include "lib/base/text.h"
 #include "lib/domain/allow-list.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
@@ -22,16 +21,8 @@ typedef struct Check {
     bool failed;
 } Check;
 
-static _printf_(3, 4) void forbid(Check *check, const xmlNode *node, const char *format, ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    _cleanup_free_ char *message = text_formatv(format, arguments);
-    va_end(arguments);
-
-    check->refusals++;
-    check->failed |= !message || xml_complain(node, check->error, "%s", message) < 0;
-}
+#define forbid(check, node, ...) \
+    ((check)->refusals++, (check)->failed |= xml_complain((node), (check)->error, __VA_ARGS__) < 0)
 
 static bool consists_of(const char *text, const char *characters) {
     return text[strspn(text, characters)] == '\0';
@@ -206,8 +197,7 @@ static void check_qemu_arguments(Check *check, xmlNode *commandline) {
         rendered |= host_offers(&check->target->host, *choice) && string_list_equal(&given, &wanted);
     }
     FOREACH_CHILD (child, commandline)
-        rendered &= qemu_element_is(child, "arg") && child->properties && !child->properties->next &&
-                    xml_attribute(child, "value");
+        rendered &= qemu_argument_value(child) && !child->properties->next;
     if (!rendered)
         forbid(
             check, commandline,

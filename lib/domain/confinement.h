@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lib/domain/domain.h"
-#include "lib/host/target.h"
 
 /*
  * Judges XML from a caller other than root, as read by domain_parse_request() with the tenant forced. Returns

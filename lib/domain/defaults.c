@@ -2,8 +2,6 @@
 
 #include "lib/domain/defaults.h"
 
-#include "lib/base/text.h"
-
 static bool is_one_of(const char *value, const char *const *words) {
     return value && word_lookup(words, value) >= 0;
 }

@@ -4,7 +4,6 @@
 
 #include <systemd/sd-id128.h>
 
-#include "lib/base/text.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
 
@@ -73,9 +72,8 @@ static int read_request(Domain *domain, const RequestOptions *options, Error *er
     keep_first(&result, read_owner_security(domain, error));
     keep_first(&result, l1_request_read(metadata_find_l1(domain->guest_element), &domain->l1, error));
 
-    const char *variant = xml_attribute(record_find(domain->guest_element), "variant");
-    int index = variant ? word_lookup(variant_names, variant) : -1;
-    domain->rendered_variant = index < 0 ? VARIANT_NONE : (Variant)index;
+    domain->rendered_variant =
+        variant_from_name(xml_attribute(record_find(domain->guest_element), "variant"));
     domain->never_rendered = !record_find(domain->guest_element);
     return result;
 }
@@ -185,10 +183,9 @@ bool cpu_feature_is_off(const xmlNode *feature) {
 }
 
 bool domain_requires_cpu_feature(const Domain *domain, const char *name) {
-    FOREACH_CHILD (feature, xml_find(domain->root, "cpu"))
-        if (xml_is(feature, "feature") && xml_attribute_is(feature, "name", name) &&
-            (!xml_attribute(feature, "policy") || xml_attribute_is(feature, "policy", "require") ||
-             xml_attribute_is(feature, "policy", "force")))
+    FOREACH_CPU_FEATURE (feature, domain, name)
+        if (!xml_attribute(feature, "policy") ||
+            words_contain(WORDS("require", "force"), xml_attribute(feature, "policy")))
             return true;
     return false;
 }

@@ -55,7 +55,10 @@ const QemuFacts *domain_qemu(const Domain *domain, const Target *target);
 const xmlNode *domain_populates_memory(const Domain *domain);
 
 bool domain_boots_kernel(const Domain *domain);
-/* Of a <feature> in <cpu>. */
+#define FOREACH_CPU_FEATURE(feature, domain, name)           \
+    FOREACH_CHILD (feature, xml_find((domain)->root, "cpu")) \
+        if (xml_is(feature, "feature") && xml_attribute_is(feature, "name", (name)))
+
 bool cpu_feature_is_off(const xmlNode *feature);
 bool domain_requires_cpu_feature(const Domain *domain, const char *name);
 /* Whether its kernel would be part of the launch measurement under virtualization. */

@@ -3,9 +3,6 @@
 #include "lib/domain/l1-request.h"
 
 #include <inttypes.h>
-#include <strings.h>
-
-#include "lib/base/text.h"
 
 static int check_form(xmlNode *node, const char *const *known, Error *error) {
     const char *text = xml_text(node);
@@ -13,9 +10,8 @@ static int check_form(xmlNode *node, const char *const *known, Error *error) {
 
     for (const xmlAttr *attribute = node->properties; attribute; attribute = attribute->next) {
         const char *name = (const char *)attribute->name;
-        int index = word_lookup(known, name);
 
-        if (index < 0 || !streq(name, known[index]) || attribute->ns)
+        if (!words_contain(known, name) || attribute->ns)
             result = xml_complain(node, error, "unknown attribute \"%.80s\" on <nsev:%s>; %s", name,
                                   xml_name(node), word_hint(known, name).text);
     }
@@ -28,12 +24,9 @@ static int check_form(xmlNode *node, const char *const *known, Error *error) {
 static int read_number(xmlNode *node, const char *name, int base, uint64_t min, uint64_t max, uint64_t *value,
                        Error *error) {
     const char *text = xml_attribute(node, name);
-    _cleanup_free_ char *copy = text ? strdup(text) : NULL;
 
-    if (!copy)
-        return text ? -ENOMEM : 0;
-    if (text_to_uint64(text_trim(copy), base, value) && *value >= min && *value <= max &&
-        (base == 10 || strncasecmp(copy, "0x", 2) == 0))
+    if (!text || (text_trimmed_to_uint64(text, base, value) && *value >= min && *value <= max &&
+                  (base == 10 || strcasestr(text, "0x"))))
         return 0;
     return xml_complain(node, error,
                         base == 16 ? "%s=\"%.40s\" must be an address from 0x%" PRIx64 " to 0x%" PRIx64
@@ -55,12 +48,11 @@ static int read_flag(xmlNode *node, const char *name, bool *value, Error *error)
 
 /* One with no base follows the one before it. */
 static int read_window(xmlNode *node, RangeSet *windows, Error *error) {
-    static const char *const known[] = {"base", "size-mib", NULL};
     uint64_t base =
         (windows->count > 0 ? range_end(windows->items[windows->count - 1]) : LOW_MEMORY_MIB) * MIB;
     Range window = {0};
 
-    int r = check_form(node, known, error);
+    int r = check_form(node, WORDS("base", "size-mib"), error);
     keep_first(&r, read_number(node, "base", 16, LOW_MEMORY_MIB * MIB, AMOUNT_MAX * MIB, &base, error));
     keep_first(&r, read_number(node, "size-mib", 10, GRANULE_MIN_MIB, AMOUNT_MAX, &window.size_mib, error));
     if (r != 0)
@@ -82,13 +74,11 @@ static int read_window(xmlNode *node, RangeSet *windows, Error *error) {
 }
 
 int l1_request_read(xmlNode *node, L1Request *ret, Error *error) {
-    static const char *const known[] = {"asids", "passthrough", "vmsas", "huge-pages", NULL};
-
     *ret = (L1Request){.node = node, .grant.present = node != NULL, .passthrough = node != NULL};
     if (!node)
         return 0;
 
-    int r = check_form(node, known, error);
+    int r = check_form(node, WORDS("asids", "passthrough", "vmsas", "huge-pages"), error);
     keep_first(&r, read_number(node, "asids", 10, 0, L1_ASIDS_MAX, &ret->grant.asids, error));
     keep_first(&r, read_number(node, "vmsas", 10, 1, L1_VMSAS_MAX, &ret->vmsas, error));
     keep_first(&r, read_flag(node, "passthrough", &ret->passthrough, error));

@@ -82,14 +82,15 @@ int launch_security_read(xmlNode *node, LaunchSecurity *ret, Error *error) {
             "<launchSecurity> has no <policy>; add one, or remove the element and let nsev write it");
     }
 
-    int result = ret->policy_node ? xml_read_number(ret->policy_node, 16, snp ? UINT64_MAX : UINT32_MAX,
-                                                    &ret->policy, error)
-                                  : 0;
+    int result = 0;
+    if (ret->policy_node)
+        result =
+            xml_read_number(ret->policy_node, NULL, 16, snp ? UINT64_MAX : UINT32_MAX, &ret->policy, error);
     if (ret->cbitpos_node)
-        keep_first(&result, xml_read_number(ret->cbitpos_node, 10, UINT32_MAX, &ret->cbitpos, error));
+        keep_first(&result, xml_read_number(ret->cbitpos_node, NULL, 10, UINT32_MAX, &ret->cbitpos, error));
     if (ret->reduced_bits_node)
         keep_first(&result,
-                   xml_read_number(ret->reduced_bits_node, 10, UINT32_MAX, &ret->reduced_bits, error));
+                   xml_read_number(ret->reduced_bits_node, NULL, 10, UINT32_MAX, &ret->reduced_bits, error));
     ret->variant = sev_policy_variant(snp, ret->policy);
     return result;
 }
@@ -112,8 +113,7 @@ void launch_security_add_policy(xmlNode *node, const LaunchSecurity *security) {
 
 /* cbitpos and reducedPhysBits are left for libvirt to fill in, so that the XML suits any host. */
 void launch_security_add(xmlNode *root, const LaunchSecurity *security) {
-    static const char *const neighbours[] = {"devices", NULL};
-    xmlNode *node = xml_ensure(root, "launchSecurity", neighbours);
+    xmlNode *node = xml_ensure(root, "launchSecurity", WORDS("devices"));
 
     xml_set_attribute(node, "type", security->variant == VARIANT_SNP ? "sev-snp" : "sev");
     if (security->kernel_hashes)

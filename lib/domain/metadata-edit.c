@@ -128,13 +128,12 @@ int metadata_check_leftovers(xmlNode *root, Error *error) {
 }
 
 static bool same_request(xmlNode *first, xmlNode *second) {
-    _cleanup_(error_done) Error ignored = {0};
     Request requests[2];
     xmlNode *element;
 
     if (!second || !metadata_is_managed(second) ||
-        metadata_read_request(first, NULL, &element, &requests[0], &ignored) != 0 ||
-        metadata_read_request(second, NULL, &element, &requests[1], &ignored) != 0)
+        metadata_read_request(first, NULL, &element, &requests[0], NO_REASONS) != 0 ||
+        metadata_read_request(second, NULL, &element, &requests[1], NO_REASONS) != 0)
         return false;
     for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++)
         if (!streq(request_get(&requests[0], field), request_get(&requests[1], field)))

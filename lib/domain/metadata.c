@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "lib/base/paths.h"
-#include "lib/base/text.h"
 #include "lib/domain/l1-request.h"
 
 /* More than rendering ever writes. It bounds the search of a forged record. */
@@ -181,13 +180,13 @@ int metadata_check_request(xmlNode *root, Error *error) {
 
 int metadata_read_request(xmlNode *root, const RequestOptions *options, xmlNode **ret_element,
                           Request *ret_request, Error *error) {
-    static const char *const neighbours[] = {"description", "title", "uuid", "name", NULL};
     Request request = default_request;
     xmlNode *element = NULL;
 
     int result = find_request_element(root, &element, error);
     if (!element)
-        element = xml_add_foreign(xml_ensure(root, "metadata", neighbours), NSEV_NAMESPACE, "nsev", "guest");
+        element = xml_add_foreign(xml_ensure(root, "metadata", WORDS("description", "title", "uuid", "name")),
+                                  NSEV_NAMESPACE, "nsev", "guest");
     if (!element)
         return -ENOMEM;
     keep_first(&result, read_element(element, &request, error));

@@ -6,7 +6,6 @@
 
 #include "lib/backend/qemu/qemu.h"
 #include "lib/base/paths.h"
-#include "lib/base/text.h"
 
 #define RANGE_COMMENT "# range "
 
@@ -38,31 +37,23 @@ const char *qemu_arguments_snp_property(xmlNode *root, const char *name) {
     return NULL;
 }
 
-static LaunchSecurity argument_security(const char *argument) {
-    bool snp = startswith(argument, "sev-snp-guest,") != NULL;
-
-    if (!snp && !startswith(argument, "sev-guest,"))
-        return (LaunchSecurity){0};
-
-    const char *policy = qemu_find_property(argument, "policy"),
-               *hashes = qemu_find_property(argument, "kernel-hashes");
-    uint64_t qemu_default = snp ? SNP_POLICY_SMT | SNP_POLICY_RESERVED_ONE : SEV_POLICY_NO_DEBUG;
-    LaunchSecurity security = {
-        .policy = policy ? strtoull(policy, NULL, 0) : qemu_default,
-        .kernel_hashes = qemu_property_is_on(hashes),
-    };
-
-    security.variant = sev_policy_variant(snp, security.policy);
-    return security;
-}
-
 LaunchSecurity qemu_arguments_security(xmlNode *root) {
-    LaunchSecurity security = {0};
+    FOREACH_QEMU_ARGUMENT (argument, root) {
+        bool snp = startswith(argument, "sev-snp-guest,");
 
-    FOREACH_QEMU_ARGUMENT (argument, root)
-        if (security.variant == VARIANT_NONE)
-            security = argument_security(argument);
-    return security;
+        if (!snp && !startswith(argument, "sev-guest,"))
+            continue;
+
+        const char *text = qemu_find_property(argument, "policy");
+        uint64_t qemu_default = snp ? SNP_POLICY_SMT | SNP_POLICY_RESERVED_ONE : SEV_POLICY_NO_DEBUG;
+        uint64_t policy = text ? strtoull(text, NULL, 0) : qemu_default;
+
+        return (LaunchSecurity){.variant = sev_policy_variant(snp, policy),
+                                .policy = policy,
+                                .kernel_hashes =
+                                    qemu_property_is_on(qemu_find_property(argument, "kernel-hashes"))};
+    }
+    return (LaunchSecurity){0};
 }
 
 Choice qemu_arguments_choice(xmlNode *root) {

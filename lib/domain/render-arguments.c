@@ -4,17 +4,14 @@
 
 #include <inttypes.h>
 
-#include "lib/base/text.h"
 #include "lib/domain/qemu-arguments.h"
 
 bool snp_properties_carry_attribute(const xmlNode *owner, const xmlAttr *attribute) {
     const char *name = (const char *)attribute->name;
 
-    if (attribute->ns)
-        return false;
-    if (streq(name, "kernelHashes") || streq(name, "authorKey") || streq(name, "vcek"))
-        return xml_attribute_is(owner, name, "yes") || xml_attribute_is(owner, name, "no");
-    return streq(name, "type");
+    return !attribute->ns &&
+           (streq(name, "type") || (words_contain(WORDS("kernelHashes", "authorKey", "vcek"), name) &&
+                                    words_contain(WORDS("yes", "no"), xml_attribute(owner, name))));
 }
 
 bool snp_properties_carry_field(const LaunchSecurity *owner, xmlNode *field) {

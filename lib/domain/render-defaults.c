@@ -2,7 +2,6 @@
 
 /* Mends the default devices that a guest's mechanism or QEMU cannot run. */
 
-#include "lib/base/text.h"
 #include "lib/domain/defaults.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/render-step.h"
@@ -103,7 +102,6 @@ static void adapt_legacy_device(Render *render, xmlNode *device, DiskNames taken
 
 /* cloud-init takes the same words from either. */
 static void adapt_cloud_init(Render *render) {
-    static const char *const neighbours[] = {"initrd", "kernel", NULL};
     xmlNode *os = xml_find(render->root, "os");
     const char *serial = cloud_init_serial(render->domain), *line = xml_text(xml_find(os, "cmdline"));
 
@@ -115,7 +113,7 @@ static void adapt_cloud_init(Render *render) {
     render->out->changes.failed |= !joined;
     changed(render, "added %.80s to <cmdline>, as a passthrough guest has no SMBIOS tables", serial);
     record_change(render->guest, "cloud-init", serial, NULL);
-    xml_set_text(joined ? xml_ensure(os, "cmdline", neighbours) : NULL, joined);
+    xml_set_text(joined ? xml_ensure(os, "cmdline", WORDS("initrd", "kernel")) : NULL, joined);
 }
 
 static void adapt_machine(Render *render) {

@@ -82,7 +82,6 @@ static void mark_read_only(Render *render, xmlNode *os, xmlNode *loader) {
 }
 
 void render_firmware(Render *render) {
-    static const char *const neighbours[] = {"type", NULL};
     xmlNode *os = xml_find(render->root, "os");
     const char *wanted = wanted_firmware(render);
     bool flash = render->target->settings.snp_firmware_in_flash &&
@@ -119,7 +118,7 @@ void render_firmware(Render *render) {
     }
     changed(render, "set <loader> to %s", wanted);
     record_change(render->guest, "loader", wanted, NULL);
-    loader = xml_ensure(os, "loader", neighbours);
+    loader = xml_ensure(os, "loader", WORDS("type"));
     xml_set_attribute(loader, "readonly", "yes");
     if (flash)
         xml_set_attribute(loader, "stateless", "yes");

@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 
-#include "lib/base/text.h"
 #include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
@@ -97,13 +96,6 @@ static void render_needs(Render *render) {
         needs.why_locked = "KVM pins an encrypted guest's memory";
     guest_needs_render(render->domain, target_encrypts(render->target) ? needs : (GuestNeeds){0},
                        &render->out->changes);
-}
-
-static int render_l1(Render *render) {
-    L1Request request = render->domain->l1;
-
-    request.grant.huge_pages &= !target_hypervisor(render->target)->emulates;
-    return l1_render(render->domain, &request, &render->out->changes);
 }
 
 /* libvirt hands SNP's fields on as they are, and QEMU takes no white space in them but line feeds. */
@@ -233,7 +225,9 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
         .out = ret,
     };
     _cleanup_(string_list_done) StringList arguments = {0};
+    L1Request l1 = domain->l1;
 
+    l1.grant.huge_pages &= !target_hypervisor(target)->emulates;
     int r = choice_has_ranges(choice) ? domain_ensure_uuid(domain) : 0;
     if (r < 0)
         return r;
@@ -253,7 +247,7 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     else
         render_own_security(&render);
 
-    r = render_l1(&render);
+    r = l1_render(domain, &l1, &ret->changes);
     if (r == 0)
         r = render_qemu_arguments(&render, &arguments);
     if (r < 0)

@@ -6,15 +6,12 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "lib/base/text.h"
-
 /* libvirt's VIR_DOMAIN_MEMORY_PARAM_UNLIMITED. */
 #define MEMORY_KIB_MAX ((uint64_t)INT64_MAX >> 10)
 #define VCPUS_MAX 65535
 
-/* `attribute` is NULL for the element's text. */
-static int read_number(xmlNode *node, const char *attribute, int base, uint64_t max, uint64_t *ret,
-                       Error *error) {
+int xml_read_number(xmlNode *node, const char *attribute, int base, uint64_t max, uint64_t *ret,
+                    Error *error) {
     const char *written = attribute ? xml_attribute(node, attribute) : xml_text(node);
     _cleanup_free_ char *text = strdup(written ? written : "");
 
@@ -31,10 +28,6 @@ static int read_number(xmlNode *node, const char *attribute, int base, uint64_t 
     else if (!attribute && !streq_ptr(text, written))
         xml_set_text(node, text);
     return 0;
-}
-
-int xml_read_number(xmlNode *node, int base, uint64_t max, uint64_t *ret, Error *error) {
-    return read_number(node, NULL, base, max, ret, error);
 }
 
 /* Bytes in a unit, as libvirt's virScaleInteger() has it, or 0. */
@@ -72,7 +65,7 @@ static int read_kib(xmlNode *node, const char *attribute, uint64_t *kib, Error *
                             "<%s> has the unknown unit \"%.40s\"; use b, KB, KiB, MB, MiB, GiB or the like",
                             xml_name(node), unit);
 
-    int r = read_number(node, attribute, 10, UINT64_MAX, &value, error);
+    int r = xml_read_number(node, attribute, 10, UINT64_MAX, &value, error);
     if (r != 0)
         return r;
     if (__builtin_mul_overflow(value, unit_bytes(unit), &bytes) || DIV_ROUND_UP(bytes, 1024) > MEMORY_KIB_MAX)
@@ -161,13 +154,13 @@ static int read_vcpus(xmlNode *root, DomainSize *size, Error *error) {
     if (!vcpu)
         return 0;
 
-    int r = xml_read_number(vcpu, 10, VCPUS_MAX, &size->vcpus, error);
+    int r = xml_read_number(vcpu, NULL, 10, VCPUS_MAX, &size->vcpus, error);
     if (r != 0)
         return r;
 
     uint64_t current = size->vcpus;
     if (xml_attribute(vcpu, "current") &&
-        (r = read_number(vcpu, "current", 10, size->vcpus, &current, error)) != 0)
+        (r = xml_read_number(vcpu, "current", 10, size->vcpus, &current, error)) != 0)
         return r;
     if (current == 0)
         return xml_complain(vcpu, error, "<vcpu> is 0; a guest needs at least 1");

@@ -24,6 +24,6 @@ typedef struct DomainSize {
 /* Follows libvirt's virDomainDefPostParseMemory() and qemuDomainAlignMemorySizes(). */
 int domain_size_read(xmlNode *root, DomainSize *ret, Error *error);
 
-/* Reads an element's text as a number. Space around it, which libvirt would refuse, is removed from the XML.
- */
-int xml_read_number(xmlNode *node, int base, uint64_t max, uint64_t *ret, Error *error);
+/* Reads an attribute, or with NULL the text. Also trims it in the XML, as libvirt refuses white space. */
+int xml_read_number(xmlNode *node, const char *attribute, int base, uint64_t max, uint64_t *ret,
+                    Error *error);

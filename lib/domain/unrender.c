@@ -2,7 +2,6 @@
 
 #include "lib/domain/unrender.h"
 
-#include "lib/base/text.h"
 #include "lib/domain/additions.h"
 #include "lib/domain/defaults.h"
 #include "lib/domain/metadata.h"

@@ -3,43 +3,10 @@
 #include "lib/host/capabilities.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
-#include "lib/base/text.h"
-
-const char *const qemu_feature_names[] = {
-    [QEMU_SNP] = "sev-snp",
-    [QEMU_PASSTHROUGH] = "sev-passthrough",
-    [QEMU_NESTING] = "sev-nested",
-    [QEMU_SPICE] = "spice",
-    [QEMU_VNC] = "vnc",
-    [QEMU_QXL] = "qxl",
-    [QEMU_VIRTIO_GPU] = "virtio-gpu",
-    [QEMU_USB_REDIRECTION] = "usb-redir",
-    [QEMU_USB_HOST] = "usb-host",
-    [QEMU_SMARTCARD] = "smartcard",
-    [QEMU_TPM] = "tpm",
-    [QEMU_VSOCK] = "vsock",
-    [QEMU_VIRTIOFS] = "virtiofs",
-    [QEMU_9P] = "9p",
-    [QEMU_USER_NETWORK] = "slirp",
-    [QEMU_IO_URING] = "io_uring",
-    [QEMU_RBD] = "rbd",
-    [QEMU_ISCSI] = "iscsi",
-    [QEMU_GLUSTER] = "gluster",
-    [QEMU_NFS] = "nfs",
-    [QEMU_HTTP] = "curl",
-    [QEMU_SSH] = "ssh",
-    [QEMU_VMDK] = "vmdk",
-    [QEMU_VPC] = "vpc",
-    [QEMU_VHDX] = "vhdx",
-    [QEMU_VDI] = "vdi",
-    [QEMU_QED] = "qed",
-    [QEMU_QCOW] = "qcow",
-    [QEMU_VDPA] = "vdpa",
-    [_QEMU_FEATURE_MAX] = NULL,
-};
+#define FEATURE_NAME(id, name, ...) name,
+const char *const qemu_feature_names[] = {QEMU_FEATURES(FEATURE_NAME) NULL};
 
 const char *const kernel_feature_names[] = {"vhost-net", "vhost-vsock", "io_uring", NULL};
 
@@ -63,19 +30,15 @@ const char *version_parse(const char *text, uint64_t *ret) {
     return text;
 }
 
-VersionText version_format(uint64_t version) {
-    VersionText result;
-
-    snprintf(result.text, sizeof(result.text), "%" PRIu64 ".%" PRIu64 ".%" PRIu64, version / 1000000,
-             version / 1000 % 1000, version % 1000);
-    return result;
+ShortText version_format(uint64_t version) {
+    return short_text("%" PRIu64 ".%" PRIu64 ".%" PRIu64, version / 1000000, version / 1000 % 1000,
+                      version % 1000);
 }
 
 void qemu_facts_read(JsonFile *file, json_t *section, QemuFacts *ret) {
-    static const char *const keys[] = {"version", "features", NULL};
     const char *version = json_file_get_string(file, section, "version");
 
-    json_file_check_keys(file, section, keys);
+    json_file_check_keys(file, section, WORDS("version", "features"));
     if (version && !streq_ptr(version_parse(version, &ret->version), ""))
         json_file_complain(file, section, "version", "\"version\" must be like \"10.0.2\"");
     supports_read(file, json_file_get_object(file, section, "features"), qemu_feature_names, ret->features);
@@ -94,13 +57,11 @@ static void read_mask(JsonFile *file, json_t *section, const char *key, uint64_t
 }
 
 static json_t *mask_to_json(uint64_t mask) {
-    return mask ? json_sprintf("0x%" PRIx64, mask) : json_null();
+    return mask ? json_hex(mask) : json_null();
 }
 
 void kernel_facts_read(JsonFile *file, json_t *section, KernelFacts *ret) {
-    static const char *const keys[] = {"features", "snp_policy_allowed", "snp_policy_required", NULL};
-
-    json_file_check_keys(file, section, keys);
+    json_file_check_keys(file, section, WORDS("features", "snp_policy_allowed", "snp_policy_required"));
     supports_read(file, json_file_get_object(file, section, "features"), kernel_feature_names, ret->features);
     read_mask(file, section, "snp_policy_allowed", &ret->snp_policy_allowed);
     read_mask(file, section, "snp_policy_required", &ret->snp_policy_required);

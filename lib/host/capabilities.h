@@ -7,37 +7,41 @@
 
 #define VERSION_OF(major, minor) ((major) * UINT64_C(1000000) + (minor) * UINT64_C(1000))
 
+/* Each with its name in the host facts, then the answer of QEMU's that shows it, and the word that does. */
+#define QEMU_FEATURES(X)                                                     \
+    X(QEMU_SNP, "sev-snp", "types", "sev-snp-guest")                         \
+    X(QEMU_PASSTHROUGH, "sev-passthrough", "types", "sev-passthrough-guest") \
+    X(QEMU_NESTING, "sev-nested", "types", "sev-nested")                     \
+    X(QEMU_SPICE, "spice", "types", "chardev-spicevmc")                      \
+    X(QEMU_VNC, "vnc", "schema", "query-vnc")                                \
+    X(QEMU_QXL, "qxl", "types", "qxl-vga")                                   \
+    X(QEMU_VIRTIO_GPU, "virtio-gpu", "types", "virtio-gpu-pci")              \
+    X(QEMU_USB_REDIRECTION, "usb-redir", "types", "usb-redir")               \
+    X(QEMU_USB_HOST, "usb-host", "types", "usb-host")                        \
+    X(QEMU_SMARTCARD, "smartcard", "types", "ccid-card-passthru")            \
+    X(QEMU_TPM, "tpm", "types", "tpm-emulator")                              \
+    X(QEMU_VSOCK, "vsock", "types", "vhost-vsock-pci")                       \
+    X(QEMU_VIRTIOFS, "virtiofs", "types", "vhost-user-fs-pci")               \
+    X(QEMU_9P, "9p", "types", "virtio-9p-pci")                               \
+    X(QEMU_USER_NETWORK, "slirp", "networks", "user")                        \
+    X(QEMU_IO_URING, "io_uring", "schema", "io_uring")                       \
+    X(QEMU_RBD, "rbd", "formats", "rbd")                                     \
+    X(QEMU_ISCSI, "iscsi", "formats", "iscsi")                               \
+    X(QEMU_GLUSTER, "gluster", "formats", "gluster")                         \
+    X(QEMU_NFS, "nfs", "formats", "nfs")                                     \
+    X(QEMU_HTTP, "curl", "formats", "https")                                 \
+    X(QEMU_SSH, "ssh", "formats", "ssh")                                     \
+    X(QEMU_VMDK, "vmdk", "formats", "vmdk")                                  \
+    X(QEMU_VPC, "vpc", "formats", "vpc")                                     \
+    X(QEMU_VHDX, "vhdx", "formats", "vhdx")                                  \
+    X(QEMU_VDI, "vdi", "formats", "vdi")                                     \
+    X(QEMU_QED, "qed", "formats", "qed")                                     \
+    X(QEMU_QCOW, "qcow", "formats", "qcow")                                  \
+    X(QEMU_VDPA, "vdpa", "networks", "vhost-vdpa")
+
+#define QEMU_FEATURE_ID(id, ...) id,
 typedef enum QemuFeature {
-    QEMU_SNP,
-    QEMU_PASSTHROUGH,
-    QEMU_NESTING,
-    QEMU_SPICE,
-    QEMU_VNC,
-    QEMU_QXL,
-    QEMU_VIRTIO_GPU,
-    QEMU_USB_REDIRECTION,
-    QEMU_USB_HOST,
-    QEMU_SMARTCARD,
-    QEMU_TPM,
-    QEMU_VSOCK,
-    QEMU_VIRTIOFS,
-    QEMU_9P,
-    QEMU_USER_NETWORK,
-    QEMU_IO_URING,
-    QEMU_RBD,
-    QEMU_ISCSI,
-    QEMU_GLUSTER,
-    QEMU_NFS,
-    QEMU_HTTP,
-    QEMU_SSH,
-    QEMU_VMDK,
-    QEMU_VPC,
-    QEMU_VHDX,
-    QEMU_VDI,
-    QEMU_QED,
-    QEMU_QCOW,
-    QEMU_VDPA,
-    _QEMU_FEATURE_MAX,
+    QEMU_FEATURES(QEMU_FEATURE_ID) _QEMU_FEATURE_MAX
 } QemuFeature;
 
 typedef enum KernelFeature {
@@ -71,9 +75,4 @@ json_t *kernel_facts_to_json(const KernelFacts *kernel);
 
 /* Reads the "6.12" or "10.0.13" that begins `text`. Returns what follows it, or NULL. */
 const char *version_parse(const char *text, uint64_t *ret);
-
-typedef struct VersionText {
-    char text[32];
-} VersionText;
-
-VersionText version_format(uint64_t version);
+ShortText version_format(uint64_t version);

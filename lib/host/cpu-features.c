@@ -5,11 +5,8 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
-#include <stdio.h>
 #include <sys/stat.h>
 
-#include "lib/base/program.h"
-#include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 
 #define LIBVIRT_FEATURES "/usr/share/libvirt/cpu_map/x86_features.xml"
@@ -41,29 +38,12 @@ static Support cpu_has_gmet(const char *sysroot) {
 static Support cpu_has_mbec(const char *sysroot) {
     _cleanup_free_ char *text = sysroot_read(sysroot, "/proc/cpuinfo");
 
-    return text ? support_if(text_find_word(lines_find(text, "vmx flags"), "ept_mode_based_exec"))
-                : SUPPORT_UNKNOWN;
+    return text ? support_if(lines_have_word(text, "vmx flags", "ept_mode_based_exec")) : SUPPORT_UNKNOWN;
 }
 
-/* Nothing under a sysroot is run. There, a file beside the emulator holds its answer. */
 static char *ask_qemu(const char *sysroot, const char *emulator) {
-    _cleanup_(program_result_done) ProgramResult result = {0};
-    _cleanup_(error_done) Error ignored = {0};
-
-    if (sysroot) {
-        _cleanup_free_ char *recording = text_format("%s.cpu-help", emulator);
-        return recording ? sysroot_read(sysroot, recording) : NULL;
-    }
-    int r = program_run((const char *const[]){emulator, "-cpu", "help", NULL}, QEMU_TIMEOUT_SEC, &result,
-                        &ignored);
-    return r == 0 && result.status == 0 ? TAKE_PTR(result.output) : NULL;
-}
-
-static bool libvirt_knows(const char *map, const char *name) {
-    char element[64];
-
-    snprintf(element, sizeof(element), "<feature name='%s'", name);
-    return strstr(map, element) != NULL;
+    return sysroot_run(sysroot, sysroot_path(emulator, ".cpu-help").text, WORDS(emulator, "-cpu", "help"),
+                       QEMU_TIMEOUT_SEC);
 }
 
 CpuFeatures cpu_features_probe(const char *sysroot, const char *emulator, const CpuFeatures *earlier) {
@@ -85,7 +65,8 @@ CpuFeatures cpu_features_probe(const char *sysroot, const char *emulator, const 
         by[PROVIDER_QEMU] = unchanged ? earlier->by[feature][PROVIDER_QEMU]
                             : help    ? support_if(text_find_word(help, name))
                                       : SUPPORT_UNKNOWN;
-        by[PROVIDER_LIBVIRT] = map ? support_if(libvirt_knows(map, name)) : SUPPORT_UNKNOWN;
+        by[PROVIDER_LIBVIRT] =
+            map ? support_if(strstr(map, short_text("<feature name='%s'", name).text)) : SUPPORT_UNKNOWN;
     }
     return found;
 }
@@ -118,12 +99,11 @@ static void add_clause(FeatureLack *lack, const Support *by, Support support, co
             names[count++] = provider_names[provider];
 
     for (size_t i = 0; i < count; i++) {
-        size_t used = strlen(lack->text);
-        const char *first = used > 0 ? ", and " : "", *later = i + 1 < count ? ", " : " and ";
+
+        const char *first = *lack->text ? ", and " : "", *later = i + 1 < count ? ", " : " and ";
         const char *verb = count == 1 ? of_one : of_many;
 
-        snprintf(lack->text + used, sizeof(lack->text) - used, "%s%s%s", i == 0 ? first : later, names[i],
-                 i + 1 == count ? verb : "");
+        TEXT_APPEND(lack->text, "%s%s%s", i == 0 ? first : later, names[i], i + 1 == count ? verb : "");
     }
 }
 

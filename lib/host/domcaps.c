@@ -2,16 +2,13 @@
 
 /* What libvirt's domain capabilities say of SEV. */
 
-#include "lib/base/text.h"
 #include "lib/base/xml.h"
 #include "lib/host/readings.h"
 
 static uint64_t child_number(const xmlNode *parent, const char *name) {
-    const char *text = xml_text(xml_find(parent, name));
-    _cleanup_free_ char *copy = text ? strdup(text) : NULL;
     uint64_t number;
 
-    return copy && text_to_uint64(text_trim(copy), 10, &number) ? number : AMOUNT_UNKNOWN;
+    return text_trimmed_to_uint64(xml_text(xml_find(parent, name)), 10, &number) ? number : AMOUNT_UNKNOWN;
 }
 
 /* libvirt subtracts without a sign, so an empty range can come out as some four billion. */
@@ -35,7 +32,7 @@ static void read_features(const xmlNode *features, LibvirtReading *libvirt) {
 }
 
 int readings_parse_domcaps(const char *xml, LibvirtReading *ret, Error *error) {
-    xmlDoc *doc = NULL;
+    _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
 
     *ret = (LibvirtReading){.cbitpos = AMOUNT_UNKNOWN, .asids = ASID_COUNTS_UNKNOWN};
     if (!xml)
@@ -54,6 +51,6 @@ int readings_parse_domcaps(const char *xml, LibvirtReading *ret, Error *error) {
     else
         r = xml_complain(root, error,
                          "expected <domainCapabilities>; give the output of 'virsh domcapabilities'");
-    xmlFreeDoc(doc);
+
     return r;
 }

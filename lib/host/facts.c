@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 
 static uint64_t read_amount(JsonFile *file, json_t *object, const char *key) {
     uint64_t amount = AMOUNT_UNKNOWN;
@@ -22,12 +21,9 @@ static void read_virtualization(JsonFile *file, json_t *section, HostFacts *host
 
     json_file_check_keys(file, section, keys);
     json_file_require(file, section, "variants");
-    json_array_foreach (variants, i, item) {
-        int index = json_file_item_word(file, item, "variants", variant_names + 1);
-
-        if (index >= 0)
-            host->virtualization.variants[index + 1] = true;
-    }
+    json_array_foreach (variants, i, item)
+        host->virtualization.variants[json_file_item_word(file, item, "variants", variant_names + 1) + 1] =
+            true;
     host->virtualization.present = true;
     host->virtualization.asid_max = read_amount(file, section, "asid_max");
     host->virtualization.asid_min_sev = read_amount(file, section, "asid_min_sev");
@@ -37,12 +33,11 @@ static void read_virtualization(JsonFile *file, json_t *section, HostFacts *host
 }
 
 static void read_window(JsonFile *file, json_t *item, uint64_t granule_mib, RangeSet *windows) {
-    static const char *const keys[] = {"base", "size_mib", NULL};
     const char *base_text = json_file_get_string(file, item, "base");
     Range window = {0};
     uint64_t base;
 
-    json_file_check_keys(file, item, keys);
+    json_file_check_keys(file, item, WORDS("base", "size_mib"));
     json_file_require(file, item, "base");
     json_file_require(file, item, "size_mib");
     json_file_get_number(file, item, "size_mib", 1, AMOUNT_MAX, &window.size_mib);
@@ -71,11 +66,10 @@ static void read_window(JsonFile *file, json_t *item, uint64_t granule_mib, Rang
 }
 
 static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
-    static const char *const keys[] = {"memory_mib", "vmsa_pool", "gpa_windows", "gpa_granule_mib", NULL};
     json_t *windows = json_file_get_array(file, section, "gpa_windows", JSON_OBJECT), *item;
     size_t i;
 
-    json_file_check_keys(file, section, keys);
+    json_file_check_keys(file, section, WORDS("memory_mib", "vmsa_pool", "gpa_windows", "gpa_granule_mib"));
     if (file->result == 0 && (!host_backend(host)->passthrough || host->l1_variant == VARIANT_NONE))
         json_file_complain(file, section, NULL,
                            "passthrough needs \"stack\": \"nsev\" and an encrypted \"l1\"; correct those, or "
@@ -93,9 +87,7 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
 }
 
 static void read_l0(JsonFile *file, json_t *section, HostFacts *host) {
-    static const char *const keys[] = {"huge_pages_mib", "qemu", NULL};
-
-    json_file_check_keys(file, section, keys);
+    json_file_check_keys(file, section, WORDS("huge_pages_mib", "qemu"));
     /* Those two may themselves have been misread. */
     if (file->result == 0 && (!host_backend(host)->can_be_l0 || host->l1_variant != VARIANT_NONE))
         json_file_complain(
@@ -107,9 +99,7 @@ static void read_l0(JsonFile *file, json_t *section, HostFacts *host) {
 }
 
 static void read_reasons(JsonFile *file, json_t *section, HostFacts *host) {
-    static const char *const keys[] = {"virtualization", "passthrough", "sev", "sev-es", "sev-snp", NULL};
-
-    json_file_check_keys(file, section, keys);
+    json_file_check_keys(file, section, WORDS("virtualization", "passthrough", "sev", "sev-es", "sev-snp"));
     for (Mechanism mechanism = MECHANISM_VIRTUALIZATION; mechanism < _MECHANISM_MAX; mechanism++)
         json_file_get_text(file, section, mechanism_names[mechanism], host->why_no_mechanism[mechanism],
                            FACTS_REASON_SIZE);
@@ -119,18 +109,15 @@ static void read_reasons(JsonFile *file, json_t *section, HostFacts *host) {
 }
 
 static void read_levels(JsonFile *file, json_t *section, const char *key, Tcb *ret) {
-    _cleanup_(error_done) Error ignored = {0};
     const char *text = json_file_get_string(file, section, key);
 
     json_file_require(file, section, key);
-    if (text && tcb_parse(key, text, ret, &ignored) != 0)
+    if (text && tcb_parse(key, text, ret, NO_REASONS) != 0)
         json_file_complain(file, section, key, "\"%s\" must be like \"bl=3,tee=0,snp=8,ucode=115\"", key);
 }
 
 static void read_tcb(JsonFile *file, json_t *section, HostTcb *tcb) {
-    static const char *const keys[] = {"current", "reported", NULL};
-
-    json_file_check_keys(file, section, keys);
+    json_file_check_keys(file, section, WORDS("current", "reported"));
     read_levels(file, section, "current", &tcb->current);
     read_levels(file, section, "reported", &tcb->reported);
     tcb->known = true;
@@ -143,7 +130,6 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
                                        "kernel",
                                        /* A probe prints these beside the facts. */
                                        "pools", "sources", "readings", "warnings", NULL};
-    static const char *const l1_keys[] = {"variant", "debug", "vcpus", NULL};
     _cleanup_(json_file_done) JsonFile file = {0};
     HostFacts host = {.cbitpos = AMOUNT_UNKNOWN};
 
@@ -161,7 +147,7 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
     json_file_get_number(&file, file.root, "libvirt_version", 0, UINT32_MAX, &host.libvirt_version);
 
     json_t *section = json_file_get_object(&file, file.root, "l1");
-    json_file_check_keys(&file, section, l1_keys);
+    json_file_check_keys(&file, section, WORDS("variant", "debug", "vcpus"));
     host.l1_variant = (Variant)json_file_get_word(&file, section, "variant", variant_names, VARIANT_NONE);
     host.l1_debug = support_read(&file, section, "debug");
 
@@ -191,28 +177,25 @@ int host_facts_load(const char *path, HostFacts *ret, Error *error) {
 }
 
 json_t *variants_to_json(const bool variants[_VARIANT_MAX]) {
-    _cleanup_json_ json_t *list = json_array();
+    json_t *list = json_array();
 
     for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
-        if (variants[variant] && json_array_append_new(list, json_string(variant_names[variant])) < 0)
-            return NULL;
-    return TAKE_PTR(list);
-}
-
-static bool add_reason(json_t *reasons, const char *key, const char *reason) {
-    return !*reason || json_object_set_new(reasons, key, json_string(reason)) == 0;
+        if (variants[variant])
+            json_build_item(&list, json_string(variant_names[variant]));
+    return list;
 }
 
 static json_t *reasons_to_json(const HostFacts *host) {
-    _cleanup_json_ json_t *reasons = json_object();
+    json_t *reasons = json_object();
 
     for (Mechanism mechanism = MECHANISM_VIRTUALIZATION; mechanism < _MECHANISM_MAX; mechanism++)
-        if (!add_reason(reasons, mechanism_names[mechanism], host->why_no_mechanism[mechanism]))
-            return NULL;
+        if (*host->why_no_mechanism[mechanism])
+            json_build_member(&reasons, mechanism_names[mechanism],
+                              json_string(host->why_no_mechanism[mechanism]));
     for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
-        if (!add_reason(reasons, variant_names[variant], host->why_no_variant[variant]))
-            return NULL;
-    return TAKE_PTR(reasons);
+        if (*host->why_no_variant[variant])
+            json_build_member(&reasons, variant_names[variant], json_string(host->why_no_variant[variant]));
+    return reasons;
 }
 
 /* clang-format off */
@@ -234,12 +217,13 @@ static json_t *passthrough_to_json(const HostFacts *host) {
 }
 
 static json_t *machine_to_json(const HostFacts *host) {
-    return json_pack("{s:i, s:s, s:b, s:b, s:{s:s}, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
+    return json_pack("{s:i, s:s, s:b, s:b, s:{s:s, s:o*}, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
                      "format", 1,
                      "stack", host_backend(host)->name,
                      "nested", host->nested,
                      "emulated", host->emulated,
                      "l1", "variant", variant_names[host->l1_variant],
+                           "debug", host->l1_debug == SUPPORT_UNKNOWN ? NULL : json_boolean(host->l1_debug == SUPPORT_YES),
                      "cbitpos", amount_to_json(host->cbitpos),
                      "rmp_mib", amount_to_json(host->rmp_mib),
                      "libvirt_version", host->libvirt_version ? amount_to_json(host->libvirt_version) : json_null(),
@@ -251,29 +235,21 @@ static json_t *machine_to_json(const HostFacts *host) {
 /* clang-format on */
 
 json_t *host_facts_to_json(const HostFacts *host) {
-    _cleanup_json_ json_t *object = machine_to_json(host);
+    json_t *object = machine_to_json(host);
 
-    if (host->l1_debug != SUPPORT_UNKNOWN &&
-        json_object_set_new(json_object_get(object, "l1"), "debug",
-                            json_boolean(host->l1_debug == SUPPORT_YES)) < 0)
-        return NULL;
-    if (host->virtualization.present &&
-        json_object_set_new(object, "virtualization", virtualization_to_json(host)) < 0)
-        return NULL;
-    if (host->passthrough.present &&
-        json_object_set_new(object, "passthrough", passthrough_to_json(host)) < 0)
-        return NULL;
-    if (host->l0.present &&
-        json_object_set_new(object, "l0",
-                            json_pack("{s:o, s:o}", "huge_pages_mib", amount_to_json(host->l0.huge_pages_mib),
-                                      "qemu", qemu_facts_to_json(&host->l0.qemu))) < 0)
-        return NULL;
-    if (host->tcb.known &&
-        json_object_set_new(object, "tcb",
-                            json_pack("{s:s, s:s}", "current", tcb_format(&host->tcb.current).text,
-                                      "reported", tcb_format(&host->tcb.reported).text)) < 0)
-        return NULL;
-    return TAKE_PTR(object);
+    if (host->virtualization.present)
+        json_build_member(&object, "virtualization", virtualization_to_json(host));
+    if (host->passthrough.present)
+        json_build_member(&object, "passthrough", passthrough_to_json(host));
+    if (host->l0.present)
+        json_build_member(&object, "l0",
+                          json_pack("{s:o, s:o}", "huge_pages_mib", amount_to_json(host->l0.huge_pages_mib),
+                                    "qemu", qemu_facts_to_json(&host->l0.qemu)));
+    if (host->tcb.known)
+        json_build_member(&object, "tcb",
+                          json_pack("{s:s, s:s}", "current", tcb_format(&host->tcb.current).text, "reported",
+                                    tcb_format(&host->tcb.reported).text));
+    return object;
 }
 
 bool host_offers(const HostFacts *host, Choice choice) {

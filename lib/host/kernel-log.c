@@ -20,13 +20,10 @@ static const char *kernels_words(const char *line) {
 
 /* The kernel repeats its command line, which may hold anything, and audits other programs' arguments. */
 static bool is_about_sev(const char *line) {
-    static const char *const subjects[] = {"SEV", "sev-", "kvm", "ccp", "AMD-Vi", "Memory Encryption"};
     const char *words = kernels_words(line);
 
-    for (size_t i = 0; words && i < ELEMENTSOF(subjects); i++)
-        if (startswith(words, subjects[i]))
-            return !strcasestr(words, "command line");
-    return false;
+    return words_start(WORDS("SEV", "sev-", "kvm", "ccp", "AMD-Vi", "Memory Encryption"), words) &&
+           !strcasestr(words, "command line");
 }
 
 void kernel_log_select(char *log, StringList *lines) {

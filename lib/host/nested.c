@@ -2,20 +2,12 @@
 
 #include "lib/host/nested.h"
 
-#include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 
 static uint64_t read_count(const char *root, const char *path) {
     uint64_t count = sysroot_read_number(root, path, 10);
 
     return count > INT32_MAX ? AMOUNT_UNKNOWN : count;
-}
-
-static Variant read_variant(const char *root) {
-    _cleanup_free_ char *text = sysroot_read(root, NESTED_SYSFS "/variant");
-    int index = text ? word_lookup(variant_names, text) : -1;
-
-    return index < 0 ? VARIANT_NONE : (Variant)index;
 }
 
 /* "0xBASE 0xSIZE", in bytes. */
@@ -45,10 +37,11 @@ static void read_windows(const char *root, NestedReading *nested) {
 }
 
 NestedReading nested_read(const char *sysroot) {
+    _cleanup_free_ char *variant = sysroot_read(sysroot, NESTED_SYSFS "/variant");
     NestedReading nested = {
         .present = sysroot_has(sysroot, NESTED_SYSFS),
         .version = read_count(sysroot, NESTED_SYSFS "/version"),
-        .variant = read_variant(sysroot),
+        .variant = variant_from_name(variant),
         .asids = read_count(sysroot, NESTED_SYSFS "/asids"),
         .vmsa_pool = read_count(sysroot, NESTED_SYSFS "/vmsa_pool/size"),
     };

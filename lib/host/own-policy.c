@@ -2,7 +2,6 @@
 
 #include "lib/host/own-policy.h"
 
-#include "lib/base/bytes.h"
 #include "lib/host/sysroot.h"
 #include "lib/sev/guest-device.h"
 

@@ -28,6 +28,17 @@ static bool host_divides_memory(const HostFacts *host) {
     return host->virtualization.present && host->passthrough.present && host->l1_variant != VARIANT_SNP;
 }
 
+static const char *const remedies[_POOL_MAX] = {
+    [POOL_ASID_SEV] = "lower the BIOS setting \"Minimum SEV ASID\" (also called \"SEV-ES ASID Space Limit\")",
+    [POOL_ASID_ES_SNP] =
+        "raise the BIOS setting \"Minimum SEV ASID\" (also called \"SEV-ES ASID Space Limit\")",
+    [POOL_ASID_SNP] = "raise kvm_amd's ciphertext_hiding_asids",
+    [POOL_ASID_ES] = "lower kvm_amd's ciphertext_hiding_asids",
+    [POOL_GPA] = "give this L1 larger address windows",
+    [POOL_VMSA] = "raise vmsa_overcommit in the settings, or have L0 give this L1 a larger VMSA pool",
+    [POOL_HUGE_PAGES] = "raise vm.nr_hugepages, and run 'nsevctl reconcile'",
+};
+
 const char *pool_remedy(const HostFacts *host, Pool pool) {
     if (pool_holds_asids(pool) && host->nested)
         return "ask L0's operator for a larger ASID quota";
@@ -37,57 +48,14 @@ const char *pool_remedy(const HostFacts *host, Pool pool) {
     if (host_divides_memory(host) && pool == POOL_MEMORY_VIRTUALIZATION)
         return "lower passthrough_memory_percent in the settings, or give the host more memory";
     if (pool == POOL_MEMORY_PASSTHROUGH && host->l1_variant == VARIANT_SNP)
-        pool = POOL_GPA;
-
-    switch (pool) {
-    case POOL_ASID_SEV:
-        return "lower the BIOS setting \"Minimum SEV ASID\" (also called \"SEV-ES ASID Space Limit\")";
-    case POOL_ASID_ES_SNP:
-        return "raise the BIOS setting \"Minimum SEV ASID\" (also called \"SEV-ES ASID Space Limit\")";
-    case POOL_ASID_SNP:
-        return "raise kvm_amd's ciphertext_hiding_asids";
-    case POOL_ASID_ES:
-        return "lower kvm_amd's ciphertext_hiding_asids";
-    case POOL_RMP:
-        return host_backend(host)->nested_interface ? "give the host more memory"
-                                                    : "have the RMP cover more memory";
-    case POOL_GPA:
-        return "give this L1 larger address windows";
-    case POOL_VMSA:
-        return "raise vmsa_overcommit in the settings, or have L0 give this L1 a larger VMSA pool";
-    case POOL_HUGE_PAGES:
-        return "raise vm.nr_hugepages, and run 'nsevctl reconcile'";
-    default:
-        return "give the host more memory";
-    }
+        return remedies[POOL_GPA];
+    if (pool == POOL_RMP && !host_backend(host)->nested_interface)
+        return "have the RMP cover more memory";
+    return remedies[pool] ? remedies[pool] : "give the host more memory";
 }
 
 static bool ciphertext_hiding(const HostFacts *host) {
     return host->virtualization.ciphertext_hiding_asids > 0;
-}
-
-bool host_has_pool(const HostFacts *host, Pool pool) {
-    bool snp_passthrough = host_offers(host, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SNP});
-
-    switch (pool) {
-    case POOL_ASID_ES_SNP:
-        return host->virtualization.present && !ciphertext_hiding(host);
-    case POOL_ASID_SNP:
-    case POOL_ASID_ES:
-        return ciphertext_hiding(host);
-    case POOL_MEMORY_PASSTHROUGH:
-        return host->passthrough.present;
-    case POOL_RMP:
-        return snp_passthrough || host->virtualization.variants[VARIANT_SNP];
-    case POOL_GPA:
-        return snp_passthrough;
-    case POOL_VMSA:
-        return host_offers(host, (Choice){MECHANISM_PASSTHROUGH, VARIANT_ES});
-    case POOL_HUGE_PAGES:
-        return host->l0.present;
-    default:
-        return host->virtualization.present;
-    }
 }
 
 /* ASIDs below the SEV minimum serve ES and SNP. Ciphertext hiding gives the first of those to SNP alone. */
@@ -103,34 +71,41 @@ static uint64_t asid_total(const HostFacts *host, Pool pool) {
     return pool == POOL_ASID_SEV ? max - es_snp : pool == POOL_ASID_SNP ? snp : es_snp - snp;
 }
 
-static uint64_t pool_total(const HostFacts *host, const Settings *settings, Pool pool) {
-    switch (pool) {
-    case POOL_MEMORY_VIRTUALIZATION:
-        return host->virtualization.memory_mib;
-    case POOL_MEMORY_PASSTHROUGH:
-        return host->passthrough.memory_mib;
-    case POOL_RMP:
-        return host->rmp_mib;
-    case POOL_GPA:
-        return host->passthrough.windows.count > 0 ? range_set_size(&host->passthrough.windows)
-                                                   : AMOUNT_UNKNOWN;
-    case POOL_VMSA:
-        if (host->passthrough.vmsa_pool == AMOUNT_UNKNOWN)
-            return AMOUNT_UNKNOWN;
-        return host->passthrough.vmsa_pool * settings->vmsa_overcommit;
-    case POOL_HUGE_PAGES:
-        return host->l0.huge_pages_mib;
-    default:
-        return asid_total(host, pool);
-    }
+/* Returns whether the host has the pool at all. */
+static bool find_pool(const HostFacts *host, const Settings *settings, Pool pool, uint64_t *ret_total) {
+    bool snp_passthrough = host_offers(host, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SNP});
+    bool own_keys = host->virtualization.present;
+    uint64_t vmsas = host->passthrough.vmsa_pool, windows = range_set_size(&host->passthrough.windows);
+    const struct {
+        bool present;
+        uint64_t total;
+    } pools[_POOL_MAX] = {
+        [POOL_ASID_SEV] = {own_keys, asid_total(host, pool)},
+        [POOL_ASID_ES_SNP] = {own_keys && !ciphertext_hiding(host), asid_total(host, pool)},
+        [POOL_ASID_SNP] = {ciphertext_hiding(host), asid_total(host, pool)},
+        [POOL_ASID_ES] = {ciphertext_hiding(host), asid_total(host, pool)},
+        [POOL_MEMORY_VIRTUALIZATION] = {own_keys, host->virtualization.memory_mib},
+        [POOL_MEMORY_PASSTHROUGH] = {host->passthrough.present, host->passthrough.memory_mib},
+        [POOL_RMP] = {snp_passthrough || host->virtualization.variants[VARIANT_SNP], host->rmp_mib},
+        [POOL_GPA] = {snp_passthrough, windows > 0 ? windows : AMOUNT_UNKNOWN},
+        [POOL_VMSA] = {host_offers(host, (Choice){MECHANISM_PASSTHROUGH, VARIANT_ES}),
+                       vmsas == AMOUNT_UNKNOWN ? vmsas : vmsas * settings->vmsa_overcommit},
+        [POOL_HUGE_PAGES] = {host->l0.present, host->l0.huge_pages_mib},
+    };
+
+    *ret_total = pools[pool].present ? pools[pool].total : 0;
+    return pools[pool].present;
+}
+
+bool host_has_pool(const HostFacts *host, Pool pool) {
+    return find_pool(host, &default_settings, pool, &(uint64_t){0});
 }
 
 Amounts host_pool_totals(const HostFacts *host, const Settings *settings) {
     Amounts totals = {0};
 
     for (Pool pool = 0; pool < _POOL_MAX; pool++)
-        if (host_has_pool(host, pool))
-            totals.of[pool] = pool_total(host, settings, pool);
+        find_pool(host, settings, pool, &totals.of[pool]);
     return totals;
 }
 

@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 
-#include "lib/base/text.h"
 #include "lib/host/kernel-probe.h"
 #include "lib/host/own-policy.h"
 #include "lib/host/pools.h"
@@ -159,10 +158,17 @@ static uint64_t settle_asid_count(Probe *probe, Variant variant) {
 
 static void settle_variants(Probe *probe) {
     HostFacts *host = &probe->facts;
+    Variant nearest = VARIANT_SEV;
+    Requirement furthest = 0;
 
     for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++) {
-        Obstacle obstacle = first_obstacle(probe, variant);
-        Obstacle disagreement = requirement_obstacle(probe, REQUIREMENT_LIBVIRT, variant);
+        Obstacle obstacle = {0}, disagreement = requirement_obstacle(probe, REQUIREMENT_LIBVIRT, variant);
+        Requirement reached = 0;
+
+        for (; reached < _REQUIREMENT_MAX && !obstacle.problem; reached++)
+            obstacle = requirement_obstacle(probe, reached, variant);
+        nearest = reached > furthest ? variant : nearest;
+        furthest = MAX_OF(furthest, reached);
 
         host->virtualization.variants[variant] = !obstacle.problem;
         host->virtualization.present |= !obstacle.problem;
@@ -172,32 +178,9 @@ static void settle_variants(Probe *probe) {
         if (disagreement.problem)
             string_list_say(&probe->warnings, "%s; %s", disagreement.problem, disagreement.remedy);
     }
-}
-
-/* The variant that came nearest to working says best what to mend. */
-static Variant nearest_variant(const Probe *probe) {
-    Variant nearest = VARIANT_SEV;
-    Requirement furthest = 0;
-
-    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++) {
-        Requirement reached = 0;
-
-        while (reached < _REQUIREMENT_MAX && !requirement_obstacle(probe, reached, variant).problem)
-            reached++;
-        if (reached > furthest) {
-            furthest = reached;
-            nearest = variant;
-        }
-    }
-    return nearest;
-}
-
-static void explain_virtualization(Probe *probe) {
-    HostFacts *host = &probe->facts;
-
+    /* The variant that came nearest to working says best what to fix. */
     if (!host->virtualization.present)
-        memcpy(host->why_no_mechanism[MECHANISM_VIRTUALIZATION], host->why_no_variant[nearest_variant(probe)],
-               FACTS_REASON_SIZE);
+        TEXT_COPY(host->why_no_mechanism[MECHANISM_VIRTUALIZATION], host->why_no_variant[nearest]);
 }
 
 static void settle_windows(Probe *probe, const Settings *settings) {
@@ -244,13 +227,12 @@ static void settle_passthrough(Probe *probe, const Settings *settings) {
 
 /* Only SNP tells a guest its policy, which cannot change while it runs. */
 static void settle_l1_debug(Probe *probe, const ProbeInputs *inputs) {
-    _cleanup_(error_done) Error ignored = {0};
     HostFacts *host = &probe->facts;
     uint64_t policy = AMOUNT_UNKNOWN;
 
     if (inputs->earlier)
         host->l1_debug = inputs->earlier->l1_debug;
-    if (host->l1_debug == SUPPORT_UNKNOWN && own_policy_read(inputs->sysroot, &policy, &ignored) == 0 &&
+    if (host->l1_debug == SUPPORT_UNKNOWN && own_policy_read(inputs->sysroot, &policy, NO_REASONS) == 0 &&
         policy != AMOUNT_UNKNOWN)
         host->l1_debug = support_if(sev_policy_allows_debug(VARIANT_SNP, policy));
     if (host->l1_debug == SUPPORT_YES)
@@ -403,7 +385,7 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
     ret->asids.sev = settle_asid_count(ret, VARIANT_SEV);
     ret->asids.es_snp = settle_asid_count(ret, VARIANT_ES);
     settle_variants(ret);
-    explain_virtualization(ret);
+
     settle_passthrough(ret, settings);
     if (ret->facts.passthrough.present && ret->facts.l1_variant == VARIANT_SNP)
         settle_l1_debug(ret, inputs);
@@ -438,10 +420,10 @@ void probe_done(Probe *probe) {
 }
 
 json_t *probe_to_json(const Probe *probe) {
-    _cleanup_json_ json_t *object = host_facts_to_json(&probe->facts);
-    json_t *more =
-        json_pack("{s:O, s:o, s:o}", "sources", probe->sources, "readings",
-                  readings_to_json(&probe->readings), "warnings", json_from_string_list(&probe->warnings));
+    json_t *object = host_facts_to_json(&probe->facts);
 
-    return json_object_update_new(object, more) < 0 ? NULL : TAKE_PTR(object);
+    json_build_member(&object, "sources", json_incref(probe->sources));
+    json_build_member(&object, "readings", readings_to_json(&probe->readings));
+    json_build_member(&object, "warnings", json_from_string_list(&probe->warnings));
+    return object;
 }

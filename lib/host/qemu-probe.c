@@ -6,8 +6,6 @@
 
 #include <sys/stat.h>
 
-#include "lib/base/program.h"
-#include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 
 #define QEMU_TIMEOUT_SEC 20
@@ -29,56 +27,18 @@ static const char questions[] =
     COMMAND("end", "quit");
 /* clang-format on */
 
-/* The answer that shows each feature, and the word that does. */
+#define FEATURE_SIGN(id, name, answer, word) {answer, word},
 static const struct {
-    const char *answer;
-    const char *word;
-} signs[_QEMU_FEATURE_MAX] = {
-    [QEMU_SNP] = {"types", "sev-snp-guest"},
-    [QEMU_PASSTHROUGH] = {"types", "sev-passthrough-guest"},
-    [QEMU_NESTING] = {"types", "sev-nested"},
-    [QEMU_SPICE] = {"types", "chardev-spicevmc"},
-    [QEMU_VNC] = {"schema", "query-vnc"},
-    [QEMU_QXL] = {"types", "qxl-vga"},
-    [QEMU_VIRTIO_GPU] = {"types", "virtio-gpu-pci"},
-    [QEMU_USB_REDIRECTION] = {"types", "usb-redir"},
-    [QEMU_USB_HOST] = {"types", "usb-host"},
-    [QEMU_SMARTCARD] = {"types", "ccid-card-passthru"},
-    [QEMU_TPM] = {"types", "tpm-emulator"},
-    [QEMU_VSOCK] = {"types", "vhost-vsock-pci"},
-    [QEMU_VIRTIOFS] = {"types", "vhost-user-fs-pci"},
-    [QEMU_9P] = {"types", "virtio-9p-pci"},
-    [QEMU_USER_NETWORK] = {"networks", "user"},
-    [QEMU_IO_URING] = {"schema", "io_uring"},
-    [QEMU_RBD] = {"formats", "rbd"},
-    [QEMU_ISCSI] = {"formats", "iscsi"},
-    [QEMU_GLUSTER] = {"formats", "gluster"},
-    [QEMU_NFS] = {"formats", "nfs"},
-    [QEMU_HTTP] = {"formats", "https"},
-    [QEMU_SSH] = {"formats", "ssh"},
-    [QEMU_VMDK] = {"formats", "vmdk"},
-    [QEMU_VPC] = {"formats", "vpc"},
-    [QEMU_VHDX] = {"formats", "vhdx"},
-    [QEMU_VDI] = {"formats", "vdi"},
-    [QEMU_QED] = {"formats", "qed"},
-    [QEMU_QCOW] = {"formats", "qcow"},
-    [QEMU_VDPA] = {"networks", "vhost-vdpa"},
-};
+    const char *answer, *word;
+} signs[] = {QEMU_FEATURES(FEATURE_SIGN)};
 
 /* nsevd's unit forbids /dev/kvm, and memory that is both writable and executable. */
 static char *ask(const char *sysroot, const char *emulator) {
     static const char script[] = "printf %s \"$1\" | \"$0\" -no-user-config -nodefaults -display none "
                                  "-machine none -accel tcg,split-wx=on,tb-size=1 -accel qtest -qmp stdio";
-    _cleanup_(program_result_done) ProgramResult result = {0};
-    _cleanup_(error_done) Error ignored = {0};
 
-    if (sysroot) {
-        _cleanup_free_ char *recording = text_format("%s.qmp", emulator);
-        return recording ? sysroot_read(sysroot, recording) : NULL;
-    }
-    int r = program_run((const char *const[]){"sh", "-c", script, emulator, questions, NULL},
-                        QEMU_TIMEOUT_SEC, &result, &ignored);
-    return r == 0 && result.status == 0 ? TAKE_PTR(result.output) : NULL;
+    return sysroot_run(sysroot, sysroot_path(emulator, ".qmp").text,
+                       WORDS("sh", "-c", script, emulator, questions), QEMU_TIMEOUT_SEC);
 }
 
 static bool names_word(json_t *answer, const char *word) {

@@ -2,8 +2,6 @@
 
 #include "lib/host/range.h"
 
-#include <inttypes.h>
-
 uint64_t range_set_size(const RangeSet *set) {
     uint64_t size = 0;
 
@@ -43,15 +41,14 @@ RangeSet range_set_trim(const RangeSet *set, uint64_t granule_mib) {
 }
 
 json_t *range_to_json(Range range) {
-    return json_pack("{s:o, s:I}", "base", json_sprintf("0x%" PRIx64, range.base_mib * MIB), "size_mib",
+    return json_pack("{s:o, s:I}", "base", json_hex(range.base_mib * MIB), "size_mib",
                      (json_int_t)range.size_mib);
 }
 
 json_t *range_set_to_json(const RangeSet *set) {
-    _cleanup_json_ json_t *array = json_array();
+    json_t *array = json_array();
 
     for (size_t i = 0; i < set->count; i++)
-        if (json_array_append_new(array, range_to_json(set->items[i])) < 0)
-            return NULL;
-    return TAKE_PTR(array);
+        json_build_item(&array, range_to_json(set->items[i]));
+    return array;
 }

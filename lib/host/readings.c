@@ -12,7 +12,6 @@
 #endif
 
 #include "lib/base/bytes.h"
-#include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 
 #define CPUID_ENCRYPTION 0x8000001fU
@@ -109,48 +108,43 @@ static char *read_recording(const char *root, const char *path) {
     return sysroot_read(root, path);
 }
 
-static void replay_firmware(const char *root, FirmwareReading *firmware) {
+static void replay_status(const char *root, struct sev_user_data_status *ret, FirmwareReading *firmware) {
     _cleanup_free_ char *text = read_recording(root, "/dev/sev");
     uint64_t major = lines_number(text, "api_major", 10), minor = lines_number(text, "api_minor", 10);
     uint64_t build = lines_number(text, "build", 10), flags = lines_number(text, "flags", 16);
 
-    if (!text) {
+    if (!text)
         firmware->open_result = -ENOENT;
-    } else if (major > UINT8_MAX || minor > UINT8_MAX || build > UINT8_MAX || flags > UINT32_MAX) {
+    else if (major > UINT8_MAX || minor > UINT8_MAX || build > UINT8_MAX || flags > UINT32_MAX)
         firmware->status_result = -EIO;
-    } else {
-        firmware->api_major = (unsigned)major;
-        firmware->api_minor = (unsigned)minor;
-        firmware->build = (unsigned)build;
-        firmware->es_configured = flags & SEV_STATUS_FLAGS_CONFIG_ES;
-    }
+    else
+        *ret = (struct sev_user_data_status){
+            .api_major = major, .api_minor = minor, .build = build, .flags = flags};
 }
 
-static void ask_firmware(FirmwareReading *firmware) {
-    struct sev_user_data_status status = {0};
-    struct sev_issue_cmd command = {.cmd = SEV_PLATFORM_STATUS, .data = (uintptr_t)&status};
-    /* The driver refuses every command that changes anything on a read-only descriptor. */
+/* The driver refuses every command that changes anything on a read-only descriptor. */
+static bool ask_firmware(uint32_t command, void *ret, FirmwareReading *firmware) {
     _cleanup_close_ int fd = open("/dev/sev", O_RDONLY | O_CLOEXEC);
 
-    if (fd < 0) {
+    if (fd < 0)
         firmware->open_result = -errno;
-    } else if (ioctl(fd, SEV_ISSUE_CMD, &command) < 0) {
+    else if (ioctl(fd, SEV_ISSUE_CMD, &(struct sev_issue_cmd){.cmd = command, .data = (uintptr_t)ret}) < 0)
         firmware->status_result = -errno;
-    } else {
-        firmware->api_major = status.api_major;
-        firmware->api_minor = status.api_minor;
-        firmware->build = status.build;
-        firmware->es_configured = status.flags & SEV_STATUS_FLAGS_CONFIG_ES;
-    }
+    return firmware->open_result == 0 && firmware->status_result == 0;
 }
 
 static FirmwareReading read_firmware(const char *root) {
     FirmwareReading firmware = {.has_device = has_device(root, "/dev/sev", "/sys/class/misc/sev")};
+    struct sev_user_data_status status = {0};
 
     if (root)
-        replay_firmware(root, &firmware);
+        replay_status(root, &status, &firmware);
     else
-        ask_firmware(&firmware);
+        ask_firmware(SEV_PLATFORM_STATUS, &status, &firmware);
+    firmware.api_major = status.api_major;
+    firmware.api_minor = status.api_minor;
+    firmware.build = status.build;
+    firmware.es_configured = status.flags & SEV_STATUS_FLAGS_CONFIG_ES;
     firmware.known = firmware.open_result == 0 && firmware.status_result == 0;
     return firmware;
 }
@@ -162,10 +156,7 @@ static uint64_t read_msr(const char *root, uint32_t msr) {
 
     if (root) {
         _cleanup_free_ char *text = read_recording(root, path);
-        char key[16];
-
-        snprintf(key, sizeof(key), "0x%" PRIx32, msr);
-        return lines_number(text, key, 16);
+        return lines_number(text, short_text("0x%" PRIx32, msr).text, 16);
     }
 
     _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -192,19 +183,6 @@ bool cpu_is_emulated(const char *sysroot) {
     return name && memmem(name, strcspn(name, "\n"), "QEMU TCG", strlen("QEMU TCG"));
 }
 
-static bool cpu_has_flag(const char *root, const char *wanted) {
-    _cleanup_free_ char *text = sysroot_read(root, "/proc/cpuinfo");
-
-    for (const char *flag = lines_find(text, "flags"); flag && *flag && *flag != '\n';) {
-        size_t length = strcspn(flag, " \n");
-
-        if (startswith(flag, wanted) == flag + length)
-            return true;
-        flag += length + strspn(flag + length, " ");
-    }
-    return false;
-}
-
 /* Linux's SNP_PLATFORM_STATUS, which its headers have only from 6.9. */
 #define SNP_STATUS_COMMAND 9
 
@@ -224,20 +202,6 @@ static bool replay_snp_status(const char *root, SnpStatus *ret) {
     return current != AMOUNT_UNKNOWN && reported != AMOUNT_UNKNOWN;
 }
 
-static bool ask_snp_status(SnpStatus *ret) {
-    struct sev_issue_cmd command = {.cmd = SNP_STATUS_COMMAND, .data = (uintptr_t)ret};
-    _cleanup_close_ int fd = open("/dev/sev", O_RDONLY | O_CLOEXEC);
-
-    return fd >= 0 && ioctl(fd, SEV_ISSUE_CMD, &command) == 0;
-}
-
-static Product read_product(const char *root) {
-    _cleanup_free_ char *cpu = sysroot_read(root, "/proc/cpuinfo");
-
-    return product_from_cpuid((unsigned)lines_number(cpu, "cpu family", 10),
-                              (unsigned)lines_number(cpu, "model", 10));
-}
-
 /* The kernel also lists as offline the CPUs that could only be plugged in, which follow those that are there.
  */
 static bool has_offline_cpus(const char *root) {
@@ -255,7 +219,8 @@ static bool has_offline_cpus(const char *root) {
 static bool read_tcb(const char *root, Product product, HostTcb *ret) {
     SnpStatus status = {0};
 
-    if (!(root ? replay_snp_status(root, &status) : ask_snp_status(&status)))
+    if (!(root ? replay_snp_status(root, &status)
+               : ask_firmware(SNP_STATUS_COMMAND, &status, &(FirmwareReading){0})))
         return false;
     *ret = (HostTcb){product_is_supported(product), tcb_decode(product, status.current_tcb),
                      tcb_decode(product, status.reported_tcb)};
@@ -276,12 +241,14 @@ static uint64_t read_sev_status(const char *root) {
 }
 
 void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *ret) {
+    _cleanup_free_ char *cpuinfo = sysroot_read(sysroot, "/proc/cpuinfo");
+
     *ret = (HostReadings){
         .cpu = read_cpu(sysroot, cpuid),
         .kvm = read_kvm(sysroot),
         .firmware = read_firmware(sysroot),
         .nested = nested_read(sysroot),
-        .hypervisor = cpu_has_flag(sysroot, "hypervisor"),
+        .hypervisor = lines_have_word(cpuinfo, "flags", "hypervisor"),
         .emulated = cpu_is_emulated(sysroot),
         .sev_status = AMOUNT_UNKNOWN,
         .snp_guest_driver = has_device(sysroot, "/dev/sev-guest", "/sys/class/misc/sev-guest") ||
@@ -298,7 +265,8 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
     if (ret->kvm.variants[VARIANT_SNP]) {
         if (!ret->nested.present)
             ret->rmp_covers_mib = read_rmp_coverage(sysroot);
-        ret->product = read_product(sysroot);
+        ret->product = product_from_cpuid((unsigned)lines_number(cpuinfo, "cpu family", 10),
+                                          (unsigned)lines_number(cpuinfo, "model", 10));
         ret->snp_status_failed = !read_tcb(sysroot, ret->product, &ret->tcb) && ret->firmware.known;
         ret->cpus_offline = has_offline_cpus(sysroot);
     }

@@ -167,14 +167,6 @@ Obstacle requirement_obstacle(const Probe *probe, Requirement requirement, Varia
     return checks[requirement](probe, variant);
 }
 
-Obstacle first_obstacle(const Probe *probe, Variant variant) {
-    Obstacle obstacle = none;
-
-    for (Requirement requirement = 0; requirement < _REQUIREMENT_MAX && !obstacle.problem; requirement++)
-        obstacle = requirement_obstacle(probe, requirement, variant);
-    return obstacle;
-}
-
 static const char *why_no_passthrough(const HostFacts *host) {
     if (!host->nested)
         return "passthrough shares an encrypted L1's key, and this machine is bare metal";

@@ -17,7 +17,6 @@ typedef enum Requirement {
 
 /* A source that did not answer is no obstacle. */
 Obstacle requirement_obstacle(const Probe *probe, Requirement requirement, Variant variant);
-Obstacle first_obstacle(const Probe *probe, Variant variant);
 
 /* The facts must have their windows by now. There is no remedy on a stack without passthrough. */
 Obstacle passthrough_obstacle(const Probe *probe);

@@ -5,7 +5,6 @@
 #include "lib/base/file.h"
 #include "lib/base/hook-protocol.h"
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 #include "lib/host/range.h"
 
 const Settings default_settings = {
@@ -131,28 +130,19 @@ static void read_setting(JsonFile *file, const Setting *setting, Settings *setti
     }
 }
 
-static void check_section_keys(JsonFile *file, const char *section) {
-    const char *keys[ELEMENTSOF(all_settings) + 1] = {0};
-    size_t n_keys = 0;
+/* The top of the file is the section NULL, whose members include the other sections. */
+static void check_keys(JsonFile *file, json_t *object, const char *section) {
+    const char *keys[ELEMENTSOF(all_settings) + 2] = {section ? NULL : "format"};
+    size_t n_keys = !section;
 
     for (const Setting *setting = all_settings; setting < settings_end; setting++)
-        if (streq_ptr(setting->section, section))
+        if (streq_ptr(setting->section, section)) {
             keys[n_keys++] = setting->key;
-    json_file_check_keys(file, json_file_get_object(file, file->root, section), keys);
-}
-
-static void check_keys(JsonFile *file) {
-    const char *keys[ELEMENTSOF(all_settings) + 2] = {"format"};
-    size_t n_keys = 1;
-
-    for (const Setting *setting = all_settings; setting < settings_end; setting++)
-        if (!setting->section)
-            keys[n_keys++] = setting->key;
-        else if (!streq(setting->section, keys[n_keys - 1])) {
+        } else if (!section && !words_contain(keys, setting->section)) {
             keys[n_keys++] = setting->section;
-            check_section_keys(file, setting->section);
+            check_keys(file, json_file_get_object(file, object, setting->section), setting->section);
         }
-    json_file_check_keys(file, file->root, keys);
+    json_file_check_keys(file, object, keys);
 }
 
 static int parse_file(JsonFile *file, const char *source, const char *text, Settings *ret, Error *error) {
@@ -162,7 +152,7 @@ static int parse_file(JsonFile *file, const char *source, const char *text, Sett
     if (r != 0)
         return r;
 
-    check_keys(file);
+    check_keys(file, file->root, NULL);
     for (const Setting *setting = all_settings; setting < settings_end; setting++)
         read_setting(file, setting, &settings);
     if (settings.gpa_granule_mib % GRANULE_MIN_MIB != 0)
@@ -201,12 +191,11 @@ int settings_load(const char *path, Settings *ret, Error *error) {
 }
 
 static json_t *emulators_to_json(const Settings *settings) {
-    _cleanup_json_ json_t *list = json_array();
+    json_t *list = json_array();
 
     for (size_t i = 0; i < settings->n_emulators; i++)
-        if (json_array_append_new(list, json_string(settings->emulators[i])) < 0)
-            return NULL;
-    return TAKE_PTR(list);
+        json_build_item(&list, json_string(settings->emulators[i]));
+    return list;
 }
 
 static json_t *value_to_json(const Setting *setting, const Settings *settings) {
@@ -244,8 +233,7 @@ int settings_describe(const char *path, json_t **ret, Error *error) {
     if (r != 0)
         return r;
     for (const Setting *setting = all_settings; setting < settings_end; setting++)
-        if (json_array_append_new(list, setting_to_json(setting, &settings, file.root)) < 0)
-            return -ENOMEM;
+        json_build_item(&list, setting_to_json(setting, &settings, file.root));
 
     _cleanup_free_ char *source = file.source ? text_escape(file.source) : NULL;
     *ret = json_pack("{s:s?, s:O}", "file", source, "settings", list);
@@ -260,10 +248,7 @@ bool url_is_http(const char *url) {
 }
 
 bool emulator_is_distributions(const char *path) {
-    for (const char *const *known = distribution_emulators; *known; known++)
-        if (streq(path, *known))
-            return true;
-    return false;
+    return words_contain(distribution_emulators, path);
 }
 
 bool settings_trust_emulator(const Settings *settings, const char *path) {

@@ -9,11 +9,11 @@
 /* Of devices upon devices. */
 #define DEPTH_MAX 16
 
-/* dm-verity's and dm-integrity's names begin with CRYPT too, and encrypt nothing. */
+/* The names of dm-verity and dm-integrity devices also begin with CRYPT, but those encrypt nothing. */
 static bool is_dm_crypt(const char *device) {
     _cleanup_free_ char *uuid = sysroot_read(device, "/dm/uuid");
 
-    return uuid && (startswith(uuid, "CRYPT-LUKS") || startswith(uuid, "CRYPT-PLAIN"));
+    return words_start(WORDS("CRYPT-LUKS", "CRYPT-PLAIN"), uuid);
 }
 
 /* zram keeps its pages in memory, unless it has a device to write them back to. */
@@ -90,11 +90,10 @@ static bool parse_mount(char *line, Mount *ret) {
 }
 
 static bool mount_is_encrypted(const char *sysroot, const Mount *mount) {
-    static const char *const in_memory[] = {"tmpfs", "ramfs", "rootfs", NULL};
     _cleanup_free_ char *device = text_format("/sys/dev/block/%s", mount->number);
 
     /* Btrfs has no such number, and /dev/root no such node. */
-    return word_lookup(in_memory, mount->type) >= 0 ||
+    return word_lookup(WORDS("tmpfs", "ramfs", "rootfs"), mount->type) >= 0 ||
            (device && device_is_encrypted(sysroot_path(sysroot, device).text, 0)) ||
            (startswith(mount->source, "/dev/") && node_is_encrypted(sysroot, mount->source));
 }

@@ -2,10 +2,8 @@
 
 #include "lib/host/sysroot.h"
 
-#include <stdio.h>
-
 #include "lib/base/file.h"
-#include "lib/base/text.h"
+#include "lib/base/program.h"
 
 /* /proc/cpuinfo, the largest, takes some 2 KiB for each CPU. */
 #define KERNEL_FILE_MAX (32 * MIB)
@@ -32,7 +30,7 @@ char *sysroot_read(const char *root, const char *path) {
 bool sysroot_parameter_is_on(const char *root, const char *path) {
     _cleanup_free_ char *text = sysroot_read(root, path);
 
-    return text && (streq(text, "1") || strcasecmp(text, "y") == 0);
+    return words_contain(WORDS("1", "y", "Y"), text);
 }
 
 uint64_t sysroot_read_number(const char *root, const char *path, int base) {
@@ -40,6 +38,16 @@ uint64_t sysroot_read_number(const char *root, const char *path, int base) {
     uint64_t number;
 
     return text && text_to_uint64(text, base, &number) ? number : AMOUNT_UNKNOWN;
+}
+
+char *sysroot_run(const char *root, const char *recording, const char *const *argv, uint64_t timeout_sec) {
+    _cleanup_(program_result_done) ProgramResult result = {0};
+
+    if (root)
+        return sysroot_read(root, recording);
+    return program_run(argv, timeout_sec, &result, NO_REASONS) == 0 && result.status == 0
+               ? TAKE_PTR(result.output)
+               : NULL;
 }
 
 const char *lines_find(const char *text, const char *key) {
@@ -52,6 +60,13 @@ const char *lines_find(const char *text, const char *key) {
             return rest + gap;
     }
     return NULL;
+}
+
+bool lines_have_word(const char *text, const char *key, const char *word) {
+    const char *rest = lines_find(text, key);
+    _cleanup_free_ char *line = rest ? strndup(rest, strcspn(rest, "\n")) : NULL;
+
+    return text_find_word(line, word);
 }
 
 uint64_t lines_number(const char *text, const char *key, int base) {

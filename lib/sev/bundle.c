@@ -2,7 +2,6 @@
 
 #include "lib/sev/bundle.h"
 
-#include "lib/base/bytes.h"
 #include "lib/base/input.h"
 
 #define DER_SEQUENCE 0x30
@@ -41,7 +40,7 @@ static int add_object(Bundle *bundle, const char *source, Piece der, Error *erro
 
     X509_CRL *crl = d2i_X509_CRL(NULL, &at, (long)der.size);
     if (!crl) {
-        string_list_extend(&error->reasons, &not_certificate.reasons);
+        error_extend(error, &not_certificate.reasons);
         return r;
     }
     X509_CRL_free(bundle->crl);

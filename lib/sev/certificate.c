@@ -3,9 +3,6 @@
 #include "lib/sev/certificate.h"
 
 #include <openssl/x509v3.h>
-#include <stdio.h>
-
-#include "lib/base/text.h"
 
 #define AMD_OID_PREFIX "1.3.6.1.4.1.3704.1."
 /* 112 bits, which rules out SHA-1 and RSA keys under 2048 bits. */

@@ -35,8 +35,8 @@ int sha256(const void *bytes, size_t size, uint8_t ret[static SHA256_SIZE], Erro
     return EVP_Digest(bytes, size, ret, NULL, EVP_sha256(), NULL) ? 0 : crypto_fault(error, "hash");
 }
 
-int sha256_file_and_head(const char *path, uint8_t ret[static SHA256_SIZE], uint8_t *ret_head,
-                         size_t head_size, Error *error) {
+int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], uint8_t *ret_head, size_t head_size,
+                Error *error) {
     _cleanup_(EVP_MD_CTX_freep) EVP_MD_CTX *context = EVP_MD_CTX_new();
     _cleanup_close_ int fd = -1;
     uint8_t buffer[READ_SIZE];
@@ -57,10 +57,6 @@ int sha256_file_and_head(const char *path, uint8_t ret[static SHA256_SIZE], uint
         head_size -= kept;
     }
     return ok && EVP_DigestFinal_ex(context, ret, NULL) ? 0 : crypto_fault(error, "hash");
-}
-
-int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error) {
-    return sha256_file_and_head(path, ret, NULL, 0, error);
 }
 
 int sha384(const void *bytes, size_t size, uint8_t ret[static SHA384_SIZE], Error *error) {

@@ -36,10 +36,9 @@ typedef struct Piece {
 
 int sha256(const void *bytes, size_t size, uint8_t ret[static SHA256_SIZE], Error *error);
 int sha384(const void *bytes, size_t size, uint8_t ret[static SHA384_SIZE], Error *error);
-int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], Error *error);
-/* The same, and keeps the file's first bytes, as a pipe can be read only once. A short file fills less. */
-int sha256_file_and_head(const char *path, uint8_t ret[static SHA256_SIZE], uint8_t *ret_head,
-                         size_t head_size, Error *error);
+/* Also gives the file's first `head_size` bytes, if it has them, since a pipe can be read only once. */
+int sha256_file(const char *path, uint8_t ret[static SHA256_SIZE], uint8_t *ret_head, size_t head_size,
+                Error *error);
 int sha512(const Piece *pieces, size_t n_pieces, uint8_t ret[static SHA512_SIZE], Error *error);
 int hmac_sha256(Piece key, const Piece *pieces, size_t n_pieces, uint8_t ret[static SHA256_SIZE],
                 Error *error);

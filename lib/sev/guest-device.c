@@ -6,7 +6,6 @@
 #include <linux/sev-guest.h>
 #include <sys/ioctl.h>
 
-#include "lib/base/bytes.h"
 #include "lib/sev/wrapping.h"
 
 /* Not configfs, which is newer, and where a killed nsevd would leave its request behind. */

@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-#include "lib/base/bytes.h"
-
 #define VERSION_MIN 2
 #define VERSION_MAX 5
 #define ALGORITHM_ECDSA_P384 1
@@ -85,47 +83,41 @@ static json_t *features_to_json(uint64_t platform_info) {
 }
 
 #define NUMBER(field) #field, json_integer((json_int_t)REPORT_NUMBER(report, field))
-#define BITS(field) #field, json_sprintf("0x%" PRIx64, REPORT_NUMBER(report, field))
+#define BITS(field) #field, json_hex(REPORT_NUMBER(report, field))
 #define BYTES(field) #field, json_string(HEX_OF(report->field))
 #define TCB(field) #field, raw_tcb_to_json(product, report->field)
 
 json_t *report_to_json(const Report *report, Product product) {
     const Processor *processor = report_processor(report, product);
-    const struct {
-        const char *key;
-        json_t *value;
-    } members[] = {
-        {BYTES(measurement)},
-        {"product", json_string(product_names[product])},
-        {"processor", json_string(processor ? processor->name : "unknown")},
-        {"signer", json_string(signer_names[report_signer(report)])},
-        {"firmware", json_sprintf("%u.%u.%u", report->api_major, report->api_minor, report->build)},
-        {NUMBER(version)},
-        {NUMBER(vmpl)},
-        {NUMBER(guest_svn)},
-        {BITS(policy)},
-        {BITS(platform_info)},
-        {"platform_features", features_to_json(REPORT_NUMBER(report, platform_info))},
-        {BYTES(report_data)},
-        {BYTES(host_data)},
-        {BYTES(report_id)},
-        {BYTES(chip_id)},
-        {BYTES(family_id)},
-        {BYTES(image_id)},
-        {BYTES(id_key_digest)},
-        {BYTES(author_key_digest)},
-        {TCB(reported_tcb)},
-        {TCB(current_tcb)},
-        {TCB(committed_tcb)},
-        {TCB(launch_tcb)},
-    };
-    _cleanup_json_ json_t *object = json_object();
-    int r = 0;
+    json_t *object = json_object();
 
-    for (size_t i = 0; i < ELEMENTSOF(members); i++)
-        r |= json_object_set_new(object, members[i].key, members[i].value);
-    if (report_has_mitigations(report))
-        r |= json_object_update_new(
-            object, json_pack("{s:o, s:o}", BITS(launch_mitigations), BITS(current_mitigations)));
-    return r == 0 ? TAKE_PTR(object) : NULL;
+    json_build_member(&object, BYTES(measurement));
+    json_build_member(&object, "product", json_string(product_names[product]));
+    json_build_member(&object, "processor", json_string(processor ? processor->name : "unknown"));
+    json_build_member(&object, "signer", json_string(signer_names[report_signer(report)]));
+    json_build_member(&object, "firmware",
+                      json_sprintf("%u.%u.%u", report->api_major, report->api_minor, report->build));
+    json_build_member(&object, NUMBER(version));
+    json_build_member(&object, NUMBER(vmpl));
+    json_build_member(&object, NUMBER(guest_svn));
+    json_build_member(&object, BITS(policy));
+    json_build_member(&object, BITS(platform_info));
+    json_build_member(&object, "platform_features", features_to_json(REPORT_NUMBER(report, platform_info)));
+    json_build_member(&object, BYTES(report_data));
+    json_build_member(&object, BYTES(host_data));
+    json_build_member(&object, BYTES(report_id));
+    json_build_member(&object, BYTES(chip_id));
+    json_build_member(&object, BYTES(family_id));
+    json_build_member(&object, BYTES(image_id));
+    json_build_member(&object, BYTES(id_key_digest));
+    json_build_member(&object, BYTES(author_key_digest));
+    json_build_member(&object, TCB(reported_tcb));
+    json_build_member(&object, TCB(current_tcb));
+    json_build_member(&object, TCB(committed_tcb));
+    json_build_member(&object, TCB(launch_tcb));
+    if (report_has_mitigations(report)) {
+        json_build_member(&object, BITS(launch_mitigations));
+        json_build_member(&object, BITS(current_mitigations));
+    }
+    return object;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/blob.h"
+#include "lib/base/bytes.h"
 #include "lib/sev/processor.h"
 
 #define REPORT_SIZE 1184

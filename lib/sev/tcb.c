@@ -2,10 +2,6 @@
 
 #include "lib/sev/tcb.h"
 
-#include <stdio.h>
-
-#include "lib/base/text.h"
-
 const char *const tcb_part_names[] = {"fmc", "bl", "tee", "snp", "ucode", NULL};
 
 const Tcb empty_tcb = {{TCB_ABSENT, TCB_ABSENT, TCB_ABSENT, TCB_ABSENT, TCB_ABSENT}};
@@ -43,27 +39,22 @@ int tcb_parse(const char *source, const char *text, Tcb *ret, Error *error) {
     return 0;
 }
 
-TcbText tcb_format(const Tcb *tcb) {
-    TcbText out = {0};
+ShortText tcb_format(const Tcb *tcb) {
+    ShortText out = {0};
 
-    for (TcbPart part = 0; part < _TCB_PART_MAX; part++) {
-        size_t used = strlen(out.text);
-
+    for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
         if (tcb->levels[part] != TCB_ABSENT)
-            snprintf(out.text + used, sizeof(out.text) - used, "%s%s=%d", used > 0 ? "," : "",
-                     tcb_part_names[part], tcb->levels[part]);
-    }
+            TEXT_APPEND(out.text, "%s%s=%d", *out.text ? "," : "", tcb_part_names[part], tcb->levels[part]);
     return out;
 }
 
 json_t *tcb_to_json(const Tcb *tcb) {
-    _cleanup_json_ json_t *object = json_object();
+    json_t *object = json_object();
 
     for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
-        if (tcb->levels[part] != TCB_ABSENT &&
-            json_object_set_new(object, tcb_part_names[part], json_integer(tcb->levels[part])) < 0)
-            return NULL;
-    return TAKE_PTR(object);
+        if (tcb->levels[part] != TCB_ABSENT)
+            json_build_member(&object, tcb_part_names[part], json_integer(tcb->levels[part]));
+    return object;
 }
 
 bool tcb_reaches(const Tcb *tcb, const Tcb *minimum) {

@@ -32,12 +32,8 @@ Tcb tcb_decode(Product product, const uint8_t raw[static TCB_SIZE]);
 /* Takes what tcb_format() gives, with any parts left out. */
 int tcb_parse(const char *source, const char *text, Tcb *ret, Error *error);
 
-typedef struct TcbText {
-    char text[96];
-} TcbText;
-
 /* Such as "bl=3,tee=0,snp=8,ucode=115". */
-TcbText tcb_format(const Tcb *tcb);
+ShortText tcb_format(const Tcb *tcb);
 json_t *tcb_to_json(const Tcb *tcb);
 
 static inline bool tcb_equal(const Tcb *a, const Tcb *b) {

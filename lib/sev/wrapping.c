@@ -2,7 +2,6 @@
 
 #include "lib/sev/wrapping.h"
 
-#include "lib/base/bytes.h"
 #include "lib/sev/bundle.h"
 
 /* Azure's header is as long as the firmware's. Neither can be taken for a report's version. */
