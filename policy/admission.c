@@ -61,7 +61,7 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
         .rendered_variant = domain->rendered_variant,
     };
 
-    /* The owner's own <hugepages> counts too. One that rendering added goes with the wish for it. */
+    /* The owner's own <hugepages> is charged too. One that nsev added is removed if no longer requested. */
     demand.l1.huge_pages |=
         domain->l1.node && domain->size.huge_pages && !domain_rendered_flag(domain, domain->size.huge_pages);
     for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)

@@ -4,7 +4,7 @@
 #include "lib/domain/render.h"
 #include "policy/decide.h"
 
-/* Joins fitness, the decision and rendering, the same way for nsevctl, a definition and a launch. */
+/* Runs the compatibility checks, the decision and rendering, alike for a plan, a definition and a start. */
 
 typedef enum AdmissionMode {
     /* Could it start now? */
@@ -31,15 +31,14 @@ typedef struct Admission {
 
 void admission_done(Admission *admission);
 
-/* Like policy_decide(), fails only on a fault. An admitted domain is rendered in place,
- * unless it is only reserved. */
+/* Fails only on a fault. An admitted domain is rendered in place, unless it is only reserved. */
 int admission_run(const Policy *policy, const Target *target, const Usage *usage, Domain *domain,
                   AdmissionMode mode, Admission *ret);
 
 /* Returns the verdict as a result: 0, or its refusal with the reasons. */
 int admission_result(const Admission *admission, Error *error);
 
-/* How a protection that no QEMU has confirmed is known. */
+/* The "evidence" to show for a protection that QEMU has not confirmed. */
 const char *target_planned_evidence(const Target *target);
 
 json_t *admission_to_json(const Admission *admission, const Target *target, const Domain *domain,

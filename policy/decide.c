@@ -33,9 +33,8 @@ void verdict_done(Verdict *verdict) {
     *verdict = (Verdict){0};
 }
 
-/* An obstacle that will not go away outranks one that may, since waiting would not help. */
-static _printf_(4, 5) void object(Verdict *verdict, Refusal refusal, bool temporary, const char *format,
-                                  ...) {
+/* Adds a reason to refuse. A permanent one outranks a temporary one, since waiting would not help. */
+static _printf_(4, 5) void deny(Verdict *verdict, Refusal refusal, bool temporary, const char *format, ...) {
     va_list arguments;
 
     if (verdict->refusal == 0 || (verdict->temporary && !temporary)) {
@@ -75,30 +74,29 @@ static void check_contradictions(Decision *d, Verdict *verdict) {
                                : MECHANISM_NONE;
 
     if (virtualization && passthrough)
-        object(
-            verdict, REFUSAL_CONTRADICTORY, false,
-            "%s needs virtualization, but %s needs passthrough, which lets L1 read the guest; change one%s",
-            virtualization, passthrough, d->request->trusts_l1 ? "" : " (l1 is \"untrusted\" unless set)");
+        deny(verdict, REFUSAL_CONTRADICTORY, false,
+             "%s needs virtualization, but %s needs passthrough, which lets L1 read the guest; change one%s",
+             virtualization, passthrough, d->request->trusts_l1 ? "" : " (l1 is \"untrusted\" unless set)");
     if (asked != VARIANT_NONE && asked < least)
-        object(verdict, REFUSAL_CONTRADICTORY, false,
-               "variant=\"%s\" is weaker than min-variant=\"%s\"; change one", variant_names[asked],
-               variant_names[least]);
+        deny(verdict, REFUSAL_CONTRADICTORY, false,
+             "variant=\"%s\" is weaker than min-variant=\"%s\"; change one", variant_names[asked],
+             variant_names[least]);
     if (owner != VARIANT_NONE && asked != VARIANT_NONE && owner != asked)
-        object(verdict, REFUSAL_CONTRADICTORY, false,
-               "<launchSecurity> asks for %s, but variant=\"%s\"; remove one", variant_names[owner],
-               variant_names[asked]);
+        deny(verdict, REFUSAL_CONTRADICTORY, false,
+             "<launchSecurity> asks for %s, but variant=\"%s\"; remove one", variant_names[owner],
+             variant_names[asked]);
     else if (owner != VARIANT_NONE && owner < least)
-        object(verdict, REFUSAL_CONTRADICTORY, false,
-               "<launchSecurity> asks for %s, which is weaker than min-variant=\"%s\"; remove one",
-               variant_names[owner], variant_names[least]);
+        deny(verdict, REFUSAL_CONTRADICTORY, false,
+             "<launchSecurity> asks for %s, which is weaker than min-variant=\"%s\"; remove one",
+             variant_names[owner], variant_names[least]);
 }
 
 /* The mechanisms that both the request and the rule allow, in the rule's order. */
 static void find_candidates(Decision *d, Verdict *verdict) {
     if (!d->rule) {
-        object(verdict, REFUSAL_POLICY, false,
-               "no policy rule matches tenant \"%s\"; name another tenant, or add a rule for it",
-               d->request->tenant);
+        deny(verdict, REFUSAL_POLICY, false,
+             "no policy rule matches tenant \"%s\"; name another tenant, or add a rule for it",
+             d->request->tenant);
         return;
     }
     for (size_t i = 0; i < d->rule->n_mechanisms; i++)
@@ -106,17 +104,16 @@ static void find_candidates(Decision *d, Verdict *verdict) {
             d->candidates[d->n_candidates++] = d->rule->mechanisms[i];
 
     if (d->rule->n_mechanisms == 0)
-        object(verdict, REFUSAL_POLICY, false,
-               "rule \"%s\" allows tenant \"%s\" no mechanism; ask the operator", d->rule->name,
-               d->request->tenant);
+        deny(verdict, REFUSAL_POLICY, false,
+             "rule \"%s\" allows tenant \"%s\" no mechanism; ask the operator", d->rule->name,
+             d->request->tenant);
     else if (d->n_candidates == 0)
-        object(verdict, REFUSAL_POLICY, false,
-               "%s needs %s, but rule \"%s\" allows only %s; change the request, or ask the operator",
-               d->because, mechanism_names[d->needed], d->rule->name,
-               mechanism_names[d->rule->mechanisms[0]]);
+        deny(verdict, REFUSAL_POLICY, false,
+             "%s needs %s, but rule \"%s\" allows only %s; change the request, or ask the operator",
+             d->because, mechanism_names[d->needed], d->rule->name, mechanism_names[d->rule->mechanisms[0]]);
 }
 
-/* Settled before any pool is looked at, so that no shortage can lower it. */
+/* The variant is chosen before any pool is looked at, so that a shortage cannot weaken it. */
 static Variant choose_variant(const Decision *d) {
     Variant strongest = VARIANT_NONE;
 
@@ -129,7 +126,7 @@ static Variant choose_variant(const Decision *d) {
     return strongest;
 }
 
-static void object_unoffered(const Decision *d, Choice choice, Verdict *verdict) {
+static void deny_unoffered(const Decision *d, Choice choice, Verdict *verdict) {
     bool passthrough = choice.mechanism == MECHANISM_PASSTHROUGH;
     Variant offered = host_strongest_variant(d->host, choice.mechanism);
 
@@ -138,46 +135,46 @@ static void object_unoffered(const Decision *d, Choice choice, Verdict *verdict)
                                                 : d->host->why_no_variant[choice.variant];
 
     if (*cause)
-        object(verdict, REFUSAL_UNSUPPORTED, false, "this host offers no %s: %s",
-               offered == VARIANT_NONE ? mechanism_names[choice.mechanism] : variant_names[choice.variant],
-               cause);
+        deny(verdict, REFUSAL_UNSUPPORTED, false, "this host offers no %s: %s",
+             offered == VARIANT_NONE ? mechanism_names[choice.mechanism] : variant_names[choice.variant],
+             cause);
     else if (offered == VARIANT_NONE && !passthrough)
-        object(
+        deny(
             verdict, REFUSAL_UNSUPPORTED, false,
             "this host offers no SEV virtualization, so it cannot give a guest its own key; use another host");
     else if (offered == VARIANT_NONE)
-        object(verdict, REFUSAL_UNSUPPORTED, false, "this host offers no passthrough, which needs %s",
-               d->host->l1_variant == VARIANT_NONE ? "an encrypted L1" : "an L1 with nsev's patches");
+        deny(verdict, REFUSAL_UNSUPPORTED, false, "this host offers no passthrough, which needs %s",
+             d->host->l1_variant == VARIANT_NONE ? "an encrypted L1" : "an L1 with nsev's patches");
     else if (passthrough)
-        object(verdict, REFUSAL_UNSUPPORTED, false, "passthrough has L1's variant, %s, and so cannot give %s",
-               variant_names[offered], variant_names[choice.variant]);
+        deny(verdict, REFUSAL_UNSUPPORTED, false, "passthrough has L1's variant, %s, and so cannot give %s",
+             variant_names[offered], variant_names[choice.variant]);
     else
-        object(verdict, REFUSAL_UNSUPPORTED, false, "this host does not offer %s under virtualization",
-               variant_names[choice.variant]);
+        deny(verdict, REFUSAL_UNSUPPORTED, false, "this host does not offer %s under virtualization",
+             variant_names[choice.variant]);
 }
 
 static void check_rule(const Decision *d, Choice choice, Verdict *verdict) {
     if (choice.variant < d->rule->min_variant)
-        object(verdict, REFUSAL_POLICY, false, "rule \"%s\" demands %s or better, but the guest would get %s",
-               d->rule->name, variant_names[d->rule->min_variant], variant_names[choice.variant]);
+        deny(verdict, REFUSAL_POLICY, false, "rule \"%s\" demands %s or better, but the guest would get %s",
+             d->rule->name, variant_names[d->rule->min_variant], variant_names[choice.variant]);
     if (d->demand->debug_location && !d->rule->allow_debug)
-        object(
+        deny(
             verdict, REFUSAL_POLICY, false,
             "%s: <policy> allows debugging, which lets the host read the guest, and rule \"%s\" forbids that; %s",
             d->demand->debug_location, d->rule->name,
             d->demand->owner_variant == VARIANT_SNP ? "clear bit 19" : "set bit 0");
     if (choice.mechanism == MECHANISM_PASSTHROUGH && d->host->l1_debug == SUPPORT_YES &&
         !d->rule->allow_debug)
-        object(
+        deny(
             verdict, REFUSAL_POLICY, false,
             "L0 may debug this L1, and so read its passthrough guests, and rule \"%s\" forbids that; launch L1 "
             "with bit 19 of its policy clear",
             d->rule->name);
     if (choice.mechanism == MECHANISM_PASSTHROUGH && d->request->attestation != ATTESTATION_NONE &&
         choice.variant != VARIANT_SNP)
-        object(verdict, REFUSAL_UNSUPPORTED, false,
-               "attestation=\"software\" under passthrough needs an SNP L1, but this one is %s",
-               variant_names[choice.variant]);
+        deny(verdict, REFUSAL_UNSUPPORTED, false,
+             "attestation=\"software\" under passthrough needs an SNP L1, but this one is %s",
+             variant_names[choice.variant]);
 }
 
 static void check_pool(const Decision *d, Pool pool, uint64_t total, uint64_t cost, Verdict *verdict) {
@@ -185,17 +182,17 @@ static void check_pool(const Decision *d, Pool pool, uint64_t total, uint64_t co
     const char *name = pool_names[pool], *unit = pool_unit(pool), *remedy = pool_remedy(d->host, pool);
 
     if (total == AMOUNT_UNKNOWN)
-        object(verdict, REFUSAL_CAPACITY, false,
-               "the size of pool %s is unknown, so it admits nothing; give it in the host facts", name);
+        deny(verdict, REFUSAL_CAPACITY, false,
+             "the size of pool %s is unknown, so it admits nothing; give it in the host facts", name);
     else if (cost > total)
-        object(verdict, REFUSAL_CAPACITY, false,
-               "pool %s has %" PRIu64 " %s in all, but the guest needs %" PRIu64 "; to enlarge it, %s", name,
-               total, unit, cost, remedy);
+        deny(verdict, REFUSAL_CAPACITY, false,
+             "pool %s has %" PRIu64 " %s in all, but the guest needs %" PRIu64 "; to enlarge it, %s", name,
+             total, unit, cost, remedy);
     else if (cost > left)
-        object(verdict, REFUSAL_CAPACITY, true,
-               "pool %s is full: %" PRIu64 " of %" PRIu64 " %s are in use, and the guest needs %" PRIu64
-               "; stop a guest, or %s",
-               name, used, total, unit, cost, remedy);
+        deny(verdict, REFUSAL_CAPACITY, true,
+             "pool %s is full: %" PRIu64 " of %" PRIu64 " %s are in use, and the guest needs %" PRIu64
+             "; stop a guest, or %s",
+             name, used, total, unit, cost, remedy);
 }
 
 static void check_quota(const Decision *d, Choice choice, Verdict *verdict) {
@@ -207,20 +204,20 @@ static void check_quota(const Decision *d, Choice choice, Verdict *verdict) {
 
     for (Quota q = 0; q < _QUOTA_MAX; q++)
         if (needs[q] > d->rule->quota[q])
-            object(verdict, REFUSAL_QUOTA, false,
-                   "tenant \"%s\" has a quota of %" PRIu64
-                   " %s under rule \"%s\", but this guest alone needs %" PRIu64 "; raise the quota",
-                   d->request->tenant, d->rule->quota[q], quota_names[q], d->rule->name, needs[q]);
+            deny(verdict, REFUSAL_QUOTA, false,
+                 "tenant \"%s\" has a quota of %" PRIu64
+                 " %s under rule \"%s\", but this guest alone needs %" PRIu64 "; raise the quota",
+                 d->request->tenant, d->rule->quota[q], quota_names[q], d->rule->name, needs[q]);
         else if (needs[q] > 0 && d->usage->by_tenant[q] + needs[q] > d->rule->quota[q])
-            object(verdict, REFUSAL_QUOTA, true,
-                   "tenant \"%s\" has used %" PRIu64 " of its quota of %" PRIu64
-                   " %s under rule \"%s\", and the guest needs %" PRIu64
-                   "; stop one of its guests, or raise the quota",
-                   d->request->tenant, d->usage->by_tenant[q], d->rule->quota[q], quota_names[q],
-                   d->rule->name, needs[q]);
+            deny(verdict, REFUSAL_QUOTA, true,
+                 "tenant \"%s\" has used %" PRIu64 " of its quota of %" PRIu64
+                 " %s under rule \"%s\", and the guest needs %" PRIu64
+                 "; stop one of its guests, or raise the quota",
+                 d->request->tenant, d->usage->by_tenant[q], d->rule->quota[q], quota_names[q], d->rule->name,
+                 needs[q]);
 }
 
-/* RAM fills the ranges lowest first, and ends with the firmware, so the last one has less than its size. */
+/* RAM fills the ranges from the lowest, and the firmware takes its top. The kernel needs one piece. */
 static bool kernel_fits(const Demand *demand, const RangeSet *ranges) {
     uint64_t left = demand->memory_mib - MIN_OF(demand->memory_mib, FIRMWARE_AREA_MIB);
 
@@ -244,14 +241,14 @@ static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
                             d->demand->populates_memory, &verdict->cost);
 
     if (d->usage->cordon && !d->usage->holds_claim)
-        object(verdict, REFUSAL_CORDONED, true,
-               "this host is cordoned%s%s; use another, or run 'nsevctl uncordon'",
-               *d->usage->cordon ? ": " : "", d->usage->cordon);
+        deny(verdict, REFUSAL_CORDONED, true,
+             "this host is cordoned%s%s; use another, or run 'nsevctl uncordon'",
+             *d->usage->cordon ? ": " : "", d->usage->cordon);
     if (choice.mechanism == MECHANISM_PASSTHROUGH && d->usage->passthrough_by_other_tenant &&
         !d->policy->many_passthrough_tenants)
-        object(verdict, REFUSAL_POLICY, true,
-               "another tenant is using passthrough, whose guests share one key; wait for it, or set "
-               "\"passthrough_tenants\": \"many\" in the policy");
+        deny(verdict, REFUSAL_POLICY, true,
+             "another tenant is using passthrough, whose guests share one key; wait for it, or set "
+             "\"passthrough_tenants\": \"many\" in the policy");
     for (Pool pool = 0; pool < _POOL_MAX; pool++)
         if (verdict->cost.of[pool] > 0 && (pool != POOL_HUGE_PAGES || d->host->l0.present))
             check_pool(d, pool, totals.of[pool], verdict->cost.of[pool], verdict);
@@ -263,14 +260,14 @@ static void check_room(const Decision *d, Choice choice, Verdict *verdict) {
                          d->usage->n_ranges, verdict->cost.of[POOL_GPA], &verdict->ranges);
     verdict->reasons.failed |= r < 0;
     if (r != 0)
-        object(verdict, REFUSAL_CAPACITY, true,
-               "pool gpa is too fragmented to give %" PRIu64 " MiB in %d ranges; stop a passthrough guest",
-               verdict->cost.of[POOL_GPA], RANGES_MAX);
+        deny(verdict, REFUSAL_CAPACITY, true,
+             "pool gpa is too fragmented to give %" PRIu64 " MiB in %d ranges; stop a passthrough guest",
+             verdict->cost.of[POOL_GPA], RANGES_MAX);
     else if (!kernel_fits(d->demand, &verdict->ranges))
-        object(verdict, REFUSAL_CAPACITY, true,
-               "pool gpa is too fragmented to give the kernel its %" PRIu64
-               " MiB in one range; stop a passthrough guest",
-               d->demand->kernel_mib);
+        deny(verdict, REFUSAL_CAPACITY, true,
+             "pool gpa is too fragmented to give the kernel its %" PRIu64
+             " MiB in one range; stop a passthrough guest",
+             d->demand->kernel_mib);
 }
 
 /* libvirt would take the definition, and fail only at the start. */
@@ -281,11 +278,10 @@ static void check_cpu_features(const Decision *d, Verdict *verdict) {
 
         FeatureLack lack = cpu_feature_lack(&d->host->cpu_features, feature);
         if (*lack.text)
-            object(
-                verdict, REFUSAL_UNSUPPORTED, false,
-                "the guest requires the CPU feature %s, but on this host %s; remove that <feature>, or use "
-                "another host",
-                cpu_feature_names[feature], lack.text);
+            deny(verdict, REFUSAL_UNSUPPORTED, false,
+                 "the guest requires the CPU feature %s, but on this host %s; remove that <feature>, or use "
+                 "another host",
+                 cpu_feature_names[feature], lack.text);
     }
 }
 
@@ -293,31 +289,30 @@ static void check_l0(const Decision *d, Choice choice, Verdict *verdict) {
     bool pool = choice.variant == VARIANT_ES && d->demand->l1_passthrough;
 
     if (!d->host->l0.present)
-        object(verdict, REFUSAL_UNSUPPORTED, false, "this host cannot run an L1: %s",
-               d->host->l1_variant != VARIANT_NONE
-                   ? "it is encrypted itself, and its guests cannot be hypervisors"
-                   : "that takes a kernel with nsev's patches, and kvm_amd with nested and nested_sev on");
+        deny(verdict, REFUSAL_UNSUPPORTED, false, "this host cannot run an L1: %s",
+             d->host->l1_variant != VARIANT_NONE
+                 ? "it is encrypted itself, and its guests cannot be hypervisors"
+                 : "that takes a kernel with nsev's patches, and kvm_amd with nested and nested_sev on");
     else if (d->host->l0.qemu.features[QEMU_NESTING] == SUPPORT_NO)
-        object(verdict, REFUSAL_UNSUPPORTED, false,
-               "this host cannot run an L1: its nested_emulator lacks nsev's patches; install nsev-qemu");
+        deny(verdict, REFUSAL_UNSUPPORTED, false,
+             "this host cannot run an L1: its nested_emulator lacks nsev's patches; install nsev-qemu");
     else if (d->demand->l1.asids > 0 && choice.variant != VARIANT_SNP &&
              d->host->virtualization.variants[VARIANT_SNP])
-        object(verdict, REFUSAL_UNSUPPORTED, false,
-               "a host with SNP on gives ASIDs only to an SNP L1; ask for sev-snp");
+        deny(verdict, REFUSAL_UNSUPPORTED, false,
+             "a host with SNP on gives ASIDs only to an SNP L1; ask for sev-snp");
     else if (pool && d->host->virtualization.variants[VARIANT_SNP])
-        object(
-            verdict, REFUSAL_UNSUPPORTED, false,
-            "an SEV-ES L1 with passthrough can crash a host with SNP on, through its pool of VMSAs; ask for "
-            "sev-snp");
+        deny(verdict, REFUSAL_UNSUPPORTED, false,
+             "an SEV-ES L1 with passthrough can crash a host with SNP on, through its pool of VMSAs; ask for "
+             "sev-snp");
     else if (pool && !d->rule->allow_vmsa_pool)
-        object(
+        deny(
             verdict, REFUSAL_POLICY, false,
             "an SEV-ES L1 with passthrough can stop this host's other SEV-ES guests, through its pool of VMSAs, "
             "and rule \"%s\" forbids that; ask for passthrough=\"no\", or have the operator set allow_vmsa_pool",
             d->rule->name);
 }
 
-/* Gives one choice its own verdict, with every obstacle to it. */
+/* Judges one mechanism and variant, and lists every reason against it. */
 static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
     bool own_key = choice.mechanism == MECHANISM_VIRTUALIZATION;
 
@@ -327,17 +322,17 @@ static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
         .attested = own_key ? d->demand->measures_kernel : d->request->attestation != ATTESTATION_NONE,
     };
     if (!host_offers(d->host, choice)) {
-        object_unoffered(d, choice, verdict);
+        deny_unoffered(d, choice, verdict);
         return;
     }
     if (own_key && d->target->withdrawn[choice.variant])
-        object(
+        deny(
             verdict, REFUSAL_UNSUPPORTED, false,
-            "this host's firmware has refused %s, as it does where an update switched it off; once that is mended, "
+            "this host's firmware has refused %s, as it does where an update switched it off; once that is fixed,  "
             "run 'nsevctl policy reload'",
             variant_names[choice.variant]);
     FOREACH_STRING (problem, findings_problems(d->demand->findings, choice))
-        object(verdict, REFUSAL_UNFIT, false, "%s", *problem);
+        deny(verdict, REFUSAL_UNFIT, false, "%s", *problem);
     if (d->demand->l1.present)
         check_l0(d, choice, verdict);
     check_cpu_features(d, verdict);
@@ -349,27 +344,26 @@ static void check_strength(const Decision *d, Variant variant, Verdict *verdict)
     if (variant == VARIANT_NONE)
         return;
     if (variant < d->request->min_variant)
-        object(
+        deny(
             verdict, REFUSAL_UNSUPPORTED, false,
             "min-variant=\"%s\" is stronger than %s, the best that this host offers the guest; use another host",
             variant_names[d->request->min_variant], variant_names[variant]);
     else if (variant < d->demand->rendered_variant && d->request->variant == VARIANT_NONE)
-        object(
-            verdict, REFUSAL_UNSUPPORTED, false,
-            "the guest was rendered for %s and would now get %s; to lower it on purpose, set variant=\"%s\"",
-            variant_names[d->demand->rendered_variant], variant_names[variant], variant_names[variant]);
+        deny(verdict, REFUSAL_UNSUPPORTED, false,
+             "the guest was rendered for %s and would now get %s; to lower it on purpose, set variant=\"%s\"",
+             variant_names[d->demand->rendered_variant], variant_names[variant], variant_names[variant]);
 }
 
 /* Names the strongest other variant that would be admitted. It is never chosen unasked. */
 static void suggest_variant(const Decision *d, Variant refused, Verdict *verdict) {
     FOREACH_CHOICE (choice)
         for (size_t i = 0; i < d->n_candidates; i++) {
-            _cleanup_(verdict_done) Verdict trial = {0};
+            _cleanup_(verdict_done) Verdict option = {0};
 
             if (choice->variant == refused || choice->mechanism != d->candidates[i])
                 continue;
-            evaluate(d, *choice, &trial);
-            if (trial.refusal != 0)
+            evaluate(d, *choice, &option);
+            if (option.refusal != 0)
                 continue;
             string_list_say(
                 &verdict->reasons, "variant=\"%s\" would work%s%s", variant_names[choice->variant],
@@ -379,13 +373,13 @@ static void suggest_variant(const Decision *d, Variant refused, Verdict *verdict
         }
 }
 
-static void admit(const Decision *d, const Verdict *trial, const StringList *passed_over, Verdict *verdict) {
-    Choice choice = trial->protection.choice;
+static void admit(const Decision *d, const Verdict *option, const StringList *passed_over, Verdict *verdict) {
+    Choice choice = option->protection.choice;
     const char *mechanism = mechanism_names[choice.mechanism], *variant = variant_names[choice.variant];
 
-    verdict->protection = trial->protection;
-    verdict->cost = trial->cost;
-    verdict->ranges = trial->ranges;
+    verdict->protection = option->protection;
+    verdict->cost = option->cost;
+    verdict->ranges = option->ranges;
 
     string_list_extend(&verdict->reasons, passed_over);
     if (d->needed != MECHANISM_NONE)
@@ -400,7 +394,7 @@ static void admit(const Decision *d, const Verdict *trial, const StringList *pas
 
     string_list_extend(&verdict->warnings,
                        &d->demand->findings->warnings[choice.mechanism][choice.variant].reasons);
-    if (trial->protection.debug)
+    if (option->protection.debug)
         string_list_say(&verdict->warnings, "debugging is on, so the host can read and change the guest");
 }
 
@@ -417,27 +411,27 @@ static void choose_mechanism(const Decision *d, Variant variant, Verdict *verdic
     _cleanup_(verdict_done) Verdict refused = {0};
 
     for (size_t i = 0; i < d->n_candidates; i++) {
-        _cleanup_(verdict_done) Verdict trial = {0};
+        _cleanup_(verdict_done) Verdict option = {0};
 
         if (d->demand->only != MECHANISM_NONE && d->demand->only != d->candidates[i])
             continue;
-        evaluate(d, (Choice){d->candidates[i], variant}, &trial);
-        if (trial.refusal == 0 && verdict->refusal == 0) {
-            admit(d, &trial, &passed_over, verdict);
+        evaluate(d, (Choice){d->candidates[i], variant}, &option);
+        if (option.refusal == 0 && verdict->refusal == 0) {
+            admit(d, &option, &passed_over, verdict);
             return;
         }
-        if (closeness(&trial) > closeness(&refused)) {
-            refused.refusal = trial.refusal;
-            refused.temporary = trial.temporary;
+        if (closeness(&option) > closeness(&refused)) {
+            refused.refusal = option.refusal;
+            refused.temporary = option.temporary;
         }
-        string_list_extend(&refused.reasons, &trial.reasons);
-        FOREACH_STRING (reason, &trial.reasons)
+        string_list_extend(&refused.reasons, &option.reasons);
+        FOREACH_STRING (reason, &option.reasons)
             string_list_say(&passed_over, "not %s: %s", mechanism_names[d->candidates[i]], *reason);
     }
 
     if (verdict->refusal == 0 && refused.refusal == 0)
-        object(verdict, REFUSAL_POLICY, false, "the XML sets up %s, which %s does not allow; render it again",
-               mechanism_names[d->demand->only], d->needed != MECHANISM_NONE ? d->because : "the policy");
+        deny(verdict, REFUSAL_POLICY, false, "the XML sets up %s, which %s does not allow; render it again",
+             mechanism_names[d->demand->only], d->needed != MECHANISM_NONE ? d->because : "the policy");
     if (verdict->refusal == 0) {
         verdict->refusal = refused.refusal;
         verdict->temporary = refused.temporary;

@@ -11,8 +11,7 @@ bool protection_holds(Protection protection, Asset asset, Party party) {
     /* With debugging on, the Secure Processor reads and writes the guest for whichever hypervisor asks. */
     if (protection.choice.mechanism == MECHANISM_NONE || protection.debug)
         return false;
-    /* A shared key keeps out only those who lack it. Other tenants are taken to collude with the hypervisors.
-     */
+    /* L1 and its other passthrough guests hold the same key, so only L0 is kept out. */
     if (shares_key && party != PARTY_L0)
         return false;
 

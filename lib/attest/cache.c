@@ -52,7 +52,7 @@ bool cache_read(const Cache *cache, const char *name, Blob *ret, uint64_t *ret_a
     return true;
 }
 
-/* Makes the directories on the way, too. */
+/* Creates the parent directories too. */
 static int open_for_writing(Cache *cache, char *path, int flags) {
     for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
@@ -66,8 +66,7 @@ static int open_for_writing(Cache *cache, char *path, int flags) {
     return fd;
 }
 
-/* Writers hold the lock, so one name serves for the draft. What a crash leaves half written fails its
- * reader's check. */
+/* Writers hold the lock, so one temporary name is enough. Readers reject a half-written file. */
 void cache_write(Cache *cache, const char *name, const Blob *contents) {
     _cleanup_free_ char *path = path_of(cache, name), *draft = path ? text_format("%s.new", path) : NULL;
     _cleanup_close_ int fd = draft ? open_for_writing(cache, draft, O_TRUNC) : -1;

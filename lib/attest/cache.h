@@ -22,6 +22,5 @@ void cache_remove(const Cache *cache, const char *name);
 /* Adds the name of each file in one of its directories. */
 void cache_list(const Cache *cache, const char *directory, StringList *names);
 
-/* Waits for its one lock until a time on CLOCK_MONOTONIC. Closing the descriptor, which may be -1, unlocks.
- */
+/* The deadline is on CLOCK_MONOTONIC. Close the descriptor, which may be -1, to unlock. */
 bool cache_lock(Cache *cache, uint64_t deadline_usec, int *ret_fd);

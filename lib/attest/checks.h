@@ -53,7 +53,7 @@ typedef struct Checks {
     size_t count;
     RequiredSet skipped;    /* set before any check is made */
     RequiredSet required;   /* by checks_require() */
-    StringList differences; /* what may have made the measurement another */
+    StringList differences; /* possible causes of a wrong measurement */
     StringList warnings;
     StringList not_measured; /* what a good result says nothing about */
     bool incomplete;         /* out of memory */

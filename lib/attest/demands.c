@@ -28,7 +28,7 @@ static void check_signer(const ReportDemands *demands, const LaunchPlan *domain,
         check_not_made(checks, "signer", "a chip's key and a provider's are both accepted; give --signer");
 }
 
-/* Adds up those for the report's processor. If there are none, that check fails. */
+/* Combines the minimums that apply to the report's processor. If none does, the check fails. */
 static bool sum_minimums(const Minimums *minimums, const char *check, const Report *report, Product product,
                          Minimum *ret, Checks *checks) {
     const Processor *processor = report_processor(report, product);
@@ -146,7 +146,7 @@ static void check_platform_info(const ReportDemands *demands, uint64_t info, Che
                     "make; to refuse such, give --platform-info alias-check");
 }
 
-/* No waiver covers a report that the host asked for. */
+/* A report that the host itself requested has no valid VMPL, and --skip cannot excuse that. */
 static void check_vmpl(const ReportDemands *demands, uint64_t vmpl, Checks *checks) {
     if (vmpl > VMPL_MAX)
         check_failed(checks, "vmpl",

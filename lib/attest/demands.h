@@ -44,8 +44,7 @@ typedef struct ReportDemands {
     IdFields id;
 } ReportDemands;
 
-/* Adds the checks of all but the report data. `domain` is a domain's plan, whose demands count too, or NULL.
- */
+/* Checks every field but the report data. If `domain` is not NULL, its requirements apply too. */
 void demands_check(const ReportDemands *demands, const LaunchPlan *domain, const Report *report,
                    Product product, Checks *checks);
 void demands_check_report_data(const ReportDemands *demands, const Report *report, Checks *checks);

@@ -75,7 +75,7 @@ static bool reply_parses(const Blob *reply, Bundle *ret) {
     return add_reply(ret, "", reply, NO_REASONS) == 0;
 }
 
-static bool chain_is_sound(const Blob *reply, const void *context) {
+static bool chain_is_valid(const Blob *reply, const void *context) {
     const Search *search = context;
     _cleanup_bundle_ Bundle bundle = {0};
 
@@ -91,7 +91,7 @@ static bool chain_is_sound(const Blob *reply, const void *context) {
            intermediate->not_after >= search->now && certificate_is_issued_by(intermediate, root);
 }
 
-static bool vcek_is_sound(const Blob *reply, const void *context) {
+static bool vcek_is_valid(const Blob *reply, const void *context) {
     const Search *search = context;
     const Endorsement *e = search->endorsement;
     _cleanup_bundle_ Bundle bundle = {0};
@@ -103,7 +103,7 @@ static bool vcek_is_sound(const Blob *reply, const void *context) {
            vcek->not_after >= search->now && certificate_is_issued_by(vcek, e->intermediate);
 }
 
-static bool crl_is_sound(const Blob *reply, const void *context) {
+static bool crl_is_valid(const Blob *reply, const void *context) {
     const Search *search = context;
     _cleanup_bundle_ Bundle bundle = {0};
 
@@ -124,7 +124,7 @@ static int get(const Search *search, KdsItem item, Error *error) {
     return r;
 }
 
-/* For the two things that a product has one of for each kind of signer. */
+/* Fetches the chain or the revocation list, of which a product has one for each kind of signer. */
 static int get_for_product(const Search *search, const char *name, KdsItem item, Error *error) {
     const char *product = product_names[search->endorsement->product];
     const char *signer = report_signer(search->report) == SIGNER_VLEK ? "vlek" : "vcek";
@@ -136,7 +136,7 @@ static int get_for_product(const Search *search, const char *name, KdsItem item,
     return get(search, item, error);
 }
 
-/* A chip that has proved a later TCB has no more use for the certificates of earlier ones. */
+/* Once a chip has signed with newer firmware, drops its cached certificates for older firmware. */
 static void retire_earlier(const Cache *cache, const char *chip_directory, const Tcb *present) {
     _cleanup_(string_list_done) StringList names = {0};
 
@@ -165,7 +165,7 @@ static int get_vcek(const Search *search, Error *error) {
             TEXT_APPEND(url.text, "%c%sSPL=%d", strchr(url.text, '?') ? '&' : '?', tcb_part_names[part],
                         tcb.levels[part]);
 
-    KdsItem item = {"the chip's certificate", "--cert", url.text, cache_name.text, .is_sound = vcek_is_sound};
+    KdsItem item = {"the chip's certificate", "--cert", url.text, cache_name.text, .is_valid = vcek_is_valid};
     int r = get(search, item, error);
     if (r == 0 && e->leaf && tcb_equal(&e->leaf->tcb, &tcb) &&
         report_is_signed_by(search->report, e->leaf->key))
@@ -179,7 +179,7 @@ static int get_certificates(const Search *search, Error *error) {
 
     if (!e->intermediate || !e->root)
         r = get_for_product(search, "cert_chain",
-                            (KdsItem){"the certificate chain", "--chain", .is_sound = chain_is_sound}, error);
+                            (KdsItem){"the certificate chain", "--chain", .is_valid = chain_is_valid}, error);
     return r != 0 || e->leaf ? r : get_vcek(search, error);
 }
 
@@ -224,7 +224,7 @@ static int get_certificates_of_either(const Search *search, Error *error) {
     Endorsement *e = search->endorsement;
 
     int r = try_milan_and_genoa(search, error);
-    /* With no certificate to bear it out, the product that was tried last is only a guess. */
+    /* Without a certificate to confirm it, the product that was tried last is only a guess. */
     if (!e->leaf) {
         bundle_done(&e->fetched);
         e->product = PRODUCT_UNKNOWN;
@@ -254,7 +254,7 @@ static int refuse_unfetchable(const Endorsement *e, const Report *report, Error 
 
 static int get_crl(const Search *search) {
     const KdsItem item = {"the revocation list", "--crl", .refresh_sec = CRL_REFRESH_SEC,
-                          .is_sound = crl_is_sound};
+                          .is_valid = crl_is_valid};
     _cleanup_(error_done) Error cause = {0};
     Endorsement *e = search->endorsement;
 

@@ -4,8 +4,7 @@
 #include "lib/attest/kds.h"
 #include "lib/sev/bundle.h"
 
-/* The certificates that are to vouch for one SNP report. Gathering them checks nothing that verify.c does
- * not. */
+/* The certificates for one SNP report. This only gathers them; verify.c does the checking. */
 typedef struct Endorsement {
     Bundle given;
     Bundle own_roots; /* if there are any, they take the place of AMD's */
@@ -24,7 +23,7 @@ void endorsement_done(Endorsement *endorsement);
 /* Adds a file with a root that the tenant trusts. */
 int endorsement_add_root(Endorsement *endorsement, const char *path, Error *error);
 
-/* Chooses among what it has. */
+/* Picks the leaf, intermediate and root from the certificates that it already has. */
 void endorsement_choose(Endorsement *endorsement, const Report *report);
 
 /* Chooses, and gets what is lacking from the key service. It does not fail for want of a revocation list. */

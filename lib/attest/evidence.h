@@ -19,7 +19,7 @@ typedef struct Nonce {
 
 int nonce_parse(const char *source, const char *hex, Nonce *ret, Error *error);
 
-/* A hash under a label of its own, so that no caller can have L1 sign report data of its choice. */
+/* The report data for a nonce. It is a labelled hash, so a caller cannot choose what L1 has signed. */
 int evidence_bind(const Nonce *nonce, const char *record, uint8_t ret[static REPORT_DATA_SIZE], Error *error);
 
 /* What 'nsevctl launch evidence' printed. Nothing in it is checked yet. */

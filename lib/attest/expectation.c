@@ -61,8 +61,7 @@ static int compare_with_record(const Expectation *expectation, StringList *diffe
     return r;
 }
 
-/* The host's kernel and QEMU choose two things in the VMSA that neither the domain nor the record can show.
- */
+/* Two parts of a vCPU's initial state (its VMSA) depend on the host's kernel and QEMU, so try each. */
 static int try_other_forms(const Expectation *expectation, const Attested *attested, StringList *differences,
                            Error *error) {
     for (unsigned change = 1; change <= (attested->variant == VARIANT_ES ? 3U : 1U); change++) {

@@ -34,7 +34,7 @@ static inline const LaunchPlan *expectation_plan(const Expectation *expectation)
 typedef struct Attested {
     Variant variant;
     uint64_t policy;
-    /* SEV and ES do not reveal the digest; a guess can only be tried. */
+    /* SEV and ES give only a MAC of the digest, so an expected one can be tested but not read. */
     int (*has_digest)(const void *evidence, const Digest *digest, bool *ret, Error *error);
     const void *evidence;
     const char *mismatch; /* what to say if it has another */

@@ -12,8 +12,7 @@
 /* A section's GUID is followed by the offset of its data, and by its attributes. */
 #define SECTION_TAIL_SIZE (GUID_SIZE + 4)
 
-/* Only the loader that takes files by name, from edk2 2025.02 on, has this text. It checks three names, and a
- * fourth, "shim", is booted in place of the kernel. */
+/* This text marks edk2's loader from 2025.02 on, which would boot an unmeasured "shim" file. */
 static const char named_files[] = "etc/boot/";
 #define LZMA_GUID guid_uefi("ee4e5898-3914-4259-9d6e-dc7bd79403cf")
 

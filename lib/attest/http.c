@@ -7,8 +7,7 @@
 
 #define LIBCURL "libcurl.so.4"
 
-/* Loaded on first use: it brings some thirty libraries with it, which would slow down every command's start.
- */
+/* Loaded on first use, since its thirty dependencies would slow down the start of every command. */
 static struct {
     __typeof__(curl_easy_init) *init;
     __typeof__(curl_easy_setopt) *set;

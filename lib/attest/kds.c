@@ -154,7 +154,7 @@ static bool read_cached(const Kds *kds, const KdsItem *item, bool even_if_old, B
 
     if (cache_read(&kds->cache, item->cache_name, ret, &age_sec) &&
         (even_if_old || item->refresh_sec == 0 || age_sec < item->refresh_sec) &&
-        item->is_sound(ret, item->context))
+        item->is_valid(ret, item->context))
         return true;
     blob_done(ret);
     return false;
@@ -173,7 +173,7 @@ static int fetch_in_turn(Kds *kds, const KdsItem *item, Blob *ret, Error *error)
                       item->what, item->option);
 
     int r = fetch(kds, item, ret, error);
-    if (r == 0 && item->is_sound(ret, item->context))
+    if (r == 0 && item->is_valid(ret, item->context))
         cache_write(&kds->cache, item->cache_name, ret);
     return r;
 }

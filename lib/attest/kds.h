@@ -3,8 +3,7 @@
 
 #include "lib/attest/cache.h"
 
-/* A client of AMD's Key Distribution Service, or of a mirror. All who share a cache take turns and share a
- * back-off. */
+/* A client of AMD's Key Distribution Service or a mirror. Users of one cache take turns to fetch. */
 typedef struct Kds {
     char *url;
     Cache cache;
@@ -15,7 +14,7 @@ typedef struct Kds {
 int kds_init(Kds *kds, const char *url, uint64_t timeout_sec, bool offline, Error *error);
 void kds_done(Kds *kds);
 
-/* For evidence under another root. AMD has nothing for it, and need not hear of it; a mirror may. */
+/* Stops requests to AMD, which has no certificates under another root. A mirror is still asked. */
 void kds_leave_amd_alone(Kds *kds);
 
 typedef struct KdsItem {
@@ -26,7 +25,7 @@ typedef struct KdsItem {
     uint64_t refresh_sec; /* an older copy serves only if a new one cannot be had; 0 for never */
 
     /* Only what passes is put in the cache or taken from it. A reply is returned even if it does not. */
-    bool (*is_sound)(const Blob *blob, const void *context);
+    bool (*is_valid)(const Blob *blob, const void *context);
     const void *context;
 } KdsItem;
 

@@ -94,7 +94,7 @@ int launch_inputs_add_files(json_t *inputs, Error *error) {
     return result;
 }
 
-/* Not the time of a change of status, as libvirt gives the files to QEMU's user in between. */
+/* Uses mtime and not ctime, since libvirt changes the files' owner during the launch. */
 int launch_inputs_stamp(json_t *inputs, HexText *ret, Error *error) {
     uint64_t facts[ELEMENTSOF(files)][5] = {0};
     uint8_t hash[SHA256_SIZE];

@@ -17,8 +17,7 @@ void launch_plan_done(LaunchPlan *plan) {
     *plan = (LaunchPlan){0};
 }
 
-/* QEMU keeps to the legacy call for ES, whatever its manual and the machine type say. SNP has only the new
- * one. */
+/* QEMU sets an ES guest up with KVM's legacy ioctl, whatever its manual says. SNP needs INIT2. */
 void launch_plan_init(LaunchPlan *plan, Variant variant) {
     *plan = (LaunchPlan){.variant = variant, .vcpus = 1};
     if (variant == VARIANT_SNP)
@@ -86,7 +85,7 @@ static void read_cpu(const Domain *domain, LaunchPlan *plan) {
                                                                    : DEFAULT_CPU_MODEL);
 }
 
-/* libvirt has no word for it, so only an object declared by hand can choose the new call for ES. */
+/* libvirt has no XML for this, so only a hand-written QEMU argument can choose INIT2 for ES. */
 static bool argument_asks_for_init2(const char *argument) {
     const char *value = strstr(argument, "legacy-vm-type");
 
@@ -97,7 +96,7 @@ static bool argument_asks_for_init2(const char *argument) {
 }
 
 static void read_qemu_arguments(const Domain *domain, LaunchPlan *plan) {
-    bool rendered = record_value(domain->guest_element, "qemu-arguments");
+    bool rendered = rendered_value(domain->guest_element, "qemu-arguments");
 
     FOREACH_QEMU_ARGUMENT (argument, domain->root) {
         if (argument_asks_for_init2(argument))
@@ -109,7 +108,7 @@ static void read_qemu_arguments(const Domain *domain, LaunchPlan *plan) {
 }
 
 static int read_host_data(xmlNode *security, LaunchPlan *plan, Error *error) {
-    /* The element may be the copy in the record, whose fields have a namespace. */
+    /* The element may be the copy in <nsev:rendered>, whose fields have a namespace. */
     FOREACH_CHILD (field, security) {
         _cleanup_blob_ Blob data = {0};
 
@@ -166,7 +165,7 @@ int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan 
     return r;
 }
 
-/* Rendering alone knows which firmware a domain gets, so ask it. */
+/* Only rendering decides which firmware a domain gets, so render it to find out. */
 static int find_firmware(const char *source, Domain *domain, const Settings *settings, LaunchPlan *plan,
                          Error *error) {
     Target target = {.host.cbitpos = AMOUNT_UNKNOWN, .settings = *settings};

@@ -19,7 +19,7 @@ typedef struct LaunchPlan {
 
     uint64_t vcpus;
     char vcpu_type[64];
-    bool vcpu_is_known; /* whether that type gave the form its signature */
+    bool vcpu_is_known; /* whether that type is known, and so set `form` */
     VmsaForm form;
     uint64_t vmsa_pool; /* spare VMSAs, which an ES L1 lends to its passthrough guests */
 
@@ -42,8 +42,7 @@ void launch_plan_init(LaunchPlan *plan, Variant variant);
 int launch_plan_set(char **field, const char *value);
 void launch_plan_set_vcpu_type(LaunchPlan *plan, const char *type);
 
-/* Gives VARIANT_NONE if the host is to choose. Refuses a domain that has no key, and so no measurement, of
- * its own. */
+/* Gives VARIANT_NONE if the host is to choose. Refuses passthrough, which has no measurement. */
 int domain_measured_variant(const char *source, const Domain *domain, Variant *ret, Error *error);
 
 /* For XML exactly as libvirt runs it. Takes a domain with its request. */

@@ -98,7 +98,7 @@ static int read_cek(const char *source, const Blob *reply, SevCertificate *ret, 
     return r;
 }
 
-static bool cek_is_sound(const Blob *reply, const void *context) {
+static bool cek_is_valid(const Blob *reply, const void *context) {
     const Platform *platform = context;
     SevCertificate cek;
 
@@ -110,7 +110,7 @@ static bool cek_is_sound(const Blob *reply, const void *context) {
 static int get_cek(Platform *platform, Kds *kds, Error *error) {
     HexText id = hex_format(platform->chip_id, platform->chip_id_size);
     ShortText resource = short_text("/cek/id/%s", id.text), name = short_text("cek/%s", id.text);
-    KdsItem item = {"the signed CEK", "--cert", resource.text, name.text, 0, cek_is_sound, platform};
+    KdsItem item = {"the signed CEK", "--cert", resource.text, name.text, 0, cek_is_valid, platform};
     _cleanup_blob_ Blob reply = {0};
     uint8_t fingerprint[SHA256_SIZE];
     Product product;

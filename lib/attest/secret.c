@@ -86,8 +86,7 @@ int secret_packet_seal(const SecretTable *table, const SessionKeys *keys,
     ret->size = (table->length / BLOCK_SIZE + 1) * BLOCK_SIZE;
     write_le(length, sizeof(length), ret->size);
 
-    /* The header is flags, of which none is set, the IV and the MAC. The length is the guest's and the
-     * packet's. */
+    /* The header is empty flags, the IV and the MAC. The MAC covers the length twice, as AMD specifies. */
     uint8_t *mac = mempcpy(write_le(ret->header, 4, 0), iv, AES_IV_SIZE);
     int r = aes_128_ctr(keys->tek, iv, (Piece){table->bytes, ret->size}, ret->payload, error);
     if (r != 0)

@@ -71,7 +71,7 @@ static int wrap(WrappingKeys *wrapping, const SessionKeys *keys, uint32_t policy
     return r != 0 ? r : hmac_sha256(KEY_PIECE(keys->tik), PIECES({policy_bytes, 4}), blob->policy_mac, error);
 }
 
-/* Two random keys could not be told from any other 32 bytes, and their file has no room for a mark. */
+/* The TIK is derived from the TEK so that 'session wipe' can recognise a key file, which has no header. */
 static int derive_tik(const uint8_t *tek, uint8_t ret[static AES_KEY_SIZE], Error *error) {
     uint8_t mac[SHA256_SIZE] = {0};
 

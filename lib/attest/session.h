@@ -4,8 +4,7 @@
 #include "lib/attest/expectation.h"
 #include "lib/attest/sev-certificate.h"
 
-/* The tenant's side of an SEV or ES launch. Whatever holds a key or a secret here is wiped once it is done
- * with. */
+/* The tenant's side of an SEV or ES launch. Keys and secrets are wiped from memory after use. */
 
 #define SESSION_NONCE_SIZE 16
 
@@ -21,7 +20,7 @@ void session_keys_done(SessionKeys *keys);
 /* Whether session_create() made them. Those of other programs serve as well, but cannot be recognised. */
 bool session_keys_are_ours(const SessionKeys *keys);
 
-/* How they reach it, as the firmware reads it. */
+/* Those keys, wrapped for the Secure Processor, in the firmware's layout. */
 typedef struct SessionBlob {
     uint8_t nonce[SESSION_NONCE_SIZE];
     uint8_t wrapped_keys[sizeof(SessionKeys)];

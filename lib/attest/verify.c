@@ -48,7 +48,7 @@ static void check_chain(const Endorsement *e, Checks *checks) {
                      e->leaf->name);
 }
 
-/* A root is believed for its fingerprint or on the tenant's word, so its own signature would add nothing. */
+/* A root is trusted for its fingerprint or because the tenant gave it, so its signature is not checked. */
 static void check_root(const Endorsement *e, Checks *checks) {
     if (!e->root) {
         check_not_made(checks, "root", "there is no root certificate");
@@ -81,7 +81,7 @@ static void check_validity(const Endorsement *e, int64_t now, Checks *checks) {
         check_not_made(checks, "validity", "a certificate is missing");
 }
 
-/* The root signs the list, so it concerns the intermediate. One that is newer than `now` knows no less. */
+/* The root signs the list, so it can revoke only the intermediate. A list newer than `now` is fine. */
 static void check_revocation(const Endorsement *e, const ReportDemands *demands, Checks *checks) {
     if (!checks_require(checks, REQUIRED_REVOCATION))
         return;

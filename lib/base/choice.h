@@ -19,14 +19,14 @@ typedef enum Mechanism {
     _MECHANISM_MAX,
 } Mechanism;
 
-/* Vocabularies, indexed by the above. Skip the first entry to leave out "none". */
+/* The names of those values. Skip the first entry to leave out "none". */
 extern const char *const variant_names[];
 extern const char *const mechanism_names[];
 
 /* VARIANT_NONE for NULL or an unknown name. */
 Variant variant_from_name(const char *name);
 
-/* How a guest is protected. Zeroed, it is not. */
+/* How a guest is protected: a mechanism and an SEV variant. Zeroed, it is unprotected. */
 typedef struct Choice {
     Mechanism mechanism;
     Variant variant;

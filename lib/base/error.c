@@ -34,7 +34,7 @@ void error_add(Error *error, const char *format, ...) {
     if (error->discard || error->reasons.count > ERROR_REASONS_MAX)
         return;
     if (error->reasons.count == ERROR_REASONS_MAX) {
-        string_list_add(&error->reasons, "there are more problems; mend these first");
+        string_list_add(&error->reasons, "there are more problems; fix these first");
         return;
     }
     va_start(arguments, format);

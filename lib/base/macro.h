@@ -20,7 +20,7 @@
 
 #define MIB (UINT64_C(1024) * 1024)
 
-/* Hands ownership over, so that the variable's cleanup function finds nothing. */
+/* Moves a pointer out of a variable, so that the variable's cleanup function does not free it. */
 #define TAKE_PTR(pointer)                       \
     __extension__({                             \
         __typeof__(pointer) _taken = (pointer); \

@@ -30,7 +30,7 @@ ShortText short_text(const char *format, ...) _printf_(1, 2);
 /* Spells out control characters and broken UTF-8 as \xNN, so that text cannot act on a terminal or a log. */
 char *text_escape(const char *text);
 
-/* The same two, but they mind only what sd-bus will not carry. */
+/* Like text_is_printable() and text_escape(), but only for the bytes that sd-bus cannot carry. */
 bool text_is_valid(const char *text);
 char *text_escape_invalid(const char *text);
 

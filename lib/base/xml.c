@@ -53,8 +53,7 @@ typedef struct Parse {
     int result;
 } Parse;
 
-/* Only the first error counts: the rest are its echoes. The type of `cause` differs between libxml2 releases.
- */
+/* Reports only the first error, as the later ones follow from it. */
 static void on_parse_error(void *context, const xmlError *cause) {
     Parse *parse = ((xmlParserCtxt *)context)->_private;
 

@@ -66,8 +66,7 @@ xmlNode *xml_ensure(xmlNode *parent, const char *name, const char *const *neighb
 void xml_set_attribute(xmlNode *node, const char *name, const char *value);
 void xml_unset_attribute(xmlNode *node, const char *name);
 void xml_set_text(xmlNode *node, const char *text);
-/* Copies an element, with its attributes and the text of its children in the same namespace, into another
- * namespace. */
+/* Copies an element into the namespace `ns`, with its attributes and its children's text. */
 xmlNode *xml_copy_into(xmlNode *parent, xmlNs *ns, const char *name, xmlNode *original);
 /* Copies an element of any document, with all that it holds. */
 xmlNode *xml_add_copy(xmlNode *parent, xmlNode *original);

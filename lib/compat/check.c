@@ -11,7 +11,8 @@ static char *device_location(const xmlNode *device) {
     return text_format("device %.80s", alias ? alias : "without an alias");
 }
 
-void check_report(Check *check, bool fatal, ChoiceSet choices, const xmlNode *node, const char *format, ...) {
+void check_report(Compat *check, bool fatal, ChoiceSet choices, const xmlNode *node, const char *format,
+                  ...) {
     _cleanup_free_ char *message = TEXT_FORMAT_REST(format);
     _cleanup_free_ char *location =
         check->live_device ? device_location(check->live_device) : xml_location(node);

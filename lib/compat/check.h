@@ -4,29 +4,29 @@
 #include "lib/compat/findings.h"
 #include "lib/domain/defaults.h"
 
-/* What the parts of fitness share. */
+/* The state and helpers that all compatibility checks share. */
 
 #define OWN_KEY_SNP (CHOICES_VIRTUALIZATION & CHOICES_SNP)
 #define SHARED_KEY_SEV (CHOICES_PASSTHROUGH & CHOICES_WITH_VARIANT(VARIANT_SEV))
 #define SHARED_KEY_SNP (CHOICES_PASSTHROUGH & CHOICES_SNP)
 
-typedef struct Check {
+typedef struct Compat {
     const Domain *domain;
     xmlNode *root;
     const Target *target;
     Findings *findings;
     DeviceDefaults defaults;
-    const xmlNode *live_device; /* named in place of a line, as hot-plug moves lines */
-} Check;
+    const xmlNode *live_device; /* messages name it, as hot-plug changes line numbers */
+} Compat;
 
-static inline Check check_begin(const Domain *domain, const Target *target, Findings *findings) {
-    return (Check){domain, domain->root, target, findings, device_defaults_find(domain, target), NULL};
+static inline Compat compat_begin(const Domain *domain, const Target *target, Findings *findings) {
+    return (Compat){domain, domain->root, target, findings, device_defaults_find(domain, target), NULL};
 }
 
-void check_report(Check *check, bool fatal, ChoiceSet choices, const xmlNode *node, const char *format, ...)
+void check_report(Compat *check, bool fatal, ChoiceSet choices, const xmlNode *node, const char *format, ...)
     _printf_(5, 6);
 
-#define unfit(check, ...) check_report((check), true, __VA_ARGS__)
+#define reject(check, ...) check_report((check), true, __VA_ARGS__)
 #define caution(check, ...) check_report((check), false, __VA_ARGS__)
 
 /*

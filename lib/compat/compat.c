@@ -14,39 +14,39 @@ static bool is_pc_machine(const char *machine) {
            (startswith(machine, "pc-") || words_contain(WORDS("pc", "q35", "ubuntu", "ubuntu-q35"), machine));
 }
 
-static void check_platform(Check *check) {
+static void check_platform(Compat *check) {
     const Hypervisor *own = host_backend(&check->target->host)->hypervisor;
     xmlNode *type = xml_find(check->root, "os/type");
     const char *hypervisor = xml_attribute(check->root, "type"), *os_type = xml_text(type);
     const char *arch = xml_attribute(type, "arch"), *machine = xml_attribute(type, "machine");
 
     if (!words_contain(own->convertible_types, hypervisor))
-        unfit(check, CHOICES_ALL, check->root, "<domain type='%.40s'> %s", hypervisor ? hypervisor : "",
-              own->other_type_problem);
+        reject(check, CHOICES_ALL, check->root, "<domain type='%.40s'> %s", hypervisor ? hypervisor : "",
+               own->other_type_problem);
     if (!streq_ptr(os_type, "hvm"))
-        unfit(check, CHOICES_ALL, type ? type : check->root,
-              "SEV needs a fully virtualized guest; write <os><type>hvm</type></os>");
+        reject(check, CHOICES_ALL, type ? type : check->root,
+               "SEV needs a fully virtualized guest; write <os><type>hvm</type></os>");
     if (arch && !streq(arch, "x86_64"))
-        unfit(check, CHOICES_ALL, type, "<type arch='%.40s'> cannot use SEV, which needs arch='x86_64'",
-              arch);
+        reject(check, CHOICES_ALL, type, "<type arch='%.40s'> cannot use SEV, which needs arch='x86_64'",
+               arch);
     else if (machine && !is_pc_machine(machine))
-        unfit(check, CHOICES_ALL, type, "<type machine='%.40s'> cannot use SEV; use machine='q35' or 'pc'",
-              machine);
+        reject(check, CHOICES_ALL, type, "<type machine='%.40s'> cannot use SEV; use machine='q35' or 'pc'",
+               machine);
 
     if (target_encrypts(check->target) && domain_rendered_unencrypted(check->domain))
-        unfit(check, CHOICES_ALL, record_find(check->domain->guest_element),
-              "<nsev:rendered> shows that this XML was made for a rehearsal, without encryption; give the "
-              "original XML instead");
+        reject(check, CHOICES_ALL, rendered_find(check->domain->guest_element),
+               "<nsev:rendered> shows that this XML was made for a rehearsal, without encryption; give the "
+               "original XML instead");
 }
 
-static void check_second(Check *check, const xmlNode *second) {
+static void check_second(Compat *check, const xmlNode *second) {
     if (second)
-        unfit(check, CHOICES_ALL, second, "libvirt would ignore this second <%s>; remove one",
-              xml_name(second));
+        reject(check, CHOICES_ALL, second, "libvirt would ignore this second <%s>; remove one",
+               xml_name(second));
 }
 
 /* Rendering edits or removes the first of each, which would bring an unchecked second into effect. */
-static void check_repeats(Check *check) {
+static void check_repeats(Compat *check) {
     static const char *const paths[] = {
         "launchSecurity", "os", "os/loader", "os/firmware", "devices/emulator", "memoryBacking/locked"};
 
@@ -55,24 +55,24 @@ static void check_repeats(Check *check) {
     check_second(check, check->domain->owner_security.repeated_node);
 }
 
-/* Recorded arguments are not trusted either: rendering replaces them with those that it would write now. */
-static void check_qemu_element(Check *check, xmlNode *node, const char *rendered) {
+/* An argument listed in <nsev:rendered> may be forged, but that is safe: rendering rewrites them all. */
+static void check_qemu_element(Compat *check, xmlNode *node, const char *rendered) {
     const char *value = xml_attribute(node, "value");
 
     if (qemu_element_is(node, "commandline") && node->parent == check->root)
         return;
     if (!qemu_element_is(node, "arg") || !value || node->parent == check->root)
-        unfit(check, CHOICES_ALL, node,
-              "<qemu:%.40s> could switch encryption off without libvirt knowing; remove it", xml_name(node));
+        reject(check, CHOICES_ALL, node,
+               "<qemu:%.40s> could switch encryption off without libvirt knowing; remove it", xml_name(node));
     else if (!text_find_word(rendered, value))
-        unfit(
+        reject(
             check, CHOICES_ALL, node,
             "<qemu:arg value='%.80s'> is not nsev's, and one extra argument can switch encryption off; remove it",
             value);
 }
 
-static void check_qemu(Check *check) {
-    const char *rendered = record_arguments(check->domain->guest_element);
+static void check_qemu(Compat *check) {
+    const char *rendered = rendered_arguments(check->domain->guest_element);
     size_t count = 0;
 
     FOREACH_CHILD (top, check->root) {
@@ -86,7 +86,7 @@ static void check_qemu(Check *check) {
     xmlNode *emulator = xml_find(check->root, "devices/emulator");
     if (xml_text(emulator) && !target_trusts_emulator(check->target, xml_text(emulator)) &&
         !domain_rendered(check->domain, "emulator", emulator))
-        unfit(
+        reject(
             check, CHOICES_ALL, emulator,
             "<emulator> \"%.200s\" is not the distribution's QEMU, and could leave encryption out; remove it, "
             "or list it under \"emulators\" in the settings",
@@ -94,7 +94,7 @@ static void check_qemu(Check *check) {
 }
 
 int domain_check_compat(const Domain *domain, const Target *target, Findings *ret) {
-    Check check = check_begin(domain, target, ret);
+    Compat check = compat_begin(domain, target, ret);
 
     check_platform(&check);
     check_repeats(&check);
@@ -118,14 +118,14 @@ int domain_check_compat(const Domain *domain, const Target *target, Findings *re
 int domain_check_live_devices(const Domain *domain, const Target *target, Choice choice,
                               StringList *ret_problems) {
     _cleanup_(findings_done) Findings findings = {0};
-    Check check = check_begin(domain, target, &findings);
+    Compat check = compat_begin(domain, target, &findings);
 
     FOREACH_CHILD (device, xml_find(domain->root, "devices")) {
         check.live_device = device;
         check_device(&check, device);
         if (xml_is(device, "memory"))
-            unfit(&check, CHOICES_ES_AND_SNP, device,
-                  "<memory> is a hot-plugged module, which ES and SNP guests cannot use; remove it");
+            reject(&check, CHOICES_ES_AND_SNP, device,
+                   "<memory> is a hot-plugged module, which ES and SNP guests cannot use; remove it");
     }
     string_list_extend(ret_problems, findings_problems(&findings, choice));
     return findings.failed || ret_problems->failed ? -ENOMEM : 0;

@@ -4,7 +4,7 @@
 #include "lib/compat/findings.h"
 #include "lib/domain/domain.h"
 
-/* Finds what rendering cannot mend, for every choice at once. */
+/* Finds what in the XML cannot work with encryption and rendering cannot fix, for each choice. */
 int domain_check_compat(const Domain *domain, const Target *target, Findings *ret);
 
 /*

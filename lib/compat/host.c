@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* What a domain needs of the host's QEMU and kernel. Only what the facts deny is unfit. */
+/* Checks that the host's QEMU and kernel support each device. An unknown feature counts as present. */
 
 #include "lib/compat/areas.h"
 
@@ -86,20 +86,20 @@ static bool has_need(const xmlNode *device, const xmlNode *layer, const Need *ne
             xml_attribute_is(need->path ? xml_find(layer, need->path) : layer, need->attribute, need->value));
 }
 
-static void check_need(Check *check, const xmlNode *device, const xmlNode *layer, const Need *need) {
+static void check_need(Compat *check, const xmlNode *device, const xmlNode *layer, const Need *need) {
     if (need->qemu != NO_QEMU_FEATURE && check->defaults.qemu->features[need->qemu] == SUPPORT_NO)
-        unfit(check, CHOICES_ALL, layer, "<%.40s> needs %s, which this host's QEMU lacks; %s",
-              xml_name(device), qemu_feature_names[need->qemu], need->remedy);
+        reject(check, CHOICES_ALL, layer, "<%.40s> needs %s, which this host's QEMU lacks; %s",
+               xml_name(device), qemu_feature_names[need->qemu], need->remedy);
     else if (need->kernel != NO_KERNEL_FEATURE &&
              check->target->host.kernel.features[need->kernel] == SUPPORT_NO)
-        unfit(
+        reject(
             check, CHOICES_ALL, layer,
             "<%.40s> needs %s, which this host's kernel does not offer; %s, or run %s and 'nsevctl reconcile'",
             xml_name(device), kernel_feature_names[need->kernel], need->remedy,
             kernel_remedies[need->kernel]);
 }
 
-void check_host_has_device(Check *check, xmlNode *device) {
+void check_host_has_device(Compat *check, xmlNode *device) {
     static const Need vnc = {.qemu = QEMU_VNC, NO_KERNEL_FEATURE, "remove it, and use a serial console"};
 
     if (spice_device_is_default(&check->defaults, device)) {
@@ -116,11 +116,11 @@ void check_host_has_device(Check *check, xmlNode *device) {
                 check_need(check, device, layer, need);
 }
 
-void check_host_has_machine(Check *check) {
+void check_host_has_machine(Compat *check) {
     xmlNode *type = xml_find(check->root, "os/type");
 
     if (machine_is_too_new(check->domain, check->target) && !machine_is_default(check->domain, check->target))
-        unfit(check, CHOICES_ALL, type,
-              "<type machine='%.40s'> is newer than this host's QEMU; use 'q35' or 'pc'",
-              xml_attribute(type, "machine"));
+        reject(check, CHOICES_ALL, type,
+               "<type machine='%.40s'> is newer than this host's QEMU; use 'q35' or 'pc'",
+               xml_attribute(type, "machine"));
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* An SNP launch fails, with no more than a number, unless it comes to just what its ID block says. */
+/* Checks an SNP guest's signed ID block. The firmware would refuse a wrong one with only a number. */
 
 #include <inttypes.h>
 
@@ -12,8 +12,8 @@
 #define ID_BLOCK_VERSION 0x50
 #define ID_BLOCK_POLICY 0x58
 
-/* Hashing a kernel and its initrd would keep nsevd from its hooks for too long. */
-static bool foresee_digest(const Check *check, Digest *ret) {
+/* Gives up on a measured kernel, since hashing it and its initrd would delay nsevd's hooks. */
+static bool predict_digest(const Compat *check, Digest *ret) {
     _cleanup_(launch_plan_done) LaunchPlan plan = {0};
     _cleanup_(launch_image_done) LaunchImage image = {0};
     const xmlNode *loader = xml_find(check->root, "os/loader");
@@ -33,7 +33,7 @@ static bool foresee_digest(const Check *check, Digest *ret) {
            launch_digest(&plan, &image, ret, NO_REASONS) == 0;
 }
 
-void check_id_block(Check *check, xmlNode *node) {
+void check_id_block(Compat *check, xmlNode *node) {
     const LaunchSecurity *security = &check->domain->owner_security;
     _cleanup_blob_ Blob block = {0};
     Digest digest;
@@ -43,15 +43,15 @@ void check_id_block(Check *check, xmlNode *node) {
 
     uint64_t policy = read_le(block.bytes + ID_BLOCK_POLICY, 8);
     if (read_le32(block.bytes + ID_BLOCK_VERSION) != 1)
-        unfit(check, CHOICES_VIRTUALIZATION, node,
-              "<idBlock> is not of version 1, the only one; make it again");
+        reject(check, CHOICES_VIRTUALIZATION, node,
+               "<idBlock> is not of version 1, the only one; make it again");
     else if (policy != security->policy)
-        unfit(check, CHOICES_VIRTUALIZATION, node,
-              "<idBlock> is signed for policy 0x%" PRIx64 ", but <policy> is 0x%" PRIx64
-              "; change that back, or sign a new block",
-              policy, security->policy);
-    else if (foresee_digest(check, &digest) && memcmp(digest.bytes, block.bytes, digest.size) != 0)
-        /* A described host may have another file at the firmware's path. */
+        reject(check, CHOICES_VIRTUALIZATION, node,
+               "<idBlock> is signed for policy 0x%" PRIx64 ", but <policy> is 0x%" PRIx64
+               "; change that back, or sign a new block",
+               policy, security->policy);
+    else if (predict_digest(check, &digest) && memcmp(digest.bytes, block.bytes, digest.size) != 0)
+        /* With --host-facts, the real host may have another file at the firmware's path. */
         check_report(
             check, check->target->local, CHOICES_VIRTUALIZATION, node,
             "<idBlock> is signed for another firmware, CPU model or number of vCPUs%s; sign a new block "

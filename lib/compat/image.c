@@ -32,7 +32,7 @@ static bool is_uefi(int fd) {
            memcmp(signature, "_FVH", sizeof(signature)) == 0;
 }
 
-static void check_image(Check *check, const Image *image, ChoiceSet choices) {
+static void check_image(Compat *check, const Image *image, ChoiceSet choices) {
     _cleanup_close_ int fd = -1;
     FirmwareTable table;
     uint64_t size;
@@ -41,8 +41,8 @@ static void check_image(Check *check, const Image *image, ChoiceSet choices) {
         return;
     if (size == 0 || size % GUEST_PAGE_SIZE != 0 || size > FIRMWARE_SIZE_MAX ||
         !(parse_tail(fd, size, MIN_OF(size, TAIL_SIZE), &table) || parse_tail(fd, size, size, &table))) {
-        unfit(check, choices, image->node, "%s \"%.200s\" is damaged, or is not firmware; %s", image->name,
-              image->path, image->remedy);
+        reject(check, choices, image->node, "%s \"%.200s\" is damaged, or is not firmware; %s", image->name,
+               image->path, image->remedy);
         return;
     }
 
@@ -50,16 +50,16 @@ static void check_image(Check *check, const Image *image, ChoiceSet choices) {
         ChoiceSet these = choices & CHOICES_WITH_VARIANT(variant);
 
         if (!firmware_has_table_for(&table, variant) || (table.ap_reset_address == 0 && !is_uefi(fd)))
-            unfit(check, these, image->node, "%s \"%.200s\" cannot boot an %s guest; %s", image->name,
-                  image->path, variant_names[variant], image->remedy);
+            reject(check, these, image->node, "%s \"%.200s\" cannot boot an %s guest; %s", image->name,
+                   image->path, variant_names[variant], image->remedy);
         else if (domain_measures_kernel(check->domain) && !firmware_has_room_for_hashes(&table, variant))
-            unfit(check, these, image->node,
-                  "%s \"%.200s\" has no room for kernel hashes, which only OVMF's AmdSev build has; %s",
-                  image->name, image->path, image->remedy);
+            reject(check, these, image->node,
+                   "%s \"%.200s\" has no room for kernel hashes, which only OVMF's AmdSev build has; %s",
+                   image->name, image->path, image->remedy);
     }
 }
 
-void check_firmware_image(Check *check) {
+void check_firmware_image(Compat *check) {
     const Settings *settings = &check->target->settings;
     xmlNode *os = xml_find(check->root, "os"), *loader = xml_find(os, "loader");
     bool measured = domain_measures_kernel(check->domain);
@@ -75,8 +75,7 @@ void check_firmware_image(Check *check) {
         return;
     }
 
-    /* A described host has firmware of its own there. Where libvirt may select, only SNP is sure to get ours.
-     */
+    /* With --host-facts the host's files are not here. With firmware='efi', only SNP surely gets ours. */
     if (check->target->local)
         check_image(check,
                     &(Image){measured ? settings->measured_firmware : settings->firmware,

@@ -40,7 +40,7 @@ static bool has_mark(const Header *header) {
 }
 
 /* With too little memory the firmware halts, and the guest only seems to run. Returns the kernel's size. */
-static uint64_t check_room(Check *check, xmlNode *kernel, const Header *header) {
+static uint64_t check_room(Compat *check, xmlNode *kernel, const Header *header) {
     uint64_t kernel_mib = DIV_ROUND_UP(read_le32(header->bytes + HEADER_INIT_SIZE), MIB);
     uint64_t needed_mib = kernel_mib + FIRMWARE_AREA_MIB, memory_mib = check->domain->size.memory_mib;
 
@@ -59,7 +59,7 @@ int domain_check_kernel_mark(const Domain *domain, const Target *target, bool la
                              uint64_t *ret_kernel_mib) {
     xmlNode *kernel = xml_find(domain->root, "os/kernel");
     const char *path = xml_text(kernel);
-    Check check = {.domain = domain, .target = target, .findings = findings};
+    Compat check = {.domain = domain, .target = target, .findings = findings};
     Header header = {0};
 
     if (!path || domain->files_off_limits || !target_encrypts(target) || !target->host.passthrough.present ||

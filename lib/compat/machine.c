@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* The fitness of a domain's memory, CPUs and board. */
+/* Checks a domain's memory, CPUs and board. */
 
 #include <inttypes.h>
 
@@ -15,22 +15,23 @@ static const char *const models_without_rdrand[] = {
     "486",    "pentium", "athlon", "phenom", "Opteron_G", "qemu32",  "qemu64-",  "kvm32",       "kvm64",
     "cpu64-", "core",    "n270",   "Conroe", "Penryn",    "Nehalem", "Westmere", "SandyBridge", NULL};
 
-void check_cpu(Check *check) {
+void check_cpu(Compat *check) {
     xmlNode *cpu = xml_find(check->root, "cpu"), *model = xml_find(cpu, "model");
     bool named = false;
 
     FOREACH_CPU_FEATURE (feature, check->domain, "rdrand") {
         named = true;
         if (cpu_feature_is_off(feature))
-            unfit(check, CHOICES_ES_AND_SNP, feature,
-                  "<feature> turns rdrand off, without which Linux panics under ES and SNP; remove it");
+            reject(check, CHOICES_ES_AND_SNP, feature,
+                   "<feature> turns rdrand off, without which Linux panics under ES and SNP; remove it");
     }
     if (!named && (!xml_attribute(cpu, "mode") || xml_attribute_is(cpu, "mode", "custom")) &&
         words_start(models_without_rdrand, xml_text(model)))
-        unfit(check, CHOICES_ES_AND_SNP, model,
-              "<model> %.40s lacks RDRAND, without which Linux panics under ES and SNP; name an EPYC, or add "
-              "<feature policy='require' name='rdrand'/>",
-              xml_text(model));
+        reject(
+            check, CHOICES_ES_AND_SNP, model,
+            "<model> %.40s lacks RDRAND, without which Linux panics under ES and SNP; name an EPYC, or add "
+            "<feature policy='require' name='rdrand'/>",
+            xml_text(model));
 }
 
 /* libvirt backs RAM with a file for any access mode, even a private one. */
@@ -41,41 +42,41 @@ static bool makes_file_backing(const xmlNode *node) {
 }
 
 /* In an encrypted L1, QEMU swaps these guests' RAM for memory from KVM, which no other process can map. */
-static void check_nested_memory(Check *check) {
+static void check_nested_memory(Compat *check) {
     const ChoiceSet choices = CHOICES_VIRTUALIZATION | SHARED_KEY_SNP;
 
     FOREACH_CHILD (node, xml_find(check->root, "memoryBacking"))
         if (makes_file_backing(node))
-            unfit(
+            reject(
                 check, choices, node,
                 "<%s> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from KVM; remove it",
                 xml_name(node));
     FOREACH_CHILD (cell, xml_find(check->root, "cpu/numa"))
         if (xml_attribute(cell, "memAccess"))
-            unfit(
+            reject(
                 check, choices, cell,
                 "<cell memAccess=...> backs RAM with a file, but in an encrypted L1 this guest's RAM comes from "
                 "KVM; remove the attribute");
 }
 
-void check_memory(Check *check) {
+void check_memory(Compat *check) {
     const DomainSize *size = &check->domain->size;
     const Backend *backend = host_backend(&check->target->host);
     const xmlNode *populates = domain_populates_memory(check->domain);
     uint64_t needed_kib = size->memory_kib + LOCKED_HEADROOM_MIB * UINT64_C(1024);
 
     if (size->hard_limit_kib > 0 && size->hard_limit_kib < needed_kib)
-        unfit(check, CHOICES_VIRTUALIZATION, xml_find(check->root, "memtune/hard_limit"),
-              "<hard_limit> is %" PRIu64 " KiB, but encrypted memory cannot be swapped; raise it to %" PRIu64
-              " KiB (RAM plus %d MiB), or remove it",
-              size->hard_limit_kib, needed_kib, LOCKED_HEADROOM_MIB);
+        reject(check, CHOICES_VIRTUALIZATION, xml_find(check->root, "memtune/hard_limit"),
+               "<hard_limit> is %" PRIu64 " KiB, but encrypted memory cannot be swapped; raise it to %" PRIu64
+               " KiB (RAM plus %d MiB), or remove it",
+               size->hard_limit_kib, needed_kib, LOCKED_HEADROOM_MIB);
     if (size->memory_hotplug)
-        unfit(
+        reject(
             check, CHOICES_ES_AND_SNP, size->memory_hotplug,
             "<%s> allows memory hot-plug, which ES and SNP guests lack; remove <maxMemory> and any memory devices",
             xml_name(size->memory_hotplug));
     if (size->vcpu_hotplug)
-        unfit(
+        reject(
             check, CHOICES_ES_AND_SNP, size->vcpu_hotplug,
             "<vcpu> allows vCPU hot-plug, but ES and SNP encrypt every vCPU at launch; remove current= and <vcpus>");
     if ((populates || check->domain->l1.grant.huge_pages) && !backend->memory_device)
@@ -88,18 +89,18 @@ void check_memory(Check *check) {
 }
 
 /* L1 writes a passthrough guest's memory out as plain text, to disks that are L0's. */
-static void check_memory_stays_in_ram(Check *check) {
+static void check_memory_stays_in_ram(Compat *check) {
     const ChoiceSet own_ram = CHOICES_PASSTHROUGH & ~SHARED_KEY_SNP;
     xmlNode *backing = xml_find(check->root, "memoryBacking"), *source = xml_find(backing, "source");
     xmlNode *memory = xml_find(check->root, "memory"), *file = NULL;
 
     if (xml_attribute_is(memory, "dumpCore", "on"))
-        unfit(
+        reject(
             check, CHOICES_PASSTHROUGH, memory,
             "<memory dumpCore='on'> would write a passthrough guest's RAM to a disk that L0 may read; remove "
             "the attribute");
     if (check->domain->size.hard_limit_kib > 0)
-        unfit(
+        reject(
             check, CHOICES_PASSTHROUGH, xml_find(check->root, "memtune/hard_limit"),
             "<hard_limit> also limits what QEMU may lock, and for passthrough it must keep all of its address "
             "space from being swapped; remove it");
@@ -113,14 +114,14 @@ static void check_memory_stays_in_ram(Check *check) {
         if (xml_attribute(cell, "memAccess"))
             file = cell;
     if (file)
-        unfit(
+        reject(
             check, own_ram, file,
             "<%s> backs a passthrough guest's RAM with a file, on a disk that L0 may read; give <memoryBacking> "
             "<source type='memfd'/>",
             xml_name(file));
 }
 
-void check_passthrough(Check *check) {
+void check_passthrough(Compat *check) {
     const DomainSize *size = &check->domain->size;
     xmlNode *memory = xml_find(check->root, "memory"), *smm = xml_find(check->root, "features/smm");
     xmlNode *numa = xml_find(check->root, "cpu/numa"), *genid = xml_find(check->root, "genid");
@@ -130,29 +131,29 @@ void check_passthrough(Check *check) {
 
     /* ES and SNP lack these two under either mechanism. */
     if (size->vcpu_hotplug)
-        unfit(check, SHARED_KEY_SEV, size->vcpu_hotplug,
-              "<vcpu> allows vCPU hot-plug, but a passthrough guest needs every vCPU from the start; remove "
-              "current= and <vcpus>");
+        reject(check, SHARED_KEY_SEV, size->vcpu_hotplug,
+               "<vcpu> allows vCPU hot-plug, but a passthrough guest needs every vCPU from the start; remove "
+               "current= and <vcpus>");
     if (smm && !xml_attribute_is(smm, "state", "off"))
-        unfit(check, SHARED_KEY_SEV, smm, "<smm> needs firmware that a passthrough guest lacks; remove it");
+        reject(check, SHARED_KEY_SEV, smm, "<smm> needs firmware that a passthrough guest lacks; remove it");
 
     if (size->memory_mib < PASSTHROUGH_MEMORY_MIN_MIB)
-        unfit(check, CHOICES_PASSTHROUGH, memory ? memory : check->root,
-              "<memory> is too small for passthrough's firmware; give at least %d MiB",
-              PASSTHROUGH_MEMORY_MIN_MIB);
+        reject(check, CHOICES_PASSTHROUGH, memory ? memory : check->root,
+               "<memory> is too small for passthrough's firmware; give at least %d MiB",
+               PASSTHROUGH_MEMORY_MIN_MIB);
     if (size->memory_mib % GRANULE_MIN_MIB != 0)
-        unfit(check, SHARED_KEY_SNP, memory ? memory : check->root,
-              "<memory> is %" PRIu64
-              " MiB, but an SNP passthrough guest has whole pages of %d MiB; give %" PRIu64 " MiB",
-              size->memory_mib, GRANULE_MIN_MIB, size->memory_mib + 1);
+        reject(check, SHARED_KEY_SNP, memory ? memory : check->root,
+               "<memory> is %" PRIu64
+               " MiB, but an SNP passthrough guest has whole pages of %d MiB; give %" PRIu64 " MiB",
+               size->memory_mib, GRANULE_MIN_MIB, size->memory_mib + 1);
     if (xml_find(numa, "cell"))
-        unfit(
+        reject(
             check, SHARED_KEY_SNP, numa,
             "<numa> cannot apply, as an SNP passthrough guest's RAM lies at the addresses that nsevd gives it; "
             "remove it");
     if (genid)
-        unfit(check, SHARED_KEY_SNP, genid,
-              "<genid> needs memory below 4 GiB, which an SNP passthrough guest lacks; remove it");
+        reject(check, SHARED_KEY_SNP, genid,
+               "<genid> needs memory below 4 GiB, which an SNP passthrough guest lacks; remove it");
     if (smbios && !xml_attribute_is(smbios, "mode", "emulate") &&
         !smbios_is_only_for_cloud_init(check->domain))
         caution(

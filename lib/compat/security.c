@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* The fitness of the owner's <launchSecurity>. */
+/* Checks the owner's <launchSecurity>. */
 
 #include <inttypes.h>
 
 #include "lib/compat/areas.h"
 #include "lib/domain/render-arguments.h"
 
-static void check_snp_policy(Check *check, uint64_t policy, const xmlNode *node) {
+static void check_snp_policy(Compat *check, uint64_t policy, const xmlNode *node) {
     const HostFacts *host = &check->target->host;
     const uint64_t defined = (SNP_POLICY_NO_PAGE_SWAP << 1) - 1, always = SNP_POLICY_SINGLE_SOCKET - 1;
     uint64_t allowed = host->kernel.snp_policy_allowed, required = host->kernel.snp_policy_required;
@@ -15,30 +15,30 @@ static void check_snp_policy(Check *check, uint64_t policy, const xmlNode *node)
     uint64_t missing = ~policy & ((required ? required : SNP_POLICY_SMT) | SNP_POLICY_RESERVED_ONE);
 
     if (missing == SNP_POLICY_SMT)
-        unfit(check, CHOICES_VIRTUALIZATION, node,
-              "<policy> 0x%" PRIx64
-              " forbids SMT, which takes Linux 6.17 and a host with SMT off%s; set bit 16",
-              policy, required ? "" : ", and the host facts do not show those");
+        reject(check, CHOICES_VIRTUALIZATION, node,
+               "<policy> 0x%" PRIx64
+               " forbids SMT, which takes Linux 6.17 and a host with SMT off%s; set bit 16",
+               policy, required ? "" : ", and the host facts do not show those");
     else if (missing)
-        unfit(check, CHOICES_VIRTUALIZATION, node,
-              "<policy> 0x%" PRIx64 " lacks the bits 0x%" PRIx64
-              ", without which this host starts no SNP guest; use 0x%" PRIx64,
-              policy, missing, policy | missing);
+        reject(check, CHOICES_VIRTUALIZATION, node,
+               "<policy> 0x%" PRIx64 " lacks the bits 0x%" PRIx64
+               ", without which this host starts no SNP guest; use 0x%" PRIx64,
+               policy, missing, policy | missing);
     if (policy & SNP_POLICY_MIGRATION_AGENT)
-        unfit(check, CHOICES_VIRTUALIZATION, node,
-              "<policy> 0x%" PRIx64 " lets a migration agent take the guest's key; clear bit 18", policy);
+        reject(check, CHOICES_VIRTUALIZATION, node,
+               "<policy> 0x%" PRIx64 " lets a migration agent take the guest's key; clear bit 18", policy);
 
     if (refused)
-        unfit(check, CHOICES_VIRTUALIZATION, node,
-              "<policy> 0x%" PRIx64 " has the bits 0x%" PRIx64
-              ", which this host's kernel refuses; clear them, or use a host with a later one",
-              policy, refused);
+        reject(check, CHOICES_VIRTUALIZATION, node,
+               "<policy> 0x%" PRIx64 " has the bits 0x%" PRIx64
+               ", which this host's kernel refuses; clear them, or use a host with a later one",
+               policy, refused);
     else if ((policy & SNP_POLICY_CIPHERTEXT_HIDING) && host->virtualization.ciphertext_hiding_asids == 0)
-        unfit(check, CHOICES_VIRTUALIZATION, node,
-              "<policy> 0x%" PRIx64
-              " demands ciphertext hiding, which is off on this host; clear bit 24, or load "
-              "kvm_amd with ciphertext_hiding_asids",
-              policy);
+        reject(check, CHOICES_VIRTUALIZATION, node,
+               "<policy> 0x%" PRIx64
+               " demands ciphertext hiding, which is off on this host; clear bit 24, or load "
+               "kvm_amd with ciphertext_hiding_asids",
+               policy);
     else if (!allowed && (policy & ~always))
         caution(check, CHOICES_VIRTUALIZATION, node,
                 "<policy> 0x%" PRIx64
@@ -47,32 +47,32 @@ static void check_snp_policy(Check *check, uint64_t policy, const xmlNode *node)
                 policy);
 }
 
-static void check_blob(Check *check, xmlNode *field, const LaunchBlob *blob, bool repeated) {
+static void check_blob(Compat *check, xmlNode *field, const LaunchBlob *blob, bool repeated) {
     const LaunchSecurity *security = &check->domain->owner_security;
     size_t size = launch_blob_size(field);
 
     if ((blob->property != NULL) != (security->variant == VARIANT_SNP))
-        unfit(check, CHOICES_VIRTUALIZATION, field,
-              "<%s> belongs to <launchSecurity type='%s'>, and libvirt would drop it here; remove it",
-              blob->element, blob->property ? "sev-snp" : "sev");
+        reject(check, CHOICES_VIRTUALIZATION, field,
+               "<%s> belongs to <launchSecurity type='%s'>, and libvirt would drop it here; remove it",
+               blob->element, blob->property ? "sev-snp" : "sev");
     else if (repeated)
-        unfit(check, CHOICES_VIRTUALIZATION, field, "libvirt would ignore this second <%s>; remove one",
-              blob->element);
+        reject(check, CHOICES_VIRTUALIZATION, field, "libvirt would ignore this second <%s>; remove one",
+               blob->element);
     else if (size == SIZE_MAX)
-        unfit(check, CHOICES_VIRTUALIZATION, field, "<%s> is not base64; give it %zu bytes in that form",
-              blob->element, blob->size_max);
+        reject(check, CHOICES_VIRTUALIZATION, field, "<%s> is not base64; give it %zu bytes in that form",
+               blob->element, blob->size_max);
     else if (size < blob->size_min || size > blob->size_max)
-        unfit(check, CHOICES_VIRTUALIZATION, field, "<%s> holds %zu bytes; give it %zu, in base64",
-              blob->element, size, blob->size_max);
+        reject(check, CHOICES_VIRTUALIZATION, field, "<%s> holds %zu bytes; give it %zu, in base64",
+               blob->element, size, blob->size_max);
     else if (blob->partner && !launch_security_field(security->node, blob->partner))
-        unfit(check, CHOICES_VIRTUALIZATION, field, "<%s> is of no use without <%s>; add that, or remove it",
-              blob->element, blob->partner);
+        reject(check, CHOICES_VIRTUALIZATION, field, "<%s> is of no use without <%s>; add that, or remove it",
+               blob->element, blob->partner);
     else if (streq(blob->element, "idBlock"))
         check_id_block(check, field);
 }
 
-/* What a host adds to the rules when QEMU arguments have to set up SNP. */
-static void check_snp_arguments(Check *check) {
+/* The extra limits on a host where QEMU arguments, and not libvirt, set SNP up. */
+static void check_snp_arguments(Compat *check) {
     static const char *const own_backends[] = {"cpu/numa", "memoryBacking/hugepages",
                                                "memoryBacking/allocation"};
     const LaunchSecurity *security = &check->domain->owner_security;
@@ -81,38 +81,38 @@ static void check_snp_arguments(Check *check) {
     xmlNode *owner = security->variant == VARIANT_SNP ? security->node : NULL;
 
     if (host->cbitpos == AMOUNT_UNKNOWN && !security->cbitpos_node)
-        unfit(check, OWN_KEY_SNP, check->root,
-              "QEMU must be told the host's C-bit, which is not known; add \"cbitpos\" to the host facts");
+        reject(check, OWN_KEY_SNP, check->root,
+               "QEMU must be told the host's C-bit, which is not known; add \"cbitpos\" to the host facts");
     for (const xmlAttr *attribute = owner ? owner->properties : NULL; attribute; attribute = attribute->next)
         if (!snp_properties_carry_attribute(owner, attribute))
-            unfit(
+            reject(
                 check, OWN_KEY_SNP, owner,
                 "<launchSecurity %.40s=...> cannot be passed to QEMU; keep only kernelHashes, authorKey and "
                 "vcek, each 'yes' or 'no'",
                 (const char *)attribute->name);
     FOREACH_CHILD (field, owner)
         if (!snp_properties_carry_field(security, field))
-            unfit(check, OWN_KEY_SNP, field, "<%.40s> cannot be passed to QEMU; remove it", xml_name(field));
+            reject(check, OWN_KEY_SNP, field, "<%.40s> cannot be passed to QEMU; remove it", xml_name(field));
 
     for (size_t i = 0; device && i < ELEMENTSOF(own_backends); i++) {
         xmlNode *node = xml_find(check->root, own_backends[i]);
 
         if (node)
-            unfit(check, OWN_KEY_SNP, node,
-                  "<%s> cannot apply, as this host gives a guest all its RAM from %s; remove it",
-                  xml_name(node), device);
+            reject(check, OWN_KEY_SNP, node,
+                   "<%s> cannot apply, as this host gives a guest all its RAM from %s; remove it",
+                   xml_name(node), device);
     }
 }
 
-void check_launch_security(Check *check) {
+void check_launch_security(Compat *check) {
     const LaunchSecurity *security = &check->domain->owner_security;
     size_t seen[LAUNCH_BLOBS_COUNT] = {0};
 
     if (security->node && security->variant == VARIANT_NONE) {
         const char *type = xml_attribute(security->node, "type");
 
-        unfit(check, CHOICES_ALL, security->node, "<launchSecurity type='%.40s'> is not SEV; remove it",
-              type ? type : "");
+        reject(check, CHOICES_ALL, security->node, "<launchSecurity type='%.40s'> is not SEV; remove it",
+               type ? type : "");
     }
 
     if (security->variant == VARIANT_SNP)
@@ -131,10 +131,10 @@ void check_launch_security(Check *check) {
 
     /* XML that comes without a request was written for some other host, and rendering drops its value. */
     if (check->domain->managed && domain_has_foreign_cbitpos(check->domain, check->target))
-        unfit(check, CHOICES_ALL, security->cbitpos_node,
-              "<cbitpos> is %" PRIu64 ", but this host's C-bit is %" PRIu64
-              "; remove it, and libvirt fills it in",
-              security->cbitpos, check->target->host.cbitpos);
+        reject(check, CHOICES_ALL, security->cbitpos_node,
+               "<cbitpos> is %" PRIu64 ", but this host's C-bit is %" PRIu64
+               "; remove it, and libvirt fills it in",
+               security->cbitpos, check->target->host.cbitpos);
     if (security->reduced_bits_node && security->reduced_bits != 1)
         check_report(check, security->reduced_bits == 0 || security->reduced_bits > 63, CHOICES_ALL,
                      security->reduced_bits_node,

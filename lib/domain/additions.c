@@ -4,14 +4,14 @@
 
 #include "lib/domain/metadata.h"
 
-/* Forgets the record's entry, and removes the element if the entry was there. */
+/* Removes the element if <nsev:rendered> says that nsev added it. */
 static void take_back(Domain *domain, const char *what, xmlNode *node, StringList *changes) {
-    if (node && record_value(domain->guest_element, what)) {
+    if (node && rendered_value(domain->guest_element, what)) {
         string_list_say(changes, "removed the <%s> that nsev had added to <%s>", xml_name(node),
                         xml_name(node->parent));
         xml_remove_and_prune(node);
     }
-    record_forget(domain->guest_element, what);
+    rendered_forget(domain->guest_element, what);
 }
 
 static void render_acpi(Domain *domain, bool needed, StringList *changes) {
@@ -21,7 +21,7 @@ static void render_acpi(Domain *domain, bool needed, StringList *changes) {
         take_back(domain, "acpi", acpi, changes);
     } else if (!acpi) {
         string_list_say(changes, "added <features><acpi/>, as a passthrough guest finds its CPUs through it");
-        record_change(domain->guest_element, "acpi", "yes", NULL);
+        rendered_note(domain->guest_element, "acpi", "yes", NULL);
         xml_add(xml_ensure(domain->root, "features", WORDS("os")), NULL, "acpi", NULL);
     }
 }
@@ -39,8 +39,7 @@ static bool is_default_cpu(const xmlNode *cpu) {
            (!model || streq_ptr(xml_text(model), DEFAULT_CPU_MODEL));
 }
 
-/* The model stays the default one, so the launch measurement does too. libvirt takes no feature without it.
- */
+/* libvirt takes a <feature> only with a <model>. The default one keeps the measurement the same. */
 static void add_rdrand(Domain *domain, xmlNode *cpu, StringList *changes) {
     string_list_say(changes, "added RDRAND to the default CPU, as Linux needs it under ES and SNP");
     if (!cpu) {
@@ -48,10 +47,10 @@ static void add_rdrand(Domain *domain, xmlNode *cpu, StringList *changes) {
         xml_set_attribute(cpu, "check", "none");
     }
     if (!xml_find(cpu, "model")) {
-        record_change(domain->guest_element, "cpu-model", DEFAULT_CPU_MODEL, NULL);
+        rendered_note(domain->guest_element, "cpu-model", DEFAULT_CPU_MODEL, NULL);
         xml_add(cpu, NULL, "model", DEFAULT_CPU_MODEL);
     }
-    record_change(domain->guest_element, "rdrand", "require", NULL);
+    rendered_note(domain->guest_element, "rdrand", "require", NULL);
 
     xmlNode *feature = xml_add(cpu, NULL, "feature", NULL);
     xml_set_attribute(feature, "policy", "require");
@@ -79,12 +78,12 @@ static void render_memory_flag(Domain *domain, const char *name, const char *rea
 
     if (reason && !flag) {
         string_list_say(changes, "added <memoryBacking><%s/>, as %s", name, reason);
-        record_change(domain->guest_element, name, "yes", NULL);
+        rendered_note(domain->guest_element, name, "yes", NULL);
         xml_add(xml_ensure(domain->root, "memoryBacking", WORDS("currentMemory", "memory")), NULL, name,
                 NULL);
     } else if (!reason && domain_rendered_flag(domain, flag)) {
         string_list_say(changes, "removed the <%s/> that nsev had added", name);
-        record_forget(domain->guest_element, name);
+        rendered_forget(domain->guest_element, name);
         xml_remove_and_prune(flag);
     }
 }
@@ -98,19 +97,19 @@ void guest_needs_render(Domain *domain, GuestNeeds needs, StringList *changes) {
 }
 
 char *l1_command_line(const Domain *domain, const L1Request *request) {
-    const char *recorded = record_value(domain->guest_element, "windows");
+    const char *written = rendered_value(domain->guest_element, "windows");
     const char *line = xml_text(xml_find(domain->root, "os/cmdline"));
     _cleanup_free_ char *words = domain_boots_kernel(domain) ? l1_request_kernel_words(request) : strdup("");
 
     line = line ? line : "";
-    const char *earlier = text_find_word(line, recorded);
+    const char *earlier = text_find_word(line, written);
     if (!words)
         return NULL;
-    if (earlier ? streq(words, recorded) : !*words)
+    if (earlier ? streq(words, written) : !*words)
         return strdup(line);
 
     /* They go first, since the kernel leaves whatever follows "--" to init. */
-    const char *rest = earlier ? earlier + strlen(recorded) : line;
+    const char *rest = earlier ? earlier + strlen(written) : line;
     int before = earlier ? (int)(earlier - line) : 0;
     rest += earlier && *rest == ' ';
     return text_format("%s%s%.*s%s", words, *words && (before > 0 || *rest) ? " " : "", before, line, rest);
@@ -119,7 +118,7 @@ char *l1_command_line(const Domain *domain, const L1Request *request) {
 static int render_windows(Domain *domain, const L1Request *request, StringList *changes) {
     xmlNode *os = xml_find(domain->root, "os"), *element = xml_find(os, "cmdline");
 
-    if (request->windows.count == 0 && !record_value(domain->guest_element, "windows"))
+    if (request->windows.count == 0 && !rendered_value(domain->guest_element, "windows"))
         return 0;
 
     _cleanup_free_ char *line = l1_command_line(domain, request), *words = l1_request_kernel_words(request);
@@ -130,10 +129,10 @@ static int render_windows(Domain *domain, const L1Request *request, StringList *
 
     if (*words && domain_boots_kernel(domain)) {
         string_list_say(changes, "put %s on the kernel's command line", words);
-        record_change(domain->guest_element, "windows", words, NULL);
+        rendered_note(domain->guest_element, "windows", words, NULL);
     } else {
         string_list_say(changes, "removed the windows that nsev had put on the kernel's command line");
-        record_forget(domain->guest_element, "windows");
+        rendered_forget(domain->guest_element, "windows");
     }
     if (*line)
         xml_set_text(xml_ensure(os, "cmdline", WORDS("initrd", "kernel")), line);

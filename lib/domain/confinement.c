@@ -12,14 +12,14 @@
 #define FILE_NAME_CHARACTERS ALPHANUMERIC "._@+-"
 #define QCOW2_SUFFIX ".qcow2"
 
-typedef struct Check {
+typedef struct Tenancy {
     const Domain *domain;
     const Target *target;
     char directory[SETTINGS_PATH_SIZE + TENANT_SIZE + 2]; /* the tenant's, with a final slash */
     Error *error;
     size_t refusals;
     bool failed;
-} Check;
+} Tenancy;
 
 #define forbid(check, node, ...) \
     ((check)->refusals++, (check)->failed |= xml_complain((node), (check)->error, __VA_ARGS__) < 0)
@@ -56,7 +56,7 @@ static const char *find_attribute_rule(const char *list, const char *name) {
     return NULL;
 }
 
-static void check_attribute(Check *check, const xmlNode *node, const xmlAttr *attribute, const char *list) {
+static void check_attribute(Tenancy *check, const xmlNode *node, const xmlAttr *attribute, const char *list) {
     const char *name = (const char *)attribute->name, *value = xml_attribute(node, name);
     /* libvirt often reads an attribute by its name alone, whatever its prefix. */
     const char *rule = attribute->ns ? NULL : find_attribute_rule(list, name);
@@ -71,7 +71,7 @@ static void check_attribute(Check *check, const xmlNode *node, const xmlAttr *at
                xml_name(node), name, value, (int)strcspn(rule + 1, " "), rule + 1);
 }
 
-static void check_file(Check *check, const xmlNode *node, const char *path) {
+static void check_file(Tenancy *check, const xmlNode *node, const char *path) {
     const char *name = startswith(path, check->directory), *tenant = check->domain->request.tenant;
 
     if (!is_plain_name(tenant))
@@ -97,7 +97,7 @@ static bool is_named_qcow2(const char *path) {
  * header to a raw disk. So a file's name fixes its format: what is ever read as qcow2 is never written as
  * raw. libvirt does not probe, and takes a disk with no format for raw.
  */
-static void check_image(Check *check, xmlNode *image) {
+static void check_image(Tenancy *check, xmlNode *image) {
     xmlNode *source = xml_find(image, "source");
     const char *path = xml_attribute(source, "file");
     bool qcow2 =
@@ -118,7 +118,7 @@ static void check_image(Check *check, xmlNode *image) {
                xml_name(image));
 }
 
-static void check_loader(Check *check, const xmlNode *loader) {
+static void check_loader(Tenancy *check, const xmlNode *loader) {
     const Settings *settings = &check->target->settings;
     const char *path = xml_text(loader);
 
@@ -132,7 +132,7 @@ static void check_loader(Check *check, const xmlNode *loader) {
 }
 
 /* Returns whether the element may hold text. */
-static bool check_content(Check *check, xmlNode *node, Content content) {
+static bool check_content(Tenancy *check, xmlNode *node, Content content) {
     const char *text = xml_text(node) ? xml_text(node) : "";
 
     switch (content) {
@@ -183,8 +183,8 @@ static const ElementRule *find_rule(const ElementRule *rules, const xmlNode *nod
     return NULL;
 }
 
-/* The record is not asked: the arguments must be those that rendering would write now, for some choice. */
-static void check_qemu_arguments(Check *check, xmlNode *commandline) {
+/* <nsev:rendered> could be forged, so the arguments must be exactly what rendering would write now. */
+static void check_qemu_arguments(Tenancy *check, xmlNode *commandline) {
     _cleanup_(string_list_done) StringList given = {0};
     bool rendered = false;
 
@@ -204,7 +204,7 @@ static void check_qemu_arguments(Check *check, xmlNode *commandline) {
             "<qemu:commandline> is not what nsev would write for this guest; remove it, and nsev adds its own");
 }
 
-static void check_element(Check *check, xmlNode *node, const ElementRule *rule) {
+static void check_element(Tenancy *check, xmlNode *node, const ElementRule *rule) {
     const char *text = xml_text(node);
     bool has_commandline = false;
 
@@ -235,9 +235,9 @@ static void check_element(Check *check, xmlNode *node, const ElementRule *rule) 
     }
 }
 
-/* The one part of the metadata that can become live XML with fields of the caller's choice. */
-static void check_set_aside(Check *check) {
-    xmlNode *copy = record_set_aside(check->domain->guest_element);
+/* Rendering can turn this copy back into a real <launchSecurity>, so it is checked like one. */
+static void check_set_aside(Tenancy *check) {
+    xmlNode *copy = rendered_set_aside(check->domain->guest_element);
     const ElementRule *rule = allowed_domain.children;
 
     if (!copy)
@@ -253,7 +253,7 @@ static void check_set_aside(Check *check) {
 }
 
 int domain_check_confined(const Domain *domain, const Target *target, Error *error) {
-    Check check = {.domain = domain, .target = target, .error = error};
+    Tenancy check = {.domain = domain, .target = target, .error = error};
     const char *images = target->settings.tenant_images;
     size_t length = strlen(images);
 

@@ -4,8 +4,8 @@
 #include "lib/domain/domain.h"
 
 /*
- * Tells what virt-install or libvirt put into a domain unasked from what its owner chose. Rendering mends the
- * first where it has to, so fitness lets it pass. Once a domain has been rendered, all of it is the owner's.
+ * Recognises what virt-install or libvirt added by default. Rendering may adapt that, so the checks let it
+ * pass. After the first rendering, everything counts as the owner's choice.
  */
 
 #define DEFAULT_TPM_MODEL "tpm-crb"
@@ -16,7 +16,7 @@ bool selection_has_secure_boot(const Domain *domain);
 
 /* Whether the version of its machine type is past that of the QEMU which would run it. */
 bool machine_is_too_new(const Domain *domain, const Target *target);
-/* Both tools take the latest that the distribution's QEMU has, before rendering swaps that for another. */
+/* Both tools pick the latest machine type of the distribution's QEMU, which nsev's QEMU may lack. */
 bool machine_is_default(const Domain *domain, const Target *target);
 
 bool tpm_is_default(const Domain *domain, const xmlNode *device);

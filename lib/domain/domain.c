@@ -55,7 +55,7 @@ static int read_owner_security(Domain *domain, Error *error) {
         domain->owner_security = domain->security;
         return 0;
     }
-    return launch_security_read(record_set_aside(domain->guest_element), &domain->owner_security, error);
+    return launch_security_read(rendered_set_aside(domain->guest_element), &domain->owner_security, error);
 }
 
 static int read_request(Domain *domain, const RequestOptions *options, Error *error) {
@@ -73,8 +73,8 @@ static int read_request(Domain *domain, const RequestOptions *options, Error *er
     keep_first(&result, l1_request_read(metadata_find_l1(domain->guest_element), &domain->l1, error));
 
     domain->rendered_variant =
-        variant_from_name(xml_attribute(record_find(domain->guest_element), "variant"));
-    domain->never_rendered = !record_find(domain->guest_element);
+        variant_from_name(xml_attribute(rendered_find(domain->guest_element), "variant"));
+    domain->never_rendered = !rendered_find(domain->guest_element);
     return result;
 }
 
@@ -169,8 +169,8 @@ const xmlNode *domain_populates_memory(const Domain *domain) {
         return domain->size.huge_pages;
     if (xml_attribute_is(allocation, "mode", "immediate"))
         return allocation;
-    return record_value(domain->guest_element, "locked") ? NULL
-                                                         : xml_find(domain->root, "memoryBacking/locked");
+    return rendered_value(domain->guest_element, "locked") ? NULL
+                                                           : xml_find(domain->root, "memoryBacking/locked");
 }
 
 bool domain_boots_kernel(const Domain *domain) {
@@ -196,24 +196,24 @@ bool domain_measures_kernel(const Domain *domain) {
 }
 
 bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node) {
-    return xml_text(node) && streq_ptr(xml_text(node), record_value(domain->guest_element, what));
+    return xml_text(node) && streq_ptr(xml_text(node), rendered_value(domain->guest_element, what));
 }
 
 bool domain_rendered_flag(const Domain *domain, const xmlNode *flag) {
     return flag && !xmlFirstElementChild((xmlNode *)flag) &&
-           record_value(domain->guest_element, xml_name(flag));
+           rendered_value(domain->guest_element, xml_name(flag));
 }
 
 bool domain_rendered_unencrypted(const Domain *domain) {
     FOREACH_BACKEND (row)
-        if (xml_attribute_is(record_find(domain->guest_element), "stack", (*row)->name))
+        if (xml_attribute_is(rendered_find(domain->guest_element), "stack", (*row)->name))
             return !(*row)->hypervisor->encrypts;
     return false;
 }
 
 bool domain_rendered_security(const Domain *domain) {
     return domain->security.node && !domain->security.has_other_fields &&
-           streq_ptr(record_value(domain->guest_element, "launch-security"),
+           streq_ptr(rendered_value(domain->guest_element, "launch-security"),
                      launch_security_summary(&domain->security).text);
 }
 

@@ -27,16 +27,15 @@ typedef struct Domain {
     L1Request l1;
     LaunchSecurity owner_security; /* the owner's own element, in place or set aside */
     Variant rendered_variant;
-    bool never_rendered;   /* so what it has may be no more than a tool's defaults */
-    bool files_off_limits; /* whoever gave it may learn nothing of the files that it names */
+    bool never_rendered;   /* so it may still hold a tool's defaults */
+    bool files_off_limits; /* its caller may not learn about the files that it names */
 } Domain;
 
-/* Both take decoded text. The first reads any domain; the second reads or adds its request as well. */
+/* Both take decoded text. The second also reads <nsev:guest>, and adds that element if it is missing. */
 int domain_parse(const char *source, const char *text, Domain **ret, Error *error);
 int domain_parse_request(const char *source, const char *text, const RequestOptions *options, Domain **ret,
                          Error *error);
-/* The second, for XML that is on its way to libvirt. It refuses what libvirt could store but never give back.
- */
+/* domain_parse_request() for XML that libvirt is to store. Refuses what is too large to read back. */
 int domain_parse_new(const char *source, const char *text, const RequestOptions *options, Domain **ret,
                      Error *error);
 void domain_free(Domain *domain);
@@ -48,10 +47,10 @@ int domain_ensure_uuid(Domain *domain);
 /* The protection that the XML would set up if it were run as it is. */
 Choice domain_choice_in_effect(const Domain *domain);
 
-/* What is known of the QEMU that would run it. Zeroed for one of the owner's choosing. */
+/* What is known of the QEMU that would run it. Nothing is, if the owner named another program. */
 const QemuFacts *domain_qemu(const Domain *domain, const Target *target);
 
-/* The owner's element that has the host fill all of the RAM's backing at launch, or NULL. */
+/* The owner's element that makes the host allocate all of the guest's RAM at launch, or NULL. */
 const xmlNode *domain_populates_memory(const Domain *domain);
 
 bool domain_boots_kernel(const Domain *domain);
@@ -64,7 +63,7 @@ bool domain_requires_cpu_feature(const Domain *domain, const char *name);
 /* Whether its kernel would be part of the launch measurement under virtualization. */
 bool domain_measures_kernel(const Domain *domain);
 
-/* Whether an element's text is what rendering recorded for `what`, so that rendering may replace it. */
+/* Whether <nsev:rendered> lists the element's text under `what`, so that rendering may replace it. */
 bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node);
 /* The same for an empty element such as <locked/>, and for <launchSecurity>. */
 bool domain_rendered_flag(const Domain *domain, const xmlNode *flag);

@@ -13,7 +13,7 @@ typedef struct LaunchBlob {
     const char *element;
     const char *property; /* of QEMU's sev-snp-guest; NULL for a field of type='sev' */
     size_t size_min, size_max;
-    const char *partner; /* the field that it is nothing without */
+    const char *partner; /* the field that must come with it */
 } LaunchBlob;
 
 #define LAUNCH_BLOBS_COUNT 6
@@ -43,7 +43,7 @@ typedef struct LaunchSecurity {
     xmlNode *repeated_node; /* a second one of those three */
 } LaunchSecurity;
 
-/* Also reads the copy in the record, whose namespace differs. */
+/* Also reads the copy in <nsev:rendered>, whose namespace differs. */
 int launch_security_read(xmlNode *node, LaunchSecurity *ret, Error *error);
 
 /* The first field of that name, in the element or in its copy. */

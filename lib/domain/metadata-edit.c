@@ -73,10 +73,10 @@ int metadata_edit_apply(const MetadataEdit *edit, const char *domain_xml, char *
     if (r != 0)
         return r;
 
-    /* A record that came with the edit is a copy at best. */
-    xml_remove(record_find(request));
-    if (record_find(earlier))
-        xml_add_copy(request, record_find(earlier));
+    /* Keep the domain's own <nsev:rendered>, since one in the edit may be stale or forged. */
+    xml_remove(rendered_find(request));
+    if (rendered_find(earlier))
+        xml_add_copy(request, rendered_find(earlier));
     xml_remove(earlier);
     return xml_format(doc, ret_xml);
 }
@@ -109,8 +109,8 @@ int metadata_check_removal(const char *domain_xml, Error *error) {
     if (r != 0)
         return r;
 
-    xmlNode *record = record_find(metadata_find_own(xmlDocGetRootElement(doc)));
-    if (!xml_attribute_is(record, "mechanism", mechanism_names[MECHANISM_PASSTHROUGH]))
+    xmlNode *rendered = rendered_find(metadata_find_own(xmlDocGetRootElement(doc)));
+    if (!xml_attribute_is(rendered, "mechanism", mechanism_names[MECHANISM_PASSTHROUGH]))
         return 0;
     return refuse(error, REFUSAL_UNFIT, NEEDS_REQUEST);
 }

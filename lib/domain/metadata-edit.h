@@ -13,10 +13,10 @@ typedef struct MetadataEdit {
 /* Tells whether the element is a request, and refuses one that is malformed or a near miss. */
 int metadata_edit_check(const MetadataEdit *edit, bool *ret_is_request, Error *error);
 
-/* Replaces the request in a domain's XML. The record stays, as it describes the rest of that XML. */
+/* Replaces the request in a domain's XML. <nsev:rendered> stays, as it describes the rest of the XML. */
 int metadata_edit_apply(const MetadataEdit *edit, const char *domain_xml, char **ret_xml, Error *error);
 
-/* The request of a domain that has one, with its record and without its namespace. */
+/* The request of a domain that has one, with <nsev:rendered> and without the namespace. */
 int metadata_extract_request(const char *domain_xml, char **ret_element, Error *error);
 
 /* Refuses to take the request away from XML that cannot run without nsevd. */

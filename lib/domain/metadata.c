@@ -8,8 +8,8 @@
 #include "lib/base/paths.h"
 #include "lib/domain/l1-request.h"
 
-/* More than rendering ever writes. It bounds the search of a forged record. */
-#define RECORDED_ARGUMENTS_MAX 8192
+/* More than rendering ever writes. It bounds the search of a forged <nsev:rendered>. */
+#define RENDERED_ARGUMENTS_SIZE_MAX 8192
 
 static bool is_nsev_element(const xmlNode *node) {
     return strncasecmp(xml_namespace(node), NSEV_NAMESPACE_FAMILY, strlen(NSEV_NAMESPACE_FAMILY)) == 0;
@@ -141,7 +141,7 @@ static int read_attribute(xmlNode *element, const xmlAttr *attribute, Request *r
 }
 
 static int read_element(xmlNode *element, Request *request, Error *error) {
-    const xmlNode *record = record_find(element), *set_aside = record_set_aside(element),
+    const xmlNode *rendered = rendered_find(element), *set_aside = rendered_set_aside(element),
                   *l1 = metadata_find_l1(element);
     const char *text = xml_text(element);
     int result = 0;
@@ -149,17 +149,17 @@ static int read_element(xmlNode *element, Request *request, Error *error) {
     for (const xmlAttr *attribute = element->properties; attribute; attribute = attribute->next)
         keep_first(&result, read_attribute(element, attribute, request, error));
     FOREACH_CHILD (child, element)
-        if (child != record && child != l1)
+        if (child != rendered && child != l1)
             keep_first(&result,
                        xml_complain(child, error,
                                     "<%.80s> does not belong in <nsev:guest>; make the request with "
                                     "attributes, such as l1=\"trusted\", and for an L1 one <nsev:nested>",
                                     xml_name(child)));
-    /* Rendering removes the first, and the second would then speak for the owner. */
-    FOREACH_CHILD (entry, record_find(element))
-        if (streq(xml_name(entry), RECORD_SET_ASIDE) && entry != set_aside)
+    /* Rendering removes the first copy, and an unchecked second one would then take its place. */
+    FOREACH_CHILD (entry, rendered_find(element))
+        if (streq(xml_name(entry), RENDERED_SET_ASIDE) && entry != set_aside)
             keep_first(&result, xml_complain(entry, error,
-                                             "nsev did not write this <" RECORD_SET_ASIDE ">; remove it"));
+                                             "nsev did not write this <" RENDERED_SET_ASIDE ">; remove it"));
     if (text && text[strspn(text, WHITESPACE)])
         keep_first(&result,
                    xml_complain(element, error,
@@ -202,14 +202,14 @@ int metadata_read_request(xmlNode *root, const RequestOptions *options, xmlNode 
     return result;
 }
 
-xmlNode *record_find(xmlNode *guest) {
+xmlNode *rendered_find(xmlNode *guest) {
     return find_own_child(guest, "rendered");
 }
 
-xmlNode *record_ensure(xmlNode *guest) {
-    xmlNode *record = record_find(guest);
+xmlNode *rendered_ensure(xmlNode *guest) {
+    xmlNode *rendered = rendered_find(guest);
 
-    return record ? record : xml_add(guest, guest->ns, "rendered", NULL);
+    return rendered ? rendered : xml_add(guest, guest->ns, "rendered", NULL);
 }
 
 static bool is_change(const xmlNode *entry, const char *what) {
@@ -217,44 +217,45 @@ static bool is_change(const xmlNode *entry, const char *what) {
 }
 
 static xmlNode *find_change(xmlNode *guest, const char *what) {
-    FOREACH_CHILD (entry, record_find(guest))
+    FOREACH_CHILD (entry, rendered_find(guest))
         if (is_change(entry, what))
             return entry;
     return NULL;
 }
 
-const char *record_value(xmlNode *guest, const char *what) {
+const char *rendered_value(xmlNode *guest, const char *what) {
     return xml_attribute(find_change(guest, what), "value");
 }
 
-const char *record_original(xmlNode *guest, const char *what) {
+const char *rendered_original(xmlNode *guest, const char *what) {
     return xml_attribute(find_change(guest, what), "was");
 }
 
-const char *record_arguments(xmlNode *guest) {
-    const char *recorded = record_value(guest, "qemu-arguments");
+const char *rendered_arguments(xmlNode *guest) {
+    const char *written = rendered_value(guest, "qemu-arguments");
 
-    return recorded && strnlen(recorded, RECORDED_ARGUMENTS_MAX) < RECORDED_ARGUMENTS_MAX ? recorded : NULL;
+    return written && strnlen(written, RENDERED_ARGUMENTS_SIZE_MAX) < RENDERED_ARGUMENTS_SIZE_MAX ? written
+                                                                                                  : NULL;
 }
 
-void record_change(xmlNode *guest, const char *what, const char *value, const char *was) {
+void rendered_note(xmlNode *guest, const char *what, const char *value, const char *was) {
     xmlNode *entry = find_change(guest, what);
     bool first = !entry;
 
     if (first)
-        entry = xml_add(record_ensure(guest), guest->ns, "change", NULL);
+        entry = xml_add(rendered_ensure(guest), guest->ns, "change", NULL);
     xml_set_attribute(entry, "what", what);
     xml_set_attribute(entry, "value", value);
     if (first && was)
         xml_set_attribute(entry, "was", was);
 }
 
-void record_forget(xmlNode *guest, const char *what) {
-    FOREACH_CHILD (entry, record_find(guest))
+void rendered_forget(xmlNode *guest, const char *what) {
+    FOREACH_CHILD (entry, rendered_find(guest))
         if (is_change(entry, what))
             xml_remove(entry);
 }
 
-xmlNode *record_set_aside(xmlNode *guest) {
-    return find_own_child(record_find(guest), RECORD_SET_ASIDE);
+xmlNode *rendered_set_aside(xmlNode *guest) {
+    return find_own_child(rendered_find(guest), RENDERED_SET_ASIDE);
 }

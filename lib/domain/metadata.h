@@ -23,21 +23,21 @@ int metadata_read_request(xmlNode *root, const RequestOptions *options, xmlNode 
                           Request *ret_request, Error *error);
 
 /*
- * The record: <nsev:rendered> inside that element, where rendering lists its changes. It only ever tells what
- * rendering may replace. Nothing is admitted because of what it says.
+ * <nsev:rendered>, inside <nsev:guest>, lists what rendering changed, so that it can update or undo that
+ * later. A user can forge it, so nothing is admitted because of what it says.
  */
-xmlNode *record_find(xmlNode *guest);
-xmlNode *record_ensure(xmlNode *guest);
+xmlNode *rendered_find(xmlNode *guest);
+xmlNode *rendered_ensure(xmlNode *guest);
 /* What rendering last wrote for `what`, or NULL. */
-const char *record_value(xmlNode *guest, const char *what);
+const char *rendered_value(xmlNode *guest, const char *what);
 /* What the owner had there before, or NULL. */
-const char *record_original(xmlNode *guest, const char *what);
+const char *rendered_original(xmlNode *guest, const char *what);
 /* The QEMU arguments that rendering last wrote, joined by spaces, or NULL. */
-const char *record_arguments(xmlNode *guest);
+const char *rendered_arguments(xmlNode *guest);
 /* `was` is what the owner had there, if anything. The first one given is kept. */
-void record_change(xmlNode *guest, const char *what, const char *value, const char *was);
-void record_forget(xmlNode *guest, const char *what);
+void rendered_note(xmlNode *guest, const char *what, const char *value, const char *was);
+void rendered_forget(xmlNode *guest, const char *what);
 
 /* The owner's <launchSecurity>, set aside where libvirt must not see it. */
-#define RECORD_SET_ASIDE "launch-security"
-xmlNode *record_set_aside(xmlNode *guest);
+#define RENDERED_SET_ASIDE "launch-security"
+xmlNode *rendered_set_aside(xmlNode *guest);

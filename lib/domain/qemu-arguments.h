@@ -22,16 +22,16 @@ const char *qemu_argument_value(const xmlNode *node);
             for (const char *argument = qemu_argument_value(_item); (argument); (argument) = NULL)
 
 void qemu_arguments_read(xmlNode *root, StringList *ret);
-/* The SEV object that a domain's arguments declare, be they nsev's or not. */
+/* The SEV object that a domain's arguments declare, whoever wrote them. */
 LaunchSecurity qemu_arguments_security(xmlNode *root);
 /* A property of their SNP object, up to the end of its argument; or NULL. */
 const char *qemu_arguments_snp_property(xmlNode *root, const char *name);
 /* Whether such a value is one of QEMU's spellings of true. It may be NULL. */
 bool qemu_property_is_on(const char *value);
-/* The passthrough that they set up, or the protection that they stand in for. */
+/* The passthrough that they set up, or in a rehearsal the protection that they imitate. */
 Choice qemu_arguments_choice(xmlNode *root);
 
-/* What they give the guest as an L1, but for its huge pages. */
+/* The ASIDs that they give the guest as an L1. */
 L1Grant qemu_arguments_grant(xmlNode *root);
 
 char *qemu_ranges_path(const Uuid *uuid);
@@ -39,6 +39,6 @@ char *qemu_ranges_path(const Uuid *uuid);
 char *qemu_ranges_format(const Target *target, const RangeSet *ranges);
 bool qemu_ranges_parse(const char *text, RangeSet *ret);
 
-/* The QMP command that shows whether a protection is in effect, and the judge of its reply. */
+/* The QMP command that shows whether a protection is in effect, and whether its reply does. */
 const char *qemu_confirm_command(const Target *target, Choice choice);
 bool qemu_reply_confirms(const Target *target, Choice choice, bool debug, const char *reply);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* Mends the default devices that a guest's mechanism or QEMU cannot run. */
+/* Adapts the default devices that a guest's mechanism or QEMU cannot run. */
 
 #include "lib/domain/defaults.h"
 #include "lib/domain/metadata.h"
@@ -26,7 +26,7 @@ static void adapt_spice(Render *render, const DeviceDefaults *defaults) {
         return;
 
     changed(render, "set <graphics type='vnc'>, as this host's QEMU lacks SPICE");
-    record_change(render->guest, "graphics", "vnc", "spice");
+    rendered_note(render->guest, "graphics", "vnc", "spice");
     xml_set_attribute(display, "type", "vnc");
     xml_unset_attribute(display, "tlsPort");
     xml_remove(xml_find(display, "image"));
@@ -46,7 +46,7 @@ static void adapt_video(Render *render, const DeviceDefaults *defaults) {
 
     changed(render, "set <video> to virtio, as %s",
             passthrough ? "a passthrough guest cannot share a frame buffer" : "this host's QEMU lacks QXL");
-    record_change(render->guest, "video", "virtio", model);
+    rendered_note(render->guest, "video", "virtio", model);
     video = video ? video : xml_add(display->parent, NULL, "video", NULL);
     xml_remove(xml_find(video, "model"));
     xml_set_attribute(xml_add(video, NULL, "model", NULL), "type", "virtio");
@@ -72,7 +72,7 @@ static void move_to_sata(Render *render, xmlNode *disk, DiskNames taken) {
     count_disk_name(taken, disk, -1);
     taken[(uint8_t)name[2]]++;
     changed(render, "moved an IDE <disk> to SATA as %s, as IDE needs memory below 4 GiB", name);
-    record_change(render->guest, "disk-bus", "sata", "ide");
+    rendered_note(render->guest, "disk-bus", "sata", "ide");
     xml_set_attribute(target, "dev", name);
     xml_set_attribute(target, "bus", "sata");
     xml_remove(xml_find(disk, "address"));
@@ -85,11 +85,11 @@ static void adapt_legacy_device(Render *render, xmlNode *device, DiskNames taken
         xmlNode *model = xml_ensure(device, "model", NULL);
 
         changed(render, "set the default network card to virtio, as it needs memory below 4 GiB");
-        record_change(render->guest, "network-card", "virtio", xml_attribute(model, "type"));
+        rendered_note(render->guest, "network-card", "virtio", xml_attribute(model, "type"));
         xml_set_attribute(model, "type", "virtio");
     } else {
         changed(render, "set the USB controller to qemu-xhci, as USB 2 needs memory below 4 GiB");
-        record_change(render->guest, "usb", "qemu-xhci", "ich9-ehci1");
+        rendered_note(render->guest, "usb", "qemu-xhci", "ich9-ehci1");
         if (!xml_attribute_is(device, "model", "ich9-ehci1")) {
             xml_remove(device);
             return;
@@ -100,7 +100,7 @@ static void adapt_legacy_device(Render *render, xmlNode *device, DiskNames taken
     }
 }
 
-/* cloud-init takes the same words from either. */
+/* A passthrough guest has no SMBIOS, but cloud-init also reads its data source from the command line. */
 static void adapt_cloud_init(Render *render) {
     xmlNode *os = xml_find(render->root, "os");
     const char *serial = cloud_init_serial(render->domain), *line = xml_text(xml_find(os, "cmdline"));
@@ -112,7 +112,7 @@ static void adapt_cloud_init(Render *render) {
     _cleanup_free_ char *joined = text_format("%s%s%s", serial, line ? " " : "", line ? line : "");
     render->out->changes.failed |= !joined;
     changed(render, "added %.80s to <cmdline>, as a passthrough guest has no SMBIOS tables", serial);
-    record_change(render->guest, "cloud-init", serial, NULL);
+    rendered_note(render->guest, "cloud-init", serial, NULL);
     xml_set_text(joined ? xml_ensure(os, "cmdline", WORDS("initrd", "kernel")) : NULL, joined);
 }
 
@@ -126,7 +126,7 @@ static void adapt_machine(Render *render) {
     const char *latest = strstr(machine, "q35") ? "q35" : "pc";
     changed(render, "set <type machine='%s'>, as %.40s is newer than the QEMU with nested SEV", latest,
             machine);
-    record_change(render->guest, "machine", latest, machine);
+    rendered_note(render->guest, "machine", latest, machine);
     xml_set_attribute(type, "machine", latest);
 }
 

@@ -28,8 +28,7 @@ static bool owner_chose_firmware(const Render *render, xmlNode *os, xmlNode *loa
            (render->choice.variant == VARIANT_SEV && (!render->measured || xml_find(os, "firmware")));
 }
 
-/* Where libvirt's selection cannot boot the choice, goes back to the bare firmware='efi' that it came from.
- */
+/* If the firmware that libvirt selected cannot boot this guest, goes back to a bare firmware='efi'. */
 static void undo_selection(Render *render, xmlNode *os) {
     bool secure = selection_has_secure_boot(render->domain);
     const char *store = xml_text(xml_find(os, "nvram"));
@@ -65,7 +64,7 @@ static void remove_default_tpm(Render *render) {
     changed(render, "removed the default <tpm>, with which shim would reset the guest at every boot");
     string_list_say(&render->out->warnings,
                     "the guest has no TPM; add it again if its disk boots without shim's fallback");
-    record_change(render->guest, "tpm", "none", DEFAULT_TPM_MODEL);
+    rendered_note(render->guest, "tpm", "none", DEFAULT_TPM_MODEL);
     xml_remove(tpm);
 }
 
@@ -77,8 +76,8 @@ static void mark_read_only(Render *render, xmlNode *os, xmlNode *loader) {
         return;
     xml_set_attribute(loader, "readonly", "yes");
     if (!domain_rendered(render->domain, "loader", loader))
-        record_change(render->guest, "read-only", xml_text(loader), NULL);
-    render->out->record_changed = true;
+        rendered_note(render->guest, "read-only", xml_text(loader), NULL);
+    render->out->metadata_changed = true;
 }
 
 void render_firmware(Render *render) {
@@ -101,7 +100,7 @@ void render_firmware(Render *render) {
         string_list_say(
             &render->out->warnings,
             "firmware='efi' becomes a plain OVMF image, so UEFI variables last only until power-off");
-        record_change(render->guest, "firmware-selection", "none", xml_attribute(os, "firmware"));
+        rendered_note(render->guest, "firmware-selection", "none", xml_attribute(os, "firmware"));
         xml_unset_attribute(os, "firmware");
         xml_remove(xml_find(os, "firmware"));
         remove_default_tpm(render);
@@ -113,11 +112,11 @@ void render_firmware(Render *render) {
     xml_remove(loader);
     if (!wanted) {
         changed(render, "removed the <loader> that nsev had chosen for virtualization");
-        record_forget(render->guest, "loader");
+        rendered_forget(render->guest, "loader");
         return;
     }
     changed(render, "set <loader> to %s", wanted);
-    record_change(render->guest, "loader", wanted, NULL);
+    rendered_note(render->guest, "loader", wanted, NULL);
     loader = xml_ensure(os, "loader", WORDS("type"));
     xml_set_attribute(loader, "readonly", "yes");
     if (flash)

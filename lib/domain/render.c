@@ -10,18 +10,18 @@
 #include "lib/domain/render-arguments.h"
 #include "lib/domain/render-step.h"
 
-static void render_record(Render *render) {
+static void render_metadata(Render *render) {
     const char *const attributes[][2] = {
         {"stack", target_backend(render->target)->name},
         {"mechanism", mechanism_names[render->choice.mechanism]},
         {"variant", variant_names[render->choice.variant]},
     };
-    xmlNode *record = record_ensure(render->guest);
+    xmlNode *rendered = rendered_ensure(render->guest);
 
     for (size_t i = 0; i < ELEMENTSOF(attributes); i++)
-        if (!xml_attribute_is(record, attributes[i][0], attributes[i][1])) {
-            xml_set_attribute(record, attributes[i][0], attributes[i][1]);
-            render->out->record_changed = true;
+        if (!xml_attribute_is(rendered, attributes[i][0], attributes[i][1])) {
+            xml_set_attribute(rendered, attributes[i][0], attributes[i][1]);
+            render->out->metadata_changed = true;
         }
 }
 
@@ -32,12 +32,12 @@ static void render_type(Render *render) {
 
     if (!xml_attribute_is(render->root, "type", type)) {
         changed(render, "set <domain type='%s'>, as %s", type, hypervisor->domain_type_reason);
-        record_change(render->guest, "type", type, xml_attribute(render->root, "type"));
+        rendered_note(render->guest, "type", type, xml_attribute(render->root, "type"));
         xml_set_attribute(render->root, "type", type);
     }
     if (hypervisor->emulates && xml_attribute_is(cpu, "mode", "host-passthrough")) {
         changed(render, "set <cpu mode='maximum'>, as software emulation cannot pass the host's CPU through");
-        record_change(render->guest, "cpu-mode", "maximum", "host-passthrough");
+        rendered_note(render->guest, "cpu-mode", "maximum", "host-passthrough");
         xml_set_attribute(cpu, "mode", "maximum");
         xml_remove(xml_find(cpu, "cache"));
     }
@@ -52,12 +52,12 @@ static void render_emulator(Render *render) {
         !(render->domain->l1.node && target_encrypts(render->target))) {
         if (ours) {
             changed(render, "removed the <emulator> that nsev had chosen for another host");
-            record_forget(render->guest, "emulator");
+            rendered_forget(render->guest, "emulator");
             xml_remove(emulator);
         }
     } else if (!streq_ptr(current, wanted) && (!current || ours || emulator_is_distributions(current))) {
         changed(render, "set <emulator> to %s, the QEMU with nested SEV", wanted);
-        record_change(render->guest, "emulator", wanted, current);
+        rendered_note(render->guest, "emulator", wanted, current);
         xml_set_text(emulator ? emulator
                               : xml_ensure(xml_ensure(render->root, "devices", NULL), "emulator", NULL),
                      wanted);
@@ -71,7 +71,7 @@ static void render_balloon(Render *render) {
     if (xml_attribute_is(balloon, "model", "none"))
         return;
     changed(render, "set <memballoon model='none'>, as a balloon cannot give encrypted memory back");
-    record_change(render->guest, "memballoon", "none", xml_attribute(balloon, "model"));
+    rendered_note(render->guest, "memballoon", "none", xml_attribute(balloon, "model"));
     if (balloon) {
         xml_clear(balloon);
         while (balloon->properties)
@@ -121,7 +121,7 @@ static void render_owner_security(Render *render) {
     if (domain_has_foreign_cbitpos(render->domain, render->target)) {
         changed(render, "removed <cbitpos> %" PRIu64 ", another host's; this host's is %" PRIu64,
                 owner->cbitpos, render->target->host.cbitpos);
-        record_change(render->guest, "cbitpos", "none", xml_text(owner->cbitpos_node));
+        rendered_note(render->guest, "cbitpos", "none", xml_text(owner->cbitpos_node));
         xml_remove(owner->cbitpos_node);
     }
     if (owner->variant == VARIANT_SNP && !owner->policy_node) {
@@ -132,13 +132,13 @@ static void render_owner_security(Render *render) {
         unwrap_blobs(render, owner->node);
     if (render->measured && !owner->kernel_hashes) {
         changed(render, "set <launchSecurity kernelHashes='yes'>, as attestation needs a measured kernel");
-        record_change(render->guest, "kernel-hashes", "yes", NULL);
+        rendered_note(render->guest, "kernel-hashes", "yes", NULL);
         xml_set_attribute(owner->node, "kernelHashes", "yes");
     }
 
-    record_forget(render->guest, "launch-security");
+    rendered_forget(render->guest, "launch-security");
     if (in_place) {
-        xml_remove(record_set_aside(render->guest));
+        xml_remove(rendered_set_aside(render->guest));
     } else if (render->domain->security.node) {
         changed(render, "removed the <launchSecurity> that nsev had added");
         xml_remove(render->domain->security.node);
@@ -148,7 +148,7 @@ static void render_owner_security(Render *render) {
         return;
     if (in_place) {
         changed(render, "set <launchSecurity> aside in the metadata, as libvirt cannot apply it here");
-        xml_copy_into(record_ensure(render->guest), render->guest->ns, RECORD_SET_ASIDE, owner->node);
+        xml_copy_into(rendered_ensure(render->guest), render->guest->ns, RENDERED_SET_ASIDE, owner->node);
     } else {
         changed(render, "put back the <launchSecurity> that nsev had set aside");
         xml_copy_into(render->root, NULL, "launchSecurity", owner->node);
@@ -164,11 +164,11 @@ static void render_own_security(Render *render) {
     if (!target_uses_launch_security(render->target, render->choice)) {
         if (current->node)
             changed(render, "removed the <launchSecurity> that nsev had added");
-        record_forget(render->guest, "launch-security");
+        rendered_forget(render->guest, "launch-security");
         xml_remove(current->node);
     } else if (!current->node || !streq(launch_security_summary(current).text, summary.text)) {
         changed(render, "set <launchSecurity> to %s", summary.text);
-        record_change(render->guest, "launch-security", summary.text, NULL);
+        rendered_note(render->guest, "launch-security", summary.text, NULL);
         xml_remove(current->node);
         launch_security_add(render->root, &wanted);
     }
@@ -190,14 +190,14 @@ static int render_qemu_arguments(Render *render, const StringList *wanted) {
             xml_remove(node);
     if (wanted->count == 0) {
         changed(render, "removed the QEMU arguments that nsev had added");
-        record_forget(render->guest, "qemu-arguments");
+        rendered_forget(render->guest, "qemu-arguments");
         return 0;
     }
 
     changed(render, "set the QEMU arguments that %s %s %s", target_hypervisor(render->target)->arguments_verb,
             variant_names[render->choice.variant],
             render->domain->l1.node ? "nesting" : mechanism_names[render->choice.mechanism]);
-    record_change(render->guest, "qemu-arguments", joined, NULL);
+    rendered_note(render->guest, "qemu-arguments", joined, NULL);
     if (target_encrypts(render->target) && render->choice.mechanism == MECHANISM_VIRTUALIZATION &&
         !target_uses_launch_security(render->target, render->choice))
         string_list_say(
@@ -231,10 +231,10 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     int r = choice_has_ranges(choice) ? domain_ensure_uuid(domain) : 0;
     if (r < 0)
         return r;
-    /* Built first, as they quote the owner's <launchSecurity>, which is about to move. */
+    /* Built first, as they are made from the owner's <launchSecurity>, which is about to move. */
     qemu_arguments_build(target, choice, domain, &arguments);
 
-    render_record(&render);
+    render_metadata(&render);
     render_type(&render);
     render_emulator(&render);
     render_firmware(&render);

@@ -5,8 +5,8 @@
 #include "lib/domain/rendering.h"
 
 /*
- * Turns a domain that is fit for `choice` into the XML that runs it. Each step compares what is there with
- * what is needed and edits only a difference, so its own output passes unchanged, even after libvirt has
- * rewritten it. Afterwards only the domain's name, UUID, request and figures may be read.
+ * Edits a compatible domain into the XML that runs it with `choice`. Each step changes only what differs, so
+ * rendering the output again changes nothing, even after libvirt has rewritten it. Afterwards only the
+ * domain's name, UUID, request and size may be read.
  */
 int domain_render(Domain *domain, const Target *target, Choice choice, Rendering *ret);

@@ -9,7 +9,7 @@ typedef struct Rendering {
     /* Each difference that matters to QEMU. With none, the XML as given already runs the choice. */
     StringList changes;
     StringList warnings;
-    bool record_changed; /* or anything else that QEMU never sees */
+    bool metadata_changed; /* a change that QEMU never sees */
     bool firmware_changed;
 } Rendering;
 
@@ -21,7 +21,7 @@ static inline void rendering_done(Rendering *rendering) {
 }
 
 static inline bool rendering_differs(const Rendering *rendering) {
-    return rendering->changes.count > 0 || rendering->record_changed;
+    return rendering->changes.count > 0 || rendering->metadata_changed;
 }
 
 /* Whether the guest would boot other firmware than it did, which its disk may not be ready for. */

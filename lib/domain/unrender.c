@@ -9,14 +9,14 @@
 
 static bool attribute_rendered(const Domain *domain, const char *what, const xmlNode *node,
                                const char *name) {
-    const char *value = record_value(domain->guest_element, what);
+    const char *value = rendered_value(domain->guest_element, what);
 
     return value && xml_attribute_is(node, name, value);
 }
 
 static void restore_attribute(Domain *domain, const char *what, xmlNode *node, const char *name,
                               StringList *changes) {
-    const char *original = record_original(domain->guest_element, what);
+    const char *original = rendered_original(domain->guest_element, what);
 
     if (original && attribute_rendered(domain, what, node, name)) {
         string_list_say(changes, "put back <%s %s='%.40s'>", xml_name(node), name, original);
@@ -24,10 +24,10 @@ static void restore_attribute(Domain *domain, const char *what, xmlNode *node, c
     }
 }
 
-/* Rendering replaces only the distribution's QEMU, so a record that names another program is forged. */
+/* Rendering replaces only the distribution's QEMU, so any other "original" is forged. */
 static void restore_emulator(Domain *domain, StringList *changes) {
     xmlNode *emulator = xml_find(domain->root, "devices/emulator");
-    const char *original = record_original(domain->guest_element, "emulator");
+    const char *original = rendered_original(domain->guest_element, "emulator");
 
     if (!domain_rendered(domain, "emulator", emulator))
         return;
@@ -54,7 +54,7 @@ static void restore_firmware(Domain *domain, StringList *changes) {
     xml_remove(xml_find(os, "firmware"));
     xml_remove(loader);
 
-    if (streq_ptr(record_original(domain->guest_element, "firmware-selection"), "efi")) {
+    if (streq_ptr(rendered_original(domain->guest_element, "firmware-selection"), "efi")) {
         string_list_say(changes, "put back firmware='efi' in place of the <loader> that nsev had chosen");
         xml_set_attribute(os, "firmware", "efi");
     } else {
@@ -64,7 +64,7 @@ static void restore_firmware(Domain *domain, StringList *changes) {
 
 /* Its state is still on the host, and the guest may have sealed keys to it. */
 static void restore_tpm(Domain *domain, StringList *changes) {
-    if (!record_value(domain->guest_element, "tpm") || xml_find(domain->root, "devices/tpm"))
+    if (!rendered_value(domain->guest_element, "tpm") || xml_find(domain->root, "devices/tpm"))
         return;
 
     xmlNode *tpm = xml_add(xml_find(domain->root, "devices"), NULL, "tpm", NULL);
@@ -76,7 +76,7 @@ static void restore_tpm(Domain *domain, StringList *changes) {
 static void restore_balloon(Domain *domain, StringList *changes) {
     xmlNode *balloon = xml_find(domain->root, "devices/memballoon");
 
-    if (record_original(domain->guest_element, "memballoon")) {
+    if (rendered_original(domain->guest_element, "memballoon")) {
         restore_attribute(domain, "memballoon", balloon, "model", changes);
     } else if (attribute_rendered(domain, "memballoon", balloon, "model")) {
         string_list_say(changes, "removed the <memballoon model='none'> that nsev had added");
@@ -86,15 +86,15 @@ static void restore_balloon(Domain *domain, StringList *changes) {
 
 static void restore_security(Domain *domain, StringList *changes) {
     xmlNode *guest = domain->guest_element, *owner = domain->security.node;
-    const char *cbitpos = record_original(guest, "cbitpos");
+    const char *cbitpos = rendered_original(guest, "cbitpos");
 
     if (domain_rendered_security(domain)) {
         string_list_say(changes, "removed the <launchSecurity> that nsev had added");
         xml_remove(TAKE_PTR(owner));
     }
-    if (!owner && record_set_aside(guest)) {
+    if (!owner && rendered_set_aside(guest)) {
         string_list_say(changes, "put back the <launchSecurity> that nsev had set aside");
-        owner = xml_copy_into(domain->root, NULL, "launchSecurity", record_set_aside(guest));
+        owner = xml_copy_into(domain->root, NULL, "launchSecurity", rendered_set_aside(guest));
     }
     if (attribute_rendered(domain, "kernel-hashes", owner, "kernelHashes")) {
         string_list_say(changes, "removed the kernelHashes='yes' that nsev had added");
@@ -144,7 +144,7 @@ int domain_unrender(Domain *domain, char **ret_xml, StringList *changes) {
     guest_needs_render(domain, (GuestNeeds){0}, changes);
     if (l1_render(domain, &(L1Request){0}, changes) < 0)
         return -ENOMEM;
-    const char *arguments = record_arguments(domain->guest_element);
+    const char *arguments = rendered_arguments(domain->guest_element);
     FOREACH_CHILD (node, root)
         if (qemu_element_is(node, "commandline") && remove_arguments(arguments, node, changes) < 0)
             return -ENOMEM;

@@ -58,10 +58,10 @@ extern const char *const kernel_feature_names[];
 typedef struct QemuFacts {
     uint64_t version; /* as libvirt counts */
     Support features[_QEMU_FEATURE_MAX];
-    time_t installed; /* tells a probe whether it has asked this program before */
+    time_t installed; /* so that an unchanged program is not asked again */
 } QemuFacts;
 
-/* Likewise. */
+/* Zeroed, nothing is known. */
 typedef struct KernelFacts {
     Support features[_KERNEL_FEATURE_MAX];
     uint64_t snp_policy_allowed; /* the bits that an SNP guest's policy may have */

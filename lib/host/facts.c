@@ -88,7 +88,7 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
 
 static void read_l0(JsonFile *file, json_t *section, HostFacts *host) {
     json_file_check_keys(file, section, WORDS("huge_pages_mib", "qemu"));
-    /* Those two may themselves have been misread. */
+    /* After an earlier mistake, "stack" or "l1" may have been misread. */
     if (file->result == 0 && (!host_backend(host)->can_be_l0 || host->l1_variant != VARIANT_NONE))
         json_file_complain(
             file, section, NULL,

@@ -8,7 +8,7 @@
 
 #define FACTS_REASON_SIZE 320
 
-/* The patch levels that SNP's firmware runs, and the possibly lower ones whose key signs its reports. */
+/* SNP's firmware versions: those running, and the possibly older ones whose key signs reports. */
 typedef struct HostTcb {
     bool known;
     Tcb current;
@@ -30,8 +30,7 @@ typedef struct HostFacts {
     KernelFacts kernel;
     uint64_t libvirt_version; /* as virGetVersion() counts; 0 if not known, which is taken for a recent one */
 
-    /* From a probe: why a mechanism, or a variant under virtualization, is not offered. Empty if not known.
-     */
+    /* Why a mechanism, or a variant under virtualization, is not offered. Empty if not known. */
     char why_no_mechanism[_MECHANISM_MAX][FACTS_REASON_SIZE];
     char why_no_variant[_VARIANT_MAX][FACTS_REASON_SIZE];
 

@@ -3,7 +3,7 @@
 
 #include "lib/base/string-list.h"
 
-/* What the kernel has said of SEV, KVM and the Secure Processor, fit to be sent to a stranger. */
+/* The kernel's messages about SEV, KVM and the Secure Processor, without anything private. */
 
 #define KERNEL_LOG_LINES_MAX 500
 

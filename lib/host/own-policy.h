@@ -3,6 +3,5 @@
 
 #include "lib/base/error.h"
 
-/* The launch policy of this SNP machine, from a report, and so as slow. AMOUNT_UNKNOWN if a sysroot has none.
- */
+/* This SNP machine's own launch policy, which takes a slow report. AMOUNT_UNKNOWN if not recorded. */
 int own_policy_read(const char *sysroot, uint64_t *ret, Error *error);

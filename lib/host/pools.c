@@ -143,8 +143,7 @@ void host_add_extra_cost(const HostFacts *host, Variant variant, const L1Grant *
                          bool populated, Amounts *cost) {
     cost->of[asid_pool(host, variant)] += grant->asids;
     cost->of[POOL_HUGE_PAGES] += grant->huge_pages ? memory_mib : 0;
-    /* Under SNP an address can have two pages at once: a shared one, and a private one of its own or an L2's.
-     */
+    /* Under SNP each address can have both a shared and a private page, so the RAM is charged twice. */
     if (variant == VARIANT_SNP &&
         (grant->asids > 0 || grant->huge_pages || (populated && !host_backend(host)->memory_device)))
         cost->of[POOL_MEMORY_VIRTUALIZATION] += memory_mib;

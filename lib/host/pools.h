@@ -36,14 +36,13 @@ Amounts host_pool_totals(const HostFacts *host, const Settings *settings);
 Amounts host_guest_cost(const HostFacts *host, const Settings *settings, Choice choice, uint64_t memory_mib,
                         uint64_t vcpus);
 
-/* What a guest that is an L1 has of its host's, beyond that. Zeroed, it is none. */
+/* What an L1 gets from its host for guests of its own. Zeroed, the guest is not an L1. */
 typedef struct L1Grant {
     bool present;
     uint64_t asids;
     bool huge_pages;
 } L1Grant;
 
-/* What a guest with its own key takes as an L1, or because the backing of its RAM is `populated` at launch.
- */
+/* Adds what a guest with its own key costs as an L1, or because its RAM is `populated` at launch. */
 void host_add_extra_cost(const HostFacts *host, Variant variant, const L1Grant *grant, uint64_t memory_mib,
                          bool populated, Amounts *cost);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* Weighs a host's readings against each other, to give its facts. */
+/* Derives a host's facts from its readings, and warns where the sources disagree. */
 
 #include "lib/host/probe.h"
 
@@ -87,7 +87,7 @@ static void settle_stack(Probe *probe, const char *sysroot) {
     note_source(probe, "stack", "the absence of a nested SEV module");
 }
 
-/* The smaller of two positions is no safer. QEMU holds a guest to the CPU's. */
+/* The C-bit is the address bit that marks a page as encrypted. QEMU insists on the CPU's value. */
 static void settle_cbitpos(Probe *probe) {
     uint64_t cpu = probe->readings.cpu.cbitpos, libvirt = probe->readings.libvirt.cbitpos;
 
@@ -103,7 +103,7 @@ static void settle_cbitpos(Probe *probe) {
                         cpu, libvirt);
 }
 
-/* All of L0's quota is for L1's own variant. */
+/* L0 gives an L1 ASIDs (slots for encryption keys) only for L1's own variant. */
 static AsidCounts quota_counts(const NestedReading *nested) {
     if (nested->variant == VARIANT_NONE)
         return ASID_COUNTS_UNKNOWN;
@@ -241,7 +241,7 @@ static void settle_l1_debug(Probe *probe, const ProbeInputs *inputs) {
                         "launch L1 with bit 19 of its policy clear");
 }
 
-/* The facts hold a range, as CPUID does. It is made up here so that each pool gets its count. */
+/* The facts give ASIDs as a range, as CPUID does, so build one that gives each pool its count. */
 static void settle_asid_range(Probe *probe) {
     const KvmReading *kvm = &probe->readings.kvm;
     AsidCounts asids = probe->asids;
@@ -275,8 +275,8 @@ static void settle_memory(Probe *probe, const Settings *settings) {
 }
 
 /*
- * Under SNP, passthrough has the windows, which are no part of MemTotal. Otherwise it takes a share of the
- * same RAM. The quota decides whether it must share, as what else virtualization lacks can turn up later.
+ * Under SNP, passthrough uses the address windows, which are outside MemTotal. Otherwise it shares RAM with
+ * virtualization whenever L1 has ASIDs, since a missing module or QEMU may be installed later.
  */
 static void settle_passthrough_memory(Probe *probe, const Settings *settings) {
     HostFacts *host = &probe->facts;
@@ -296,7 +296,7 @@ static void settle_passthrough_memory(Probe *probe, const Settings *settings) {
     }
 }
 
-/* The RMP is L0's, and covers every page that L1 has. */
+/* The RMP, SNP's table of who owns each page, is L0's here, and covers all of L1's memory. */
 static void settle_nested_rmp(Probe *probe) {
     HostFacts *host = &probe->facts;
     uint64_t own_key = host->virtualization.present ? host->virtualization.memory_mib : 0;

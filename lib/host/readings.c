@@ -202,8 +202,7 @@ static bool replay_snp_status(const char *root, SnpStatus *ret) {
     return current != AMOUNT_UNKNOWN && reported != AMOUNT_UNKNOWN;
 }
 
-/* The kernel also lists as offline the CPUs that could only be plugged in, which follow those that are there.
- */
+/* The kernel also lists empty hot-plug slots as offline. Those come after the CPUs that are present. */
 static bool has_offline_cpus(const char *root) {
     _cleanup_free_ char *offline = sysroot_read(root, "/sys/devices/system/cpu/offline"),
                         *present = sysroot_read(root, "/sys/devices/system/cpu/present");

@@ -3,7 +3,7 @@
 
 #include "lib/host/nested.h"
 
-/* What each source says of a host, before any is weighed against another. Numbers may be AMOUNT_UNKNOWN. */
+/* The raw answers of each source about a host, which may disagree. Numbers may be AMOUNT_UNKNOWN. */
 
 /* Leaf 0x8000001F. */
 typedef struct CpuidLeaf {
@@ -31,8 +31,8 @@ typedef struct KvmReading {
     bool loaded;
     bool variants[_VARIANT_MAX];
     bool passthrough;
-    bool has_nested_sev; /* the patches */
-    bool nested_sev;     /* and both parameters that an L0 needs */
+    bool has_nested_sev; /* the kernel has nsev's patches */
+    bool nested_sev;     /* and kvm_amd has nested and nested_sev on */
     uint64_t ciphertext_hiding_asids;
     AsidCounts cgroup_capacity;
     AsidCounts cgroup_limit;

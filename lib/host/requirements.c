@@ -26,7 +26,7 @@ static Obstacle stack_obstacle(const Probe *probe, Variant variant) {
 static Obstacle cpu_obstacle(const Probe *probe, Variant variant) {
     const CpuReading *cpu = &probe->readings.cpu;
 
-    /* An L1's CPUID is only L0's word, which its kernel has weighed already. */
+    /* L0 makes up an L1's CPUID, and L1's kernel has already checked it. */
     if (!cpu->known || cpu->variants[variant] || backend_of(probe)->nested_interface)
         return none;
     if (!cpu->variants[VARIANT_SEV])

@@ -3,7 +3,7 @@
 
 #include "lib/host/probe-result.h"
 
-/* What virtualization needs. A cause comes before its effects: kvm_amd turns ES off if ES has no ASIDs. */
+/* What virtualization needs, causes before effects: kvm_amd turns ES off if ES has no ASIDs. */
 typedef enum Requirement {
     REQUIREMENT_STACK,
     REQUIREMENT_CPU,

@@ -81,8 +81,7 @@ static bool entry_is_known(const uint8_t *entry) {
     return false;
 }
 
-/* A host may list things of its own first. Linux gives a table with no entries unless the host has set one
- * up. */
+/* A host may list its own entries first. Linux returns an all-zero table if the host has set none. */
 bool blob_is_certificate_table(const Blob *blob) {
     if (blob->size >= TABLE_ENTRY_SIZE && bytes_are_zero(blob->bytes, blob->size))
         return true;

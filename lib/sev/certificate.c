@@ -153,7 +153,7 @@ const char *certificate_chain_flaw(const Certificate *leaf, const Certificate *i
 
     if (X509_verify_cert(context) != 1)
         return X509_verify_cert_error_string(X509_STORE_CTX_get_error(context));
-    /* Revocation is checked for the intermediate alone, so it must not be passed by. */
+    /* Only the intermediate is checked for revocation, so the chain must go through it. */
     return sk_X509_num(X509_STORE_CTX_get0_chain(context)) == 3 ? NULL : "the intermediate has no part in it";
 }
 

@@ -4,8 +4,7 @@
 
 #include "lib/base/bytes.h"
 
-/* The table is read backwards from here. Each entry ends with its length and its GUID, and so does the table.
- */
+/* OVMF's table is read backwards from here. It ends with a length and a GUID, and so does each entry. */
 #define BYTES_AFTER_TABLE 32
 #define TRAILER_SIZE (2 + GUID_SIZE)
 

@@ -16,5 +16,5 @@ typedef struct OwnReport {
 
 /* Has the Secure Processor report on this SNP machine. It blocks for up to a minute if L0 throttles it. */
 int own_report_get(const uint8_t data[static REPORT_DATA_SIZE], OwnReport *ret, Error *error);
-/* What the driver's negative errno comes to. */
+/* Turns the driver's negative errno into a fault with an explanation. */
 int own_report_fault(int r, Error *error);
