@@ -14,9 +14,12 @@ void string_list_done(StringList *list) {
 }
 
 static void string_list_consume(StringList *list, char *text) {
-    char **items = text ? reallocarray(list->items, list->count + 1, sizeof(char *)) : NULL;
+    /* The array doubles whenever the count reaches a power of two. */
+    bool full = (list->count & (list->count - 1)) == 0;
+    char **items =
+        text && full ? reallocarray(list->items, 2 * list->count + 1, sizeof(char *)) : list->items;
 
-    if (!items) {
+    if (!text || !items) {
         free(text);
         list->failed = true;
         return;

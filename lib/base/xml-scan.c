@@ -4,10 +4,11 @@
 
 #include "lib/base/text.h"
 
+/* Not strstr(), which under ASan measures all the rest of the text at each call. */
 static const char *skip_past(const char *text, const char *terminator) {
-    const char *found = strstr(text, terminator);
-
-    return found ? found + strlen(terminator) : text + strlen(text);
+    while (*text && !(*text == *terminator && startswith(text, terminator)))
+        text++;
+    return *text ? text + strlen(terminator) : text;
 }
 
 /* The next '<' that is not in, and does not begin, a comment, CDATA section or processing instruction. */

@@ -90,10 +90,14 @@ static void join_leaf_text(xmlNode *node) {
     if (!node->children || !node->children->next || xmlFirstElementChild(node))
         return;
 
-    xmlChar *text = xmlNodeGetContent(node);
-    if (checked(node, text) && *text)
-        xml_set_text(node, (const char *)text);
-    xmlFree(text);
+    /* xmlNodeGetContent() would grow its buffer by one part at a time. */
+    _cleanup_(xmlBufferFreep) xmlBuffer *text = checked(node, xmlBufferCreate());
+    xmlBufferSetAllocationScheme(text, XML_BUFFER_ALLOC_DOUBLEIT);
+    for (xmlNode *part = node->children; text && part; part = part->next)
+        if (part->type == XML_TEXT_NODE && part->content && xmlBufferCat(text, part->content) != 0)
+            checked(node, NULL);
+    if (xmlBufferLength(text) > 0)
+        xml_set_text(node, (const char *)xmlBufferContent(text));
 }
 
 int xml_parse(const char *source, const char *text, xmlDoc **ret, Error *error) {
