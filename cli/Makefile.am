@@ -14,20 +14,15 @@ nsevctl_SOURCES += \
 	cli/common/table.c cli/common/table.h \
 	cli/guests/adopt.c \
 	cli/guests/commands.h \
-	cli/guests/events.c \
 	cli/guests/launch.c \
 	cli/guests/lifecycle.c \
 	cli/guests/plan.c \
-	cli/guests/reserve.c \
 	cli/guests/status.c \
 	cli/guests/temporary-guest.c cli/guests/temporary-guest.h \
 	cli/host/capacity.c \
 	cli/host/commands.h \
-	cli/host/config.c \
-	cli/host/cordon.c \
 	cli/host/diagnostics.c \
 	cli/host/doctor.c cli/host/doctor.h \
-	cli/host/doctor-checks.h \
 	cli/host/doctor-guests.c \
 	cli/host/doctor-installation.c \
 	cli/host/doctor-platform.c \
@@ -38,11 +33,9 @@ nsevctl_SOURCES += \
 	cli/host/policy.c \
 	cli/host/probe.c cli/host/probe.h \
 	cli/host/selftest.c cli/host/selftest.h \
-	cli/host/support.c cli/host/support.h \
 	cli/perf/commands.h \
 	cli/perf/compare.c \
 	cli/perf/comparison.c cli/perf/comparison.h \
-	cli/perf/comparison-chart.c \
 	cli/perf/exit-meter.c cli/perf/exit-meter.h \
 	cli/perf/exit-trace.c cli/perf/exit-trace.h \
 	cli/perf/exits.c \
@@ -50,8 +43,6 @@ nsevctl_SOURCES += \
 	cli/tenant/checks.c cli/tenant/checks.h \
 	cli/tenant/commands.h \
 	cli/tenant/expectation.c cli/tenant/expectation.h \
-	cli/tenant/launch-options.c cli/tenant/launch-options.h \
-	cli/tenant/measure.c \
 	cli/tenant/report-options.c cli/tenant/report-options.h \
 	cli/tenant/session.c \
 	cli/tenant/verify.c

@@ -199,3 +199,54 @@ _exported_ virDomainPtr virDomainCreateXMLWithFiles(virConnectPtr conn, const ch
     xmlDesc = filter(conn, HOOK_CREATE, xmlDesc, &rendered);
     return xmlDesc ? NEXT(virDomainCreateXMLWithFiles)(conn, xmlDesc, nfiles, files, flags) : NULL;
 }
+
+/*
+ * The filter's part in 'virsh start'. A definition can need rendering again by then: its mechanism has run
+ * out of room, or libvirt has edited it. nsevd would see to that, but too late for this launch.
+ */
+
+/* Whatever fails here is left to the hook, which vetoes the launch with its reasons. */
+static void render_definition(virDomainPtr domain) {
+    _cleanup_(error_done) Error ignored = {0};
+    _cleanup_free_ char *xml = NULL, *rendered = NULL;
+
+    if (virDomainIsActive(domain) == 0 && definition_has_request(domain) && (xml = definition_read(domain)) &&
+        filter_ask(HOOK_START, xml, &rendered, &ignored) == 0 && rendered)
+        definition_replace(domain, xml, rendered);
+}
+
+_exported_ int virDomainCreate(virDomainPtr domain) {
+    render_definition(domain);
+    return NEXT(virDomainCreate)(domain);
+}
+
+_exported_ int virDomainCreateWithFlags(virDomainPtr domain, unsigned int flags) {
+    render_definition(domain);
+    return NEXT(virDomainCreateWithFlags)(domain, flags);
+}
+
+_exported_ int virDomainCreateWithFiles(virDomainPtr domain, unsigned int nfiles, int *files,
+                                        unsigned int flags) {
+    render_definition(domain);
+    return NEXT(virDomainCreateWithFiles)(domain, nfiles, files, flags);
+}
+
+/* The filter's part in 'virsh snapshot-revert', which brings back the definition along with the disks. */
+
+static int check_revert(virDomainSnapshotPtr snapshot, Error *error) {
+    virDomainPtr domain = virDomainSnapshotGetDomain(snapshot);
+
+    if (virDomainIsPersistent(domain) <= 0 || !definition_has_request(domain))
+        return 0;
+
+    _cleanup_free_ char *present = virDomainGetXMLDesc(domain, VIR_DOMAIN_XML_INACTIVE);
+    _cleanup_free_ char *earlier = present ? virDomainSnapshotGetXMLDesc(snapshot, 0) : NULL;
+    return earlier ? metadata_check_revert(present, earlier, error) : LIBVIRT_FAILED;
+}
+
+_exported_ int virDomainRevertToSnapshot(virDomainSnapshotPtr snapshot, unsigned int flags) {
+    _cleanup_(error_done) Error error = {0};
+
+    int r = flags & VIR_DOMAIN_SNAPSHOT_REVERT_FORCE ? 0 : check_revert(snapshot, &error);
+    return filter_report(r, &error) ? NEXT(virDomainRevertToSnapshot)(snapshot, flags) : -1;
+}

@@ -4,7 +4,5 @@ libpolicy_a_SOURCES = \
 	policy/admission.c policy/admission.h \
 	policy/decide.c policy/decide.h \
 	policy/load.c policy/load.h \
-	policy/pattern-check.c policy/pattern-check.h \
-	policy/placement.c policy/placement.h \
 	policy/protection.c policy/protection.h \
 	policy/rules.c policy/rules.h

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "lib/compat/compat.h"
-#include "policy/placement.h"
+#include "lib/host/range.h"
 
 typedef struct Decision {
     const Policy *policy;

@@ -4,5 +4,5 @@
 #include "cli/common/command.h"
 
 /* Commands that run and inspect guests through nsevd. */
-extern const Command adopt_commands[], events_commands[], launch_commands[], lifecycle_commands[],
-    plan_commands[], reserve_commands[], status_commands[];
+extern const Command adopt_commands[], launch_commands[], lifecycle_commands[], plan_commands[],
+    status_commands[];

@@ -4,5 +4,5 @@
 #include "cli/common/command.h"
 
 /* Commands that manage and diagnose a host. */
-extern const Command capacity_commands[], config_commands[], cordon_commands[], diagnostics_commands[],
-    doctor_commands[], export_commands[], policy_commands[], probe_commands[];
+extern const Command capacity_commands[], diagnostics_commands[], doctor_commands[], export_commands[],
+    policy_commands[], probe_commands[];

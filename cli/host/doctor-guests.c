@@ -2,7 +2,7 @@
 
 #include "cli/common/client.h"
 #include "cli/common/output.h"
-#include "cli/host/doctor-checks.h"
+#include "cli/host/doctor-report.h"
 #include "lib/domain/runtime-check.h"
 
 static void say_differences(json_t *guest, StringList *lines) {

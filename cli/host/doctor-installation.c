@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "cli/host/doctor-checks.h"
+#include "cli/host/doctor-report.h"
 #include "cli/host/libvirt-query.h"
 #include "lib/base/file.h"
 #include "lib/base/paths.h"

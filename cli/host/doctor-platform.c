@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "cli/host/doctor-checks.h"
+#include "cli/host/doctor-report.h"
 #include "lib/base/text.h"
 #include "lib/host/requirements.h"
 #include "lib/host/sysroot.h"

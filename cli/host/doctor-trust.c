@@ -2,10 +2,10 @@
 
 /* A passthrough guest is only as safe as the L1 that it runs in. */
 
-#include "cli/host/doctor-checks.h"
+#include "cli/host/doctor-report.h"
 #include "lib/base/text.h"
 #include "lib/domain/launch-security.h"
-#include "lib/host/own-policy.h"
+#include "lib/host/nested.h"
 #include "lib/host/storage.h"
 #include "lib/host/sysroot.h"
 #include "lib/sev/guest-device.h"

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/host/doctor.h"
+
 #include "cli/common/client.h"
 #include "cli/common/table.h"
 #include "cli/host/commands.h"
-#include "cli/host/doctor-checks.h"
+#include "cli/host/doctor-report.h"
 #include "cli/host/probe.h"
 #include "lib/base/file.h"
 #include "lib/base/input.h"

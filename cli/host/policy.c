@@ -2,8 +2,11 @@
 
 #include "cli/common/client.h"
 #include "cli/common/describe.h"
+#include "cli/common/table.h"
 #include "cli/host/commands.h"
 #include "lib/base/input.h"
+#include "lib/base/paths.h"
+#include "lib/host/settings.h"
 #include "policy/load.h"
 
 static OPTION(against_running_option, "against-running", NULL,
@@ -120,11 +123,55 @@ static void print_reload(json_t *result) {
     print_remarks(result);
 }
 
+static int command_config(char **operands, json_t **ret, Error *error) {
+    const char *operand = operands[0], *option = settings_option.value;
+
+    if (operand && option)
+        return refuse(error, REFUSAL_INVALID, "both FILE and --settings name a file; leave one out");
+
+    int r = settings_describe(operand ? operand : option, ret, error);
+    if (r != 0)
+        return r;
+    return json_object_set_new(*ret, "valid", json_true()) < 0 ? -ENOMEM : 0;
+}
+
+static void print_config_check(json_t *result) {
+    const char *file = member_text(result, "file");
+
+    if (*file)
+        printf("The settings in %s are valid.\n", file);
+    else
+        puts("There is no " NSEV_SETTINGS_PATH ", so the defaults apply.");
+}
+
+static void print_config(json_t *result) {
+    _cleanup_table_ Table table = {.alignment = "lll"};
+
+    table_add_headings(&table, "SETTING", "VALUE", "FROM");
+    FOREACH_ITEM (setting, result, "settings") {
+        json_t *value = json_object_get(setting, "value");
+        _cleanup_free_ char *encoded = json_dumps(value, JSON_ENCODE_ANY);
+        bool from_file = member_is(setting, "source", "file");
+
+        table.failed |= !encoded;
+        table_add_texts(&table, member_text(setting, "name"),
+                        json_is_string(value) ? json_string_value(value)
+                        : encoded             ? encoded
+                                              : "",
+                        from_file ? member_text(result, "file") : "default");
+    }
+    table_print(&table);
+}
+
 const Command policy_commands[] = {
     {"policy check", "FILE", "Check a policy file and show its rules",
      OPTION_LIST(&against_running_option, &host_option), command_policy_check, print_policy},
     {"policy reload", NULL,
      "Make nsevd read its policy again\nIf the new policy is invalid, the old one stays in force.",
      OPTION_LIST(&host_option), command_policy_reload, print_reload},
+    {"config check", "[FILE]", "Check the settings file", OPTION_LIST(&settings_option), command_config,
+     print_config_check},
+    {"config show", NULL, "Show each setting and where its value came from", OPTION_LIST(&settings_option),
+     command_config, print_config},
     {0},
 };

@@ -12,7 +12,7 @@
 #include "lib/attest/document.h"
 #include "lib/attest/platform.h"
 #include "lib/attest/secret.h"
-#include "lib/attest/session-domain.h"
+#include "lib/attest/session.h"
 #include "lib/base/input.h"
 
 static OPTION(platform_option, "platform", "FILE", "The host's certificates, from its 'platform show'");

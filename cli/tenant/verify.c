@@ -11,7 +11,7 @@
 #include "lib/attest/document.h"
 #include "lib/attest/verify.h"
 #include "lib/base/input.h"
-#include "lib/sev/wrapping.h"
+#include "lib/sev/bundle.h"
 
 static OPTION(nonce_option, "nonce", "HEX",
               "FILE is a passthrough guest's evidence, made by 'launch evidence' with this nonce");

@@ -10,15 +10,11 @@ libattest_a_SOURCES = \
 	lib/attest/evidence-check.c lib/attest/evidence-check.h \
 	lib/attest/evidence.c lib/attest/evidence.h \
 	lib/attest/expectation.c lib/attest/expectation.h \
-	lib/attest/firmware-holes.c lib/attest/firmware-holes.h \
-	lib/attest/http.c lib/attest/http.h \
-	lib/attest/id-block.c lib/attest/id-block.h \
 	lib/attest/kds.c lib/attest/kds.h \
 	lib/attest/launch-inputs.c lib/attest/launch-inputs.h \
 	lib/attest/launch-plan.c lib/attest/launch-plan.h \
 	lib/attest/platform.c lib/attest/platform.h \
 	lib/attest/secret.c lib/attest/secret.h \
-	lib/attest/session-domain.c lib/attest/session-domain.h \
 	lib/attest/session.c lib/attest/session.h \
 	lib/attest/sev-certificate.c lib/attest/sev-certificate.h \
 	lib/attest/verify.c lib/attest/verify.h

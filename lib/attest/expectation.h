@@ -3,6 +3,7 @@
 
 #include "lib/attest/checks.h"
 #include "lib/attest/digest.h"
+#include "lib/base/blob.h"
 
 /* What a tenant expects of a launch, under any variant. Zeroed, it expects only a safe policy. */
 typedef struct Expectation {
@@ -44,3 +45,9 @@ void expectation_check_policy(const Expectation *expectation, Variant variant, u
                               Checks *checks);
 /* Adds the checks "policy", "measurement", "kernel" and "launch". */
 int expectation_check(const Expectation *expectation, const Attested *attested, Checks *checks, Error *error);
+
+/*
+ * Refuses firmware that is known to boot other programs than the kernel whose hash it was given.
+ * Firmware that passes may still have holes that leave no such trace.
+ */
+int firmware_refuse_known_holes(const char *source, const Blob *image, Error *error);

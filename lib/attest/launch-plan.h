@@ -1,11 +1,21 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/attest/id-block.h"
 #include "lib/domain/domain.h"
 #include "lib/sev/vmsa.h"
 
 #define LAUNCH_VCPUS_MAX 4096
+
+#define ID_SIZE 16
+
+/* What an SNP launch's ID block puts in its reports. Zeroed, it says nothing of any field. */
+typedef struct IdFields {
+    bool has_id_key, has_author_key, has_family, has_image;
+    uint8_t id_key[SHA384_SIZE], author_key[SHA384_SIZE]; /* their digests */
+    uint8_t family[ID_SIZE], image[ID_SIZE];
+    bool has_svn;
+    uint64_t svn_min, svn_max;
+} IdFields;
 
 /* What QEMU is asked to launch, as far as attestation can tell. */
 typedef struct LaunchPlan {

@@ -2,7 +2,9 @@
 
 /* Checks a domain's firmware and kernel. */
 
-#include "lib/compat/areas.h"
+#include "lib/base/bytes.h"
+#include "lib/compat/check.h"
+#include "lib/sev/firmware.h"
 
 static void check_secure_boot(Compat *check, xmlNode *loader) {
     xmlNode *smm = xml_find(check->root, "features/smm");
@@ -83,4 +85,85 @@ void check_boot(Compat *check) {
             check, CHOICES_VIRTUALIZATION, domain->owner_security.node,
             "attestation=\"%s\" needs a measured kernel, but <launchSecurity> has kernelHashes='no'; remove that",
             attestation);
+}
+
+/* OVMF has its table and its SNP metadata in its last pages, and reading all of it would slow each start. */
+#define TAIL_SIZE (64 * UINT64_C(1024))
+#define VOLUME_SIGNATURE_OFFSET 0x28
+
+typedef struct Image {
+    const char *path;
+    const char *name; /* in messages */
+    const char *remedy;
+    const xmlNode *node;
+} Image;
+
+static bool parse_tail(int fd, uint64_t size, uint64_t tail_size, FirmwareTable *ret) {
+    _cleanup_blob_ Blob tail = {malloc(tail_size), tail_size};
+
+    return tail.bytes && pread(fd, tail.bytes, tail.size, (off_t)(size - tail.size)) == (ssize_t)tail.size &&
+           firmware_table_parse("", &tail, ret, NO_REASONS) == 0;
+}
+
+/* An OVMF from before SEV-ES has no table, but begins with a firmware volume like any other. */
+static bool is_uefi(int fd) {
+    char signature[4];
+
+    return pread(fd, signature, sizeof(signature), VOLUME_SIGNATURE_OFFSET) == sizeof(signature) &&
+           memcmp(signature, "_FVH", sizeof(signature)) == 0;
+}
+
+static void check_image(Compat *check, const Image *image, ChoiceSet choices) {
+    _cleanup_close_ int fd = -1;
+    FirmwareTable table;
+    uint64_t size;
+
+    if (domain_file_open(image->path, &fd, &size))
+        return;
+    if (size == 0 || size % GUEST_PAGE_SIZE != 0 || size > FIRMWARE_SIZE_MAX ||
+        !(parse_tail(fd, size, MIN_OF(size, TAIL_SIZE), &table) || parse_tail(fd, size, size, &table))) {
+        reject(check, choices, image->node, "%s \"%.200s\" is damaged, or is not firmware; %s", image->name,
+               image->path, image->remedy);
+        return;
+    }
+
+    for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++) {
+        ChoiceSet these = choices & CHOICES_WITH_VARIANT(variant);
+
+        if (!firmware_has_table_for(&table, variant) || (table.ap_reset_address == 0 && !is_uefi(fd)))
+            reject(check, these, image->node, "%s \"%.200s\" cannot boot an %s guest; %s", image->name,
+                   image->path, variant_names[variant], image->remedy);
+        else if (domain_measures_kernel(check->domain) && !firmware_has_room_for_hashes(&table, variant))
+            reject(check, these, image->node,
+                   "%s \"%.200s\" has no room for kernel hashes, which only OVMF's AmdSev build has; %s",
+                   image->name, image->path, image->remedy);
+    }
+}
+
+/* Whether the firmware's image, where it can be read, can boot each variant. */
+void check_firmware_image(Compat *check) {
+    const Settings *settings = &check->target->settings;
+    xmlNode *os = xml_find(check->root, "os"), *loader = xml_find(os, "loader");
+    bool measured = domain_measures_kernel(check->domain);
+
+    if (check->domain->files_off_limits || !target_encrypts(check->target))
+        return;
+    if (xml_text(loader) && !domain_rendered(check->domain, "loader", loader) &&
+        !firmware_is_libvirts_selection(check->domain)) {
+        if (!xml_attribute_is(loader, "format", "qcow2"))
+            check_image(check,
+                        &(Image){xml_text(loader), "<loader>", "remove it, and nsev picks one", loader},
+                        CHOICES_VIRTUALIZATION);
+        return;
+    }
+
+    /* With --host-facts the host's files are not here. With firmware='efi', only SNP surely gets ours. */
+    if (check->target->local)
+        check_image(check,
+                    &(Image){measured ? settings->measured_firmware : settings->firmware,
+                             "the host's firmware",
+                             measured ? "correct firmware.measured in the settings"
+                                      : "correct firmware.default in the settings",
+                             os ? os : check->root},
+                    xml_attribute(os, "firmware") ? OWN_KEY_SNP : CHOICES_VIRTUALIZATION);
 }

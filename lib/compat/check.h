@@ -34,3 +34,17 @@ void check_report(Compat *check, bool fatal, ChoiceSet choices, const xmlNode *n
  * something. Returns why it cannot be read, or NULL.
  */
 const char *domain_file_open(const char *path, int *ret_fd, uint64_t *ret_size);
+
+/* Each area of a domain's XML has a file of its own. */
+
+void check_boot(Compat *check);                    /* boot.c */
+void check_firmware(Compat *check);                /* boot.c */
+void check_firmware_image(Compat *check);          /* boot.c */
+void check_cpu(Compat *check);                     /* machine.c */
+void check_memory(Compat *check);                  /* machine.c */
+void check_passthrough(Compat *check);             /* machine.c */
+void check_device(Compat *check, xmlNode *device); /* devices.c */
+void check_devices(Compat *check);                 /* devices.c */
+void check_host_has_machine(Compat *check);        /* devices.c */
+void check_l1(Compat *check);                      /* l1.c */
+void check_launch_security(Compat *check);         /* security.c */

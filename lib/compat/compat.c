@@ -2,7 +2,7 @@
 
 #include "lib/compat/compat.h"
 
-#include "lib/compat/areas.h"
+#include "lib/compat/check.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
 

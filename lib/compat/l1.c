@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "lib/backend/qemu/qemu.h"
-#include "lib/compat/areas.h"
+#include "lib/compat/check.h"
 #include "lib/domain/additions.h"
 
 /* A q35 machine with at least the first amount of RAM has the second below 4 GiB, and the rest above. */

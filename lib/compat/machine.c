@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "lib/compat/areas.h"
+#include "lib/compat/check.h"
 
 #define PASSTHROUGH_MEMORY_MIN_MIB 16
 /* What a guest with its own key needs beyond its RAM, in a limit on locked memory. */

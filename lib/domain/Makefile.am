@@ -10,8 +10,6 @@ libdomain_a_SOURCES = \
 	lib/domain/launch-security.c lib/domain/launch-security.h \
 	lib/domain/metadata.c lib/domain/metadata.h \
 	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \
-	lib/domain/qemu-reports.c lib/domain/qemu-reports.h \
-	lib/domain/render-arguments.c lib/domain/render-arguments.h \
 	lib/domain/render-defaults.c \
 	lib/domain/render-firmware.c \
 	lib/domain/render-step.h \

@@ -5,7 +5,7 @@
 #include "lib/domain/allow-list.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
-#include "lib/domain/render-arguments.h"
+#include "lib/domain/render.h"
 
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 #define WORD_CHARACTERS ALPHANUMERIC "._:+-"

@@ -3,17 +3,12 @@
 libhost_a_SOURCES = \
 	lib/host/capabilities.c lib/host/capabilities.h \
 	lib/host/cpu-features.c lib/host/cpu-features.h \
-	lib/host/domcaps.c \
 	lib/host/fact-value.c lib/host/fact-value.h \
 	lib/host/facts.c lib/host/facts.h \
 	lib/host/kernel-log.c lib/host/kernel-log.h \
-	lib/host/kernel-probe.c lib/host/kernel-probe.h \
 	lib/host/nested.c lib/host/nested.h \
-	lib/host/own-policy.c lib/host/own-policy.h \
 	lib/host/pools.c lib/host/pools.h \
-	lib/host/probe-result.h \
 	lib/host/probe.c lib/host/probe.h \
-	lib/host/qemu-probe.c lib/host/qemu-probe.h \
 	lib/host/range.c lib/host/range.h \
 	lib/host/readings.c lib/host/readings.h \
 	lib/host/requirements.c lib/host/requirements.h \

@@ -76,3 +76,9 @@ json_t *kernel_facts_to_json(const KernelFacts *kernel);
 /* Reads the "6.12" or "10.0.13" that begins `text`. Returns what follows it, or NULL. */
 const char *version_parse(const char *text, uint64_t *ret);
 ShortText version_format(uint64_t version);
+
+/*
+ * Runs the emulator without a machine, unless `earlier`, which may be NULL, has the answers of the same one.
+ * Under a sysroot nothing is run, and the file EMULATOR.qmp holds the answers.
+ */
+QemuFacts qemu_probe(const char *sysroot, const char *emulator, const QemuFacts *earlier);

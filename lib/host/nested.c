@@ -3,6 +3,7 @@
 #include "lib/host/nested.h"
 
 #include "lib/host/sysroot.h"
+#include "lib/sev/guest-device.h"
 
 static uint64_t read_count(const char *root, const char *path) {
     uint64_t count = sysroot_read_number(root, path, 10);
@@ -66,4 +67,21 @@ json_t *nested_to_json(const NestedReading *nested) {
 VmsaCounters nested_read_vmsa_counters(void) {
     return (VmsaCounters){sysroot_read_number(NULL, NESTED_SYSFS "/vmsa_pool/swaps", 10),
                           sysroot_read_number(NULL, NESTED_SYSFS "/vmsa_pool/waits", 10)};
+}
+
+int own_policy_read(const char *sysroot, uint64_t *ret, Error *error) {
+    OwnReport own;
+
+    if (sysroot) {
+        _cleanup_free_ char *recording = sysroot_read(sysroot, "/dev/sev-guest");
+        uint64_t failure = lines_number(recording, "errno", 10);
+
+        *ret = lines_number(recording, "policy", 16);
+        return failure > INT16_MAX ? 0 : own_report_fault(-(int)failure, error);
+    }
+
+    int r = own_report_get((uint8_t[REPORT_DATA_SIZE]){0}, &own, error);
+    if (r == 0)
+        *ret = REPORT_NUMBER(&own.report, policy);
+    return r;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include "lib/base/error.h"
 #include "lib/host/facts.h"
 
 /* What a kernel with nsev's patches says of the L1 that it runs in. Numbers may be AMOUNT_UNKNOWN. */
@@ -30,3 +31,6 @@ typedef struct VmsaCounters {
 
 /* This machine's, now. */
 VmsaCounters nested_read_vmsa_counters(void);
+
+/* This SNP machine's own launch policy, which takes a slow report. AMOUNT_UNKNOWN if not recorded. */
+int own_policy_read(const char *sysroot, uint64_t *ret, Error *error);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/host/probe-result.h"
+#include "lib/host/requirements.h"
 #include "lib/host/settings.h"
 
 /* Zeroed, these ask this machine and leave libvirt out. */

@@ -40,6 +40,62 @@ RangeSet range_set_trim(const RangeSet *set, uint64_t granule_mib) {
     return trimmed;
 }
 
+/* Ranges placed under other host facts may be unaligned or straddle a window's edge. */
+static size_t find_gaps(const RangeSet *windows, uint64_t granule, const Range *taken, size_t n_taken,
+                        Range *gaps) {
+    size_t n_gaps = 0, next = 0;
+
+    for (const Range *window = windows->items; window < windows->items + windows->count; window++)
+        for (uint64_t base = window->base_mib; base < range_end(*window);) {
+            while (next < n_taken && range_end(taken[next]) <= base)
+                next++;
+
+            bool blocked = next < n_taken && taken[next].base_mib < range_end(*window);
+            uint64_t end = (blocked ? taken[next].base_mib : range_end(*window)) / granule * granule;
+
+            if (end > base)
+                gaps[n_gaps++] = (Range){base, end - base};
+            base = blocked ? DIV_ROUND_UP(range_end(taken[next]), granule) * granule : range_end(*window);
+        }
+    return n_gaps;
+}
+
+/* The smallest gap that holds all of `size`, which keeps large gaps whole; failing that, the largest. */
+static Range *best_gap(Range *gaps, size_t n_gaps, uint64_t size) {
+    Range *best = NULL;
+
+    for (Range *gap = gaps; gap < gaps + n_gaps; gap++)
+        if (!best || (best->size_mib < size ? gap->size_mib > best->size_mib
+                                            : gap->size_mib >= size && gap->size_mib < best->size_mib))
+            best = gap;
+    return best && best->size_mib > 0 ? best : NULL;
+}
+
+int place_ranges(const RangeSet *windows, uint64_t granule_mib, const Range *taken, size_t n_taken,
+                 uint64_t size_mib, RangeSet *ret) {
+    _cleanup_free_ Range *gaps = calloc(n_taken + windows->count + 1, sizeof(Range));
+    RangeSet placed = {0};
+
+    if (!gaps)
+        return -ENOMEM;
+
+    size_t n_gaps = find_gaps(windows, granule_mib, taken, n_taken, gaps);
+    while (size_mib > 0) {
+        Range *gap = best_gap(gaps, n_gaps, size_mib);
+
+        if (!gap || placed.count == RANGES_MAX)
+            return REFUSAL_CAPACITY;
+
+        Range range = {gap->base_mib, MIN_OF(gap->size_mib, size_mib)};
+        placed.items[placed.count++] = range;
+        size_mib -= range.size_mib;
+        gap->size_mib = 0;
+    }
+    range_set_sort(&placed);
+    *ret = placed;
+    return 0;
+}
+
 json_t *range_to_json(Range range) {
     return json_pack("{s:o, s:I}", "base", json_hex(range.base_mib * MIB), "size_mib",
                      (json_int_t)range.size_mib);

@@ -36,3 +36,10 @@ RangeSet range_set_trim(const RangeSet *set, uint64_t granule_mib);
 /* {"base": "0x100000000", "size_mib": 1024} */
 json_t *range_to_json(Range range);
 json_t *range_set_to_json(const RangeSet *set);
+
+/*
+ * Finds `size_mib` of the windows that is not `taken` (sorted by base), in as few ranges as possible. Returns
+ * REFUSAL_CAPACITY if RANGES_MAX are too few.
+ */
+int place_ranges(const RangeSet *windows, uint64_t granule_mib, const Range *taken, size_t n_taken,
+                 uint64_t size_mib, RangeSet *ret);

@@ -7,9 +7,7 @@ libsev_a_SOURCES = \
 	lib/sev/firmware.c lib/sev/firmware.h \
 	lib/sev/guest-device.c lib/sev/guest-device.h \
 	lib/sev/guest-policy.h \
-	lib/sev/processor.c lib/sev/processor.h \
 	lib/sev/product.c lib/sev/product.h \
 	lib/sev/report.c lib/sev/report.h \
 	lib/sev/tcb.c lib/sev/tcb.h \
-	lib/sev/vmsa.c lib/sev/vmsa.h \
-	lib/sev/wrapping.c lib/sev/wrapping.h
+	lib/sev/vmsa.c lib/sev/vmsa.h

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/sev/certificate.h"
+#include "lib/sev/report.h"
 
 #define BUNDLE_CERTIFICATES_MAX 16
 
@@ -25,3 +26,22 @@ int bundle_add_file(Bundle *bundle, const char *path, Error *error);
 const Certificate *bundle_find_leaf(const Bundle *bundle, Signer signer);
 /* One that `certificate` names as its issuer, else any. `certificate` may be NULL. */
 const Certificate *bundle_find_authority(const Bundle *bundle, const Certificate *certificate, bool root);
+
+/* The firmware's MSG_REPORT_RSP, which /dev/sev-guest gives with padding. */
+typedef struct ReportMessage {
+    uint8_t status[4];
+    uint8_t size[4];
+    uint8_t reserved[24];
+    Report report;
+} ReportMessage;
+
+typedef struct Unwrapped {
+    Blob report;
+    Blob certificates; /* a table, or nothing */
+} Unwrapped;
+
+/*
+ * Finds the report in that message, in Azure's HCL report, or before its certificate table. Anything else is
+ * left whole for report_parse() to judge. The result points into `file`.
+ */
+Unwrapped report_unwrap(const Blob *file);

@@ -6,7 +6,7 @@
 #include <linux/sev-guest.h>
 #include <sys/ioctl.h>
 
-#include "lib/sev/wrapping.h"
+#include "lib/sev/bundle.h"
 
 /* Not configfs, which is newer, and where a killed nsevd would leave its request behind. */
 #define DEVICE "/dev/sev-guest"

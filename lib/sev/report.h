@@ -3,7 +3,7 @@
 
 #include "lib/base/blob.h"
 #include "lib/base/bytes.h"
-#include "lib/sev/processor.h"
+#include "lib/sev/tcb.h"
 
 #define REPORT_SIZE 1184
 #define REPORT_SIGNED_SIZE 0x2a0

@@ -2,7 +2,7 @@
 
 /* Guests come and go in one address window, with a granule of 1. */
 
-#include "policy/placement.h"
+#include "lib/host/range.h"
 #include "tests/bench/bench.h"
 
 #define ARRIVALS 100000

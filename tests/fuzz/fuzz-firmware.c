@@ -3,7 +3,7 @@
 /* The table at the end of a firmware image. Whatever is accepted must be safe to measure. */
 
 #include "lib/attest/digest.h"
-#include "lib/attest/firmware-holes.h"
+#include "lib/attest/expectation.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Beyond this, a digest only takes longer. */

@@ -6,7 +6,7 @@
  */
 
 #include "lib/attest/evidence-check.h"
-#include "lib/sev/wrapping.h"
+#include "lib/sev/bundle.h"
 #include "tests/fuzz/fuzz.h"
 
 static void ensure_round_trip(const Blob *blob) {

@@ -31,7 +31,7 @@ AM_TESTS_ENVIRONMENT = export NSEV_SOURCE='$(abs_top_srcdir)';
 LDADD = $(libnsevd) $(CMOCKA_LIBS)
 tests_unit_test_classify_SOURCES = tests/unit/test-classify.c libvirt-hooks/classify.c
 tests_unit_test_comparison_SOURCES = tests/unit/test-comparison.c cli/common/client.c cli/common/output.c \
-	cli/common/shared-options.c cli/common/table.c cli/guests/temporary-guest.c cli/perf/comparison-chart.c \
+	cli/common/shared-options.c cli/common/table.c cli/guests/temporary-guest.c \
 	cli/perf/comparison.c
 tests_unit_test_comparison_LDADD = $(LDADD) -lm
 tests_unit_test_exits_SOURCES = tests/unit/test-exits.c cli/perf/exit-meter.c cli/perf/exit-trace.c

@@ -8,8 +8,8 @@
 #include <sys/ioctl.h>
 
 #include "lib/base/bytes.h"
+#include "lib/sev/bundle.h"
 #include "lib/sev/guest-device.h"
-#include "lib/sev/wrapping.h"
 #include "tests/unit/testing.h"
 
 static struct {

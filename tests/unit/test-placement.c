@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "policy/placement.h"
+#include "lib/host/range.h"
 #include "tests/unit/testing.h"
 
 #define GRANULE UINT64_C(4)
