@@ -202,14 +202,14 @@ void command_print_help(const Command *command) {
     const char *operand = command->operand ? command->operand : "";
     Parser parser = {.command = command};
     int summary_length = (int)strcspn(command->help, "\n");
-    char name[64], doc[512];
+    ShortText name = short_text("nsevctl %s", command->name);
+    char doc[512];
 
     add_own_options(&parser);
-    snprintf(name, sizeof(name), "nsevctl %s", command->name);
     snprintf(doc, sizeof(doc), "%.*s.%s%s", summary_length, command->help, command->help + summary_length,
              strstr(operand, "FILE")    ? "\vFILE may be - for standard input."
              : strstr(operand, "GUEST") ? "\vGUEST is a name or a UUID."
                                         : "");
     argp_help(&(struct argp){parser.entries, .args_doc = command->operand, .doc = doc}, stdout,
-              ARGP_HELP_SHORT_USAGE | ARGP_HELP_DOC | ARGP_HELP_LONG, name);
+              ARGP_HELP_SHORT_USAGE | ARGP_HELP_DOC | ARGP_HELP_LONG, name.text);
 }

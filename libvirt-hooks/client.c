@@ -6,15 +6,12 @@
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <time.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 
 static int64_t now_ms(void) {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)(clock_usec(CLOCK_MONOTONIC) / 1000);
 }
 
 static long timeout_ms(void) {
@@ -37,18 +34,14 @@ static int retry(int fd, short events, int64_t deadline) {
 }
 
 static int send_all(int fd, const void *data, size_t size, int64_t deadline) {
-    const char *at = data;
+    const char *at = data, *end = at + size;
     int r = 0;
 
-    while (size > 0 && r == 0) {
-        ssize_t n = send(fd, at, size, MSG_NOSIGNAL);
+    while (at < end && r == 0) {
+        ssize_t n = send(fd, at, (size_t)(end - at), MSG_NOSIGNAL);
 
-        if (n < 0) {
-            r = retry(fd, POLLOUT, deadline);
-            continue;
-        }
-        at += n;
-        size -= (size_t)n;
+        r = n < 0 ? retry(fd, POLLOUT, deadline) : 0;
+        at += MAX_OF(n, 0);
     }
     return r;
 }

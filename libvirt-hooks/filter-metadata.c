@@ -51,13 +51,6 @@ static int store_element(virDomainPtr domain, const MetadataEdit *edit, const Ed
                : 0;
 }
 
-static int store_definition(virDomainPtr domain, const MetadataEdit *edit, const Edited *edited) {
-    int r = definition_replace(domain, edited->before, edited->xml);
-
-    /* The element is in place already. Setting it again sends the event that clients expect. */
-    return r != 0 ? r : store_element(domain, edit, edited, VIR_DOMAIN_AFFECT_CONFIG);
-}
-
 /* Both definitions are judged before either is changed. */
 static int try_set_request(virDomainPtr domain, const MetadataEdit *edit, unsigned flags, Error *error) {
     _cleanup_(edited_done) Edited live = {0}, stored = {0};
@@ -66,7 +59,10 @@ static int try_set_request(virDomainPtr domain, const MetadataEdit *edit, unsign
     if (r == 0 && flags & VIR_DOMAIN_AFFECT_CONFIG)
         r = edit_stored(domain, edit, &stored, error);
     if (r == 0 && stored.xml)
-        r = store_definition(domain, edit, &stored);
+        r = definition_replace(domain, stored.before, stored.xml);
+    /* The element is in place already. Setting it again sends the event that clients expect. */
+    if (r == 0 && stored.xml)
+        r = store_element(domain, edit, &stored, VIR_DOMAIN_AFFECT_CONFIG);
     return r == 0 && live.xml ? store_element(domain, edit, &live, VIR_DOMAIN_AFFECT_LIVE) : r;
 }
 

@@ -39,17 +39,6 @@ __attribute__((constructor)) static void leave_ld_preload(void) {
         unsetenv("LD_PRELOAD");
 }
 
-static virErrorNumber error_number_of(int r) {
-    switch (r) {
-    case REFUSAL_INVALID:
-        return VIR_ERR_XML_ERROR;
-    case REFUSAL_CONFLICT: /* Only a revert gives it, and virsh passes --force on only after this error. */
-        return VIR_ERR_SNAPSHOT_REVERT_RISKY;
-    default:
-        return r < 0 ? VIR_ERR_OPERATION_FAILED : VIR_ERR_CONFIG_UNSUPPORTED;
-    }
-}
-
 bool filter_report(int r, const Error *error) {
     if (r == 0 || r == LIBVIRT_FAILED)
         return r == 0;
@@ -57,9 +46,15 @@ bool filter_report(int r, const Error *error) {
     RaiseError *raise_error = (RaiseError *)dlsym(RTLD_NEXT, "virRaiseErrorFull");
     _cleanup_free_ char *reasons = error_text(error, r, "\n  - ");
 
+    /* Only a revert gives a conflict, and virsh passes --force on only after that error. */
+    virErrorNumber number = r == REFUSAL_CONFLICT  ? VIR_ERR_SNAPSHOT_REVERT_RISKY
+                            : r == REFUSAL_INVALID ? VIR_ERR_XML_ERROR
+                            : r < 0                ? VIR_ERR_OPERATION_FAILED
+                                                   : VIR_ERR_CONFIG_UNSUPPORTED;
+
     virResetLastError();
-    raise_error(__FILE__, __func__, __LINE__, VIR_FROM_HOOK, error_number_of(r), VIR_ERR_ERROR, NULL, NULL,
-                NULL, -1, -1, "nsev refuses this guest:\n  - %s", reasons ? reasons : "out of memory");
+    raise_error(__FILE__, __func__, __LINE__, VIR_FROM_HOOK, number, VIR_ERR_ERROR, NULL, NULL, NULL, -1, -1,
+                "nsev refuses this guest:\n  - %s", reasons ? reasons : "out of memory");
     return false;
 }
 

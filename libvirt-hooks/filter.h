@@ -9,7 +9,7 @@
 
 #define _exported_ __attribute__((visibility("default")))
 /* libvirt's own definition of a function that this library wraps. */
-#define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+#define NEXT(function) FUNCTION_IN(RTLD_NEXT, function)
 
 /* A call to libvirt failed, and its own error stands. */
 #define LIBVIRT_FAILED (-ECANCELED)

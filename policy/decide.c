@@ -35,15 +35,11 @@ void verdict_done(Verdict *verdict) {
 
 /* Adds a reason to refuse. A permanent one outranks a temporary one, since waiting would not help. */
 static _printf_(4, 5) void deny(Verdict *verdict, Refusal refusal, bool temporary, const char *format, ...) {
-    va_list arguments;
-
     if (verdict->refusal == 0 || (verdict->temporary && !temporary)) {
         verdict->refusal = (int)refusal;
         verdict->temporary = temporary;
     }
-    va_start(arguments, format);
-    string_list_sayv(&verdict->reasons, format, arguments);
-    va_end(arguments);
+    string_list_say_text(&verdict->reasons, TEXT_FORMAT_REST(format));
 }
 
 static const char *why_virtualization(const Demand *demand) {
@@ -276,7 +272,7 @@ static void check_cpu_features(const Decision *d, Verdict *verdict) {
         if (!d->demand->required_features[feature])
             continue;
 
-        FeatureLack lack = cpu_feature_lack(&d->host->cpu_features, feature);
+        ShortText lack = cpu_feature_lack(&d->host->cpu_features, feature);
         if (*lack.text)
             deny(verdict, REFUSAL_UNSUPPORTED, false,
                  "the guest requires the CPU feature %s, but on this host %s; remove that <feature>, or use "

@@ -120,14 +120,13 @@ static void check_name_pattern(JsonFile *file, json_t *match, const char *patter
 }
 
 static void read_mechanisms(JsonFile *file, json_t *object, Rule *rule) {
-    json_t *list = json_file_get_array(file, object, "mechanisms", JSON_STRING), *item;
-    size_t i;
+    json_t *list = json_file_get_array(file, object, "mechanisms", JSON_STRING);
 
     if (!list) {
         rule->mechanisms[rule->n_mechanisms++] = MECHANISM_PASSTHROUGH;
         rule->mechanisms[rule->n_mechanisms++] = MECHANISM_VIRTUALIZATION;
     }
-    json_array_foreach (list, i, item) {
+    FOREACH_ELEMENT (item, list) {
         Mechanism mechanism =
             (Mechanism)(json_file_item_word(file, item, "mechanisms", mechanism_names + 1) + 1);
 
@@ -150,14 +149,14 @@ static char *fold_pattern(const char *pattern) {
     return folded;
 }
 
-static int read_rule(JsonFile *file, json_t *object, size_t index, Rule *rule) {
+static int read_rule(JsonFile *file, json_t *object, size_t number, Rule *rule) {
     static const char *const keys[] = {"name",        "match",           "mechanisms", "min_variant",
                                        "allow_debug", "allow_vmsa_pool", "quota",      NULL};
     json_t *match = json_file_get_object(file, object, "match"),
            *quota = json_file_get_object(file, object, "quota");
 
     *rule = (Rule){.tenant_pattern = "*"};
-    snprintf(rule->name, sizeof(rule->name), "rule %zu", index + 1);
+    snprintf(rule->name, sizeof(rule->name), "rule %zu", number);
 
     json_file_check_keys(file, object, keys);
     json_file_get_text(file, object, "name", rule->name, sizeof(rule->name));
@@ -205,14 +204,13 @@ static void check_against_earlier(JsonFile *file, json_t *object, Policy *policy
 }
 
 static void read_default(JsonFile *file, json_t *object, DefaultRequest *ret) {
-    static const char *const keys[] = {"match", "request", NULL}, *const match_keys[] = {"name", NULL};
     json_t *match = json_file_get_object(file, object, "match"),
            *request = json_file_get_object(file, object, "request");
 
     *ret = (DefaultRequest){.name_pattern = "*", .request = default_request};
-    json_file_check_keys(file, object, keys);
+    json_file_check_keys(file, object, WORDS("match", "request"));
     json_file_require(file, object, "request");
-    json_file_check_keys(file, match, match_keys);
+    json_file_check_keys(file, match, WORDS("name"));
     json_file_get_text(file, match, "name", ret->name_pattern, sizeof(ret->name_pattern));
     check_name_pattern(file, match, ret->name_pattern);
 
@@ -229,8 +227,7 @@ static void read_default(JsonFile *file, json_t *object, DefaultRequest *ret) {
 }
 
 static int read_defaults(JsonFile *file, Policy *policy) {
-    json_t *defaults = json_file_get_array(file, file->root, "defaults", JSON_OBJECT), *object;
-    size_t i;
+    json_t *defaults = json_file_get_array(file, file->root, "defaults", JSON_OBJECT);
 
     if (json_array_size(defaults) > DEFAULT_NAMES_MAX) {
         json_file_complain(file, defaults, NULL,
@@ -240,7 +237,7 @@ static int read_defaults(JsonFile *file, Policy *policy) {
     }
     if (!(policy->defaults = calloc(json_array_size(defaults) + 1, sizeof(DefaultRequest))))
         return -ENOMEM;
-    json_array_foreach (defaults, i, object) {
+    FOREACH_ELEMENT (object, defaults) {
         DefaultRequest *given = &policy->defaults[policy->n_defaults++];
 
         read_default(file, object, given);
@@ -254,18 +251,16 @@ static int read_defaults(JsonFile *file, Policy *policy) {
 }
 
 int policy_parse(const char *source, const char *text, Policy *ret, Error *error) {
-    static const char *const keys[] = {"format",    "description", "rules", "passthrough_tenants",
-                                       "unmanaged", "defaults",    NULL};
     _cleanup_(json_file_done) JsonFile file = {0};
     _cleanup_(policy_done) Policy policy = {0};
-    json_t *object;
-    size_t i;
 
     int r = json_file_parse(&file, source, text, error);
     if (r != 0)
         return r;
 
-    json_file_check_keys(&file, file.root, keys);
+    json_file_check_keys(
+        &file, file.root,
+        WORDS("format", "description", "rules", "passthrough_tenants", "unmanaged", "defaults"));
     json_file_require(&file, file.root, "rules");
     policy.many_passthrough_tenants =
         json_file_get_word(&file, file.root, "passthrough_tenants", passthrough_tenants_words, 0);
@@ -279,23 +274,21 @@ int policy_parse(const char *source, const char *text, Policy *ret, Error *error
     }
     if (!(policy.rules = calloc(json_array_size(rules) + 1, sizeof(Rule))))
         return -ENOMEM;
-    json_array_foreach (rules, i, object) {
-        r = read_rule(&file, object, i, &policy.rules[policy.n_rules++]);
-        if (r != 0)
+    FOREACH_ELEMENT (object, rules) {
+        Rule *rule = &policy.rules[policy.n_rules++];
+
+        if ((r = read_rule(&file, object, policy.n_rules, rule)) != 0)
             return r;
-        check_against_earlier(&file, object, &policy, &policy.rules[i]);
+        check_against_earlier(&file, object, &policy, rule);
     }
     if (policy.n_rules == 0)
         string_list_say(&policy.warnings, "there are no rules, so every guest is refused");
     r = read_defaults(&file, &policy);
-    if (r != 0)
-        return r;
-
-    if (file.result == 0) {
-        *ret = policy;
-        policy = (Policy){0};
-    }
-    return file.result;
+    if (r != 0 || file.result != 0)
+        return r != 0 ? r : file.result;
+    *ret = policy;
+    policy = (Policy){0};
+    return 0;
 }
 
 const Rule *policy_match(const Policy *policy, const char *tenant) {

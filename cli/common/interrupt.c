@@ -26,9 +26,9 @@ bool interrupted(void) {
 }
 
 int interruptible_sleep(uint64_t usec) {
-    struct timespec left = {(time_t)(usec / USEC_PER_SEC), (long)(usec % USEC_PER_SEC * 1000)};
+    struct timespec span = {(time_t)(usec / USEC_PER_SEC), (long)(usec % USEC_PER_SEC * 1000)};
 
-    while (!caught && nanosleep(&left, &left) < 0)
-        ;
+    if (!caught)
+        nanosleep(&span, NULL);
     return caught ? -EINTR : 0;
 }

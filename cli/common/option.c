@@ -50,17 +50,17 @@ int option_get_number(const Option *option, uint64_t min, uint64_t max, uint64_t
 }
 
 int option_get_hex(const Option *option, size_t min, size_t max, uint8_t *value, Error *error) {
-    _cleanup_free_ char *source = text_format("--%s", option->name);
+    ShortText source = short_text("--%s", option->name);
     _cleanup_blob_ Blob blob = {0};
 
     if (!option->value)
         return 0;
 
-    int r = source ? blob_from_hex(source, option->value, &blob, error) : -ENOMEM;
+    int r = blob_from_hex(source.text, option->value, &blob, error);
     if (r != 0)
         return r;
     if (blob.size < min || blob.size > max)
-        return refuse(error, REFUSAL_INVALID, "%s has %zu hexadecimal digits; give %s%zu", source,
+        return refuse(error, REFUSAL_INVALID, "%s has %zu hexadecimal digits; give %s%zu", source.text,
                       2 * blob.size, min < max ? "2 to " : "", 2 * max);
     memcpy(value, blob.bytes, blob.size);
     return 0;

@@ -52,11 +52,8 @@ int output_write(const char *path, const char *text, Error *error) {
 }
 
 void print_line(FILE *stream, Style which, const char *format, ...) {
-    va_list arguments;
+    _cleanup_free_ char *raw = TEXT_FORMAT_REST(format), *text = text_escape(raw);
 
-    va_start(arguments, format);
-    _cleanup_free_ char *raw = text_formatv(format, arguments), *text = raw ? text_escape(raw) : NULL;
-    va_end(arguments);
     fprintf(stream, "%s%s%s\n", which == STYLE_PLAIN ? "" : style(stream, which),
             text ? text : "out of memory", which == STYLE_PLAIN ? "" : style(stream, STYLE_PLAIN));
 }

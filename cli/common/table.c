@@ -2,7 +2,7 @@
 
 #include "cli/common/table.h"
 
-#include <wchar.h>
+#include <uniwidth.h>
 
 #include "lib/base/text.h"
 
@@ -12,24 +12,17 @@ void table_done(Table *table) {
     free(table->cells);
 }
 
-static _printf_(3, 0) void table_addv(Table *table, Style style, const char *format, va_list arguments) {
-    _cleanup_free_ char *raw = text_formatv(format, arguments), *text = raw ? text_escape(raw) : NULL;
+void table_add(Table *table, Style style, const char *format, ...) {
+    _cleanup_free_ char *raw = TEXT_FORMAT_REST(format), *text = text_escape(raw);
     TableCell *cells = text ? reallocarray(table->cells, table->n_cells + 1, sizeof(TableCell)) : NULL;
 
     if (!cells) {
         table->failed = true;
         return;
     }
-    cells[table->n_cells++] = (TableCell){TAKE_PTR(text), style};
+    int width = u8_strwidth((const uint8_t *)text, "UTF-8");
+    cells[table->n_cells++] = (TableCell){TAKE_PTR(text), style, width};
     table->cells = cells;
-}
-
-void table_add(Table *table, Style style, const char *format, ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    table_addv(table, style, format, arguments);
-    va_end(arguments);
 }
 
 void table_add_cells(Table *table, Style style, ...) {
@@ -41,36 +34,13 @@ void table_add_cells(Table *table, Style style, ...) {
     va_end(texts);
 }
 
-void table_add_field(Table *table, const char *label, const char *format, ...) {
-    va_list arguments;
-
-    table_add(table, STYLE_HEADING, "%s:", label);
-    va_start(arguments, format);
-    table_addv(table, STYLE_PLAIN, format, arguments);
-    va_end(arguments);
-}
-
-static int display_width(const char *text) {
-    int width = 0;
-
-    while (*text) {
-        uint32_t c = 0;
-        size_t length = utf8_decode(text, strnlen(text, 4), &c);
-        int columns = wcwidth((wchar_t)c);
-
-        width += columns < 0 ? 1 : columns;
-        text += MAX_OF(length, 1);
-    }
-    return width;
-}
-
 static void print_row(const Table *table, const TableCell *row, size_t n_columns, const int *widths) {
     int gap = 0;
 
     /* Padding is printed only before text, so that no line has trailing space. */
     for (size_t column = 0; column < n_columns; column++) {
         const TableCell *cell = &row[column];
-        int padding = widths[column] - display_width(cell->text);
+        int padding = widths[column] - cell->width;
         bool right = table->alignment[column] == 'r', plain = cell->style == STYLE_PLAIN;
 
         gap += right ? padding : 0;
@@ -93,7 +63,7 @@ void table_print(const Table *table) {
         exit(EXIT_FAILURE);
     }
     for (size_t i = 0; i < table->n_cells; i++)
-        widths[i % n_columns] = MAX_OF(widths[i % n_columns], display_width(table->cells[i].text));
+        widths[i % n_columns] = MAX_OF(widths[i % n_columns], table->cells[i].width);
     for (size_t i = 0; i + n_columns <= table->n_cells; i += n_columns)
         print_row(table, &table->cells[i], n_columns, widths);
 }

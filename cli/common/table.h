@@ -8,6 +8,7 @@
 typedef struct TableCell {
     char *text;
     Style style;
+    int width; /* in columns */
 } TableCell;
 
 /* Cells are added in reading order. A table with only `alignment` set is empty. */
@@ -28,6 +29,7 @@ void table_add_cells(Table *table, Style style, ...) _sentinel_;
 #define table_add_texts(table, ...) table_add_cells((table), STYLE_PLAIN, __VA_ARGS__, NULL)
 #define table_add_headings(table, ...) table_add_cells((table), STYLE_HEADING, __VA_ARGS__, NULL)
 /* For a table of two columns: a label and its value. */
-void table_add_field(Table *table, const char *label, const char *format, ...) _printf_(3, 4);
+#define table_add_field(table, label, ...) \
+    (table_add((table), STYLE_HEADING, "%s:", (label)), table_add_plain((table), __VA_ARGS__))
 
 void table_print(const Table *table);

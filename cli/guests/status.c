@@ -138,11 +138,7 @@ static int command_events(_unused_ char **operands, json_t **ret, Error *error) 
     uint64_t after = 0;
 
     int r = option_get_number(&since_option, 0, INT64_MAX, &after, error);
-    if (r != 0)
-        return r;
-    if (follow_option.value)
-        return follow_events(after, error);
-    return read_events(after, ret, error);
+    return r != 0 ? r : follow_option.value ? follow_events(after, error) : read_events(after, ret, error);
 }
 
 static int command_why(char **operands, json_t **ret, Error *error) {

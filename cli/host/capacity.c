@@ -11,14 +11,12 @@
 
 static int command_capacity(_unused_ char **operands, json_t **ret, Error *error) {
     int r = client_call(CALL_QUERY, "Capacity", ret, error, "");
-    if (r != 0)
-        return r;
 
     /* D-Bus has no null, so nsevd leaves an unknown total out. */
     FOREACH_ITEM (pool, *ret, "pools")
         if (!json_object_get(pool, "total") && json_object_set_new(pool, "total", json_null()) < 0)
             return -ENOMEM;
-    return 0;
+    return r;
 }
 
 static void add_usage_bar(Table *table, uint64_t used, uint64_t total) {
@@ -78,9 +76,7 @@ static char guest_letter(StringList *guests, const char *name) {
     if (guests->count == strlen(letters))
         return '#';
     string_list_add(guests, name);
-    if (guests->failed)
-        return '#';
-    return letters[guests->count - 1];
+    return guests->failed ? '#' : letters[guests->count - 1];
 }
 
 static void add_window(Table *table, json_t *window, json_t *capacity, StringList *guests) {
@@ -99,8 +95,7 @@ static void add_window(Table *table, json_t *window, json_t *capacity, StringLis
                  last = MAX_OF((end - base) * MAP_WIDTH / size, first + 1);
         memset(map + first, guest_letter(guests, member_text(range, "guest")), last - first);
     }
-    table_add_texts(table, member_text(window, "base"));
-    table_add_texts(table, format_kib(size * 1024).text);
+    table_add_texts(table, member_text(window, "base"), format_kib(size * 1024).text);
     table_add_plain(table, "[%s]", map);
 }
 

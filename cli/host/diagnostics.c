@@ -45,56 +45,22 @@ static json_t *part_or_failure(json_t *part, int r) {
     return part ? part : json_pack("{s:s}", "unavailable", result_to_error_name(r));
 }
 
-static json_t *run_command(int (*command)(char **, json_t **, Error *)) {
-    _cleanup_(error_done) Error ignored = {0};
-    json_t *result = NULL;
-
-    int r = command(NULL, &result, &ignored);
-    return part_or_failure(result, r);
-}
-
-static json_t *run_doctor(void) {
-    json_t *report = run_command(command_doctor);
-
-    FOREACH_ITEM (check, report, "checks")
-        if (word_lookup(quoting_checks, member_text(check, "name")) >= 0)
-            json_object_del(check, "message");
-    return report;
-}
-
-static json_t *kernel_lines(void) {
-    _cleanup_(string_list_done) StringList lines = {0};
-
-    kernel_log_read(&lines);
-    return json_from_string_list(&lines);
-}
-
 /* nsev's and the kernel's versions, the probe, doctor's checks, and the kernel's lines about SEV. */
 static json_t *support_describe_host(void) {
+    _cleanup_(string_list_done) StringList log = {0};
+    json_t *probe = NULL, *doctor = NULL;
     struct utsname system = {0};
+    int probed = command_probe(NULL, &probe, NO_REASONS), checked = command_doctor(NULL, &doctor, NO_REASONS);
 
+    FOREACH_ITEM (check, doctor, "checks")
+        if (words_contain(quoting_checks, member_text(check, "name")))
+            json_object_del(check, "message");
+    kernel_log_read(&log);
     uname(&system);
     return json_pack("{s:i, s:s, s:I, s:s, s:o, s:o, s:o}", "format", 1, "version", PACKAGE_VERSION, "time",
-                     (json_int_t)time(NULL), "kernel", system.release, "probe", run_command(command_probe),
-                     "doctor", run_doctor(), "kernel_log", kernel_lines());
-}
-
-/* The key service's address may hold a password. */
-static json_t *describe_settings(void) {
-    _cleanup_(error_done) Error ignored = {0};
-    json_t *result = NULL;
-
-    int r = settings_describe(NULL, &result, &ignored);
-    json_object_del(member_find(result, "settings", "name", "kds.url"), "value");
-    return part_or_failure(result, r);
-}
-
-static json_t *describe_policy(void) {
-    _cleanup_(error_done) Error ignored = {0};
-    _cleanup_(policy_done) Policy policy = {0};
-
-    int r = policy_load(NULL, &policy, &ignored);
-    return part_or_failure(r == 0 ? policy_to_json(&policy) : NULL, r);
+                     (json_int_t)time(NULL), "kernel", system.release, "probe",
+                     part_or_failure(probe, probed), "doctor", part_or_failure(doctor, checked), "kernel_log",
+                     json_from_string_list(&log));
 }
 
 static void keep_members(json_t *object, const char *const *members, const char *also) {
@@ -108,47 +74,37 @@ static void keep_members(json_t *object, const char *const *members, const char 
     }
 }
 
-static json_t *describe_guests(uint64_t *ret_sequence) {
-    _cleanup_(error_done) Error ignored = {0};
-    json_t *result = NULL;
-
-    int r = client_list_guests(&result, &ignored);
-    FOREACH_ITEM (guest, result, "guests")
-        keep_members(guest, guest_members, NULL);
-    *ret_sequence = member_number(result, "sequence");
-    return part_or_failure(result, r);
-}
-
-static json_t *describe_events(uint64_t last) {
-    _cleanup_(error_done) Error ignored = {0};
-    json_t *result = NULL;
-
-    int r = client_call(CALL_QUERY, "Events", &result, &ignored, "t", last - MIN_OF(last, EVENTS_KEPT));
-    FOREACH_ITEM (event, result, "events")
-        keep_members(event, event_members,
-                     word_lookup(plain_events, member_text(event, "kind")) >= 0 ? "details" : NULL);
-    return part_or_failure(result, r);
-}
-
-static json_t *describe_pools(void) {
-    _cleanup_(error_done) Error ignored = {0};
-    json_t *result = NULL;
-
-    int r = client_call(CALL_QUERY, "Capacity", &result, &ignored, "");
-    json_object_del(result, "cordon_reason");
-    return part_or_failure(result, r);
-}
-
 /* The same, plus the settings and the policy, and nsevd's pools, guests and events. */
 static json_t *support_bundle(void) {
-    _cleanup_json_ json_t *bundle = support_describe_host();
-    uint64_t sequence;
-    json_t *guests = describe_guests(&sequence);
+    json_t *bundle = support_describe_host(), *settings = NULL, *capacity = NULL, *guests = NULL,
+           *events = NULL;
+    _cleanup_(error_done) Error ignored = {0};
+    _cleanup_(policy_done) Policy policy = {0};
 
-    json_t *more =
-        json_pack("{s:o, s:o, s:o, s:o, s:o}", "settings", describe_settings(), "policy", describe_policy(),
-                  "capacity", describe_pools(), "guests", guests, "events", describe_events(sequence));
-    return json_object_update_new(bundle, more) < 0 ? NULL : TAKE_PTR(bundle);
+    int r = settings_describe(NULL, &settings, &ignored);
+    /* The key service's address may hold a password. */
+    json_object_del(member_find(settings, "settings", "name", "kds.url"), "value");
+    json_build_member(&bundle, "settings", part_or_failure(settings, r));
+
+    r = policy_load(NULL, &policy, &ignored);
+    json_build_member(&bundle, "policy", part_or_failure(r == 0 ? policy_to_json(&policy) : NULL, r));
+
+    r = client_call(CALL_QUERY, "Capacity", &capacity, &ignored, "");
+    json_object_del(capacity, "cordon_reason");
+    json_build_member(&bundle, "capacity", part_or_failure(capacity, r));
+
+    r = client_list_guests(&guests, &ignored);
+    uint64_t last = member_number(guests, "sequence");
+    FOREACH_ITEM (guest, guests, "guests")
+        keep_members(guest, guest_members, NULL);
+    json_build_member(&bundle, "guests", part_or_failure(guests, r));
+
+    r = client_call(CALL_QUERY, "Events", &events, &ignored, "t", last - MIN_OF(last, EVENTS_KEPT));
+    FOREACH_ITEM (event, events, "events")
+        keep_members(event, event_members,
+                     words_contain(plain_events, member_text(event, "kind")) ? "details" : NULL);
+    json_build_member(&bundle, "events", part_or_failure(events, r));
+    return bundle;
 }
 
 static int write_report(json_t *report, const char *path, json_t *result, Error *error) {
@@ -171,17 +127,6 @@ static int command_support_bundle(_unused_ char **operands, json_t **ret, Error 
 static void print_support_bundle(json_t *result) {
     printf("Wrote %s. It names guests and tenants, and holds no XML, command line or key.\n",
            member_text(result, "file"));
-}
-
-static int prepare_selftest(Selftest *test, Error *error) {
-    struct utsname system = {0};
-    char own[128];
-
-    uname(&system);
-    snprintf(own, sizeof(own), "/boot/vmlinuz-%s", system.release);
-
-    int r = option_get_number(&timeout_option, 1, TIMEOUT_MAX_SEC, &test->timeout_sec, error);
-    return r != 0 ? r : selftest_prepare(test, option_or(&kernel_option, own), error);
 }
 
 static int test_each_offer(const Selftest *test, json_t *capacity, json_t **ret) {
@@ -213,14 +158,17 @@ static int command_selftest(_unused_ char **operands, json_t **ret, Error *error
     _cleanup_(selftest_done) Selftest test = {.tenant = tenant_option.value, .timeout_sec = 300};
     const char *path = option_or(&report_option, "nsev-selftest.json");
     _cleanup_json_ json_t *capacity = NULL, *report = NULL;
+    struct utsname system = {0};
 
     interrupt_catch();
-
+    uname(&system);
     int r = output_check_writable(path, error);
+    keep_first(&r, option_get_number(&timeout_option, 1, TIMEOUT_MAX_SEC, &test.timeout_sec, error));
     if (r == 0)
         r = client_call(CALL_QUERY, "Capacity", &capacity, error, "");
     if (r == 0 && member_count(capacity, "offers") > 0)
-        r = prepare_selftest(&test, error);
+        r = selftest_prepare(
+            &test, option_or(&kernel_option, short_text("/boot/vmlinuz-%s", system.release).text), error);
     if (r == 0)
         r = test_each_offer(&test, capacity, ret);
     if (r != 0)

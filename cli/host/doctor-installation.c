@@ -65,9 +65,7 @@ static void check_emulators(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
 
     check_file(doctor, "emulator", host_emulator(host, settings, doctor->sysroot), MODE_PROGRAM, OUTCOME_FAIL,
-               host->stack == STACK_UPSTREAM ? "install the qemu-system-x86 package"
-               : host->stack == STACK_NSEV   ? "install the nsev-qemu package, or set nested_emulator"
-                                             : "set nested_emulator to this stack's QEMU");
+               host_backend(host)->emulator_remedy);
     for (size_t i = 0; i < settings->n_emulators; i++)
         check_file(doctor, "listed-emulator", settings->emulators[i], MODE_PROGRAM, OUTCOME_WARN,
                    "install it, or take it out of emulators in the settings");
@@ -122,8 +120,7 @@ static bool acl_allows(const char *configuration, const char *device) {
 /* libvirt gives /dev/sev only to a guest with <launchSecurity>. */
 static void check_device_acl(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
-    const char *const devices[] = {"/dev/kvm", "/dev/sev",
-                                   host->stack == STACK_KYUTECH ? "/dev/sev-shared" : NULL, NULL};
+    const char *const devices[] = {"/dev/kvm", "/dev/sev", host_backend(host)->memory_device, NULL};
     _cleanup_(string_list_done) StringList missing = {0};
 
     if (!host_needs_snp_arguments(host) || !host->virtualization.variants[VARIANT_SNP]) {
@@ -166,57 +163,46 @@ static bool hook_is_older(const Doctor *doctor, const char *path, double time) {
 /* At start, libvirt notes only whether any hook exists. If so, it rereads the directory on each call. */
 static bool any_hook_is_older(const Doctor *doctor, double time) {
     _cleanup_(closedirp) DIR *hooks = opendir(sysroot_path(doctor->sysroot, HOOK_DIRECTORY).text);
-    char path[sizeof(HOOK_DIRECTORY "/") + NAME_MAX];
 
-    for (struct dirent *entry; hooks && (entry = readdir(hooks));) {
-        snprintf(path, sizeof(path), HOOK_DIRECTORY "/%s", entry->d_name);
-        if (hook_is_older(doctor, path, time))
+    for (struct dirent *entry; hooks && (entry = readdir(hooks));)
+        if (hook_is_older(doctor, short_text(HOOK_DIRECTORY "/%s", entry->d_name).text, time))
             return true;
-    }
     return hook_is_older(doctor, HOOK_SCRIPT, time);
 }
 
 static void check_hook(Doctor *doctor, LibvirtDaemon daemon) {
-    char remedy[128];
-
     if (!check_file(doctor, "hook", HOOK_PATH, MODE_PROGRAM, OUTCOME_FAIL,
-                    "link nsev-hook there and reload libvirt; until then nsev cannot check 'virsh start'")) {
+                    "link nsev-hook there and reload libvirt; until then nsev cannot check 'virsh start'"))
         doctor_skip(doctor, "hook-noticed", "the hook is not installed");
-    } else if (!daemon.name) {
+    else if (!daemon.name)
         doctor_pass(doctor, "hook-noticed", "libvirt is not running, and will find the hook when it starts");
-    } else if (any_hook_is_older(doctor, daemon.started)) {
+    else if (any_hook_is_older(doctor, daemon.started))
         doctor_pass(doctor, "hook-noticed", "%s started with hooks in place", daemon.name);
-    } else {
-        /* A reload works too, but cannot be detected. */
-        snprintf(remedy, sizeof(remedy), "run 'systemctl restart %s'; running guests go on", daemon.name);
-        doctor_warn(doctor, "hook-noticed", remedy,
+    else /* A reload works too, but cannot be detected. */
+        doctor_warn(doctor, "hook-noticed",
+                    short_text("run 'systemctl restart %s'; running guests go on", daemon.name).text,
                     "%s started before the hook was installed, and ignores it unless it was reloaded since",
                     daemon.name);
-    }
 }
 
 static void check_filter(Doctor *doctor, LibvirtDaemon daemon) {
-    _cleanup_free_ char *maps = NULL;
-    char path[64], remedy[256];
+    _cleanup_free_ char *maps = sysroot_read(doctor->sysroot, short_text("/proc/%ld/maps", daemon.pid).text);
 
-    snprintf(path, sizeof(path), "/proc/%ld/maps", daemon.pid);
-    if (!daemon.name) {
+    if (!daemon.name)
         doctor_skip(doctor, "filter", "libvirt is not running");
-    } else if (file_read_all(sysroot_path(doctor->sysroot, path).text, 16 * MIB, &maps) < 0) {
+    else if (!maps)
         doctor_skip(doctor, "filter", "only root can see what %s has loaded", daemon.name);
-    } else if (strstr(maps, "/" FILTER_FILE)) {
+    else if (strstr(maps, "/" FILTER_FILE))
         doctor_pass(doctor, "filter", "%s has loaded " FILTER_FILE, daemon.name);
-    } else {
-        snprintf(
-            remedy, sizeof(remedy),
-            "check that 'systemctl cat %s' shows nsev-filter.conf and nothing else sets LD_PRELOAD, then run "
-            "'systemctl restart %s'; running guests go on",
-            daemon.name, daemon.name);
-        doctor_fail(doctor, "filter", remedy,
+    else
+        doctor_fail(doctor, "filter",
+                    short_text("check that 'systemctl cat %s' shows nsev-filter.conf and nothing else sets "
+                               "LD_PRELOAD, then run 'systemctl restart %s'; running guests go on",
+                               daemon.name, daemon.name)
+                        .text,
                     "%s has not loaded " FILTER_FILE
                     ", so virt-install and the like cannot start nsev's guests",
                     daemon.name);
-    }
 }
 
 void doctor_check_installation(Doctor *doctor) {

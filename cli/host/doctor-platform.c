@@ -54,14 +54,12 @@ static bool report_obstacles(Doctor *doctor, const char *check, Requirement requ
 }
 
 static void pass_with_variants(Doctor *doctor, const char *check, const char *prefix, const bool *variants) {
-    _cleanup_(string_list_done) StringList names = {0};
+    ShortText list = {0};
 
     for (Variant variant = VARIANT_SEV; variant < _VARIANT_MAX; variant++)
         if (variants[variant])
-            string_list_add(&names, variant_names[variant]);
-
-    _cleanup_free_ char *list = string_list_join(&names, ", ");
-    doctor_pass(doctor, check, "%s %s", prefix, list ? list : "SEV");
+            TEXT_APPEND(list.text, "%s%s", *list.text ? ", " : "", variant_names[variant]);
+    doctor_pass(doctor, check, "%s %s", prefix, list.text);
 }
 
 static void check_cpu(Doctor *doctor) {
@@ -239,7 +237,7 @@ static void check_offer(Doctor *doctor) {
 /* Few guests need these, so a host without them is not unhealthy. */
 static void check_cpu_features(Doctor *doctor) {
     for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
-        FeatureLack lack = cpu_feature_lack(&doctor->probe.facts.cpu_features, feature);
+        ShortText lack = cpu_feature_lack(&doctor->probe.facts.cpu_features, feature);
 
         doctor_report(doctor, cpu_feature_names[feature], *lack.text ? OUTCOME_SKIP : OUTCOME_PASS, NULL,
                       "%s%s", *lack.text ? "not offered: " : "the kernel, QEMU and libvirt offer it",
@@ -248,6 +246,8 @@ static void check_cpu_features(Doctor *doctor) {
 }
 
 void doctor_check_platform(Doctor *doctor) {
+    const Backend *backend = host_backend(&doctor->probe.facts);
+
     check_cpu(doctor);
     check_stack(doctor);
     check_asids(doctor);
@@ -255,8 +255,8 @@ void doctor_check_platform(Doctor *doctor) {
         pass_with_variants(doctor, "kvm_amd", "the module runs", doctor->probe.readings.kvm.variants);
     check_device(doctor, "kvm-device", "/dev/kvm", "turn SVM on in the BIOS, and run 'modprobe kvm_amd'");
     check_sev_device(doctor);
-    if (doctor->probe.facts.stack == STACK_KYUTECH)
-        check_device(doctor, "shared-device", "/dev/sev-shared", "load the sev-shared module again");
+    if (backend->memory_device)
+        check_device(doctor, "shared-device", backend->memory_device, backend->memory_device_remedy);
     check_firmware_version(doctor);
     check_offline_cpus(doctor);
     check_libvirt(doctor);

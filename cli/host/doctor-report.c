@@ -17,19 +17,11 @@ void doctor_done(Doctor *doctor) {
 
 void doctor_report(Doctor *doctor, const char *check, Outcome outcome, const char *remedy, const char *format,
                    ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    _cleanup_free_ char *raw = text_formatv(format, arguments), *message = raw ? text_escape(raw) : NULL;
-    va_end(arguments);
+    _cleanup_free_ char *raw = TEXT_FORMAT_REST(format), *message = text_escape(raw);
 
     doctor->n_failed += outcome == OUTCOME_FAIL;
-    if (json_array_append_new(doctor->checks,
-                              json_pack("{s:s, s:s, s:s, s:s?}", "name", check, "status",
-                                        outcome_names[outcome], "message", message, "remedy", remedy)) < 0) {
-        json_decref(doctor->checks);
-        doctor->checks = NULL;
-    }
+    json_build_item(&doctor->checks, json_pack("{s:s, s:s, s:s, s:s?}", "name", check, "status",
+                                               outcome_names[outcome], "message", message, "remedy", remedy));
 }
 
 void doctor_report_reasons(Doctor *doctor, const char *check, Outcome outcome, const char *remedy,

@@ -51,28 +51,22 @@ static const char *platform_of(const Export *export) {
     return member_is_true(export->capacity, "emulated") ? "emulated" : "hardware";
 }
 
-typedef struct Name {
-    char text[96];
-} Name;
-
 /* Names get a prefix unless the hardware is real, so that a request for real protection cannot match. */
-static Name scheduler_name(const Export *export, const char *stem, const char *suffix) {
+static ShortText scheduler_name(const Export *export, const char *stem, const char *suffix) {
     const char *platform = platform_of(export);
     bool real = streq(platform, "hardware");
-    Name name;
 
-    snprintf(name.text, sizeof(name.text), "%s%s%s%s", real ? "" : platform, real ? "" : "-", stem, suffix);
-    return name;
+    return short_text("%s%s%s%s", real ? "" : platform, real ? "" : "-", stem, suffix);
 }
 
-static Name offer_name(const Export *export, Choice choice) {
+static ShortText offer_name(const Export *export, Choice choice) {
     const char *generation = startswith(variant_names[choice.variant], "sev-");
 
     return scheduler_name(export, choice.mechanism == MECHANISM_VIRTUALIZATION ? "own-key-" : "shared-key-",
                           generation ? generation : variant_names[choice.variant]);
 }
 
-static Name pool_name(const Export *export, Pool pool) {
+static ShortText pool_name(const Export *export, Pool pool) {
     return scheduler_name(export, pool_names[pool], streq(pool_unit(pool), "MiB") ? "-mib" : "");
 }
 
@@ -102,15 +96,19 @@ static void write_nfd(Export *export) {
         }
 }
 
-static Name nova_name(Name name) {
+static ShortText nova_name(ShortText name) {
     for (char *c = name.text; *c; c++)
         *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
     return name;
 }
 
-static void write_nova_inventories(Export *export) {
-    size_t count = 0;
+/* No traits: Nova would schedule on one, and then boot the guest from XML without <nsev:guest>. */
+static void write_nova(Export *export) {
+    add_line(export, "# Merge this with any other entry for $COMPUTE_NODE: two stop nova-compute.\n"
+                     "meta:\n  schema_version: '1.0'\n"
+                     "providers:\n  - identification:\n      uuid: '$COMPUTE_NODE'");
 
+    size_t count = 0;
     for (Pool pool = 0; pool < _POOL_MAX; pool++) {
         /* Nova counts ASIDs itself, and Placement takes totals from 1 to INT32_MAX. */
         if (streq(pool_unit(pool), "slots") || pool_total(export, pool) == 0)
@@ -122,21 +120,18 @@ static void write_nova_inventories(Export *export) {
     }
 }
 
-/* No traits: Nova would schedule on one, and then boot the guest from XML without <nsev:guest>. */
-static void write_nova(Export *export) {
-    add_line(export, "# Merge this with any other entry for $COMPUTE_NODE: two stop nova-compute.\n"
-                     "meta:\n  schema_version: '1.0'\n"
-                     "providers:\n  - identification:\n      uuid: '$COMPUTE_NODE'");
-    write_nova_inventories(export);
-}
-
 static void begin_metric(Export *export, const char *name, const char *type, const char *help) {
     add_line(export, "# HELP nsev_%s %s\n# TYPE nsev_%s %s", name, help, name, type);
 }
 
+static void write_number(Export *export, const char *name, const char *type, const char *help,
+                         uint64_t value) {
+    begin_metric(export, name, type, help);
+    add_line(export, "nsev_%s %" PRIu64, name, value);
+}
+
 static void write_flag(Export *export, const char *name, const char *help) {
-    begin_metric(export, name, "gauge", help);
-    add_line(export, "nsev_%s %d", name, member_is_true(export->capacity, name));
+    write_number(export, name, "gauge", help, member_is_true(export->capacity, name));
 }
 
 /* An unknown total is absent from the result, and so has no sample. */
@@ -157,10 +152,8 @@ static void write_pool_metric(Export *export, const char *name, const char *memb
 static void write_vmsa_counter(Export *export, const char *name, const char *member, const char *help) {
     json_t *pool = find_pool(export, POOL_VMSA);
 
-    if (!json_object_get(pool, member))
-        return;
-    begin_metric(export, name, "counter", help);
-    add_line(export, "nsev_%s %" PRIu64, name, member_number(pool, member));
+    if (json_object_get(pool, member))
+        write_number(export, name, "counter", help, member_number(pool, member));
 }
 
 /* Every state has a sample, so that a series falls to zero and does not vanish. */
@@ -171,9 +164,9 @@ static void write_guest_metrics(Export *export) {
     begin_metric(export, "guests", "gauge", "Guests and reservations, by state.");
     json_object_foreach (json_object_get(export->guests, "states"), state, count)
         add_line(export, "nsev_guests{state=\"%s\"} %" JSON_INTEGER_FORMAT, state, json_integer_value(count));
-    begin_metric(export, "guests_differing", "gauge",
-                 "Running guests that do not have all that they asked for.");
-    add_line(export, "nsev_guests_differing %" PRIu64, member_number(export->guests, "differing"));
+    write_number(export, "guests_differing", "gauge",
+                 "Running guests that do not have all that they asked for.",
+                 member_number(export->guests, "differing"));
 }
 
 static void add_seconds(Export *export, const char *name, uint64_t usec) {
@@ -200,8 +193,7 @@ static void write_counters(Export *export) {
 }
 
 static void write_prometheus(Export *export) {
-    begin_metric(export, "export_timestamp_seconds", "gauge", "When these figures were taken.");
-    add_line(export, "nsev_export_timestamp_seconds %jd", (intmax_t)time(NULL));
+    write_number(export, "export_timestamp_seconds", "gauge", "When these figures were taken.", time(NULL));
     write_flag(export, "rehearsal", "1 if nsevd is rehearsing, and nothing is encrypted.");
     write_flag(export, "emulated", "1 if the machine is emulated.");
     write_flag(export, "cordoned", "1 if the host takes no new guests.");

@@ -23,18 +23,16 @@
 #define STAT_FIELDS_BEFORE_START 19
 
 static LibvirtDaemon read_process(const char *root, const char *pid, double boot) {
-    char path[NAME_MAX + sizeof("/proc//stat")];
+    ShortText path = short_text("/proc/%s/stat", pid);
+    _cleanup_free_ char *text = sysroot_read(root, path.text);
     struct stat status;
-
-    snprintf(path, sizeof(path), "/proc/%s/stat", pid);
-    _cleanup_free_ char *text = sysroot_read(root, path);
     const char *title = text ? strchrnul(text, '(') : "";
     const char *name = startswith(title, "(libvirtd) ")    ? "libvirtd"
                        : startswith(title, "(virtqemud) ") ? "virtqemud"
                                                            : NULL;
 
     /* Another user's session daemon is not the host's. */
-    if (!name || stat(sysroot_path(root, path).text, &status) < 0 ||
+    if (!name || stat(sysroot_path(root, path.text).text, &status) < 0 ||
         (status.st_uid != 0 && status.st_uid != geteuid()))
         return (LibvirtDaemon){0};
 
@@ -72,9 +70,6 @@ static void on_error(void *answer, virErrorPtr failure) {
     TEXT_COPY(((Answer *)answer)->text, failure->message ? failure->message : "");
 }
 
-/* Every libvirt since 1.2.7 has all of the functions below. */
-#define CALL(library, function) ((__typeof__(function) *)dlsym((library), #function))
-
 /* Linking libvirt would slow the start of every command, and tenants would have to install it. */
 static void ask_libvirt(Answer *answer) {
     const char *uri = getenv("LIBVIRT_DEFAULT_URI");
@@ -84,18 +79,19 @@ static void ask_libvirt(Answer *answer) {
         TEXT_COPY(answer->text, dlerror());
         return;
     }
-    CALL(library, virSetErrorFunc)(answer, on_error);
+    /* Every libvirt since 1.2.7 has all of these functions. */
+    FUNCTION_IN(library, virSetErrorFunc)(answer, on_error);
 
     /* The default URI may name another machine. A read-only connection cannot get the capabilities. */
-    virConnectPtr connection =
-        CALL(library, virConnectOpen)(uri && startswith(uri, "qemu+unix:///") ? uri : "qemu:///system");
-    if (!connection || CALL(library, virConnectGetLibVersion)(connection, &answer->version) < 0)
+    virConnectPtr connection = FUNCTION_IN(library, virConnectOpen)(
+        uri && startswith(uri, "qemu+unix:///") ? uri : "qemu:///system");
+    if (!connection || FUNCTION_IN(library, virConnectGetLibVersion)(connection, &answer->version) < 0)
         return;
 
     const char *domcaps =
-        CALL(library, virConnectGetDomainCapabilities)(connection, NULL, "x86_64", "q35", NULL, 0);
+        FUNCTION_IN(library, virConnectGetDomainCapabilities)(connection, NULL, "x86_64", "q35", NULL, 0);
     answer->succeeded = domcaps && TEXT_COPY(answer->text, domcaps);
-    CALL(library, virConnectClose)(connection);
+    FUNCTION_IN(library, virConnectClose)(connection);
 }
 
 static void answer_unmapp(Answer **answer) {

@@ -130,9 +130,7 @@ static int command_config(char **operands, json_t **ret, Error *error) {
         return refuse(error, REFUSAL_INVALID, "both FILE and --settings name a file; leave one out");
 
     int r = settings_describe(operand ? operand : option, ret, error);
-    if (r != 0)
-        return r;
-    return json_object_set_new(*ret, "valid", json_true()) < 0 ? -ENOMEM : 0;
+    return r == 0 && json_object_set_new(*ret, "valid", json_true()) < 0 ? -ENOMEM : r;
 }
 
 static void print_config_check(json_t *result) {

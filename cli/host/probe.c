@@ -22,18 +22,6 @@ OPTION_GROUP(probe_options, "To examine a recording of another host:", &sysroot_
 static OPTION(host_facts_option, "host-facts", "FILE",
               "Describe the host with these facts, as printed by 'probe --json', instead of probing");
 
-/* Parses exactly `count` numbers with a separator between them. */
-static bool parse_numbers(const char *text, const char *separator, int base, uint64_t max, uint64_t *ret,
-                          size_t count) {
-    _cleanup_free_ char *copy = strdup(text);
-    char *rest = copy;
-
-    for (size_t i = 0; i < count; i++)
-        if (!rest || !text_to_uint64(text_trim(strsep(&rest, separator)), base, &ret[i]) || ret[i] > max)
-            return false;
-    return !rest;
-}
-
 int probe_from_options(const Settings *settings, Probe *ret, Error *libvirt_error, Error *error) {
     const char *version = libvirt_version_option.value, *cpuid = cpuid_option.value;
     ProbeInputs inputs = {.sysroot = sysroot_option.value};
@@ -44,10 +32,10 @@ int probe_from_options(const Settings *settings, Probe *ret, Error *libvirt_erro
 
     if (inputs.sysroot && (stat(inputs.sysroot, &status) < 0 || !S_ISDIR(status.st_mode)))
         r = refuse(error, REFUSAL_INVALID, "--sysroot takes a directory, not \"%.200s\"", inputs.sysroot);
-    if (version && !parse_numbers(version, ".", 10, 999, parts, ELEMENTSOF(parts)))
+    if (version && !text_to_numbers(version, ".", 10, 999, parts, ELEMENTSOF(parts)))
         r = refuse(error, REFUSAL_INVALID, "--libvirt-version takes a version such as 11.3.0, not \"%.40s\"",
                    version);
-    if (cpuid && !parse_numbers(cpuid, ",", 16, UINT32_MAX, registers, ELEMENTSOF(registers)))
+    if (cpuid && !text_to_numbers(cpuid, ",", 16, UINT32_MAX, registers, ELEMENTSOF(registers)))
         r = refuse(error, REFUSAL_INVALID,
                    "--cpuid takes four hexadecimal registers, such as 1b,4173,1fd,64, not \"%.80s\"", cpuid);
     if (domcaps_option.value)
@@ -70,23 +58,13 @@ int probe_from_options(const Settings *settings, Probe *ret, Error *libvirt_erro
 
 static json_t *pools_to_json(const HostFacts *host, const Settings *settings) {
     Amounts totals = host_pool_totals(host, settings);
-    _cleanup_json_ json_t *pools = json_array();
+    json_t *pools = json_array();
 
     for (Pool pool = 0; pool < _POOL_MAX; pool++)
-        if (host_has_pool(host, pool) &&
-            json_array_append_new(pools,
-                                  json_pack("{s:s, s:s, s:o}", "name", pool_names[pool], "unit",
-                                            pool_unit(pool), "total", amount_to_json(totals.of[pool]))) < 0)
-            return NULL;
-    return TAKE_PTR(pools);
-}
-
-static int load_facts(HostFacts *ret, Error *error) {
-    if (options_first_given(probe_options.members))
-        return refuse(
-            error, REFUSAL_INVALID,
-            "--host-facts takes the place of a probe; leave out --sysroot, --cpuid, --domcaps and --libvirt-version");
-    return host_facts_load(host_facts_option.value, ret, error);
+        if (host_has_pool(host, pool))
+            json_build_item(&pools, json_pack("{s:s, s:s, s:o}", "name", pool_names[pool], "unit",
+                                              pool_unit(pool), "total", amount_to_json(totals.of[pool])));
+    return pools;
 }
 
 int command_probe(_unused_ char **operands, json_t **ret, Error *error) {
@@ -95,9 +73,14 @@ int command_probe(_unused_ char **operands, json_t **ret, Error *error) {
     _cleanup_(probe_done) Probe probe = {0};
     Settings settings;
 
+    if (replay && options_first_given(probe_options.members))
+        return refuse(
+            error, REFUSAL_INVALID,
+            "--host-facts takes the place of a probe; leave out --sysroot, --cpuid, --domcaps and --libvirt-version");
+
     int r = settings_load(settings_option.value, &settings, error);
     if (r == 0)
-        r = replay ? load_facts(&probe.facts, error)
+        r = replay ? host_facts_load(host_facts_option.value, &probe.facts, error)
                    : probe_from_options(&settings, &probe, &libvirt_error, error);
     if (r != 0)
         return r;
@@ -115,12 +98,10 @@ static void add_row(Table *table, const char *label, const char *value, const ch
 
 static void add_amount(Table *table, const char *label, json_t *amount, const char *unit,
                        const char *source) {
-    char text[64] = "";
+    ShortText text =
+        short_text("%" JSON_INTEGER_FORMAT "%s%s", json_integer_value(amount), *unit ? " " : "", unit);
 
-    if (json_is_integer(amount))
-        snprintf(text, sizeof(text), "%" JSON_INTEGER_FORMAT "%s%s", json_integer_value(amount),
-                 *unit ? " " : "", unit);
-    add_row(table, label, text, source);
+    add_row(table, label, json_is_integer(amount) ? text.text : "", source);
 }
 
 static const char *source_of_pool(json_t *sources, const char *pool) {
@@ -176,12 +157,11 @@ static void add_offer(Table *table, const char *mechanism, const char *variant, 
 }
 
 static void add_cpu_features(Table *table, json_t *result) {
-    _cleanup_(error_done) Error ignored = {0};
     CpuFeatures features = {0};
 
-    cpu_features_read(&(JsonFile){.error = &ignored}, json_object_get(result, "cpu_features"), &features);
+    cpu_features_read(&(JsonFile){.error = NO_REASONS}, json_object_get(result, "cpu_features"), &features);
     for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++) {
-        FeatureLack lack = cpu_feature_lack(&features, feature);
+        ShortText lack = cpu_feature_lack(&features, feature);
 
         add_offer(table, "CPU feature", cpu_feature_names[feature], !*lack.text, lack.text);
     }

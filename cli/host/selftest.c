@@ -142,17 +142,15 @@ static int launch(const Selftest *test, Choice choice, const char *name, const c
 json_t *selftest_run(const Selftest *test, Choice choice) {
     _cleanup_(error_done) Error failures = {0};
     _cleanup_free_ char *console = NULL;
-    char name[64], path[128];
+    ShortText name =
+        short_text("nsev-selftest-%s-%s", variant_names[choice.variant], mechanism_names[choice.mechanism]);
+    ShortText path = short_text(CONSOLE_DIRECTORY "/%s-console.log", name.text);
     TemporaryGuest guest = {0};
 
-    snprintf(name, sizeof(name), "nsev-selftest-%s-%s", variant_names[choice.variant],
-             mechanism_names[choice.mechanism]);
-    snprintf(path, sizeof(path), CONSOLE_DIRECTORY "/%s-console.log", name);
-    unlink(path);
-
-    int r = launch(test, choice, name, path, &guest, &failures);
+    unlink(path.text);
+    int r = launch(test, choice, name.text, path.text, &guest, &failures);
     if (r == 0)
-        r = await_boot(&guest, path, test->timeout_sec, &console, &failures);
+        r = await_boot(&guest, path.text, test->timeout_sec, &console, &failures);
     if (r == 0 && console) {
         check_console(console, choice, &failures);
         r = temporary_guest_reconcile(&guest, &failures);
@@ -168,6 +166,6 @@ json_t *selftest_run(const Selftest *test, Choice choice) {
         variant_names[choice.variant], "passed", passed, "failures", json_from_string_list(&failures.reasons),
         "effect", json_object_get(guest.status, "effect"), "console", console ? last_lines(console) : NULL);
     temporary_guest_done(&guest);
-    unlink(path);
+    unlink(path.text);
     return result;
 }

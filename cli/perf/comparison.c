@@ -58,17 +58,16 @@ static int add_change(json_t *figure, json_t *baseline) {
 }
 
 int comparison_summarize(json_t *configurations) {
-    json_t *configuration;
+    json_t *baseline = json_array_get(configurations, 0);
     int r = 0;
-    size_t i;
 
-    json_array_foreach (configurations, i, configuration)
+    FOREACH_ELEMENT (configuration, configurations)
         for (Measure measure = 0; measure < _MEASURE_MAX; measure++) {
             json_t *figure = comparison_measure(configuration, measure);
 
             r |= summarize(figure);
-            if (i > 0)
-                r |= add_change(figure, comparison_measure(json_array_get(configurations, 0), measure));
+            if (configuration != baseline)
+                r |= add_change(figure, comparison_measure(baseline, measure));
         }
     return r < 0 ? -ENOMEM : 0;
 }
@@ -109,17 +108,18 @@ static void print_configuration(json_t *configuration) {
 }
 
 void print_comparison(json_t *result) {
-    json_t *configurations = json_object_get(result, "configurations"), *configuration;
+    json_t *configurations = json_object_get(result, "configurations");
     _cleanup_table_ Table table = {.alignment = "llrrrl"};
-    size_t i;
 
-    json_array_foreach (configurations, i, configuration)
+    FOREACH_ELEMENT (configuration, configurations)
         print_configuration(configuration);
 
     table_add_headings(&table, "MEASURE", "CONFIGURATION", "MEAN", "SPREAD", "CHANGE", "");
     for (Measure measure = 0; measure < _MEASURE_MAX; measure++)
-        json_array_foreach (configurations, i, configuration) {
-            table_add_texts(&table, i == 0 ? measure_kinds[measure].label : "",
+        FOREACH_ELEMENT (configuration, configurations) {
+            table_add_texts(&table,
+                            configuration == json_array_get(configurations, 0) ? measure_kinds[measure].label
+                                                                               : "",
                             member_text(configuration, "file"));
             add_figure(&table, comparison_measure(configuration, measure), measure_kinds[measure].decimals);
         }
@@ -146,10 +146,7 @@ static const char frame[] =
     "<title>nsevctl compare</title><rect width='100%' height='100%' fill='white'/></svg>";
 
 static void set_number(xmlNode *node, const char *name, double value) {
-    char text[32];
-
-    snprintf(text, sizeof(text), "%.1f", value);
-    xml_set_attribute(node, name, text);
+    xml_set_attribute(node, name, short_text("%.1f", value).text);
 }
 
 static xmlNode *add_at(xmlNode *svg, const char *name, const char *text, double x, double y) {
@@ -171,27 +168,25 @@ static void add_box(xmlNode *svg, double x, double y, double width, double heigh
 /* Keeps the end of a long path, which is where paths differ. */
 static void add_label(xmlNode *svg, const char *file, double y) {
     const char *tail = file + strlen(file) - MIN_OF(strlen(file), LABEL_BYTES_MAX);
-    char label[LABEL_BYTES_MAX + 8];
 
     while (((unsigned char)*tail & 0xc0) == 0x80)
         tail++;
-    snprintf(label, sizeof(label), "%s%s", tail > file ? "…" : "", tail);
-    xml_set_attribute(add_at(svg, "text", label, BARS_LEFT - 8, y), "text-anchor", "end");
+    ShortText label = short_text("%s%s", tail > file ? "…" : "", tail);
+    xml_set_attribute(add_at(svg, "text", label.text, BARS_LEFT - 8, y), "text-anchor", "end");
 }
 
 static void add_bar(xmlNode *svg, json_t *figure, int decimals, double scale, double top) {
     double mean = member_real(figure, "mean"), min = member_real(figure, "min"),
            max = member_real(figure, "max");
     json_t *change = json_object_get(figure, "change_percent");
-    char text[128], note[48] = "";
+    ShortText label = short_text("%.*f", decimals, mean);
 
     add_box(svg, BARS_LEFT, top, mean * scale, BAR, change ? "#56b4e9" : "#b0b0b0");
     add_box(svg, BARS_LEFT + min * scale, top + BAR / 2.0 - 1, MAX_OF((max - min) * scale, 1), 2, "black");
     if (json_is_real(change))
-        snprintf(note, sizeof(note), " (%+.0f%%%s)", json_real_value(change),
-                 member_is_true(figure, "beyond_spread") ? "" : ", unclear");
-    snprintf(text, sizeof(text), "%.*f%s", decimals, mean, note);
-    add_at(svg, "text", text, BARS_LEFT + max * scale + 8, top + BAR - 3);
+        TEXT_APPEND(label.text, " (%+.0f%%%s)", json_real_value(change),
+                    member_is_true(figure, "beyond_spread") ? "" : ", unclear");
+    add_at(svg, "text", label.text, BARS_LEFT + max * scale + 8, top + BAR - 3);
 }
 
 /* Returns where the next panel begins. */
@@ -214,8 +209,7 @@ static double add_panel(xmlNode *svg, json_t *result, Measure measure, double y)
 
 int comparison_chart(json_t *result, char **ret_svg, Error *error) {
     double y = MARGIN / 2.0;
-    xmlDoc *doc = NULL;
-    char caption[160];
+    _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
 
     int r = xml_parse("the chart", frame, &doc, error);
     if (r != 0)
@@ -224,14 +218,12 @@ int comparison_chart(json_t *result, char **ret_svg, Error *error) {
     xmlNode *svg = xmlDocGetRootElement(doc);
     for (Measure measure = 0; measure < _MEASURE_MAX; measure++)
         y = add_panel(svg, result, measure, y);
-    snprintf(caption, sizeof(caption), "Means of %" PRIu64 " runs, with lines from minimum to maximum.%s",
-             member_number(result, "runs"),
-             member_is_true(result, "emulated") ? " The machine is emulated." : "");
-    add_at(svg, "text", caption, MARGIN, y + BAR);
+    ShortText caption = short_text("Means of %" PRIu64 " runs, with lines from minimum to maximum.%s",
+                                   member_number(result, "runs"),
+                                   member_is_true(result, "emulated") ? " The machine is emulated." : "");
+    add_at(svg, "text", caption.text, MARGIN, y + BAR);
     set_number(svg, "width", WIDTH);
     set_number(svg, "height", y + ROW + MARGIN);
 
-    r = xml_format(doc, ret_svg);
-    xmlFreeDoc(doc);
-    return r;
+    return xml_format(doc, ret_svg);
 }

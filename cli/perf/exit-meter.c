@@ -60,8 +60,8 @@ static char *parse_name(char *value) {
 }
 
 static json_t *identify(uint64_t pid) {
-    _cleanup_free_ char *path = text_format("/proc/%" PRIu64 "/cmdline", pid), *words = NULL, *name = NULL;
-    _cleanup_close_ int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    _cleanup_close_ int fd = open(short_text("/proc/%" PRIu64 "/cmdline", pid).text, O_RDONLY | O_CLOEXEC);
+    _cleanup_free_ char *words = NULL, *name = NULL;
     const char *previous = "";
     Uuid uuid = {0};
     size_t size = 0;
@@ -81,8 +81,7 @@ static json_t *identify(uint64_t pid) {
 }
 
 static int add_threads(uint64_t pid, json_t *guest, json_t *threads) {
-    _cleanup_free_ char *path = text_format("/proc/%" PRIu64 "/task", pid);
-    _cleanup_(closedirp) DIR *tasks = path ? opendir(path) : NULL;
+    _cleanup_(closedirp) DIR *tasks = opendir(short_text("/proc/%" PRIu64 "/task", pid).text);
 
     for (struct dirent *entry; tasks && (entry = readdir(tasks));)
         if (json_object_set(threads, entry->d_name, guest) < 0)
@@ -91,8 +90,7 @@ static int add_threads(uint64_t pid, json_t *guest, json_t *threads) {
 }
 
 static json_t *read_counter(const char *vm, const char *counter) {
-    _cleanup_free_ char *path = text_format(KVM_DEBUGFS "/%s/%s", vm, counter);
-    uint64_t count = path ? sysroot_read_number(NULL, path, 10) : UINT64_MAX;
+    uint64_t count = sysroot_read_number(KVM_DEBUGFS, short_text("/%s/%s", vm, counter).text, 10);
 
     return count > INT64_MAX ? NULL : json_integer((json_int_t)count);
 }
@@ -152,23 +150,21 @@ json_t *exit_sample_find(json_t *sample, const char *wanted) {
     return by_number;
 }
 
-static json_int_t growth(json_t *before, json_t *after, const char *group, const char *key) {
-    json_t *old = group ? json_object_get(before, group) : before,
-           *new = group ? json_object_get(after, group) : after;
-
-    return json_integer_value(json_object_get(new, key)) - json_integer_value(json_object_get(old, key));
+static json_int_t growth(json_t *before, json_t *after, const char *key) {
+    return (json_int_t)(member_number(after, key) - member_number(before, key));
 }
 
 json_t *exits_between(json_t *before, json_t *after) {
-    double seconds = (double)MAX_OF(growth(before, after, NULL, "time_usec"), 1) / 1e6;
-    json_int_t total = growth(before, after, NULL, "exits");
+    double seconds = (double)MAX_OF(growth(before, after, "time_usec"), 1) / 1e6;
+    json_int_t total = growth(before, after, "exits");
     _cleanup_json_ json_t *reasons = json_array();
     const char *name;
     json_t *value;
 
     json_object_foreach (json_object_get(after, "reasons"), name, value) {
-        json_int_t count = growth(before, after, "reasons", name),
-                   nested = growth(before, after, "nested", name);
+        json_int_t count =
+                       growth(json_object_get(before, "reasons"), json_object_get(after, "reasons"), name),
+                   nested = growth(json_object_get(before, "nested"), json_object_get(after, "nested"), name);
         size_t place = 0;
 
         while (place < json_array_size(reasons) &&

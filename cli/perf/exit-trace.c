@@ -26,10 +26,7 @@ enum {
 static const char *const events[] = {"kvm_exit", "kvm_nested_vmexit", "kvm_vmgexit_enter"};
 
 static RootedPath event_file(const ExitTrace *trace, size_t event, const char *file) {
-    char path[64];
-
-    snprintf(path, sizeof(path), "/events/kvm/%s/%s", events[event], file);
-    return sysroot_path(trace->directory, path);
+    return sysroot_path(trace->directory, short_text("/events/kvm/%s/%s", events[event], file).text);
 }
 
 /* An instance is left behind only after SIGKILL, but would then slow every exit until reboot. */
@@ -64,7 +61,6 @@ static int read_names(ExitTrace *trace) {
     for (char *entry = table ? strchr(table, '{') : NULL, *end; entry;
          entry = startswith(end, "\" }, {") ? strchr(end, '{') : NULL) {
         uint32_t number = (uint32_t)strtoll(entry + 1, &end, 0);
-        char key[16];
 
         if (startswith(end, " + "))
             number += (uint32_t)strtoll(end + 3, &end, 0);
@@ -73,8 +69,8 @@ static int read_names(ExitTrace *trace) {
         if (!name || !(end = strchr(name + 1, '"')))
             break;
         name++;
-        snprintf(key, sizeof(key), "%" PRIu32, number);
-        if (json_object_set_new(trace->names, key, json_stringn(name, (size_t)(end - name))) < 0)
+        if (json_object_set_new(trace->names, short_text("%" PRIu32, number).text,
+                                json_stringn(name, (size_t)(end - name))) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -120,31 +116,26 @@ static int add_count(json_t *counts, const char *reason, json_int_t count) {
 
 /* "{ common_pid:  1234, exit_reason:  123 } hitcount:  10" */
 static int add_entry(const ExitTrace *trace, size_t event, const char *line, json_t *threads) {
-    const char *thread = strstr(line, "common_pid:"), *reason = strstr(line, "exit_reason:"),
-               *hits = strstr(line, "hitcount:");
-    char key[32], name[96];
+    char thread[16], reason[24], hits[24];
 
-    if (!thread || !reason || !hits)
-        return 0;
-    snprintf(key, sizeof(key), "%llu", strtoull(strchr(thread, ':') + 1, NULL, 10));
-
-    json_t *guest = json_object_get(threads, key),
-           *counts = json_object_get(guest, event == EVENT_NESTED ? "nested" : "reasons");
-    uint32_t number =
-        (uint32_t)strtoull(strchr(reason, ':') + 1, NULL, 10) & (is_intel() ? VMX_BASIC_REASON : UINT32_MAX);
-    json_int_t count = strtoll(strchr(hits, ':') + 1, NULL, 10);
-    if (!guest)
+    if (sscanf(line, "{ common_pid: %15[0-9], exit_reason: %23[0-9] } hitcount: %23[0-9]", thread, reason,
+               hits) != 3)
         return 0;
 
-    snprintf(key, sizeof(key), "%" PRIu32, number);
-    const char *known = member_text(trace->names, key), *prefix = event == EVENT_VMGEXIT ? "vmgexit/" : "";
-    if (*known)
-        snprintf(name, sizeof(name), "%s%s", prefix,
-                 startswith(known, "vmgexit_") ? known + strlen("vmgexit_") : known);
-    else
-        snprintf(name, sizeof(name), "%s0x%" PRIx32, prefix, number);
+    json_t *counts =
+        json_object_get(json_object_get(threads, thread), event == EVENT_NESTED ? "nested" : "reasons");
+    uint32_t number = (uint32_t)strtoull(reason, NULL, 10) & (is_intel() ? VMX_BASIC_REASON : UINT32_MAX);
+    json_int_t count = strtoll(hits, NULL, 10);
+    if (!counts)
+        return 0;
 
-    int r = add_count(counts, name, count);
+    const char *known = member_text(trace->names, short_text("%" PRIu32, number).text),
+               *prefix = event == EVENT_VMGEXIT ? "vmgexit/" : "";
+    const char *bare = startswith(known, "vmgexit_");
+    ShortText name =
+        *known ? short_text("%s%s", prefix, bare ? bare : known) : short_text("%s0x%" PRIx32, prefix, number);
+
+    int r = add_count(counts, name.text, count);
     return r == 0 && event == EVENT_VMGEXIT ? add_count(counts, "vmgexit", -count) : r;
 }
 

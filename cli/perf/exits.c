@@ -92,10 +92,7 @@ static int measure_interval(ExitMeter *meter, const char *wanted, uint64_t secon
         r = exit_meter_sample(meter, sample, error);
     if (r == 0)
         r = check_present(*sample, wanted, error);
-    if (r != 0)
-        return r;
-    *ret = describe_interval(meter, before, *sample, wanted);
-    return *ret ? 0 : -ENOMEM;
+    return r == 0 && !(*ret = describe_interval(meter, before, *sample, wanted)) ? -ENOMEM : r;
 }
 
 static int command_exits(char **operands, json_t **ret, Error *error) {

@@ -42,15 +42,11 @@ int checks_to_result(const Checks *checks, int r, json_t *details, json_t **ret,
     return !*ret || (members && json_object_update(*ret, members) < 0) ? -ENOMEM : result;
 }
 
-WordList member_words(json_t *result, const char *key) {
-    WordList list = {0};
+ShortText member_words(json_t *result, const char *key) {
+    ShortText list = {0};
 
-    FOREACH_ITEM (word, result, key) {
-        size_t used = strlen(list.text);
-
-        snprintf(list.text + used, sizeof(list.text) - used, "%s%s", used > 0 ? ", " : "",
-                 json_string_value(word));
-    }
+    FOREACH_ITEM (word, result, key)
+        TEXT_APPEND(list.text, "%s%s", *list.text ? ", " : "", json_string_value(word));
     return list;
 }
 

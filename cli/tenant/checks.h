@@ -20,9 +20,5 @@ int checks_read_skip(const Option *skip, RequiredSet required,
 int checks_to_result(const Checks *checks, int r, json_t *details, json_t **ret, Error *error);
 void print_checks(json_t *result);
 
-typedef struct WordList {
-    char text[160];
-} WordList;
-
 /* Joins a short array of names with commas. */
-WordList member_words(json_t *result, const char *key);
+ShortText member_words(json_t *result, const char *key);

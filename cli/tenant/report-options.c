@@ -139,14 +139,6 @@ static int add_minimum(const Option *option, const char *text, unsigned products
     return r;
 }
 
-static int read_minimums(const Option *option, unsigned products, Minimums *minimums, Error *error) {
-    int r = 0;
-
-    for (size_t i = 0; r == 0 && i < option->values.count; i++)
-        r = add_minimum(option, option->values.items[i], products, minimums, error);
-    return r;
-}
-
 static int read_key_digest(const Option *option, uint8_t *ret, Error *error) {
     int r = option_get_hex(option, SHA384_SIZE, SHA384_SIZE, ret, error);
 
@@ -192,10 +184,10 @@ int report_requirements_from_options(ReportDemands *ret, Error *error) {
     keep_first(&r, option_get_hex(&report_data_option, 1, REPORT_DATA_SIZE, ret->report_data, error));
     keep_first(&r, option_get_hex(&host_data_option, 1, sizeof(ret->host_data), ret->host_data, error));
     keep_first(&r, read_products(&ret->products, error));
-    if (r == 0)
-        r = read_minimums(&min_tcb_option, ret->products, &ret->min_tcb, error);
-    if (r == 0)
-        r = read_minimums(&mitigations_option, ret->products, &ret->mitigations, error);
+    FOREACH_STRING (value, &min_tcb_option.values)
+        r = r != 0 ? r : add_minimum(&min_tcb_option, *value, ret->products, &ret->min_tcb, error);
+    FOREACH_STRING (value, &mitigations_option.values)
+        r = r != 0 ? r : add_minimum(&mitigations_option, *value, ret->products, &ret->mitigations, error);
     keep_first(&r, read_signer(signer_option.value, ret, error));
     keep_first(&r, read_features(ret, error));
     keep_first(&r, read_id_fields(&ret->id, error));

@@ -52,12 +52,6 @@ static int write_output(const char *path, const char *text, Error *error) {
     return fclose(file) == 0 && written ? 0 : fault(error, -errno, "cannot write %s", path);
 }
 
-static int failed_checks(const Checks *checks) {
-    _cleanup_(error_done) Error reported_later = {0};
-
-    return checks_verdict(checks, &reported_later);
-}
-
 static int check_platform(const char *path, Platform *platform, Checks *checks, Product *ret_product,
                           Error *error) {
     _cleanup_(kds_done) Kds kds = {0};
@@ -70,7 +64,7 @@ static int check_platform(const char *path, Platform *platform, Checks *checks, 
     if (r == 0)
         r = platform_check(platform, checks, ret_product, error);
     kds_add_warnings(&kds, &checks->warnings);
-    return r != 0 ? r : failed_checks(checks);
+    return r != 0 ? r : checks_verdict(checks, NO_REASONS);
 }
 
 static json_t *platform_details(Product product) {
@@ -132,9 +126,9 @@ static int command_session_create(char **operands, json_t **ret, Error *error) {
         r = create_session(domain, &platform.certificates[SEV_PDH], (uint32_t)security.policy, error);
 
     json_t *details = platform_details(product);
-    if (r == 0 && json_object_update_new(
-                      details, json_pack("{s:s, s:o}", "variant", variant_names[security.variant], "policy",
-                                         json_sprintf("0x%x", (unsigned)security.policy))) < 0)
+    if (r == 0 &&
+        json_object_update_new(details, json_pack("{s:s, s:o}", "variant", variant_names[security.variant],
+                                                  "policy", json_hex(security.policy))) < 0)
         r = -ENOMEM;
     return checks_to_result(&checks, r, details, ret, error);
 }
@@ -165,9 +159,8 @@ static int check_launch(const char *path, KeyedLaunch *launch, Error *error) {
                    "--settings is used only to find a domain's firmware; add --domain, or leave it out");
     if (r == 0)
         r = document_read(&file, path, error);
-    if (r != 0)
-        return r;
-    r = launch_measurement_read(&file, &launch->measurement);
+    if (r == 0)
+        r = launch_measurement_read(&file, &launch->measurement);
     if (r == 0)
         r = expectation_read_record(&launch->expectation, &file);
     if (r == 0)
@@ -180,7 +173,7 @@ static int check_launch(const char *path, KeyedLaunch *launch, Error *error) {
     if (r == 0)
         r = launch_measurement_check(&launch->measurement, &launch->keys, &launch->expectation,
                                      &launch->checks, error);
-    return r != 0 ? r : failed_checks(&launch->checks);
+    return r != 0 ? r : checks_verdict(&launch->checks, NO_REASONS);
 }
 
 static json_t *launch_details(const KeyedLaunch *launch, int r) {
@@ -293,10 +286,7 @@ static int command_session_seal(char **operands, json_t **ret, Error *error) {
 static int command_session_wipe(char **operands, json_t **ret, Error *error) {
     int r = session_keys_wipe(operands[0], NULL, error);
 
-    if (r != 0)
-        return r;
-    *ret = json_pack("{s:b}", "wiped", true);
-    return *ret ? 0 : -ENOMEM;
+    return r == 0 && !(*ret = json_pack("{s:b}", "wiped", true)) ? -ENOMEM : r;
 }
 
 static void print_checks_and(json_t *result, const char *if_valid) {
@@ -317,13 +307,10 @@ static void print_created(json_t *result) {
 }
 
 static void print_launch(json_t *result, const char *of_keys) {
-    char text[160];
+    const char *verdict = member_count(result, "skipped") > 0 ? "passed the checks that were not skipped"
+                                                              : "is the expected one";
 
-    snprintf(text, sizeof(text), "The launch %s. %s",
-             member_count(result, "skipped") > 0 ? "passed the checks that were not skipped"
-                                                 : "is the expected one",
-             of_keys);
-    print_checks_and(result, text);
+    print_checks_and(result, short_text("The launch %s. %s", verdict, of_keys).text);
 }
 
 static void print_verified(json_t *result) {

@@ -172,7 +172,7 @@ static int verify_evidence(const char *path, Verification *v, json_t **ret, Erro
         return r;
 
     r = endorsement_complete(&v->endorsement, &evidence.report, v->required.now, &v->kds, error);
-    report_check_origin(&evidence.report, &v->endorsement, &v->required, &v->checks, &v->complete);
+    v->complete = report_check_origin(&evidence.report, &v->endorsement, &v->required, NULL, &v->checks);
     keep_first(&r, evidence_check(&evidence, &expected, &v->checks, error));
     return verification_to_result(v, &evidence.report, evidence.record, r, ret, error);
 }
@@ -229,7 +229,7 @@ static void add_id_block(Table *table, json_t *result) {
 static void print_report(json_t *result) {
     _cleanup_table_ Table table = {.alignment = "ll"};
     json_t *guest = json_object_get(result, "guest");
-    WordList features = member_words(result, "platform_features");
+    ShortText features = member_words(result, "platform_features");
 
     if (guest)
         add_vouched_guest(&table, guest);

@@ -3,6 +3,7 @@
 #include "lib/attest/digest.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -121,23 +122,18 @@ static int hash_kernel(const LaunchPlan *plan, KernelHashes *ret, Error *error) 
 
 /* Copying an image takes half as long as hashing it, so a file is mapped where it can be. */
 static int load_firmware(const char *path, LaunchImage *image, Error *error) {
-    _cleanup_close_ int fd = -1;
     struct stat status;
+    bool mappable = !streq(path, "-") && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+                    (uint64_t)status.st_size <= FIRMWARE_SIZE_MAX;
+    _cleanup_close_ int fd = mappable ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    void *bytes = fd < 0 ? MAP_FAILED
+                         : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
 
-    if (!streq(path, "-") && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-        (uint64_t)status.st_size <= FIRMWARE_SIZE_MAX) {
-        int r = input_open(path, &fd, error);
-        if (r != 0)
-            return r;
-
-        void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
-        if (bytes != MAP_FAILED) {
-            image->firmware = (Blob){bytes, (size_t)status.st_size};
-            image->firmware_is_mapped = true;
-            return 0;
-        }
-    }
-    return blob_read_raw(path, FIRMWARE_SIZE_MAX, &image->firmware, error);
+    if (bytes == MAP_FAILED)
+        return blob_read_raw(path, FIRMWARE_SIZE_MAX, &image->firmware, error);
+    image->firmware = (Blob){bytes, (size_t)status.st_size};
+    image->firmware_is_mapped = true;
+    return 0;
 }
 
 int launch_image_load(const LaunchPlan *plan, LaunchImage *ret, Error *error) {
@@ -261,16 +257,11 @@ static void chain_add_firmware(PageChain *chain, const Blob *firmware) {
 
 /* As in QEMU, a section of any other type is zero pages. */
 static PageType section_page_type(const LaunchPlan *plan, const FirmwareSection *section) {
-    switch (section->type) {
-    case SECTION_SECRETS:
-        return PAGE_SECRETS;
-    case SECTION_CPUID:
-        return PAGE_CPUID;
-    case SECTION_KERNEL_HASHES:
-        return plan->kernel_hashes ? PAGE_NORMAL : PAGE_ZERO;
-    default:
-        return PAGE_ZERO;
-    }
+    if (section->type == SECTION_KERNEL_HASHES && plan->kernel_hashes)
+        return PAGE_NORMAL;
+    return section->type == SECTION_SECRETS ? PAGE_SECRETS
+           : section->type == SECTION_CPUID ? PAGE_CPUID
+                                            : PAGE_ZERO;
 }
 
 static void chain_add_section(PageChain *chain, const LaunchPlan *plan, const LaunchImage *image,

@@ -29,19 +29,6 @@ static const Certificate *either(const Certificate *first, const Certificate *se
     return first ? first : second;
 }
 
-static Product choose_product(const Endorsement *e, const Report *report) {
-    const Product candidates[] = {
-        report_product(report),
-        e->leaf ? e->leaf->product : PRODUCT_UNKNOWN,
-        e->root ? product_from_snp_root(e->root->fingerprint) : PRODUCT_UNKNOWN,
-    };
-
-    for (size_t i = 0; i < ELEMENTSOF(candidates); i++)
-        if (candidates[i] != PRODUCT_UNKNOWN)
-            return candidates[i];
-    return PRODUCT_UNKNOWN;
-}
-
 void endorsement_choose(Endorsement *e, const Report *report) {
     Signer signer = report_signer(report);
 
@@ -54,7 +41,11 @@ void endorsement_choose(Endorsement *e, const Report *report) {
                             bundle_find_authority(&e->fetched, e->intermediate, true)));
     e->crl = e->given.crl ? e->given.crl : e->fetched.crl;
     if (e->product == PRODUCT_UNKNOWN)
-        e->product = choose_product(e, report);
+        e->product = report_product(report);
+    if (e->product == PRODUCT_UNKNOWN && e->leaf)
+        e->product = e->leaf->product;
+    if (e->product == PRODUCT_UNKNOWN && e->root)
+        e->product = product_from_snp_root(e->root->fingerprint);
 }
 
 typedef struct Search {
@@ -71,15 +62,11 @@ static int add_reply(Bundle *bundle, const char *source, const Blob *reply, Erro
     return r != 0 ? r : bundle_add(bundle, source, &decoded, error);
 }
 
-static bool reply_parses(const Blob *reply, Bundle *ret) {
-    return add_reply(ret, "", reply, NO_REASONS) == 0;
-}
-
 static bool chain_is_valid(const Blob *reply, const void *context) {
     const Search *search = context;
     _cleanup_bundle_ Bundle bundle = {0};
 
-    if (!reply_parses(reply, &bundle))
+    if (add_reply(&bundle, "", reply, NO_REASONS) != 0)
         return false;
 
     const Certificate *intermediate = bundle_find_authority(&bundle, NULL, false);
@@ -95,7 +82,8 @@ static bool vcek_is_valid(const Blob *reply, const void *context) {
     const Search *search = context;
     const Endorsement *e = search->endorsement;
     _cleanup_bundle_ Bundle bundle = {0};
-    const Certificate *vcek = reply_parses(reply, &bundle) ? bundle_find_leaf(&bundle, SIGNER_VCEK) : NULL;
+    const Certificate *vcek =
+        add_reply(&bundle, "", reply, NO_REASONS) == 0 ? bundle_find_leaf(&bundle, SIGNER_VCEK) : NULL;
     Tcb tcb = tcb_decode(e->product, search->report->reported_tcb);
 
     return vcek && e->intermediate && tcb_equal(&vcek->tcb, &tcb) &&
@@ -107,7 +95,8 @@ static bool crl_is_valid(const Blob *reply, const void *context) {
     const Search *search = context;
     _cleanup_bundle_ Bundle bundle = {0};
 
-    return reply_parses(reply, &bundle) && bundle.crl && crl_next_update(bundle.crl) >= search->now &&
+    return add_reply(&bundle, "", reply, NO_REASONS) == 0 && bundle.crl &&
+           crl_next_update(bundle.crl) >= search->now &&
            crl_is_issued_by(bundle.crl, search->endorsement->root);
 }
 
@@ -142,12 +131,11 @@ static void retire_earlier(const Cache *cache, const char *chip_directory, const
 
     cache_list(cache, chip_directory, &names);
     FOREACH_STRING (name, &names) {
-        _cleanup_free_ char *path = text_format("%s/%s", chip_directory, *name);
         Tcb tcb;
 
-        if (path && tcb_parse("", *name, &tcb, NO_REASONS) == 0 && !tcb_equal(&tcb, present) &&
+        if (tcb_parse("", *name, &tcb, NO_REASONS) == 0 && !tcb_equal(&tcb, present) &&
             tcb_reaches(present, &tcb))
-            cache_remove(cache, path);
+            cache_remove(cache, short_text("%s/%s", chip_directory, *name).text);
     }
 }
 
@@ -183,10 +171,14 @@ static int get_certificates(const Search *search, Error *error) {
     return r != 0 || e->leaf ? r : get_vcek(search, error);
 }
 
-static int try_product(const Search *search, Product product, Error *error) {
+static void start_again(const Search *search, Product product) {
     bundle_done(&search->endorsement->fetched);
     search->endorsement->product = product;
     endorsement_choose(search->endorsement, search->report);
+}
+
+static int try_product(const Search *search, Product product, Error *error) {
+    start_again(search, product);
     return get_certificates(search, error);
 }
 
@@ -217,19 +209,6 @@ static int try_milan_and_genoa(const Search *search, Error *error) {
     if (r == 0)
         return try_product(search, PRODUCT_MILAN, error);
     error_extend(error, &as_milan.reasons);
-    return r;
-}
-
-static int get_certificates_of_either(const Search *search, Error *error) {
-    Endorsement *e = search->endorsement;
-
-    int r = try_milan_and_genoa(search, error);
-    /* Without a certificate to confirm it, the product that was tried last is only a guess. */
-    if (!e->leaf) {
-        bundle_done(&e->fetched);
-        e->product = PRODUCT_UNKNOWN;
-        endorsement_choose(e, search->report);
-    }
     return r;
 }
 
@@ -276,9 +255,14 @@ int endorsement_complete(Endorsement *e, const Report *report, int64_t now, Kds 
     if (e->root && !certificate_is_amds_root(e->root))
         kds_leave_amd_alone(kds);
 
+    bool guessed = e->product == PRODUCT_UNKNOWN && !e->leaf;
     int r = refuse_unfetchable(e, report, error);
-    if (r == 0)
-        r = e->product == PRODUCT_UNKNOWN && !e->leaf ? get_certificates_of_either(&search, error)
-                                                      : get_certificates(&search, error);
+    if (r != 0)
+        return r;
+
+    r = guessed ? try_milan_and_genoa(&search, error) : get_certificates(&search, error);
+    /* Without a certificate to confirm it, the product that was tried last is only a guess. */
+    if (guessed && !e->leaf)
+        start_again(&search, PRODUCT_UNKNOWN);
     return r != 0 || e->without_crl ? r : get_crl(&search);
 }

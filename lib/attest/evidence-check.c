@@ -62,14 +62,13 @@ static void check_l1(const Report *report, const Digest *expected, Checks *check
                     "nothing shows who L1 is, so anybody with an SNP guest could have made this evidence");
     if (!checks_require(checks, REQUIRED_L1_MEASUREMENT))
         return;
-    if (expected->size == 0) {
+    if (expected->size == 0)
         check_not_made(checks, "l1-measurement", "any SNP guest could pose as L1; give --l1-measurement");
-    } else if (memcmp(expected->bytes, report->measurement, sizeof(report->measurement)) != 0) {
+    else if (memcmp(expected->bytes, report->measurement, sizeof(report->measurement)) != 0)
         check_failed(checks, "l1-measurement", "the report has %.96s, but %.96s was expected",
                      HEX_OF(report->measurement), HEX_OF(expected->bytes));
-    } else {
+    else
         check_passed(checks, "l1-measurement", "L1 was launched with the given digest");
-    }
 }
 
 static int check_binding(const PassthroughEvidence *evidence, const Nonce *nonce, Checks *checks,
@@ -88,12 +87,8 @@ static int check_binding(const PassthroughEvidence *evidence, const Nonce *nonce
     return 0;
 }
 
-static bool member_is(json_t *record, const char *key, const char *value) {
-    return streq_ptr(json_string_value(json_object_get(record, key)), value);
-}
-
 static void check_launch(json_t *record, const EvidenceDemands *demands, Checks *checks) {
-    uint64_t number = (uint64_t)json_integer_value(json_object_get(record, "launch"));
+    uint64_t number = member_number(record, "launch");
 
     if (!member_is(record, "mechanism", mechanism_names[MECHANISM_PASSTHROUGH]) ||
         !member_is(record, "variant", variant_names[VARIANT_SNP]))
@@ -109,7 +104,7 @@ static void check_launch(json_t *record, const EvidenceDemands *demands, Checks 
         check_failed(checks, "launch", "the domain asks for a key of its own, but this guest has L1's");
     else
         check_passed(checks, "launch", "L1 says that launch %" PRIu64 " is under way, with L1's key", number);
-    if (json_is_true(json_object_get(record, "emulated")))
+    if (member_is_true(record, "emulated"))
         checks_warn(checks, "L1 says that its machine is emulated, which hides nothing from the real one");
 }
 

@@ -22,60 +22,19 @@
 #define HTTP_TOO_MANY_REQUESTS 429
 #define HTTP_SERVER_ERROR 500
 
-typedef struct HttpReply {
-    long status;
-    uint64_t retry_after_sec; /* 0 if the server did not say */
-    Blob body;
-} HttpReply;
-
-#define LIBCURL "libcurl.so.4"
-
 /* Loaded on first use, since its thirty dependencies would slow down the start of every command. */
-static struct {
-    __typeof__(curl_easy_init) *init;
-    __typeof__(curl_easy_setopt) *set;
-    __typeof__(curl_easy_perform) *perform;
-    __typeof__(curl_easy_getinfo) *get;
-    __typeof__(curl_easy_strerror) *describe;
-    __typeof__(curl_easy_cleanup) *cleanup;
-} curl;
-
-static int load_libcurl(Error *error) {
-    if (curl.cleanup)
-        return 0;
-
-    void *library = dlopen(LIBCURL, RTLD_NOW | RTLD_NODELETE);
-    if (library && (curl.init = dlsym(library, "curl_easy_init")) &&
-        (curl.set = dlsym(library, "curl_easy_setopt")) &&
-        (curl.perform = dlsym(library, "curl_easy_perform")) &&
-        (curl.get = dlsym(library, "curl_easy_getinfo")) &&
-        (curl.describe = dlsym(library, "curl_easy_strerror")) &&
-        (curl.cleanup = dlsym(library, "curl_easy_cleanup")))
-        return 0;
-    error_add(error, "%s; install libcurl", dlerror());
-    return -ELIBACC;
-}
+static void *libcurl;
+#define CURL_EASY(function) FUNCTION_IN(libcurl, curl_easy_##function)
 
 static void transfer_freep(CURL **transfer) {
     if (*transfer)
-        curl.cleanup(*transfer);
+        CURL_EASY(cleanup)(*transfer);
 }
-
-static void http_reply_done(HttpReply *reply) {
-    blob_done(&reply->body);
-    *reply = (HttpReply){0};
-}
-
-typedef struct Receiver {
-    Blob *body;
-    size_t limit;
-} Receiver;
 
 static size_t receive(char *bytes, _unused_ size_t one, size_t size, void *userdata) {
-    const Receiver *receiver = userdata;
-    Blob *body = receiver->body;
+    Blob *body = userdata;
 
-    if (size > receiver->limit - body->size)
+    if (size > REPLY_SIZE_MAX - body->size)
         return 0;
     memcpy(body->bytes + body->size, bytes, size);
     body->size += size;
@@ -83,38 +42,37 @@ static size_t receive(char *bytes, _unused_ size_t one, size_t size, void *userd
 }
 
 /* Any status is a reply. No answer in time, or too long a body, is a fault. Redirects are not followed. */
-static int http_get(const char *url, uint64_t timeout_ms, size_t size_limit, HttpReply *ret, Error *error) {
-    Receiver receiver = {&ret->body, size_limit};
+static int http_get(const char *url, uint64_t timeout_ms, Blob *ret_body, long *ret_status,
+                    curl_off_t *ret_retry_after_sec, Error *error) {
     char cause[CURL_ERROR_SIZE] = "";
-    curl_off_t retry_after = 0;
 
-    int r = load_libcurl(error);
-    if (r != 0)
-        return r;
+    if (!libcurl && !(libcurl = dlopen("libcurl.so.4", RTLD_NOW | RTLD_NODELETE))) {
+        error_add(error, "%s; install libcurl", dlerror());
+        return -ELIBACC;
+    }
 
-    _cleanup_(transfer_freep) CURL *transfer = curl.init();
-    *ret = (HttpReply){.body.bytes = malloc(size_limit)};
-    if (!transfer || !ret->body.bytes || curl.set(transfer, CURLOPT_URL, url) != CURLE_OK ||
-        curl.set(transfer, CURLOPT_PROTOCOLS_STR, "http,https") != CURLE_OK ||
-        curl.set(transfer, CURLOPT_USERAGENT, "nsevctl/" PACKAGE_VERSION) != CURLE_OK)
+    _cleanup_(transfer_freep) CURL *transfer = CURL_EASY(init)();
+    *ret_body = (Blob){.bytes = malloc(REPLY_SIZE_MAX)};
+    if (!transfer || !ret_body->bytes || CURL_EASY(setopt)(transfer, CURLOPT_URL, url) != CURLE_OK ||
+        CURL_EASY(setopt)(transfer, CURLOPT_PROTOCOLS_STR, "http,https") != CURLE_OK ||
+        CURL_EASY(setopt)(transfer, CURLOPT_USERAGENT, "nsevctl/" PACKAGE_VERSION) != CURLE_OK)
         return -ENOMEM;
-    curl.set(transfer, CURLOPT_TIMEOUT_MS, (long)MAX_OF(timeout_ms, 1)); /* 0 would mean for ever */
-    curl.set(transfer, CURLOPT_ERRORBUFFER, cause);
-    curl.set(transfer, CURLOPT_WRITEFUNCTION, receive);
-    curl.set(transfer, CURLOPT_WRITEDATA, &receiver);
+    CURL_EASY(setopt)(transfer, CURLOPT_TIMEOUT_MS, (long)MAX_OF(timeout_ms, 1)); /* 0 would mean for ever */
+    CURL_EASY(setopt)(transfer, CURLOPT_ERRORBUFFER, cause);
+    CURL_EASY(setopt)(transfer, CURLOPT_WRITEFUNCTION, receive);
+    CURL_EASY(setopt)(transfer, CURLOPT_WRITEDATA, ret_body);
 
-    CURLcode code = curl.perform(transfer);
+    CURLcode code = CURL_EASY(perform)(transfer);
     if (code == CURLE_WRITE_ERROR) {
-        error_add(error, "%s sent more than the limit of %zu KiB", url, size_limit / 1024);
+        error_add(error, "%s sent more than the limit of %zu KiB", url, REPLY_SIZE_MAX / 1024);
         return -EFBIG;
     }
     if (code != CURLE_OK) {
-        error_add(error, "cannot fetch %s: %s", url, *cause ? cause : curl.describe(code));
+        error_add(error, "cannot fetch %s: %s", url, *cause ? cause : CURL_EASY(strerror)(code));
         return -ECOMM;
     }
-    curl.get(transfer, CURLINFO_RESPONSE_CODE, &ret->status);
-    curl.get(transfer, CURLINFO_RETRY_AFTER, &retry_after);
-    ret->retry_after_sec = (uint64_t)MAX_OF(retry_after, 0);
+    CURL_EASY(getinfo)(transfer, CURLINFO_RESPONSE_CODE, ret_status);
+    CURL_EASY(getinfo)(transfer, CURLINFO_RETRY_AFTER, ret_retry_after_sec);
     return 0;
 }
 
@@ -193,14 +151,11 @@ static void backoff_extend(Kds *kds, Backoff *backoff, uint64_t retry_after_sec)
 
 /* Returns false, at once, if it would outlast the deadline. */
 static bool backoff_wait(const Kds *kds, const Backoff *backoff) {
-    const struct timespec until = {(time_t)(backoff->until_usec / USEC_PER_SEC),
-                                   (long)(backoff->until_usec % USEC_PER_SEC * 1000)};
     double seconds = clock_seconds_until(CLOCK_REALTIME, backoff->until_usec);
 
     if (seconds > 0 && seconds >= clock_seconds_until(CLOCK_MONOTONIC, kds->deadline_usec))
         return false;
-    while (clock_nanosleep(CLOCK_REALTIME, TIMER_ABSTIME, &until, NULL) == EINTR)
-        continue;
+    usleep((useconds_t)(seconds * 1e6));
     return true;
 }
 
@@ -224,23 +179,25 @@ static int fetch(Kds *kds, const KdsItem *item, Blob *ret, Error *error) {
         return r;
 
     for (int attempt = 0; attempt < ATTEMPTS_MAX && backoff_wait(kds, &backoff); attempt++) {
-        _cleanup_(http_reply_done) HttpReply reply = {0};
+        _cleanup_blob_ Blob body = {0};
+        curl_off_t retry_after_sec = 0;
+        long status = 0;
 
-        r = http_get(url, (uint64_t)(clock_seconds_until(CLOCK_MONOTONIC, kds->deadline_usec) * 1000),
-                     REPLY_SIZE_MAX, &reply, error);
+        r = http_get(url, (uint64_t)(clock_seconds_until(CLOCK_MONOTONIC, kds->deadline_usec) * 1000), &body,
+                     &status, &retry_after_sec, error);
         if (r != 0) {
             error_add(error, "to do without the key service, give %s with %s", item->what, item->option);
             return r;
         }
-        if (reply.status == HTTP_OK) {
+        if (status == HTTP_OK) {
             cache_remove(&kds->cache, backoff.name);
-            *ret = (Blob){TAKE_PTR(reply.body.bytes), reply.body.size};
+            *ret = (Blob){TAKE_PTR(body.bytes), body.size};
             return 0;
         }
-        if (reply.status != HTTP_TOO_MANY_REQUESTS && reply.status < HTTP_SERVER_ERROR)
-            return refuse_status(kds, item, reply.status, error);
-        cause = reply.status == HTTP_TOO_MANY_REQUESTS ? "is throttling requests (429)" : "is failing";
-        backoff_extend(kds, &backoff, reply.retry_after_sec);
+        if (status != HTTP_TOO_MANY_REQUESTS && status < HTTP_SERVER_ERROR)
+            return refuse_status(kds, item, status, error);
+        cause = status == HTTP_TOO_MANY_REQUESTS ? "is throttling requests (429)" : "is failing";
+        backoff_extend(kds, &backoff, (uint64_t)MAX_OF(retry_after_sec, 0));
     }
     return refuse(error, REFUSAL_BUSY, "%s %s; try again in %u s, or give %s with %s", kds->url, cause,
                   (unsigned)clock_seconds_until(CLOCK_REALTIME, backoff.until_usec) + 1, item->what,

@@ -100,10 +100,9 @@ int launch_inputs_stamp(json_t *inputs, HexText *ret, Error *error) {
     uint8_t hash[SHA256_SIZE];
 
     for (size_t i = 0; i < ELEMENTSOF(files); i++) {
-        const char *path = json_string_value(json_object_get(inputs, files[i].path_key));
         struct stat status;
 
-        if (path && stat(path, &status) == 0)
+        if (stat(member_text(inputs, files[i].path_key), &status) == 0)
             memcpy(facts[i],
                    (uint64_t[]){status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
                                 status.st_mtim.tv_nsec},
@@ -143,7 +142,7 @@ static const struct {
 
 static bool in_scope(json_t *inputs, InputScope scope) {
     if (scope == SCOPE_KERNEL)
-        return json_is_true(json_object_get(inputs, "kernel_hashes"));
+        return member_is_true(inputs, "kernel_hashes");
     return scope == SCOPE_ALWAYS || json_object_get(inputs, "kvm_init");
 }
 

@@ -109,21 +109,16 @@ static void read_qemu_arguments(const Domain *domain, LaunchPlan *plan) {
 }
 
 static int read_host_data(xmlNode *security, LaunchPlan *plan, Error *error) {
-    /* The element may be the copy in <nsev:rendered>, whose fields have a namespace. */
-    FOREACH_CHILD (field, security) {
-        _cleanup_blob_ Blob data = {0};
+    xmlNode *field = launch_security_field(security, "hostData");
+    _cleanup_blob_ Blob data = {0};
 
-        if (!streq(xml_name(field), "hostData") || !xml_text(field))
-            continue;
-
-        int r = blob_from_base64("<hostData>", xml_text(field), &data, error);
-        if (r != 0)
-            return r;
-        if (data.size != sizeof(plan->host_data))
-            return xml_complain(field, error, "<hostData> holds %zu bytes; give it %zu", data.size,
-                                sizeof(plan->host_data));
-        memcpy(plan->host_data, data.bytes, data.size);
-    }
+    int r = xml_text(field) ? blob_from_base64("<hostData>", xml_text(field), &data, error) : 0;
+    if (r != 0 || !data.bytes)
+        return r;
+    if (data.size != sizeof(plan->host_data))
+        return xml_complain(field, error, "<hostData> holds %zu bytes; give it %zu", data.size,
+                            sizeof(plan->host_data));
+    memcpy(plan->host_data, data.bytes, data.size);
     return 0;
 }
 
@@ -151,10 +146,16 @@ static int read_field(const Domain *domain, xmlNode *security, const char *eleme
     return blob_from_base64(security ? element : property, text, ret, error);
 }
 
-/* From <launchSecurity>, which may be NULL, or else from the domain's own QEMU arguments. */
-static int id_fields_from_domain(const Domain *domain, xmlNode *security, IdFields *ret, Error *error) {
+/* From <launchSecurity>, or else from the domain's own QEMU arguments. */
+static int read_identity(const Domain *domain, LaunchPlan *plan, Error *error) {
+    xmlNode *security = owners_security(domain).node;
+    IdFields *id = &plan->id;
     _cleanup_blob_ Blob block = {0}, auth = {0};
     uint8_t page[LAUNCH_BLOB_SIZE_MAX] = {0};
+
+    plan->needs_vlek = security
+                           ? xml_attribute_is(security, "vcek", "no")
+                           : qemu_property_is_on(qemu_arguments_snp_property(domain->root, "vcek-disabled"));
 
     int r = read_field(domain, security, "idBlock", "id-block", &block, error);
     keep_first(&r, read_field(domain, security, "idAuth", "id-auth", &auth, error));
@@ -166,25 +167,16 @@ static int id_fields_from_domain(const Domain *domain, xmlNode *security, IdFiel
                       block.size, auth.size, ID_BLOCK_SIZE, sizeof(page));
 
     uint64_t svn = read_le32(block.bytes + BLOCK_SVN);
-    *ret = (IdFields){true, true, true, true, .has_svn = true, .svn_min = svn, .svn_max = svn};
-    memcpy(ret->family, block.bytes + BLOCK_FAMILY, ID_SIZE);
-    memcpy(ret->image, block.bytes + BLOCK_IMAGE, ID_SIZE);
+    *id = (IdFields){true, true, true, true, .has_svn = true, .svn_min = svn, .svn_max = svn};
+    memcpy(id->family, block.bytes + BLOCK_FAMILY, ID_SIZE);
+    memcpy(id->image, block.bytes + BLOCK_IMAGE, ID_SIZE);
     memcpy(page, auth.bytes, auth.size);
 
     /* Unless the launch turns the author key on, its digest is reported as zeros. */
     if (security ? xml_attribute_is(security, "authorKey", "yes")
                  : qemu_property_is_on(qemu_arguments_snp_property(domain->root, "author-key-enabled")))
-        r = sha384(page + AUTH_AUTHOR_KEY, PUBLIC_KEY_SIZE, ret->author_key, error);
-    return r != 0 ? r : sha384(page + AUTH_ID_KEY, PUBLIC_KEY_SIZE, ret->id_key, error);
-}
-
-static int read_identity(const Domain *domain, LaunchPlan *plan, Error *error) {
-    xmlNode *security = owners_security(domain).node;
-
-    plan->needs_vlek = security
-                           ? xml_attribute_is(security, "vcek", "no")
-                           : qemu_property_is_on(qemu_arguments_snp_property(domain->root, "vcek-disabled"));
-    return id_fields_from_domain(domain, security, &plan->id, error);
+        r = sha384(page + AUTH_AUTHOR_KEY, PUBLIC_KEY_SIZE, id->author_key, error);
+    return r != 0 ? r : sha384(page + AUTH_ID_KEY, PUBLIC_KEY_SIZE, id->id_key, error);
 }
 
 int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan *ret, Error *error) {

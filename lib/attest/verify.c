@@ -153,8 +153,8 @@ static int report_has_digest(const void *evidence, const Digest *digest, bool *r
     return 0;
 }
 
-static bool check_origin(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
-                         Checks *checks) {
+bool report_check_origin(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
+                         const LaunchPlan *domain, Checks *checks) {
     check_signature(report, endorsement->leaf, checks);
     check_chain(endorsement, checks);
     check_root(endorsement, checks);
@@ -162,13 +162,8 @@ static bool check_origin(const Report *report, const Endorsement *endorsement, c
     check_revocation(endorsement, demands, checks);
     check_chip(report, endorsement, checks);
     check_tcb(report, endorsement, checks);
+    demands_check(demands, domain, report, endorsement->product, checks);
     return endorsement->leaf && endorsement->intermediate && endorsement->root;
-}
-
-void report_check_origin(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
-                         Checks *checks, bool *ret_complete) {
-    *ret_complete = check_origin(report, endorsement, demands, checks);
-    demands_check(demands, NULL, report, endorsement->product, checks);
 }
 
 int report_check(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
@@ -177,8 +172,7 @@ int report_check(const Report *report, const Endorsement *endorsement, const Rep
     ShortText mismatch = short_text("the report has %.96s, but %.96s was expected",
                                     HEX_OF(report->measurement), HEX_OF(expectation->digest.bytes));
 
-    *ret_complete = check_origin(report, endorsement, demands, checks);
-    demands_check(demands, domain, report, endorsement->product, checks);
+    *ret_complete = report_check_origin(report, endorsement, demands, domain, checks);
     demands_check_report_data(demands, report, checks);
 
     return expectation_check(

@@ -11,6 +11,7 @@
  */
 int report_check(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
                  const Expectation *expectation, Checks *checks, bool *ret_complete, Error *error);
-/* The same, but leaves the report's data, policy and measurement to the caller. */
-void report_check_origin(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
-                         Checks *checks, bool *ret_complete);
+/* The same, but leaves the report's data, policy and measurement to the caller. Returns whether it is
+ * complete. */
+bool report_check_origin(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
+                         const LaunchPlan *domain, Checks *checks);

@@ -13,7 +13,3 @@ const Backend *const backends[] = {
     [_STACK_MAX] = &rehearsal_backend,
     NULL,
 };
-
-const Backend *backend_for_launch(Stack stack, bool rehearse) {
-    return rehearse ? &rehearsal_backend : backends[stack];
-}

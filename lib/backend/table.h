@@ -17,6 +17,3 @@ extern const char *const stack_names[];
 extern const Backend *const backends[];
 
 #define FOREACH_BACKEND(row) for (const Backend *const *row = backends; *(row); (row)++)
-
-/* The row that launches the guests of a host. */
-const Backend *backend_for_launch(Stack stack, bool rehearse);

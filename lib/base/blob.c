@@ -6,7 +6,6 @@
 #include <openssl/evp.h>
 #include <strings.h>
 
-#include "lib/base/file.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
 
@@ -21,22 +20,11 @@ void blob_done(Blob *blob) {
 }
 
 int blob_read_raw(const char *path, size_t limit, Blob *ret, Error *error) {
-    _cleanup_close_ int fd = -1;
     char *bytes = NULL;
-    size_t size = 0;
 
-    int r = input_open(path, &fd, error);
-    if (r != 0)
-        return r;
-    r = fd_read_all(fd, limit, &bytes, &size);
-    if (r == -EFBIG)
-        return refuse(error, REFUSAL_INVALID,
-                      "%s: larger than the limit of %zu KiB; check that it is the right file",
-                      input_name(path), limit / 1024);
-    if (r != 0)
-        return input_refuse_errno(path, r, error);
-    *ret = (Blob){(uint8_t *)bytes, size};
-    return 0;
+    int r = input_read_raw(path, limit, &bytes, &ret->size, error);
+    ret->bytes = (uint8_t *)bytes;
+    return r;
 }
 
 static const char *skip_hex_prefix(const char *text) {

@@ -29,17 +29,12 @@ void error_done(Error *error) {
 }
 
 void error_add(Error *error, const char *format, ...) {
-    va_list arguments;
-
     if (error->discard || error->reasons.count > ERROR_REASONS_MAX)
         return;
-    if (error->reasons.count == ERROR_REASONS_MAX) {
+    if (error->reasons.count == ERROR_REASONS_MAX)
         string_list_add(&error->reasons, "there are more problems; fix these first");
-        return;
-    }
-    va_start(arguments, format);
-    string_list_sayv(&error->reasons, format, arguments);
-    va_end(arguments);
+    else
+        string_list_say_text(&error->reasons, TEXT_FORMAT_REST(format));
 }
 
 void error_extend(Error *error, const StringList *reasons) {

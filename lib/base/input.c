@@ -117,10 +117,9 @@ static int normalize(const char *source, const char *bytes, size_t size, char **
     return 0;
 }
 
-static int refuse_size(const char *source, Error *error) {
-    return refuse(error, REFUSAL_INVALID,
-                  "%s: larger than the limit of %u MiB; check that it is the right file", source,
-                  (unsigned)(INPUT_SIZE_MAX / MIB));
+static int refuse_size(const char *source, size_t limit, Error *error) {
+    return refuse(error, REFUSAL_INVALID, "%s: larger than the limit of %s; check that it is the right file",
+                  source, format_kib(limit / 1024).text);
 }
 
 int input_decode(const char *source, const char *bytes, size_t size, char **ret_text, Error *error) {
@@ -128,23 +127,20 @@ int input_decode(const char *source, const char *bytes, size_t size, char **ret_
     char declared[41];
 
     if (size > INPUT_SIZE_MAX)
-        return refuse_size(source, error);
+        return refuse_size(source, INPUT_SIZE_MAX, error);
 
     const char *encoding = wide_encoding((const uint8_t *)bytes, size);
     if (!encoding)
         encoding = declared_encoding(bytes, size, declared);
-    if (encoding) {
-        int r = convert(source, encoding, bytes, size, &converted, &size, error);
-        if (r != 0)
-            return r;
-    }
-    return normalize(source, converted ? converted : bytes, size, ret_text, error);
+
+    int r = encoding ? convert(source, encoding, bytes, size, &converted, &size, error) : 0;
+    return r != 0 ? r : normalize(source, converted ? converted : bytes, size, ret_text, error);
 }
 
 int input_from_string(const char *source, const char *string, char **ret_text, Error *error) {
     size_t size = strlen(string);
 
-    return size > INPUT_SIZE_MAX ? refuse_size(source, error)
+    return size > INPUT_SIZE_MAX ? refuse_size(source, INPUT_SIZE_MAX, error)
                                  : normalize(source, string, size, ret_text, error);
 }
 
@@ -160,13 +156,19 @@ int input_open(const char *path, int *ret_fd, Error *error) {
     return *ret_fd < 0 ? input_refuse_errno(path, -errno, error) : 0;
 }
 
-int input_read(const char *path, char **ret_text, Error *error) {
+int input_read_raw(const char *path, size_t limit, char **ret_bytes, size_t *ret_size, Error *error) {
     _cleanup_close_ int fd = -1;
+
+    int r = input_open(path, &fd, error);
+    if (r == 0 && (r = fd_read_all(fd, limit, ret_bytes, ret_size)) != 0)
+        return r == -EFBIG ? refuse_size(input_name(path), limit, error) : input_refuse_errno(path, r, error);
+    return r;
+}
+
+int input_read(const char *path, char **ret_text, Error *error) {
     _cleanup_free_ char *bytes = NULL;
     size_t size = 0;
-    int r = input_open(path, &fd, error);
 
-    if (r == 0 && (r = fd_read_all(fd, INPUT_SIZE_MAX, &bytes, &size)) != 0)
-        return r == -EFBIG ? refuse_size(input_name(path), error) : input_refuse_errno(path, r, error);
+    int r = input_read_raw(path, INPUT_SIZE_MAX, &bytes, &size, error);
     return r != 0 ? r : input_decode(input_name(path), bytes, size, ret_text, error);
 }

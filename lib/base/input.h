@@ -20,7 +20,8 @@ int input_from_string(const char *source, const char *string, char **ret_text, E
 int input_open(const char *path, int *ret_fd, Error *error);
 /* The refusal or fault for an errno met while reading it. */
 int input_refuse_errno(const char *path, int r, Error *error);
-/* Opens, reads and decodes it. */
+/* Opens and reads it. The second also decodes it. */
+int input_read_raw(const char *path, size_t limit, char **ret_bytes, size_t *ret_size, Error *error);
 int input_read(const char *path, char **ret_text, Error *error);
 
 /* What to call that file in messages. */

@@ -28,6 +28,9 @@
         _taken;                                 \
     })
 
+/* A function of a library that dlopen() gave, with the type that its header declares. */
+#define FUNCTION_IN(library, function) ((__typeof__(function) *)dlsym((library), #function))
+
 /* Defines `function`p, for use with _cleanup_(). */
 #define DEFINE_CLEANUP(type, function)        \
     static inline void function##p(type *p) { \

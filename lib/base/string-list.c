@@ -73,10 +73,10 @@ char *string_list_join(const StringList *list, const char *separator) {
     return joined;
 }
 
-void string_list_sayv(StringList *list, const char *format, va_list arguments) {
-    _cleanup_free_ char *raw = text_formatv(format, arguments);
-    char *line = raw ? text_escape(raw) : NULL;
+void string_list_say_text(StringList *list, char *text) {
+    char *line = text_escape(text);
 
+    free(text);
     if (line && string_list_contains(list, line))
         free(line);
     else
@@ -91,9 +91,5 @@ void string_list_say_lines(StringList *list, const char *lines) {
 }
 
 void string_list_say(StringList *list, const char *format, ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    string_list_sayv(list, format, arguments);
-    va_end(arguments);
+    string_list_say_text(list, TEXT_FORMAT_REST(format));
 }

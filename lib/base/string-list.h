@@ -29,4 +29,5 @@ char *string_list_join(const StringList *list, const char *separator);
 /* Adds a line for people to read. Whatever it quotes, it stays one printable line. Repeats are dropped. */
 void string_list_say(StringList *list, const char *format, ...) _printf_(2, 3);
 void string_list_say_lines(StringList *list, const char *lines);
-void string_list_sayv(StringList *list, const char *format, va_list arguments) _printf_(2, 0);
+/* The same for text that is formatted already, which it frees. NULL stands for want of memory. */
+void string_list_say_text(StringList *list, char *text);

@@ -95,19 +95,15 @@ bool text_is_valid(const char *text) {
 }
 
 static char *escape_others(const char *text, size_t (*good_length)(const char *)) {
-    char *escaped = malloc(strlen(text) * 4 + 1), *end = escaped;
+    char *escaped = text ? malloc(strlen(text) * 4 + 1) : NULL, *end = escaped;
 
     if (!escaped)
         return NULL;
     while (*text) {
         size_t length = good_length(text);
 
-        if (length == 0) {
-            end += snprintf(end, 5, "\\x%02x", (uint8_t)*text++);
-            continue;
-        }
-        end = mempcpy(end, text, length);
-        text += length;
+        end = length > 0 ? mempcpy(end, text, length) : end + snprintf(end, 5, "\\x%02x", (uint8_t)*text);
+        text += MAX_OF(length, 1);
     }
     *end = '\0';
     return escaped;
@@ -172,6 +168,17 @@ bool text_trimmed_to_uint64(const char *text, int base, uint64_t *ret) {
     _cleanup_free_ char *copy = text ? strdup(text) : NULL;
 
     return copy && text_to_uint64(text_trim(copy), base, ret);
+}
+
+bool text_to_numbers(const char *text, const char *separator, int base, uint64_t max, uint64_t *ret,
+                     size_t count) {
+    _cleanup_free_ char *copy = strdup(text);
+    char *rest = copy;
+
+    for (size_t i = 0; i < count; i++)
+        if (!text_trimmed_to_uint64(strsep(&rest, separator), base, &ret[i]) || ret[i] > max)
+            return false;
+    return !rest;
 }
 
 int word_lookup(const char *const *vocabulary, const char *word) {
@@ -248,19 +255,14 @@ WordHint word_hint(const char *const *vocabulary, const char *word) {
     return hint;
 }
 
-SizeText format_kib(uint64_t kib) {
+ShortText format_kib(uint64_t kib) {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
     uint64_t scale = 1;
     size_t unit = 0;
-    SizeText size;
 
     for (; unit + 1 < ELEMENTSOF(units) && kib / scale >= 1024; unit++)
         scale *= 1024;
-    if (kib % scale == 0)
-        snprintf(size.text, sizeof(size.text), "%" PRIu64 " %s", kib / scale, units[unit]);
-    else
-        snprintf(size.text, sizeof(size.text), "%.1f %s", (double)kib / (double)scale, units[unit]);
-    return size;
+    return short_text("%.*f %s", kib % scale != 0, (double)kib / (double)scale, units[unit]);
 }
 
 /* With a space at each end, and in place of all other white space. */

@@ -27,7 +27,7 @@ typedef struct ShortText {
 
 ShortText short_text(const char *format, ...) _printf_(1, 2);
 
-/* Spells out control characters and broken UTF-8 as \xNN, so that text cannot act on a terminal or a log. */
+/* Spells out control characters and broken UTF-8 as \xNN, for a terminal or a log. NULL gives NULL. */
 char *text_escape(const char *text);
 
 /* Like text_is_printable() and text_escape(), but only for the bytes that sd-bus cannot carry. */
@@ -58,6 +58,10 @@ bool text_to_uint64(const char *text, int base, uint64_t *ret);
 /* The same, with any white space around the number. `text` may be NULL. */
 bool text_trimmed_to_uint64(const char *text, int base, uint64_t *ret);
 
+/* Exactly `count` numbers of up to `max`, with `separator` between them. */
+bool text_to_numbers(const char *text, const char *separator, int base, uint64_t max, uint64_t *ret,
+                     size_t count);
+
 /* A vocabulary is a NULL-terminated array. Look-up ignores case and surrounding space; -1 if unknown. */
 int word_lookup(const char *const *vocabulary, const char *word);
 
@@ -81,9 +85,5 @@ static inline const char *text_next_line(const char *line) {
     return line ? line + 1 : NULL;
 }
 
-typedef struct SizeText {
-    char text[32];
-} SizeText;
-
 /* Such as "512 MiB" or "1.5 GiB". */
-SizeText format_kib(uint64_t kib);
+ShortText format_kib(uint64_t kib);

@@ -5,17 +5,13 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-static char *device_location(const xmlNode *device) {
-    const char *alias = xml_attribute(xml_find(device, "alias"), "name");
-
-    return text_format("device %.80s", alias ? alias : "without an alias");
-}
-
 void check_report(Compat *check, bool fatal, ChoiceSet choices, const xmlNode *node, const char *format,
                   ...) {
     _cleanup_free_ char *message = TEXT_FORMAT_REST(format);
-    _cleanup_free_ char *location =
-        check->live_device ? device_location(check->live_device) : xml_location(node);
+    const char *alias = xml_attribute(xml_find(check->live_device, "alias"), "name");
+    _cleanup_free_ char *location = check->live_device
+                                        ? text_format("device %.80s", alias ? alias : "without an alias")
+                                        : xml_location(node);
     _cleanup_free_ char *text = message && location ? text_format("%s: %s", location, message) : NULL;
     if (text)
         findings_add(check->findings, choices, fatal, text);

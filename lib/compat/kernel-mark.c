@@ -17,36 +17,34 @@
 #define VERSION_WITH_XLOADFLAGS 0x020c
 #define XLF_SEV_PASSTHROUGH (1U << 14)
 
-typedef struct Header {
-    uint8_t bytes[HEADER_INIT_SIZE + 4];
-} Header;
+typedef uint8_t Header[HEADER_INIT_SIZE + 4];
 
 /* Returns why it cannot be read, or NULL. */
-static const char *read_header(const char *path, Header *ret) {
+static const char *read_header(const char *path, Header ret) {
     _cleanup_close_ int fd = -1;
     uint64_t size;
     const char *unreadable = domain_file_open(path, &fd, &size);
 
-    return !unreadable && read(fd, ret->bytes, sizeof(ret->bytes)) < 0 ? strerror(errno) : unreadable;
+    return !unreadable && read(fd, ret, sizeof(Header)) < 0 ? strerror(errno) : unreadable;
 }
 
-static bool is_bzimage(const Header *header) {
-    return memcmp(header->bytes + HEADER_MAGIC, "HdrS", 4) == 0;
+static bool is_bzimage(const Header header) {
+    return memcmp(header + HEADER_MAGIC, "HdrS", 4) == 0;
 }
 
-static bool has_mark(const Header *header) {
-    return is_bzimage(header) && read_le(header->bytes + HEADER_VERSION, 2) >= VERSION_WITH_XLOADFLAGS &&
-           (read_le(header->bytes + HEADER_XLOADFLAGS, 2) & XLF_SEV_PASSTHROUGH);
+static bool has_mark(const Header header) {
+    return is_bzimage(header) && read_le(header + HEADER_VERSION, 2) >= VERSION_WITH_XLOADFLAGS &&
+           (read_le(header + HEADER_XLOADFLAGS, 2) & XLF_SEV_PASSTHROUGH);
 }
 
 /* With too little memory the firmware halts, and the guest only seems to run. Returns the kernel's size. */
-static uint64_t check_room(Compat *check, xmlNode *kernel, const Header *header) {
-    uint64_t kernel_mib = DIV_ROUND_UP(read_le32(header->bytes + HEADER_INIT_SIZE), MIB);
+static uint64_t check_room(Compat *check, xmlNode *kernel, const Header header) {
+    uint64_t kernel_mib = DIV_ROUND_UP(read_le32(header + HEADER_INIT_SIZE), MIB);
     uint64_t needed_mib = kernel_mib + FIRMWARE_AREA_MIB, memory_mib = check->domain->size.memory_mib;
 
     /* An SNP guest's RAM lies above any address that a kernel prefers. */
     if (check->target->host.l1_variant != VARIANT_SNP)
-        needed_mib += read_le(header->bytes + HEADER_PREFERRED_ADDRESS, 8) / MIB;
+        needed_mib += read_le(header + HEADER_PREFERRED_ADDRESS, 8) / MIB;
     if (memory_mib < needed_mib)
         check_report(check, check->target->local, CHOICES_PASSTHROUGH, kernel,
                      "<kernel> needs %" PRIu64 " MiB just to unpack itself, and more for its initrd "
@@ -66,16 +64,16 @@ int domain_check_kernel_mark(const Domain *domain, const Target *target, bool la
         !domain->request.trusts_l1)
         return 0;
 
-    const char *unreadable = read_header(path, &header);
-    if (!unreadable && has_mark(&header))
-        *ret_kernel_mib = check_room(&check, kernel, &header);
+    const char *unreadable = read_header(path, header);
+    if (!unreadable && has_mark(header))
+        *ret_kernel_mib = check_room(&check, kernel, header);
     else if (!unreadable) /* a described host may have another file at that path */
         check_report(&check, target->local, CHOICES_PASSTHROUGH, kernel,
                      "<kernel> \"%.200s\"%s %s, and would hang; use a bzImage built with nsev's kernel "
                      "patches and CONFIG_AMD_SEV_PASSTHROUGH=y",
                      path, target->local ? "" : ", as it is on this machine,",
-                     is_bzimage(&header) ? "is not marked for passthrough"
-                                         : "is no bzImage marked for passthrough");
+                     is_bzimage(header) ? "is not marked for passthrough"
+                                        : "is no bzImage marked for passthrough");
     else if (target->local)
         check_report(&check, launching, CHOICES_PASSTHROUGH, kernel,
                      "nsevd cannot read <kernel> \"%.200s\" (%s), and starts a passthrough guest only once "

@@ -73,19 +73,18 @@ int launch_security_read(xmlNode *node, LaunchSecurity *ret, Error *error) {
     ret->kernel_hashes = xml_attribute_is(node, "kernelHashes", "yes");
     find_fields(ret);
     /* virt-install writes none for SNP. For type='sev', it is the policy that tells the variant. */
-    if (!ret->policy_node && snp) {
-        ret->policy = launch_security_default(VARIANT_SNP, false).policy;
-        ret->has_other_fields = true;
-    } else if (!ret->policy_node) {
+    if (!ret->policy_node && !snp)
         return xml_complain(
             node, error,
             "<launchSecurity> has no <policy>; add one, or remove the element and let nsev write it");
-    }
+    ret->has_other_fields |= !ret->policy_node;
 
     int result = 0;
     if (ret->policy_node)
         result =
             xml_read_number(ret->policy_node, NULL, 16, snp ? UINT64_MAX : UINT32_MAX, &ret->policy, error);
+    else
+        ret->policy = launch_security_default(VARIANT_SNP, false).policy;
     if (ret->cbitpos_node)
         keep_first(&result, xml_read_number(ret->cbitpos_node, NULL, 10, UINT32_MAX, &ret->cbitpos, error));
     if (ret->reduced_bits_node)

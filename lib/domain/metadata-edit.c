@@ -106,13 +106,10 @@ int metadata_check_removal(const char *domain_xml, Error *error) {
     _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
 
     int r = xml_parse(LIBVIRT_XML_SOURCE, domain_xml, &doc, error);
-    if (r != 0)
-        return r;
-
-    xmlNode *rendered = rendered_find(metadata_find_own(xmlDocGetRootElement(doc)));
-    if (!xml_attribute_is(rendered, "mechanism", mechanism_names[MECHANISM_PASSTHROUGH]))
-        return 0;
-    return refuse(error, REFUSAL_UNFIT, NEEDS_REQUEST);
+    if (r == 0 && xml_attribute_is(rendered_find(metadata_find_own(xmlDocGetRootElement(doc))), "mechanism",
+                                   mechanism_names[MECHANISM_PASSTHROUGH]))
+        return refuse(error, REFUSAL_UNFIT, NEEDS_REQUEST);
+    return r;
 }
 
 int metadata_check_leftovers(xmlNode *root, Error *error) {

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "lib/backend/qemu/qemu.h"
 #include "lib/base/text.h"
 #include "lib/domain/launch-security.h"
 #include "lib/domain/qemu-arguments.h"
@@ -17,22 +18,6 @@
 #define MAPPED_ENOUGH_KIB (32 * UINT64_C(1024))
 
 /* Readers for what QEMU's monitor returns. Each gives zeros for an answer that is missing or strange. */
-
-typedef struct MappedMemory {
-    uint64_t small_kib;
-    uint64_t huge_kib;
-} MappedMemory;
-
-/* Of query-sev: the variant and the policy. */
-static LaunchSecurity qemu_reported_security(json_t *answer) {
-    bool snp = streq_ptr(json_string_value(json_object_get(answer, "sev-type")), "sev-snp");
-    json_t *policy = json_object_get(answer, snp ? "snp-policy" : "policy");
-    uint64_t bits = (uint64_t)json_integer_value(policy);
-
-    if (!json_is_true(json_object_get(answer, "enabled")) || !json_is_integer(policy))
-        return (LaunchSecurity){0};
-    return (LaunchSecurity){.variant = sev_policy_variant(snp, bits), .policy = bits};
-}
 
 static bool line_has(const char *line, const char *words) {
     return memmem(line, strcspn(line, "\n"), words, strlen(words)) != NULL;
@@ -73,39 +58,28 @@ static uint64_t qemu_reported_page_kib(const char *answer) {
     return largest;
 }
 
-/* Of query-stats for the VM: what KVM's nested page tables map now. */
-static MappedMemory qemu_reported_mapping(json_t *answer) {
-    json_t *provider, *statistic;
-    MappedMemory mapped = {0};
-    size_t i, j;
+/* Of query-stats for the VM: how many pages of one size KVM's nested page tables map now. */
+static uint64_t qemu_reported_pages(json_t *answer, const char *statistic) {
+    uint64_t count = 0;
 
-    json_array_foreach (answer, i, provider)
-        json_array_foreach (json_object_get(provider, "stats"), j, statistic) {
-            const char *name = json_string_value(json_object_get(statistic, "name"));
-            uint64_t count = (uint64_t)json_integer_value(json_object_get(statistic, "value"));
-
-            mapped.small_kib += streq_ptr(name, "pages_4k") ? count * 4 : 0;
-            mapped.huge_kib += streq_ptr(name, "pages_2m")   ? count << 11
-                               : streq_ptr(name, "pages_1g") ? count << 20
-                                                             : 0;
-        }
-    return mapped;
+    FOREACH_ELEMENT (provider, answer)
+        count += member_number(member_find(provider, "stats", "name", statistic), "value");
+    return count;
 }
 
 const char *const effect_status_names[] = {"same", "differs", "unknown", "rehearsed", NULL};
 
 static json_t *features_asked(const Domain *domain) {
-    _cleanup_json_ json_t *features = json_object();
+    json_t *features = json_object();
 
     FOREACH_CHILD (feature, xml_find(domain->root, "cpu")) {
         const char *name = xml_attribute(feature, "name");
 
         if (xml_is(feature, "feature") && name && !xml_attribute_is(feature, "policy", "optional") &&
-            json_object_size(features) < FEATURES_MAX &&
-            json_object_set_new(features, name, json_boolean(!cpu_feature_is_off(feature))) < 0)
-            return NULL;
+            json_object_size(features) < FEATURES_MAX)
+            json_build_member(&features, name, json_boolean(!cpu_feature_is_off(feature)));
     }
-    return TAKE_PTR(features);
+    return features;
 }
 
 json_t *effect_asked(const Domain *domain, Choice choice) {
@@ -116,7 +90,7 @@ json_t *effect_asked(const Domain *domain, Choice choice) {
     return json_pack("{s:s, s:s, s:o*, s:I, s:o*, s:o*, s:o}",
                      "mechanism", mechanism_names[choice.mechanism],
                      "variant", variant_names[choice.variant],
-                     "policy", security->variant != VARIANT_NONE ? json_sprintf("0x%" PRIx64, security->policy) : NULL,
+                     "policy", security->variant != VARIANT_NONE ? json_hex(security->policy) : NULL,
                      "memory_mib", (json_int_t)domain->size.memory_mib,
                      "page_kib", domain->size.huge_pages ? json_integer((json_int_t)domain->size.page_kib) : NULL,
                      "nested_asids", l1.present ? json_sprintf("%" PRIu64, l1.asids) : NULL,
@@ -129,8 +103,8 @@ static const char *text_of(json_t *object, const char *key) {
 }
 
 static bool asks_for_ranges(json_t *asked) {
-    return streq_ptr(text_of(asked, "mechanism"), mechanism_names[MECHANISM_PASSTHROUGH]) &&
-           streq_ptr(text_of(asked, "variant"), variant_names[VARIANT_SNP]);
+    return member_is(asked, "mechanism", mechanism_names[MECHANISM_PASSTHROUGH]) &&
+           member_is(asked, "variant", variant_names[VARIANT_SNP]);
 }
 
 static json_t *qom_get(const char *path, const char *property) {
@@ -143,7 +117,7 @@ static json_t *human(const char *line) {
 }
 
 json_t *effect_questions(json_t *asked) {
-    bool shares_key = streq_ptr(text_of(asked, "mechanism"), mechanism_names[MECHANISM_PASSTHROUGH]);
+    bool shares_key = member_is(asked, "mechanism", mechanism_names[MECHANISM_PASSTHROUGH]);
     const char *name;
     json_t *wanted;
 
@@ -170,15 +144,14 @@ typedef struct Comparison {
     json_t *asked;
     json_t *answers;
     bool rehearse;
-    json_t *rows;
+    json_t *rows; /* NULL once memory has run out */
     bool failed;
 } Comparison;
 
 static void add_row(Comparison *c, const char *name, const char *asked, const char *reported,
                     EffectStatus status) {
-    c->failed |= json_array_append_new(c->rows, json_pack("{s:s, s:s, s:s, s:s}", "name", name, "asked",
-                                                          asked, "reported", reported, "status",
-                                                          effect_status_names[status])) < 0;
+    json_build_item(&c->rows, json_pack("{s:s, s:s, s:s, s:s}", "name", name, "asked", asked, "reported",
+                                        reported, "status", effect_status_names[status]));
 }
 
 /* For what a rehearsal leaves out. `reported` is NULL if QEMU did not say. */
@@ -193,30 +166,27 @@ static void add_encryption_row(Comparison *c, const char *name, const char *aske
 
 /* A QEMU that refuses the question has no such protection. */
 static void compare_encryption(Comparison *c) {
-    LaunchSecurity own = qemu_reported_security(json_object_get(c->answers, "own-key"));
+    uint64_t policy;
+    Variant own = qemu_read_sev_info(json_object_get(c->answers, "own-key"), &policy);
     const char *shared = text_of(c->answers, "shared-key");
-    Mechanism mechanism = shared                        ? MECHANISM_PASSTHROUGH
-                          : own.variant != VARIANT_NONE ? MECHANISM_VIRTUALIZATION
-                                                        : MECHANISM_NONE;
-    char policy[32] = "none";
+    Mechanism mechanism = shared                ? MECHANISM_PASSTHROUGH
+                          : own != VARIANT_NONE ? MECHANISM_VIRTUALIZATION
+                                                : MECHANISM_NONE;
 
-    if (own.variant != VARIANT_NONE)
-        snprintf(policy, sizeof(policy), "0x%" PRIx64, own.policy);
     add_encryption_row(c, "mechanism", text_of(c->asked, "mechanism"), mechanism_names[mechanism]);
-    add_encryption_row(c, "variant", text_of(c->asked, "variant"),
-                       shared ? shared : variant_names[own.variant]);
+    add_encryption_row(c, "variant", text_of(c->asked, "variant"), shared ? shared : variant_names[own]);
     if (text_of(c->asked, "policy"))
-        add_encryption_row(c, "policy", text_of(c->asked, "policy"), policy);
+        add_encryption_row(c, "policy", text_of(c->asked, "policy"),
+                           own != VARIANT_NONE ? short_text("0x%" PRIx64, policy).text : "none");
 }
 
 /* QEMU does not start unless KVM has set that many aside. */
 static void compare_quota(Comparison *c) {
     json_t *answer = json_object_get(c->answers, "nested-asids");
-    char reported[32] = "none";
+    ShortText reported = short_text("%" JSON_INTEGER_FORMAT, json_integer_value(answer));
 
-    if (json_is_integer(answer))
-        snprintf(reported, sizeof(reported), "%" JSON_INTEGER_FORMAT, json_integer_value(answer));
-    add_encryption_row(c, "nested-asids", text_of(c->asked, "nested_asids"), reported);
+    add_encryption_row(c, "nested-asids", text_of(c->asked, "nested_asids"),
+                       json_is_integer(answer) ? reported.text : "none");
 }
 
 /* The first `size_mib` of sorted ranges, with neighbours joined. */
@@ -238,8 +208,7 @@ static char *format_ranges(const RangeSet *ranges, uint64_t size_mib) {
 static void compare_ranges(Comparison *c, const RangeSet *given) {
     const char *map = text_of(c->answers, "map");
     RangeSet mapped = qemu_reported_ranges(map ? map : "");
-    _cleanup_free_ char *asked = format_ranges(
-                            given, (uint64_t)json_integer_value(json_object_get(c->asked, "memory_mib"))),
+    _cleanup_free_ char *asked = format_ranges(given, member_number(c->asked, "memory_mib")),
                         *reported = format_ranges(&mapped, UINT64_MAX);
 
     c->failed |= !reported;
@@ -251,23 +220,23 @@ static void compare_pages(Comparison *c) {
     json_t *wish = json_object_get(c->asked, "page_kib");
     uint64_t wanted = (uint64_t)json_integer_value(wish);
     uint64_t backing = qemu_reported_page_kib(text_of(c->answers, "blocks"));
-    MappedMemory mapped = qemu_reported_mapping(json_object_get(c->answers, "statistics"));
-    uint64_t total = mapped.small_kib + mapped.huge_kib;
-    char reported[128] = "";
+    json_t *statistics = json_object_get(c->answers, "statistics");
+    uint64_t huge_kib = (qemu_reported_pages(statistics, "pages_2m") << 11) +
+                        (qemu_reported_pages(statistics, "pages_1g") << 20);
+    uint64_t total = huge_kib + qemu_reported_pages(statistics, "pages_4k") * 4;
+    ShortText reported = backing > 0 ? format_kib(backing) : (ShortText){0};
 
     if (backing > 0 && total > 0)
-        snprintf(reported, sizeof(reported), "%s; KVM maps %" PRIu64 "%% of %s in huge pages",
-                 format_kib(backing).text, mapped.huge_kib * 100 / total, format_kib(total).text);
-    else if (backing > 0)
-        TEXT_COPY(reported, format_kib(backing).text);
+        TEXT_APPEND(reported.text, "; KVM maps %" PRIu64 "%% of %.20s in huge pages", huge_kib * 100 / total,
+                    format_kib(total).text);
 
     bool differs = wish && ((wanted > 0 ? backing != wanted : backing < HUGE_PAGE_MIN_KIB) ||
-                            (total >= MAPPED_ENOUGH_KIB && mapped.huge_kib < total / 10));
+                            (total >= MAPPED_ENOUGH_KIB && huge_kib < total / 10));
     add_row(c, "page-size",
             !wish        ? "any"
             : wanted > 0 ? format_kib(wanted).text
                          : "huge",
-            reported,
+            reported.text,
             backing == 0 ? EFFECT_UNKNOWN
             : differs    ? EFFECT_DIFFERS
                          : EFFECT_SAME);
@@ -303,8 +272,7 @@ static void compare_features(Comparison *c) {
 }
 
 json_t *effect_compare(json_t *asked, const RangeSet *ranges, json_t *answers, bool rehearse) {
-    _cleanup_json_ json_t *rows = json_array();
-    Comparison c = {asked, answers, rehearse, rows, false};
+    Comparison c = {asked, answers, rehearse, json_array(), false};
 
     compare_encryption(&c);
     if (asks_for_ranges(asked))
@@ -313,5 +281,7 @@ json_t *effect_compare(json_t *asked, const RangeSet *ranges, json_t *answers, b
         compare_quota(&c);
     compare_pages(&c);
     compare_features(&c);
-    return c.failed ? NULL : TAKE_PTR(rows);
+    if (c.failed)
+        json_decref(TAKE_PTR(c.rows));
+    return c.rows;
 }

@@ -29,5 +29,5 @@ json_t *effect_questions(json_t *asked);
 json_t *effect_compare(json_t *asked, const RangeSet *ranges, json_t *answers, bool rehearse);
 
 static inline bool effect_row_is(json_t *row, EffectStatus status) {
-    return streq_ptr(json_string_value(json_object_get(row, "status")), effect_status_names[status]);
+    return member_is(row, "status", effect_status_names[status]);
 }

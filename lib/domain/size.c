@@ -33,7 +33,7 @@ int xml_read_number(xmlNode *node, const char *attribute, int base, uint64_t max
 /* Bytes in a unit, as libvirt's virScaleInteger() has it, or 0. */
 static uint64_t unit_bytes(const char *unit) {
     static const char prefixes[] = "kmgtpe";
-    uint64_t base, bytes = 1;
+    uint64_t bytes = 1;
 
     if (isempty(unit))
         return 1024;
@@ -41,15 +41,12 @@ static uint64_t unit_bytes(const char *unit) {
         return 1;
 
     const char *prefix = strchr(prefixes, tolower((unsigned char)unit[0]));
-    if (prefix && (!unit[1] || strcasecmp(unit + 1, "ib") == 0))
-        base = 1024;
-    else if (prefix && strcasecmp(unit + 1, "b") == 0)
-        base = 1000;
-    else
-        return 0;
-    for (const char *p = prefixes; p <= prefix; p++)
+    uint64_t base = !unit[1] || strcasecmp(unit + 1, "ib") == 0 ? 1024
+                    : strcasecmp(unit + 1, "b") == 0            ? 1000
+                                                                : 0;
+    for (const char *p = prefixes; prefix && p <= prefix; p++)
         bytes *= base;
-    return bytes;
+    return prefix ? bytes : 0;
 }
 
 /* Leaves `kib` alone if the element is absent. */
@@ -155,12 +152,10 @@ static int read_vcpus(xmlNode *root, DomainSize *size, Error *error) {
         return 0;
 
     int r = xml_read_number(vcpu, NULL, 10, VCPUS_MAX, &size->vcpus, error);
-    if (r != 0)
-        return r;
-
     uint64_t current = size->vcpus;
-    if (xml_attribute(vcpu, "current") &&
-        (r = xml_read_number(vcpu, "current", 10, size->vcpus, &current, error)) != 0)
+    if (r == 0 && xml_attribute(vcpu, "current"))
+        r = xml_read_number(vcpu, "current", 10, size->vcpus, &current, error);
+    if (r != 0)
         return r;
     if (current == 0)
         return xml_complain(vcpu, error, "<vcpu> is 0; a guest needs at least 1");

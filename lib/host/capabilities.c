@@ -117,19 +117,10 @@ static char *ask(const char *sysroot, const char *emulator) {
 }
 
 static bool names_word(json_t *answer, const char *word) {
-    json_t *item, *value;
-    size_t i, j;
-
-    if (json_is_string(answer))
-        return text_find_word(json_string_value(answer), word);
-    json_array_foreach (answer, i, item) {
-        if (streq_ptr(json_string_value(json_object_get(item, "name")), word))
+    FOREACH_ELEMENT (item, answer)
+        if (member_is(item, "name", word) || member_contains(item, "values", word))
             return true;
-        json_array_foreach (json_object_get(item, "values"), j, value)
-            if (streq_ptr(json_string_value(value), word))
-                return true;
-    }
-    return false;
+    return text_find_word(json_string_value(answer), word);
 }
 
 static void read_answer(const char *id, json_t *answer, QemuFacts *qemu) {
@@ -156,11 +147,10 @@ QemuFacts qemu_probe(const char *sysroot, const char *emulator, const QemuFacts 
 
     for (const char *line = output; line; line = text_next_line(line)) {
         _cleanup_json_ json_t *message = json_loadb(line, strcspn(line, "\n"), 0, NULL);
-        const char *id = json_string_value(json_object_get(message, "id"));
         json_t *answer = json_object_get(message, "return");
 
-        if (id && answer)
-            read_answer(id, answer, &qemu);
+        if (answer)
+            read_answer(member_text(message, "id"), answer, &qemu);
     }
     return qemu;
 }

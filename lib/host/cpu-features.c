@@ -41,17 +41,14 @@ static Support cpu_has_mbec(const char *sysroot) {
     return text ? support_if(lines_have_word(text, "vmx flags", "ept_mode_based_exec")) : SUPPORT_UNKNOWN;
 }
 
-static char *ask_qemu(const char *sysroot, const char *emulator) {
-    return sysroot_run(sysroot, sysroot_path(emulator, ".cpu-help").text, WORDS(emulator, "-cpu", "help"),
-                       QEMU_TIMEOUT_SEC);
-}
-
 CpuFeatures cpu_features_probe(const char *sysroot, const char *emulator, const CpuFeatures *earlier) {
     struct stat status = {0};
     bool unchanged = stat(sysroot_path(sysroot, emulator).text, &status) == 0 && earlier &&
                      earlier->emulator_changed == status.st_ctime &&
                      earlier->by[0][PROVIDER_QEMU] != SUPPORT_UNKNOWN;
-    _cleanup_free_ char *help = unchanged ? NULL : ask_qemu(sysroot, emulator),
+    _cleanup_free_ char *help = unchanged ? NULL
+                                          : sysroot_run(sysroot, sysroot_path(emulator, ".cpu-help").text,
+                                                        WORDS(emulator, "-cpu", "help"), QEMU_TIMEOUT_SEC),
                         *map = sysroot_read(sysroot, LIBVIRT_FEATURES);
     CpuFeatures found = {.emulator_changed = status.st_ctime};
 
@@ -88,7 +85,7 @@ json_t *cpu_features_to_json(const CpuFeatures *features) {
 }
 
 /* Adds a clause such as "the kernel, QEMU and libvirt lack it", if it is true of any of them. */
-static void add_clause(FeatureLack *lack, const Support *by, Support support, const char *of_one,
+static void add_clause(ShortText *lack, const Support *by, Support support, const char *of_one,
                        const char *of_many) {
     const char *names[_PROVIDER_MAX];
     size_t count = 0;
@@ -107,8 +104,8 @@ static void add_clause(FeatureLack *lack, const Support *by, Support support, co
     }
 }
 
-FeatureLack cpu_feature_lack(const CpuFeatures *features, CpuFeature feature) {
-    FeatureLack lack = {0};
+ShortText cpu_feature_lack(const CpuFeatures *features, CpuFeature feature) {
+    ShortText lack = {0};
 
     add_clause(&lack, features->by[feature], SUPPORT_NO, " lacks it", " lack it");
     add_clause(&lack, features->by[feature], SUPPORT_UNKNOWN, " is not known to have it",

@@ -36,9 +36,5 @@ CpuFeatures cpu_features_probe(const char *sysroot, const char *emulator, const 
 void cpu_features_read(JsonFile *file, json_t *section, CpuFeatures *ret);
 json_t *cpu_features_to_json(const CpuFeatures *features);
 
-typedef struct FeatureLack {
-    char text[160];
-} FeatureLack;
-
 /* Such as "the kernel lacks it, and QEMU is not known to have it". Empty if a guest can have the feature. */
-FeatureLack cpu_feature_lack(const CpuFeatures *features, CpuFeature feature);
+ShortText cpu_feature_lack(const CpuFeatures *features, CpuFeature feature);

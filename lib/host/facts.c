@@ -14,14 +14,13 @@ static uint64_t read_amount(JsonFile *file, json_t *object, const char *key) {
 }
 
 static void read_virtualization(JsonFile *file, json_t *section, HostFacts *host) {
-    static const char *const keys[] = {"variants",   "asid_max", "asid_min_sev", "ciphertext_hiding_asids",
-                                       "memory_mib", NULL};
-    json_t *variants = json_file_get_array(file, section, "variants", JSON_STRING), *item;
-    size_t i;
+    json_t *variants = json_file_get_array(file, section, "variants", JSON_STRING);
 
-    json_file_check_keys(file, section, keys);
+    json_file_check_keys(
+        file, section,
+        WORDS("variants", "asid_max", "asid_min_sev", "ciphertext_hiding_asids", "memory_mib"));
     json_file_require(file, section, "variants");
-    json_array_foreach (variants, i, item)
+    FOREACH_ELEMENT (item, variants)
         host->virtualization.variants[json_file_item_word(file, item, "variants", variant_names + 1) + 1] =
             true;
     host->virtualization.present = true;
@@ -66,8 +65,7 @@ static void read_window(JsonFile *file, json_t *item, uint64_t granule_mib, Rang
 }
 
 static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
-    json_t *windows = json_file_get_array(file, section, "gpa_windows", JSON_OBJECT), *item;
-    size_t i;
+    json_t *windows = json_file_get_array(file, section, "gpa_windows", JSON_OBJECT);
 
     json_file_check_keys(file, section, WORDS("memory_mib", "vmsa_pool", "gpa_windows", "gpa_granule_mib"));
     if (file->result == 0 && (!host_backend(host)->passthrough || host->l1_variant == VARIANT_NONE))
@@ -81,7 +79,7 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
     host->passthrough.granule_mib = GRANULE_DEFAULT_MIB;
     json_file_get_number(file, section, "gpa_granule_mib", GRANULE_MIN_MIB, AMOUNT_MAX,
                          &host->passthrough.granule_mib);
-    json_array_foreach (windows, i, item)
+    FOREACH_ELEMENT (item, windows)
         read_window(file, item, host->passthrough.granule_mib, &host->passthrough.windows);
     range_set_sort(&host->passthrough.windows);
 }

@@ -13,14 +13,13 @@ static uint64_t read_count(const char *root, const char *path) {
 
 /* "0xBASE 0xSIZE", in bytes. */
 static bool add_window(RangeSet *windows, char *line) {
-    const char *first = strsep(&line, " ");
-    uint64_t base, size;
+    uint64_t bytes[2];
 
-    if (!line || !text_to_uint64(first, 16, &base) || !text_to_uint64(text_trim(line), 16, &size) ||
-        base % MIB != 0 || size % MIB != 0 || size == 0)
+    if (!text_to_numbers(text_trim(line), " ", 16, UINT64_MAX, bytes, 2) || bytes[0] % MIB != 0 ||
+        bytes[1] % MIB != 0 || bytes[1] == 0)
         return false;
 
-    Range window = {base / MIB, size / MIB};
+    Range window = {bytes[0] / MIB, bytes[1] / MIB};
     if (window.base_mib < LOW_MEMORY_MIB || range_end(window) > AMOUNT_MAX || windows->count == RANGES_MAX ||
         range_set_overlaps(windows, window))
         return false;

@@ -305,24 +305,19 @@ int readings_parse_domcaps(const char *xml, LibvirtReading *ret, Error *error) {
     _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
 
     *ret = (LibvirtReading){.cbitpos = AMOUNT_UNKNOWN, .asids = ASID_COUNTS_UNKNOWN};
-    if (!xml)
-        return 0;
-
-    int r = xml_parse("domain capabilities", xml, &doc, error);
-    if (r != 0)
+    int r = xml ? xml_parse("domain capabilities", xml, &doc, error) : 0;
+    if (!doc)
         return r;
 
     xmlNode *root = xmlDocGetRootElement(doc);
     const char *machine = xml_text(xml_find(root, "machine"));
     if (machine && startswith(machine, "pc-"))
         version_parse(strrchr(machine, '-') + 1, &ret->machine_version);
-    if (xml_is(root, "domainCapabilities"))
-        read_features(xml_find(root, "features"), ret);
-    else
-        r = xml_complain(root, error,
-                         "expected <domainCapabilities>; give the output of 'virsh domcapabilities'");
-
-    return r;
+    if (!xml_is(root, "domainCapabilities"))
+        return xml_complain(root, error,
+                            "expected <domainCapabilities>; give the output of 'virsh domcapabilities'");
+    read_features(xml_find(root, "features"), ret);
+    return 0;
 }
 
 static json_t *counts_to_json(AsidCounts counts) {

@@ -87,16 +87,14 @@ static void copy_path(JsonFile *file, json_t *value, const char *key, SettingsPa
 }
 
 static void read_emulators(JsonFile *file, Settings *settings) {
-    json_t *list = json_file_get_array(file, file->root, "emulators", JSON_STRING), *item;
-    size_t i;
+    json_t *list = json_file_get_array(file, file->root, "emulators", JSON_STRING);
 
-    if (json_array_size(list) > SETTINGS_EMULATORS_MAX) {
+    if (json_array_size(list) > SETTINGS_EMULATORS_MAX)
         json_file_complain(file, list, NULL, "\"emulators\" may list %d paths at most",
                            SETTINGS_EMULATORS_MAX);
-        return;
-    }
-    json_array_foreach (list, i, item)
-        copy_path(file, item, "emulators", settings->emulators[settings->n_emulators++]);
+    else
+        FOREACH_ELEMENT (item, list)
+            copy_path(file, item, "emulators", settings->emulators[settings->n_emulators++]);
 }
 
 static json_t *holder_of(json_t *root, const Setting *setting) {

@@ -39,8 +39,8 @@ static bool device_is_encrypted(const char *device, int depth) {
         if (*entry->d_name == '.')
             continue;
 
-        _cleanup_free_ char *path = text_format("%s/slaves/%s", device, entry->d_name);
-        if (!path || !device_is_encrypted(path, depth + 1))
+        if (!device_is_encrypted(sysroot_path(device, short_text("/slaves/%s", entry->d_name).text).text,
+                                 depth + 1))
             return false;
         any = true;
     }
@@ -90,11 +90,11 @@ static bool parse_mount(char *line, Mount *ret) {
 }
 
 static bool mount_is_encrypted(const char *sysroot, const Mount *mount) {
-    _cleanup_free_ char *device = text_format("/sys/dev/block/%s", mount->number);
+    ShortText device = short_text("/sys/dev/block/%s", mount->number);
 
     /* Btrfs has no such number, and /dev/root no such node. */
     return word_lookup(WORDS("tmpfs", "ramfs", "rootfs"), mount->type) >= 0 ||
-           (device && device_is_encrypted(sysroot_path(sysroot, device).text, 0)) ||
+           device_is_encrypted(sysroot_path(sysroot, device.text).text, 0) ||
            (startswith(mount->source, "/dev/") && node_is_encrypted(sysroot, mount->source));
 }
 

@@ -16,7 +16,7 @@ typedef struct Target {
 
 /* The row that launches its guests. To ask what the host is like, use host_backend(). */
 static inline const Backend *target_backend(const Target *target) {
-    return backend_for_launch(target->host.stack, target->rehearse);
+    return backends[target->rehearse ? _STACK_MAX : target->host.stack];
 }
 
 static inline const Hypervisor *target_hypervisor(const Target *target) {

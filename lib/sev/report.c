@@ -67,25 +67,19 @@ bool report_is_signed_by(const Report *report, EVP_PKEY *key) {
            ecdsa_le_verifies(key, "SHA384", (Piece){report, REPORT_SIGNED_SIZE}, report->signature);
 }
 
-static json_t *raw_tcb_to_json(Product product, const uint8_t *raw) {
-    Tcb tcb = tcb_decode(product, raw);
-
-    return tcb_to_json(&tcb);
-}
-
 static json_t *features_to_json(uint64_t platform_info) {
-    _cleanup_(string_list_done) StringList names = {0};
+    json_t *names = json_array();
 
     for (unsigned bit = 0; platform_feature_names[bit]; bit++)
         if (platform_info >> bit & 1)
-            string_list_add(&names, platform_feature_names[bit]);
-    return json_from_string_list(&names);
+            json_build_item(&names, json_string(platform_feature_names[bit]));
+    return names;
 }
 
 #define NUMBER(field) #field, json_integer((json_int_t)REPORT_NUMBER(report, field))
 #define BITS(field) #field, json_hex(REPORT_NUMBER(report, field))
 #define BYTES(field) #field, json_string(HEX_OF(report->field))
-#define TCB(field) #field, raw_tcb_to_json(product, report->field)
+#define TCB(field) #field, tcb_to_json(tcb_decode(product, report->field))
 
 json_t *report_to_json(const Report *report, Product product) {
     const Processor *processor = report_processor(report, product);

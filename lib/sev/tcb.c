@@ -48,12 +48,12 @@ ShortText tcb_format(const Tcb *tcb) {
     return out;
 }
 
-json_t *tcb_to_json(const Tcb *tcb) {
+json_t *tcb_to_json(Tcb tcb) {
     json_t *object = json_object();
 
     for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
-        if (tcb->levels[part] != TCB_ABSENT)
-            json_build_member(&object, tcb_part_names[part], json_integer(tcb->levels[part]));
+        if (tcb.levels[part] != TCB_ABSENT)
+            json_build_member(&object, tcb_part_names[part], json_integer(tcb.levels[part]));
     return object;
 }
 

@@ -34,7 +34,7 @@ int tcb_parse(const char *source, const char *text, Tcb *ret, Error *error);
 
 /* Such as "bl=3,tee=0,snp=8,ucode=115". */
 ShortText tcb_format(const Tcb *tcb);
-json_t *tcb_to_json(const Tcb *tcb);
+json_t *tcb_to_json(Tcb tcb);
 
 static inline bool tcb_equal(const Tcb *a, const Tcb *b) {
     return memcmp(a, b, sizeof(Tcb)) == 0;

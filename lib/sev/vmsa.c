@@ -68,20 +68,9 @@ static bool find_model(char *name, CpuVersion *ret) {
     return index >= 0;
 }
 
-static bool take_number(char **list, uint64_t max, uint64_t *ret) {
-    char *item = strsep(list, ",");
-
-    return item && text_to_uint64(text_trim(item), 10, ret) && *ret <= max;
-}
-
-static bool parse_version(char *list, CpuVersion *ret) {
-    return take_number(&list, 0xf + 0xff, &ret->family) && take_number(&list, 0xff, &ret->model) &&
-           take_number(&list, 0xf, &ret->stepping) && !list;
-}
-
 bool cpu_signature_parse(const char *type, uint32_t *ret) {
+    uint64_t signature, parts[3];
     CpuVersion cpu;
-    uint64_t signature;
     char text[64];
 
     if (!TEXT_COPY(text, type))
@@ -89,14 +78,17 @@ bool cpu_signature_parse(const char *type, uint32_t *ret) {
     if (strncasecmp(text_trim(text), "0x", 2) == 0) {
         if (!text_to_uint64(text, 16, &signature) || signature > UINT32_MAX)
             return false;
-    } else if (strchr(text, ',') ? parse_version(text, &cpu) : find_model(text, &cpu)) {
-        uint64_t base_family = MIN_OF(cpu.family, 0xf);
-
-        signature = (cpu.family - base_family) << 20 | (cpu.model >> 4) << 16 | base_family << 8 |
-                    (cpu.model & 0xf) << 4 | cpu.stepping;
-    } else {
-        return false;
+        *ret = (uint32_t)signature;
+        return true;
     }
-    *ret = (uint32_t)signature;
+    if (text_to_numbers(text, ",", 10, 0xf + 0xff, parts, ELEMENTSOF(parts)) && parts[1] <= 0xff &&
+        parts[2] <= 0xf)
+        cpu = (CpuVersion){parts[0], parts[1], parts[2]};
+    else if (!find_model(text, &cpu))
+        return false;
+
+    uint64_t base_family = MIN_OF(cpu.family, 0xf);
+    *ret = (uint32_t)((cpu.family - base_family) << 20 | (cpu.model >> 4) << 16 | base_family << 8 |
+                      (cpu.model & 0xf) << 4 | cpu.stepping);
     return true;
 }

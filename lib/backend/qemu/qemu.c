@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "lib/base/json-file.h"
 #include "lib/sev/guest-policy.h"
 
 #define MEMORY_ID "nsev-ram"
@@ -102,9 +103,9 @@ static const char *confirm_command(Choice choice) {
 }
 
 Variant qemu_read_sev_info(json_t *answer, uint64_t *ret_policy) {
-    bool snp = streq_ptr(json_string_value(json_object_get(answer, "sev-type")), "sev-snp");
+    bool snp = member_is(answer, "sev-type", "sev-snp");
     json_t *policy = json_object_get(answer, snp ? "snp-policy" : "policy");
-    bool enabled = json_is_true(json_object_get(answer, "enabled")) && json_is_integer(policy);
+    bool enabled = member_is_true(answer, "enabled") && json_is_integer(policy);
 
     *ret_policy = enabled ? (uint64_t)json_integer_value(policy) : 0;
     return enabled ? sev_policy_variant(snp, *ret_policy) : VARIANT_NONE;
