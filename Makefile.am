@@ -11,7 +11,8 @@ AM_CFLAGS = $(plain_cflags) $(SANITIZER_CFLAGS)
 
 # One archive for each layer, the highest first. The linker takes them in this order, so none can use a higher one.
 shared_layers = libpolicy.a libcompat.a libattest.a libdomain.a libhost.a libbackend.a libsev.a libbase.a
-noinst_LIBRARIES = libnsevd.a $(shared_layers)
+daemon_layers = libbus.a libhook.a libworker.a libcore.a libledger.a
+noinst_LIBRARIES = $(daemon_layers) $(shared_layers)
 
 .PHONY: shared-layers
 shared-layers: $(shared_layers)
@@ -19,14 +20,12 @@ shared-layers: $(shared_layers)
 libnsev = $(shared_layers) $(CRYPTO_LIBS) $(JANSSON_LIBS) $(LIBXML2_LIBS) $(LZMA_LIBS) $(SYSTEMD_LIBS) \
 	$(UNISTRING_LIBS)
 
-libnsevd_a_SOURCES =
-libnsevd = libnsevd.a $(libnsev) $(LIBVIRT_LIBS) $(SQLITE_LIBS) $(EV_LIBS) -lpthread
+libnsevd = $(daemon_layers) $(libnsev) $(LIBVIRT_LIBS) $(SQLITE_LIBS) $(EV_LIBS) -lpthread
 
 bin_PROGRAMS = nsevctl
 # libvirtd's AppArmor profile lets it run what is in sbin, but not in libexec.
 sbin_PROGRAMS = nsevd nsev-hook
 
-nsevd_SOURCES = daemon/nsevd.c
 nsevd_LDADD = $(libnsevd)
 EXTRA_nsevd_DEPENDENCIES = $(noinst_LIBRARIES)
 
@@ -101,7 +100,8 @@ uninstall-hook:
 
 CLEANFILES = $(noinst_DATA) $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
 EXTRA_DIST = CONTRIBUTING.md COPYING NEWS.md README.md SECURITY.md dev docs \
-	edk2-patches examples kernel-patches lab qemu-patches tools man/fill-in \
+	.ci .clang-format .clang-tidy .editorconfig setup.cfg \
+	edk2-patches examples kernel-patches lab qemu-patches tests tools man/fill-in \
 	$(generated_mans:=.in) $(libvirtddropin_DATA:=.in) \
 	$(systemdsystemunit_DATA:=.in) debian/changelog debian/control debian/copyright debian/nsev.nsevd.default \
 	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/nsev.prerm debian/rules \

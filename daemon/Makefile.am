@@ -1,57 +1,73 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
-libnsevd_a_SOURCES += \
-	daemon/audit.c daemon/audit.h \
-	daemon/bus/authorize.c daemon/bus/authorize.h \
-	daemon/bus/errand.c daemon/bus/errand.h \
-	daemon/bus/guest-object.c \
-	daemon/bus/link.c daemon/bus/link.h \
-	daemon/bus/manager-object.c \
-	daemon/bus/methods-domain.c \
-	daemon/bus/methods-evidence.c \
-	daemon/bus/methods-forecast.c \
-	daemon/bus/methods-guest.c \
-	daemon/bus/methods-host.c \
-	daemon/bus/methods-launch.c \
-	daemon/bus/methods-status.c \
-	daemon/bus/methods.h \
-	daemon/bus/objects.h \
-	daemon/bus/reply.c daemon/bus/reply.h \
-	daemon/caller.c daemon/caller.h \
-	daemon/definition-watch.c daemon/definition-watch.h \
-	daemon/guest.c daemon/guest.h \
-	daemon/hook-server.c daemon/hook-server.h \
-	daemon/host.c daemon/host.h \
-	daemon/intake.c daemon/intake.h \
-	daemon/job-adopt.c \
-	daemon/job-inject.c \
-	daemon/job-relaunch.c \
-	daemon/job-start.c \
-	daemon/job-stop.c \
-	daemon/job.c daemon/job.h \
-	daemon/launch-record.c daemon/launch-record.h \
-	daemon/launch.c daemon/launch.h \
+libledger_a_SOURCES = \
 	daemon/ledger/backup.c daemon/ledger/backup.h \
 	daemon/ledger/database.c daemon/ledger/database.h \
-	daemon/ledger/effects.c daemon/ledger/effects.h \
+	daemon/ledger/events.c daemon/ledger/events.h \
+	daemon/ledger/guest.c daemon/ledger/guest.h \
 	daemon/ledger/launches.c daemon/ledger/launches.h \
 	daemon/ledger/ledger-private.h \
 	daemon/ledger/ledger.c daemon/ledger/ledger.h \
-	daemon/ledger/open.c \
+	daemon/ledger/open.c daemon/ledger/open.h \
+	daemon/ledger/runtime-checks.c daemon/ledger/runtime-checks.h \
 	daemon/ledger/schema.c daemon/ledger/schema.h \
-	daemon/ledger/trail.c daemon/ledger/trail.h \
-	daemon/ledger/usage.c \
-	daemon/log.c daemon/log.h \
-	daemon/manager.c daemon/manager.h \
-	daemon/observe.c daemon/observe.h \
-	daemon/operation.c daemon/operation.h \
-	daemon/qemu-log.c daemon/qemu-log.h \
-	daemon/reconcile.c daemon/reconcile.h \
-	daemon/reservation.c daemon/reservation.h \
-	daemon/status-trail.c \
-	daemon/status.c daemon/status.h \
-	daemon/sync.c daemon/sync.h \
-	daemon/virt/attestation.c daemon/virt/attestation.h \
-	daemon/virt/call.c daemon/virt/call.h \
-	daemon/virt/l1-report.c daemon/virt/l1-report.h \
-	daemon/virt/worker.c daemon/virt/worker.h
+	daemon/ledger/usage.c daemon/ledger/usage.h
+
+libcore_a_SOURCES = \
+	daemon/core/call.h \
+	daemon/core/caller.c daemon/core/caller.h \
+	daemon/core/candidate.c daemon/core/candidate.h \
+	daemon/core/core.h \
+	daemon/core/drain.c daemon/core/drain.h \
+	daemon/core/event-log.c daemon/core/event-log.h \
+	daemon/core/evidence.c daemon/core/evidence.h \
+	daemon/core/hooks.c daemon/core/hooks.h \
+	daemon/core/host.c daemon/core/host.h \
+	daemon/core/intake.c daemon/core/intake.h \
+	daemon/core/job-adopt.c daemon/core/job-adopt.h \
+	daemon/core/job-inject.c daemon/core/job-inject.h \
+	daemon/core/job-start.c daemon/core/job-start.h \
+	daemon/core/job-stop.c daemon/core/job-stop.h \
+	daemon/core/job.c daemon/core/job.h \
+	daemon/core/launch-record.c daemon/core/launch-record.h \
+	daemon/core/launch.c daemon/core/launch.h \
+	daemon/core/lifecycle.c daemon/core/lifecycle.h \
+	daemon/core/log.c daemon/core/log.h \
+	daemon/core/preflight.c daemon/core/preflight.h \
+	daemon/core/reconcile.c daemon/core/reconcile.h \
+	daemon/core/reservation.c daemon/core/reservation.h \
+	daemon/core/runtime-check.c daemon/core/runtime-check.h \
+	daemon/core/runtime-files.c daemon/core/runtime-files.h \
+	daemon/core/setup.c daemon/core/setup.h \
+	daemon/core/status.c daemon/core/status.h \
+	daemon/core/submission.c daemon/core/submission.h \
+	daemon/core/sync-claim.c daemon/core/sync-claim.h \
+	daemon/core/sync.c daemon/core/sync.h \
+	daemon/core/task.c daemon/core/task.h
+
+libworker_a_SOURCES = \
+	daemon/libvirt/connection.c daemon/libvirt/connection.h \
+	daemon/libvirt/definition-watch.c daemon/libvirt/definition-watch.h \
+	daemon/libvirt/qemu-log.c daemon/libvirt/qemu-log.h \
+	daemon/libvirt/verbs.c daemon/libvirt/verbs.h \
+	daemon/libvirt/worker.c daemon/libvirt/worker.h
+
+libhook_a_SOURCES = \
+	daemon/hook/server.c daemon/hook/server.h
+
+libbus_a_SOURCES = \
+	daemon/bus/arguments.c daemon/bus/arguments.h \
+	daemon/bus/connection.c daemon/bus/connection.h \
+	daemon/bus/gate.c daemon/bus/gate.h \
+	daemon/bus/guest-status.c daemon/bus/guest-status.h \
+	daemon/bus/guests.c daemon/bus/guests.h \
+	daemon/bus/host.c daemon/bus/host.h \
+	daemon/bus/launches.c daemon/bus/launches.h \
+	daemon/bus/listing.c daemon/bus/listing.h \
+	daemon/bus/methods.c daemon/bus/methods.h \
+	daemon/bus/objects.c daemon/bus/objects.h \
+	daemon/bus/request.c daemon/bus/request.h \
+	daemon/bus/status.c daemon/bus/status.h \
+	daemon/bus/writer.c daemon/bus/writer.h
+
+nsevd_SOURCES = daemon/nsevd.c daemon/service.c daemon/service.h

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "daemon/log.h"
-#include "daemon/manager.h"
+#include "daemon/core/log.h"
+#include "daemon/service.h"
 #include "lib/base/paths.h"
 
 static const char usage[] =
@@ -24,7 +24,8 @@ static const char usage[] =
     "  --version          Show the version\n";
 
 /* Sets `done` if the options asked only for help or the version. */
-static int parse_arguments(int argc, char *argv[], ManagerOptions *options, bool *done, Error *error) {
+static int parse_arguments(int argc, char *argv[], CoreOptions *options, const char **uri, bool *done,
+                           Error *error) {
     static const struct option known[] = {
         {"host-facts", required_argument, NULL, 'f'},
         {"policy", required_argument, NULL, 'p'},
@@ -52,7 +53,7 @@ static int parse_arguments(int argc, char *argv[], ManagerOptions *options, bool
             options->state_dir = optarg;
             break;
         case 'c':
-            options->libvirt_uri = optarg;
+            *uri = optarg;
             break;
         case 'r':
             options->rehearse = true;
@@ -74,11 +75,11 @@ static int parse_arguments(int argc, char *argv[], ManagerOptions *options, bool
 }
 
 static int run(int argc, char *argv[], Error *error) {
-    ManagerOptions options = {.state_dir = NSEV_STATE_DIR, .libvirt_uri = "qemu:///system"};
-    _cleanup_(manager_freep) Manager *manager = NULL;
+    CoreOptions options = {.state_dir = NSEV_STATE_DIR, .runtime_dir = NSEV_RUNTIME_DIR};
+    const char *uri = "qemu:///system";
     bool done = false;
 
-    int r = parse_arguments(argc, argv, &options, &done, error);
+    int r = parse_arguments(argc, argv, &options, &uri, &done, error);
     if (r != 0 || done)
         return r;
 
@@ -86,9 +87,7 @@ static int run(int argc, char *argv[], Error *error) {
     signal(SIGPIPE, SIG_IGN);
     /* libvirt's threads use libxml2 too, and it must be set up before any of them starts. */
     xmlInitParser();
-
-    r = manager_new(&options, &manager, error);
-    return r != 0 ? r : manager_run(manager, error);
+    return service_run(&options, uri, error);
 }
 
 int main(int argc, char *argv[]) {

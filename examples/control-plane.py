@@ -35,6 +35,7 @@ def launch(bus: DBusConnection, tenant: str, xml: str) -> dict[str, Any]:
             except TimeoutError:
                 pass
     if job["state"] != "done":
+        call(bus, "Delete", "sb", uuid, False)  # or the reservation would stay until it expires
         sys.exit(f"job {job['state']}: {'; '.join(job['details'])}")
     return call(bus, "Show", "s", uuid)
 

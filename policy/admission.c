@@ -41,17 +41,37 @@ static int decide(const Policy *policy, const Target *target, const Usage *usage
     return decide_definition(policy, target, usage, demand, ret);
 }
 
-int admission_run(const Policy *policy, const Target *target, const Usage *usage, Domain *domain,
-                  AdmissionMode mode, Admission *ret) {
+void compatibility_done(Compatibility *compatibility) {
+    findings_done(&compatibility->findings);
+    findings_done(&compatibility->at_launch);
+}
+
+static bool bars_passthrough(const Findings *findings) {
+    return findings_problems(findings, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SEV})->count > 0;
+}
+
+int admission_check(const Target *target, const Domain *domain, Compatibility *ret) {
+    int r = domain_check_compat(domain, target, &ret->findings);
+    if (r == 0)
+        r = domain_check_kernel_mark(domain, target, false, &ret->findings, &ret->kernel_mib);
+    if (r == 0)
+        r = domain_check_kernel_mark(domain, target, true, &ret->at_launch, &ret->kernel_mib);
+    return r == 0 && bars_passthrough(&ret->at_launch) ? domain_check_compat(domain, target, &ret->at_launch)
+                                                       : r;
+}
+
+int admission_decide(const Policy *policy, const Target *target, const Usage *usage, Domain *domain,
+                     const Compatibility *compatibility, AdmissionMode mode, Admission *ret) {
     const LaunchSecurity *owner = &domain->owner_security;
     bool debug = sev_policy_allows_debug(owner->variant, owner->policy);
     _cleanup_free_ char *debug_location = debug ? xml_location(owner->policy_node) : NULL;
-    _cleanup_(findings_done) Findings findings = {0};
+    bool at_launch = mode == ADMIT_AS_WRITTEN && bars_passthrough(&compatibility->at_launch);
     Demand demand = {
         .request = domain->request,
         .memory_mib = domain->size.memory_mib,
         .vcpus = domain->size.vcpus,
-        .findings = &findings,
+        .findings = at_launch ? &compatibility->at_launch : &compatibility->findings,
+        .kernel_mib = compatibility->kernel_mib,
         .l1 = domain->l1.grant,
         .l1_passthrough = domain->l1.node && domain->l1.passthrough,
         .populates_memory = domain_populates_memory(domain) != NULL,
@@ -67,9 +87,7 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
     for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)
         demand.required_features[feature] = domain_requires_cpu_feature(domain, cpu_feature_names[feature]);
 
-    int r = debug && !debug_location ? -ENOMEM : domain_check_compat(domain, target, &findings);
-    if (r == 0)
-        r = domain_check_kernel_mark(domain, target, mode == ADMIT_AS_WRITTEN, &findings, &demand.kernel_mib);
+    int r = debug && !debug_location ? -ENOMEM : 0;
     if (r == 0)
         r = decide(policy, target, usage, &demand, domain_choice_in_effect(domain).mechanism, mode,
                    &ret->verdict);
@@ -79,6 +97,13 @@ int admission_run(const Policy *policy, const Target *target, const Usage *usage
     r = domain_render(domain, target, ret->verdict.protection.choice, &ret->rendering);
     string_list_extend(&ret->verdict.warnings, &ret->rendering.warnings);
     return r;
+}
+
+int admission_run(const Policy *policy, const Target *target, Domain *domain, Admission *ret) {
+    _cleanup_(compatibility_done) Compatibility compatibility = {0};
+
+    int r = admission_check(target, domain, &compatibility);
+    return r != 0 ? r : admission_decide(policy, target, &(Usage){0}, domain, &compatibility, ADMIT_NOW, ret);
 }
 
 int admission_result(const Admission *admission, Error *error) {

@@ -147,7 +147,23 @@ int client_call_for(const DomainArgument *domain, CallKind kind, const char *met
 }
 
 int client_list_guests(json_t **ret, Error *error) {
-    return client_call(CALL_QUERY, "List", ret, error, "");
+    int r = client_call(CALL_QUERY, "ListPage", ret, error, "su", "", 0);
+
+    while (r == 0 && json_object_get(*ret, "cursor")) {
+        _cleanup_json_ json_t *page = NULL;
+
+        r = client_call(CALL_QUERY, "ListPage", &page, error, "su", member_text(*ret, "cursor"), 0);
+        json_object_del(*ret, "cursor");
+        if (member_is_true(page, "stale"))
+            json_object_del(*ret, "stale");
+        if (r == 0 &&
+            (json_array_extend(json_object_get(*ret, "guests"), json_object_get(page, "guests")) < 0 ||
+             json_object_update_missing(*ret, page) < 0))
+            r = -ENOMEM;
+    }
+    if (r != 0)
+        json_decref(TAKE_PTR(*ret));
+    return r;
 }
 
 int client_plan_result(json_t *plan, Error *error) {

@@ -127,8 +127,8 @@ void print_remarks(json_t *result) {
     print_warnings(result);
     print_lines(stderr, STYLE_BAD, "problem: ", result, "problems");
     if (member_is_true(result, "stale"))
-        fprintf(stderr, "%swarning: %slibvirt is not answering nsevd, so this may be out of date\n",
-                style(stderr, STYLE_WARNING), style(stderr, STYLE_PLAIN));
+        print_line(stderr, STYLE_WARNING, "warning: this may be out of date: %s",
+                   member_text(result, "stale_reason"));
 }
 
 void print_outcome(json_t *result) {
@@ -137,6 +137,8 @@ void print_outcome(json_t *result) {
     print_remarks(result);
     if (json_object_get(result, "job"))
         printf("Job %" PRIu64 " has begun; see 'nsevctl job'.\n", member_number(result, "job"));
+    else if (!*state && *name)
+        print_line(stdout, STYLE_PLAIN, "Guest %s has stopped.", name);
     else if (!*state)
         print_line(stdout, STYLE_PLAIN, "Guest %s is gone.", member_text(result, "uuid"));
     else if (!has_mechanism(result))

@@ -11,7 +11,7 @@ static OPTION(change_firmware_option, "change-firmware", NULL,
               "Switch the domain to UEFI (OVMF) if it needs that; its disk must be able to boot under UEFI");
 
 /* Adds the outcome to `domain`. A refusal of one domain does not stop the others. */
-static int convert(bool adopt, json_t *domain, int *refusal, Error *error) {
+static int convert(bool adopt, bool managed, json_t *domain, int *refusal, Error *error) {
     bool dry_run = dry_run_option.value;
     _cleanup_(error_done) Error reasons = {0};
     _cleanup_json_ json_t *result = NULL;
@@ -26,7 +26,8 @@ static int convert(bool adopt, json_t *domain, int *refusal, Error *error) {
         return r;
     keep_first(refusal, r);
 
-    const char *outcome = r != 0    ? "refused"
+    const char *outcome = r != 0                                                     ? "refused"
+                          : managed == adopt && member_count(result, "changes") == 0 ? "unchanged"
                           : dry_run ? (adopt ? "would be adopted" : "would be disowned")
                                     : (adopt ? "adopted" : "disowned");
     json_t *more = json_pack(
@@ -46,15 +47,11 @@ static int convert_chosen(const char *wanted, bool all, bool adopt, json_t **ret
     if (r == 0)
         r = client_list_guests(&ours, error);
     FOREACH_ITEM (domain, everything, "domains") {
-        bool needs_change =
-            (member_find(ours, "guests", "uuid", member_text(domain, "uuid")) != NULL) != adopt;
+        bool managed = member_find(ours, "guests", "uuid", member_text(domain, "uuid"));
 
-        if (r != 0 || !(wanted ? guest_is_named(domain, wanted) : needs_change))
+        if (r != 0 || !(wanted ? guest_is_named(domain, wanted) : managed != adopt))
             continue;
-        if (needs_change)
-            r = convert(adopt, domain, &refusal, error);
-        else if (json_object_set_new(domain, "outcome", json_string("unchanged")) < 0)
-            r = -ENOMEM;
+        r = convert(adopt, managed, domain, &refusal, error);
         if (r == 0 && json_array_append(chosen, domain) < 0)
             r = -ENOMEM;
     }

@@ -34,7 +34,7 @@ static int plan_offline(const char *path, bool render, json_t **ret, Error *erro
     keep_first(&r, settings_load(settings_option.value, &target.settings, error));
     keep_first(&r, policy_load(policy_option.value, &policy, error));
     if (r == 0)
-        r = admission_run(&policy, &target, &(Usage){0}, domain, ADMIT_NOW, &admission);
+        r = admission_run(&policy, &target, domain, &admission);
     if (r != 0)
         return r;
 

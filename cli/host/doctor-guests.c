@@ -104,7 +104,7 @@ void doctor_check_guests(Doctor *doctor) {
     }
     check_runtime(doctor, listing);
     if (member_is_true(listing, "stale"))
-        doctor_skip(doctor, "next-launch", "libvirt is not answering nsevd");
+        doctor_skip(doctor, "next-launch", "nsevd is not up to date with libvirt");
     else
         check_next_launches(doctor, listing);
 }

@@ -72,8 +72,9 @@ static void check_nsevd(Doctor *doctor) {
         doctor_warn(doctor, "nsevd", "for real guests, run nsevd without --rehearse",
                     "nsevd answers, but is rehearsing: no guest is encrypted");
     else if (member_is_true(doctor->capacity, "stale"))
-        doctor_warn(doctor, "nsevd", "check that libvirt is running, with 'virsh list'",
-                    "nsevd answers, but is not up to date with libvirt");
+        doctor_warn(doctor, "nsevd", "check 'virsh list', and see 'journalctl -u nsevd'",
+                    "nsevd answers, but is not up to date: %s",
+                    member_text(doctor->capacity, "stale_reason"));
     else
         doctor_pass(doctor, "nsevd", "nsevd answers");
 }

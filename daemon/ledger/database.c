@@ -3,6 +3,7 @@
 #include "daemon/ledger/database.h"
 
 #include "lib/base/text.h"
+#include "lib/domain/tenant-name.h"
 
 static int database_failure(Database *database, int code, Error *error) {
     const char *message = sqlite3_errmsg(database->handle);
@@ -25,12 +26,26 @@ static int database_failure(Database *database, int code, Error *error) {
     }
 }
 
+/* fold(tenant) in SQL, whose own NOCASE knows only ASCII. */
+static void fold(sqlite3_context *context, _unused_ int count, sqlite3_value **values) {
+    const char *tenant = (const char *)sqlite3_value_text(values[0]);
+    char *key = tenant ? tenant_fold(tenant) : NULL;
+
+    if (key)
+        sqlite3_result_text(context, key, -1, free);
+    else
+        sqlite3_result_error_nomem(context);
+}
+
 int database_open(Database *database, const char *path, Error *error) {
     /* Only one thread uses SQLite, which would otherwise take a lock for every call and every allocation. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 
     int code = sqlite3_open_v2(path, &database->handle,
                                SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL);
+    if (code == SQLITE_OK)
+        code = sqlite3_create_function(database->handle, "fold", 1, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
+                                       fold, NULL, NULL);
     if (code != SQLITE_OK)
         return database_failure(database, code, error);
     /* nsevd is the only writer, so this is only for an operator's sqlite3 shell, and short of a hook's
@@ -123,16 +138,31 @@ const char *query_text(Query *query) {
     return text ? (const char *)text : "";
 }
 
+static void note_damage(Query *query, const char *text) {
+    error_add(query->error, "the ledger is damaged: it holds \"%.40s\", which nsevd did not write", text);
+    query->database->damaged = true;
+    query->result = -EUCLEAN;
+}
+
 int query_word(Query *query, const char *const *vocabulary) {
     const char *word = query_text(query);
     int index = word_lookup(vocabulary, word);
 
-    if (index >= 0)
-        return index;
-    error_add(query->error, "the ledger is damaged: it holds the unknown word \"%.40s\"", word);
-    query->database->damaged = true;
-    query->result = -EUCLEAN;
-    return 0;
+    if (index < 0)
+        note_damage(query, word);
+    return MAX_OF(index, 0);
+}
+
+json_t *query_json(Query *query) {
+    const char *text = query_text(query);
+    json_error_t cause;
+    json_t *json = *text ? json_loads(text, 0, &cause) : NULL;
+
+    if (*text && !json && json_error_code(&cause) == json_error_out_of_memory)
+        query->result = -ENOMEM;
+    else if (*text && !json)
+        note_damage(query, text);
+    return json;
 }
 
 int query_finish(Query query) {

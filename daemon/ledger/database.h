@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
+#include <jansson.h>
 #include <sqlite3.h>
 
 #include "lib/base/error.h"
@@ -49,6 +50,8 @@ void query_done(Query *query);
 uint64_t query_number(Query *query);
 const char *query_text(Query *query);
 int query_word(Query *query, const char *const *vocabulary);
+/* NULL if the column is empty. */
+json_t *query_json(Query *query);
 
 int query_finish(Query query);
 #define database_run(...) query_finish(database_query(__VA_ARGS__))

@@ -18,9 +18,12 @@ int launches_add(Ledger *ledger, const Uuid *uuid, uint64_t number, const char *
     return ledger_end(ledger, r, error);
 }
 
-int launches_read(Ledger *ledger, const Uuid *uuid, uint64_t number, char **ret, Error *error) {
-    return query_string(database_query(&ledger->database, error,
-                                       "SELECT record FROM launch WHERE uuid = ? AND number = ?", "si",
-                                       uuid->text, number),
-                        ret);
+int launches_read(Ledger *ledger, const Uuid *uuid, uint64_t number, json_t **ret, Error *error) {
+    _cleanup_query_ Query query =
+        database_query(&ledger->database, error, "SELECT record FROM launch WHERE uuid = ? AND number = ?",
+                       "si", uuid->text, number);
+
+    if (query_next(&query))
+        *ret = query_json(&query);
+    return query.result;
 }

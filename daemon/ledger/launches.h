@@ -9,4 +9,4 @@
 /* Does nothing if the guest is gone, or that launch has its record. */
 int launches_add(Ledger *ledger, const Uuid *uuid, uint64_t number, const char *record, Error *error);
 /* Leaves `ret` alone if there is none. */
-int launches_read(Ledger *ledger, const Uuid *uuid, uint64_t number, char **ret, Error *error);
+int launches_read(Ledger *ledger, const Uuid *uuid, uint64_t number, json_t **ret, Error *error);

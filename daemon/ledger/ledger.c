@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
+#include "daemon/ledger/ledger.h"
+
+#include "daemon/ledger/events.h"
 #include "daemon/ledger/ledger-private.h"
 #include "lib/base/text.h"
 
@@ -13,16 +16,52 @@
         (g)->memory_kib, (g)->memory_mib, (g)->vcpus, (g)->problem
 
 #define LAUNCHES(table) "(SELECT count FROM launch_count WHERE uuid = " table ".uuid)"
+#define UNCLAIMED "NOT EXISTS (SELECT 1 FROM claim WHERE claim.uuid = definition.uuid AND managed)"
 #define DIFFERS "(SELECT differs FROM effect WHERE effect.claim = claim.id)"
 
 /* clang-format off */
 #define SELECT_CLAIMS \
     "SELECT " GUEST_COLUMNS ", managed, state, confirmation, expires_usec, nested_asids, " DIFFERS ", " LAUNCHES("claim") " FROM claim"
-#define SELECT_GUESTS \
-    "SELECT * FROM (" SELECT_CLAIMS " WHERE managed UNION ALL" \
+#define SELECT_GUESTS(condition) \
+    SELECT_CLAIMS " WHERE managed AND " condition " UNION ALL" \
     " SELECT " GUEST_COLUMNS ", 1, 'defined', 'pending', NULL, 0, 0, " LAUNCHES("definition") " FROM definition" \
-    " WHERE NOT EXISTS (SELECT 1 FROM claim WHERE claim.uuid = definition.uuid AND managed))"
+    " WHERE " condition " AND " UNCLAIMED
 /* clang-format on */
+
+int ledger_begin(Ledger *ledger, Error *error) {
+    return database_begin(&ledger->database, error);
+}
+
+int ledger_end(Ledger *ledger, int r, Error *error) {
+    return database_end(&ledger->database, r, error);
+}
+
+int ledger_set_totals(Ledger *ledger, const Amounts *totals, Error *error) {
+    int r = ledger_begin(ledger, error);
+    if (r != 0)
+        return r;
+
+    for (Pool pool = 0; r == 0 && pool < _POOL_MAX; pool++)
+        r = database_run(&ledger->database, error,
+                         "INSERT INTO pool (name, total) VALUES (?1, ?2)"
+                         " ON CONFLICT DO UPDATE SET total = ?2 WHERE total IS NOT ?2",
+                         "si", pool_names[pool], totals->of[pool]);
+    return ledger_end(ledger, r, error);
+}
+
+int ledger_set_note(Ledger *ledger, const char *key, const char *value, Error *error) {
+    if (!value)
+        return database_run(&ledger->database, error, "DELETE FROM host WHERE key = ?", "s", key);
+    return database_run(
+        &ledger->database, error,
+        "INSERT INTO host VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2 WHERE value <> ?2", "ss", key,
+        value);
+}
+
+int ledger_get_note(Ledger *ledger, const char *key, char **ret, Error *error) {
+    return query_string(
+        database_query(&ledger->database, error, "SELECT value FROM host WHERE key = ?", "s", key), ret);
+}
 
 static int count_launch(Ledger *ledger, const Uuid *uuid, Error *error) {
     return database_run(&ledger->database, error,
@@ -38,21 +77,18 @@ static int insert_claim(Ledger *ledger, const Guest *guest, const char *request,
     int r = request ? 0 : ledger_read_request(ledger, &guest->uuid, &earlier, error);
     if (r == 0)
         r = database_run(db, error, "DELETE FROM claim WHERE uuid = ?", "s", guest->uuid.text);
-
-    /* A guest that is found running with no claim was launched unseen, which voids earlier evidence no less.
-     */
-    bool new_launch =
-        guest->state == GUEST_STARTING || (guest->state != GUEST_RESERVED && !database_changed(db));
     if (r == 0)
-        r = database_run(db, error,
-                         "INSERT INTO claim (" GUEST_COLUMNS
-                         ", managed, state, confirmation, expires_usec, request, nested_asids)"
-                         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?)",
-                         GUEST_TYPES "bssisi", GUEST_VALUES(guest), guest->managed,
-                         guest_state_names[guest->state], confirmation_names[guest->confirmation],
-                         guest->expires_usec, request ? request : earlier, guest->nested_asids);
+        r = database_run(
+            db, error,
+            "INSERT INTO claim (" GUEST_COLUMNS
+            ", managed, state, confirmation, expires_usec, request, nested_asids, tenant_key)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, ?, fold(?3))",
+            GUEST_TYPES "bssisi", GUEST_VALUES(guest), guest->managed, guest_state_names[guest->state],
+            confirmation_names[guest->confirmation], guest->expires_usec, request ? request : earlier,
+            guest->nested_asids);
     *ret_id = (uint64_t)sqlite3_last_insert_rowid(db->handle);
-    if (r == 0 && guest->managed && new_launch)
+    /* A guest that is found running was launched unseen, which voids earlier evidence no less. */
+    if (r == 0 && guest->managed && guest_is_active(guest))
         r = count_launch(ledger, &guest->uuid, error);
     return r;
 }
@@ -75,7 +111,7 @@ int ledger_claim(Ledger *ledger, const Guest *guest, const char *request, const 
         r = database_run(db, error, "INSERT INTO address_range VALUES (?, ?, ?)", "iii",
                          ranges->items[i].base_mib, ranges->items[i].size_mib, id);
     if (r == 0)
-        r = ledger_record_claim(ledger, &guest->uuid, guest_state_names[guest->state], NULL, error);
+        r = events_add_for_claim(ledger, &guest->uuid, guest_state_names[guest->state], NULL, error);
     return database_end(db, r, error);
 }
 
@@ -90,15 +126,20 @@ int ledger_update_claim(Ledger *ledger, const Guest *guest, Error *error) {
     r = database_run(db, error, "UPDATE claim SET state = ?2 WHERE uuid = ?1 AND state <> ?2", "ss",
                      guest->uuid.text, guest_state_names[guest->state]);
     if (r == 0 && database_changed(db))
-        r = ledger_record_claim(ledger, &guest->uuid, guest_state_names[guest->state], NULL, error);
+        r = events_add_for_claim(ledger, &guest->uuid, guest_state_names[guest->state], NULL, error);
     if (r == 0)
         r = database_run(
             db, error,
-            "UPDATE claim SET confirmation = ?2, expires_usec = nullif(?3, 0), problem = ?4 WHERE uuid = ?1"
-            " AND (confirmation, coalesce(expires_usec, 0), problem) <> (?2, ?3, ?4)",
-            "ssis", guest->uuid.text, confirmation_names[guest->confirmation], guest->expires_usec,
-            guest->problem);
-    return database_end(db, r, error);
+            "UPDATE claim SET expires_usec = nullif(?2, 0) WHERE uuid = ?1 AND expires_usec IS NOT nullif(?2, 0)",
+            "si", guest->uuid.text, guest->expires_usec);
+    return database_end(db, r != 0 ? r : ledger_annotate_claim(ledger, guest, error), error);
+}
+
+int ledger_annotate_claim(Ledger *ledger, const Guest *guest, Error *error) {
+    return database_run(
+        &ledger->database, error,
+        "UPDATE claim SET confirmation = ?2, problem = ?3 WHERE uuid = ?1 AND (confirmation, problem) <> (?2, ?3)",
+        "sss", guest->uuid.text, confirmation_names[guest->confirmation], guest->problem);
 }
 
 int ledger_relaunch(Ledger *ledger, const Uuid *uuid, Error *error) {
@@ -127,42 +168,11 @@ int ledger_release(Ledger *ledger, const Uuid *uuid, const char *why, Error *err
     if (r != 0)
         return r;
 
-    r = ledger_record_claim(ledger, uuid, "released", why, error);
+    r = events_add_for_claim(ledger, uuid, "released", why, error);
     if (r == 0)
         r = database_run(&ledger->database, error, "DELETE FROM claim WHERE uuid = ?", "s", uuid->text);
     if (r == 0)
         r = forget_launches(ledger, uuid, error);
-    return ledger_end(ledger, r, error);
-}
-
-static int find_soonest_expiry(Ledger *ledger, Uuid *ret_uuid, uint64_t *ret_usec, Error *error) {
-    _cleanup_query_ Query query = database_query(
-        &ledger->database, error,
-        "SELECT uuid, expires_usec FROM claim WHERE expires_usec IS NOT NULL ORDER BY expires_usec LIMIT 1",
-        "");
-
-    *ret_usec = 0;
-    if (query_next(&query)) {
-        TEXT_COPY(ret_uuid->text, query_text(&query));
-        *ret_usec = query_number(&query);
-    }
-    return query.result;
-}
-
-int ledger_expire(Ledger *ledger, uint64_t now_usec, uint64_t *ret_next_usec, Error *error) {
-    Uuid uuid = {0};
-
-    int r = ledger_begin(ledger, error);
-    if (r != 0)
-        return r;
-
-    /* So many at most, so that the loop gets a turn in between. */
-    r = find_soonest_expiry(ledger, &uuid, ret_next_usec, error);
-    for (int i = 0; i < 256 && r == 0 && *ret_next_usec > 0 && *ret_next_usec <= now_usec; i++) {
-        r = ledger_release(ledger, &uuid, "expired", error);
-        if (r == 0)
-            r = find_soonest_expiry(ledger, &uuid, ret_next_usec, error);
-    }
     return ledger_end(ledger, r, error);
 }
 
@@ -177,7 +187,7 @@ int ledger_define(Ledger *ledger, const Guest *guest, Error *error) {
                      " EXCEPT SELECT " GUEST_COLUMNS " FROM definition WHERE uuid = ?1",
                      GUEST_TYPES, GUEST_VALUES(guest));
     if (r == 0 && database_changed(&ledger->database))
-        r = ledger_record_definition(ledger, &guest->uuid, "defined", error);
+        r = events_add_for_definition(ledger, &guest->uuid, "defined", error);
     return ledger_end(ledger, r, error);
 }
 
@@ -186,7 +196,7 @@ int ledger_undefine(Ledger *ledger, const Uuid *uuid, Error *error) {
     if (r != 0)
         return r;
 
-    r = ledger_record_definition(ledger, uuid, "undefined", error);
+    r = events_add_for_definition(ledger, uuid, "undefined", error);
     if (r == 0)
         r = database_run(&ledger->database, error, "DELETE FROM definition WHERE uuid = ?", "s", uuid->text);
     if (r == 0)
@@ -209,11 +219,12 @@ int ledger_read_request(Ledger *ledger, const Uuid *uuid, char **ret, Error *err
 }
 
 int ledger_count_guests(Ledger *ledger, const char *tenant, uint64_t *ret, Error *error) {
-    return query_scalar(database_query(&ledger->database, error,
-                                       "SELECT count(*) FROM (" SELECT_GUESTS
-                                       ") WHERE tenant = ? COLLATE NOCASE",
-                                       "s", tenant),
-                        ret);
+    return query_scalar(
+        database_query(&ledger->database, error,
+                       "SELECT coalesce((SELECT guests FROM tenant WHERE name = fold(?1)), 0) +"
+                       " (SELECT count(*) FROM definition WHERE fold(tenant) = fold(?1) AND " UNCLAIMED ")",
+                       "s", tenant),
+        ret);
 }
 
 int ledger_count_reservations(Ledger *ledger, uint64_t *ret, Error *error) {
@@ -239,38 +250,61 @@ static bool next_guest(Query *query, Guest *guest) {
     guest->state = (GuestState)query_word(query, guest_state_names);
     guest->confirmation = (Confirmation)query_word(query, confirmation_names);
     guest->expires_usec = query_number(query);
+    if (guest->state == GUEST_RESERVED && guest->expires_usec == 0)
+        guest->state = GUEST_HELD;
     guest->nested_asids = query_number(query);
-    guest->effect_differs = query_number(query);
+    guest->check_differs = query_number(query);
     guest->launches = query_number(query);
     return query->result == 0;
 }
 
-static int find_one(Ledger *ledger, const char *sql, const char *key, Guest *ret, Error *error) {
-    _cleanup_query_ Query query = database_query(&ledger->database, error, sql, "s", key);
+static int find_one(Query query, Guest *ret) {
+    bool found = next_guest(&query, ret);
 
-    if (next_guest(&query, ret))
-        return 0;
-    return query.result != 0 ? query.result : REFUSAL_NOT_FOUND;
+    query_done(&query);
+    return found || query.result != 0 ? query.result : REFUSAL_NOT_FOUND;
 }
+
+#define FIND(ledger, ret, error, ...) \
+    find_one(database_query(&(ledger)->database, (error), __VA_ARGS__), (ret))
 
 int ledger_find_claim(Ledger *ledger, const Uuid *uuid, Guest *ret, Error *error) {
-    return find_one(ledger, SELECT_CLAIMS " WHERE uuid = ?1", uuid->text, ret, error);
+    return FIND(ledger, ret, error, SELECT_CLAIMS " WHERE uuid = ?1", "s", uuid->text);
 }
 
-int ledger_find_guest(Ledger *ledger, const char *uuid_or_name, Guest *ret, Error *error) {
-    int r = REFUSAL_NOT_FOUND;
-    Uuid uuid;
-
-    if (uuid_parse(uuid_or_name, &uuid))
-        r = find_one(ledger, SELECT_GUESTS " WHERE uuid = ?1", uuid.text, ret, error);
-    if (r == REFUSAL_NOT_FOUND)
-        r = find_one(ledger, SELECT_GUESTS " WHERE name = ?1", uuid_or_name, ret, error);
-    return r;
+int ledger_find_guest(Ledger *ledger, const Uuid *uuid, Guest *ret, Error *error) {
+    return FIND(ledger, ret, error, SELECT_GUESTS("uuid = ?1"), "s", uuid->text);
 }
 
-int ledger_list_guests(Ledger *ledger, GuestVisitor visit, void *userdata, Error *error) {
-    _cleanup_query_ Query query =
-        database_query(&ledger->database, error, SELECT_GUESTS " ORDER BY name, uuid", "");
+int ledger_find_named_guest(Ledger *ledger, const char *name, Guest *ret, Error *error) {
+    return FIND(ledger, ret, error, SELECT_GUESTS("name = ?1"), "s", name);
+}
+
+int ledger_find_next_to_expire(Ledger *ledger, Guest *ret, Error *error) {
+    return FIND(ledger, ret, error,
+                SELECT_CLAIMS
+                " WHERE expires_usec IS NOT NULL AND state = 'reserved' ORDER BY expires_usec LIMIT 1",
+                "");
+}
+
+int ledger_find_reservation_in(Ledger *ledger, Range range, const Uuid *other_than, Guest *ret,
+                               Error *error) {
+    return FIND(ledger, ret, error,
+                SELECT_CLAIMS
+                " WHERE state = 'reserved' AND uuid <> ?3 AND id IN"
+                " (SELECT claim FROM address_range WHERE base_mib < ?2 AND base_mib + size_mib > ?1)",
+                "iis", range.base_mib, range_end(range), other_than->text);
+}
+
+int ledger_find_active_claim(Ledger *ledger, Guest *ret, Error *error) {
+    return FIND(ledger, ret, error, SELECT_CLAIMS " WHERE state <> 'reserved'", "");
+}
+
+int ledger_list_guests(Ledger *ledger, const GuestCursor *after, uint64_t limit, GuestVisitor visit,
+                       void *userdata, Error *error) {
+    _cleanup_query_ Query query = database_query(
+        &ledger->database, error, SELECT_GUESTS("(name, uuid) > (?1, ?2)") " ORDER BY name, uuid LIMIT ?3",
+        "ssi", after ? after->name : "", after ? after->uuid.text : "", limit);
     Guest guest;
 
     while (next_guest(&query, &guest))
@@ -279,9 +313,11 @@ int ledger_list_guests(Ledger *ledger, GuestVisitor visit, void *userdata, Error
 }
 
 int ledger_list_uuids(Ledger *ledger, StringList *ret, Error *error) {
-    _cleanup_query_ Query query = database_query(
-        &ledger->database, error,
-        "SELECT uuid FROM claim WHERE expires_usec IS NULL UNION SELECT uuid FROM definition", "");
+    _cleanup_query_ Query query =
+        database_query(&ledger->database, error,
+                       "SELECT uuid FROM claim WHERE expires_usec IS NULL OR state <> 'reserved'"
+                       " UNION SELECT uuid FROM definition",
+                       "");
 
     while (query_next(&query))
         string_list_add(ret, query_text(&query));

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* Opening the ledger, and what it stores about the host. */
+#include "daemon/ledger/open.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -21,41 +21,6 @@ void ledger_free(Ledger *ledger) {
 
 bool ledger_is_damaged(const Ledger *ledger) {
     return ledger->database.damaged;
-}
-
-int ledger_begin(Ledger *ledger, Error *error) {
-    return database_begin(&ledger->database, error);
-}
-
-int ledger_end(Ledger *ledger, int r, Error *error) {
-    return database_end(&ledger->database, r, error);
-}
-
-int ledger_set_totals(Ledger *ledger, const Amounts *totals, Error *error) {
-    int r = ledger_begin(ledger, error);
-    if (r != 0)
-        return r;
-
-    for (Pool pool = 0; r == 0 && pool < _POOL_MAX; pool++)
-        r = database_run(&ledger->database, error,
-                         "INSERT INTO pool (name, total) VALUES (?1, ?2)"
-                         " ON CONFLICT DO UPDATE SET total = ?2 WHERE total IS NOT ?2",
-                         "si", pool_names[pool], totals->of[pool]);
-    return ledger_end(ledger, r, error);
-}
-
-int ledger_set_note(Ledger *ledger, const char *key, const char *value, Error *error) {
-    if (!value)
-        return database_run(&ledger->database, error, "DELETE FROM host WHERE key = ?", "s", key);
-    return database_run(
-        &ledger->database, error,
-        "INSERT INTO host VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2 WHERE value <> ?2", "ss", key,
-        value);
-}
-
-int ledger_get_note(Ledger *ledger, const char *key, char **ret, Error *error) {
-    return query_string(
-        database_query(&ledger->database, error, "SELECT value FROM host WHERE key = ?", "s", key), ret);
 }
 
 static int store_host(Ledger *ledger, const LedgerHost *host, Error *error) {
@@ -98,7 +63,7 @@ int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *e
     r = schema_prepare(&ledger->database, path, host->rehearse, error);
     /* SQLite's own check passes a word that has turned to nonsense. */
     if (r == 0)
-        r = ledger_list_guests(ledger, ignore_guest, NULL, error);
+        r = ledger_list_guests(ledger, NULL, ALL_GUESTS, ignore_guest, NULL, error);
     if (r != 0)
         return r;
     sqlite3_db_config(ledger->database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false, NULL);

@@ -11,8 +11,12 @@
 #define APPLICATION_ID_REAL 0x6e736576
 #define APPLICATION_ID_REHEARSAL 0x6e736572
 
-/* Script N takes the schema from version N to N + 1. A released script never changes. */
-static const char *const migrations[] = {
+#define FIRST_VERSION 3
+#define LAST_VERSION (FIRST_VERSION + ELEMENTSOF(scripts) - 1)
+
+/* The first script makes the first release's schema, and each later one the next. A released one never
+ * changes. */
+static const char *const scripts[] = {
     "CREATE TABLE host (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID;"
 
     /* A total of NULL is unknown. */
@@ -35,7 +39,8 @@ static const char *const migrations[] = {
     "  mechanism TEXT NOT NULL, variant TEXT NOT NULL, debug INTEGER NOT NULL, attested INTEGER NOT NULL,"
     "  memory_kib INTEGER NOT NULL, memory_mib INTEGER NOT NULL, vcpus INTEGER NOT NULL, problem TEXT NOT NULL,"
     "  managed INTEGER NOT NULL, state TEXT NOT NULL, confirmation TEXT NOT NULL,"
-    "  expires_usec INTEGER, request TEXT" /* the XML that a caller asked for it with */
+    "  expires_usec INTEGER, request TEXT," /* the XML that a caller asked for it with */
+    "  nested_asids INTEGER NOT NULL DEFAULT 0"
     ") STRICT;"
     "CREATE INDEX claim_by_name ON claim (name);"
     "CREATE INDEX claim_by_expiry ON claim (expires_usec) WHERE expires_usec IS NOT NULL;"
@@ -127,21 +132,29 @@ static const char *const migrations[] = {
     "    passthrough = passthrough - (OLD.mechanism = 'passthrough'), memory_mib = memory_mib - OLD.memory_mib"
     "  WHERE name = OLD.tenant;"
     "  DELETE FROM tenant WHERE name = OLD.tenant AND guests = 0;"
-    "END;",
+    "END;"
 
     "CREATE TABLE effect ("
     "  claim INTEGER PRIMARY KEY REFERENCES claim ON DELETE CASCADE, asked TEXT NOT NULL, comparison TEXT,"
     "  differs INTEGER NOT NULL, time_usec INTEGER NOT NULL"
-    ") STRICT;",
+    ") STRICT;"
 
     /* An L1's quota counts against its tenant's. These work before or after the other triggers on a claim. */
-    "ALTER TABLE claim ADD COLUMN nested_asids INTEGER NOT NULL DEFAULT 0;"
     "CREATE TRIGGER l1_added AFTER INSERT ON claim WHEN NEW.nested_asids > 0 BEGIN"
     "  INSERT INTO tenant VALUES (NEW.tenant, 0, NEW.nested_asids, 0, 0)"
     "  ON CONFLICT DO UPDATE SET asids = asids + excluded.asids;"
     "END;"
     "CREATE TRIGGER l1_removed AFTER DELETE ON claim WHEN OLD.nested_asids > 0"
     "  BEGIN UPDATE tenant SET asids = asids - OLD.nested_asids WHERE name = OLD.tenant; END;",
+
+    /* Tenants' totals go by a key that ignores case in every script. The triggers follow the renamed column.
+     */
+    "ALTER TABLE claim RENAME COLUMN tenant TO tenant_key;"
+    "ALTER TABLE claim ADD COLUMN tenant TEXT NOT NULL DEFAULT '';"
+    "UPDATE claim SET tenant = tenant_key, tenant_key = fold(tenant_key);"
+    "DELETE FROM tenant;"
+    "INSERT INTO tenant SELECT tenant_key, count(*), sum(nested_asids + (mechanism = 'virtualization')),"
+    "  sum(mechanism = 'passthrough'), sum(memory_mib) FROM claim GROUP BY tenant_key;",
 };
 
 typedef struct Header {
@@ -175,15 +188,15 @@ static int check_header(const Header *header, const char *path, uint64_t applica
     if (header->application_id == APPLICATION_ID_REAL && application_id != APPLICATION_ID_REAL)
         return refuse(error, REFUSAL_CONFLICT,
                       "%s is a real host's ledger; rehearse with another --state-dir", path);
-    if (header->application_id != application_id)
+    if (header->application_id != application_id || header->version < FIRST_VERSION)
         return refuse(error, REFUSAL_CONFLICT,
                       "%s is not an nsev ledger; move it, or use another --state-dir", path);
-    if (header->version > ELEMENTSOF(migrations))
+    if (header->version > LAST_VERSION)
         return refuse(
             error, REFUSAL_CONFLICT,
             "%s has schema version %" PRIu64
             ", but this release knows only up to %zu; upgrade nsev, or move the file away to have it rebuilt from libvirt",
-            path, header->version, ELEMENTSOF(migrations));
+            path, header->version, LAST_VERSION);
     return 0;
 }
 
@@ -201,13 +214,13 @@ static int migrate(Database *database, uint64_t version, uint64_t application_id
     char stamp[128];
 
     snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %" PRIu64 "; PRAGMA user_version = %zu;",
-             application_id, ELEMENTSOF(migrations));
+             application_id, LAST_VERSION);
 
     int r = database_begin(database, error);
     if (r != 0)
         return r;
-    for (; r == 0 && version < ELEMENTSOF(migrations); version++)
-        r = database_script(database, migrations[version], error);
+    for (size_t i = version > 0 ? version - FIRST_VERSION + 1 : 0; r == 0 && i < ELEMENTSOF(scripts); i++)
+        r = database_script(database, scripts[i], error);
     if (r == 0)
         r = database_script(database, stamp, error);
     return database_end(database, r, error);
@@ -231,21 +244,21 @@ int schema_prepare(Database *database, const char *path, bool rehearse, Error *e
                             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
                             "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4096;",
                             error);
-    if (r == 0 && header.version > 0 && header.version < ELEMENTSOF(migrations))
+    if (r == 0 && header.version > 0 && header.version < LAST_VERSION)
         r = backup_make(database, path, header.version, error);
-    if (r == 0 && header.version < ELEMENTSOF(migrations))
+    if (r == 0 && header.version < LAST_VERSION)
         r = migrate(database, header.version, application_id, error);
     return r;
 }
 
 uint64_t schema_version(void) {
-    return ELEMENTSOF(migrations);
+    return LAST_VERSION;
 }
 
 bool schema_is_newer(Database *database, bool rehearse) {
     _cleanup_(error_done) Error ignored = {0};
     Header header = {0};
 
-    return read_header(database, &header, &ignored) == 0 && header.version > ELEMENTSOF(migrations) &&
+    return read_header(database, &header, &ignored) == 0 && header.version > LAST_VERSION &&
            header.application_id == (rehearse ? APPLICATION_ID_REHEARSAL : APPLICATION_ID_REAL);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* What the claims add up to. */
+#include "daemon/ledger/usage.h"
 
 #include "daemon/ledger/ledger-private.h"
 
@@ -21,7 +21,7 @@ static int read_tenant(Ledger *ledger, const Uuid *uuid, const char *tenant, Usa
         "SELECT t.guests - (own.uuid IS NOT NULL), "
         "  t.asids - (own.mechanism IS 'virtualization') - coalesce(own.nested_asids, 0),"
         "  t.memory_mib - coalesce(own.memory_mib, 0) "
-        "FROM tenant t LEFT JOIN claim own ON own.uuid = ? AND t.name = own.tenant WHERE t.name = ?",
+        "FROM tenant t LEFT JOIN claim own ON own.uuid = ? AND t.name = own.tenant_key WHERE t.name = fold(?)",
         "ss", uuid->text, tenant);
 
     if (query_next(&query))
@@ -34,8 +34,8 @@ static int read_flags(Ledger *ledger, const Uuid *uuid, const char *tenant, Usag
     _cleanup_query_ Query query = database_query(
         &ledger->database, error,
         "SELECT EXISTS (SELECT 1 FROM claim WHERE uuid = ?1),"
-        "  EXISTS (SELECT 1 FROM tenant t WHERE passthrough > 0 AND name <> ?2 AND passthrough >"
-        "          EXISTS (SELECT 1 FROM claim WHERE uuid = ?1 AND t.name = tenant AND mechanism = 'passthrough'))",
+        "  EXISTS (SELECT 1 FROM tenant t WHERE passthrough > 0 AND name <> fold(?2) AND passthrough >"
+        "          EXISTS (SELECT 1 FROM claim WHERE uuid = ?1 AND t.name = tenant_key AND mechanism = 'passthrough'))",
         "ss", uuid->text, tenant);
 
     if (query_next(&query)) {

@@ -58,7 +58,7 @@ static int read_owner_security(Domain *domain, Error *error) {
     return launch_security_read(rendered_set_aside(domain->guest_element), &domain->owner_security, error);
 }
 
-static int read_request(Domain *domain, const RequestOptions *options, Error *error) {
+int domain_read_request(Domain *domain, const RequestOptions *options, Error *error) {
     int result =
         metadata_read_request(domain->root, options, &domain->guest_element, &domain->request, error);
 
@@ -97,7 +97,7 @@ static int parse(const char *source, const char *text, bool with_request, const 
 
     r = read_basics(domain, error);
     if (with_request)
-        keep_first(&r, read_request(domain, options, error));
+        keep_first(&r, domain_read_request(domain, options, error));
     if (r == 0)
         *ret = TAKE_PTR(domain);
     return r;
@@ -112,21 +112,24 @@ int domain_parse_request(const char *source, const char *text, const RequestOpti
     return parse(source, text, true, options, ret, error);
 }
 
-int domain_parse_new(const char *source, const char *text, const RequestOptions *options, Domain **ret,
-                     Error *error) {
-    _cleanup_(domain_freep) Domain *domain = NULL;
-
-    int r = domain_parse_request(source, text, options, &domain, error);
-    if (r != 0)
-        return r;
+int domain_check_size(const char *source, const Domain *domain, Error *error) {
     if (xml_size_in_libvirt(domain->doc) > DOMAIN_SIZE_MAX_MIB * MIB)
         return refuse(
             error, REFUSAL_INVALID,
             "%s: over the limit of %d MiB once it is indented and escaped, as libvirt carries only 4; "
             "shorten its <description> or <metadata>",
             source, DOMAIN_SIZE_MAX_MIB);
-    *ret = TAKE_PTR(domain);
     return 0;
+}
+
+int domain_parse_new(const char *source, const char *text, const RequestOptions *options, Domain **ret,
+                     Error *error) {
+    _cleanup_(domain_freep) Domain *domain = NULL;
+
+    int r = domain_parse_request(source, text, options, &domain, error);
+    if (r == 0 && (r = domain_check_size(source, domain, error)) == 0)
+        *ret = TAKE_PTR(domain);
+    return r;
 }
 
 int domain_ensure_uuid(Domain *domain) {

@@ -38,6 +38,9 @@ int domain_parse_request(const char *source, const char *text, const RequestOpti
 /* domain_parse_request() for XML that libvirt is to store. Refuses what is too large to read back. */
 int domain_parse_new(const char *source, const char *text, const RequestOptions *options, Domain **ret,
                      Error *error);
+/* The steps that those two add to the first. */
+int domain_read_request(Domain *domain, const RequestOptions *options, Error *error);
+int domain_check_size(const char *source, const Domain *domain, Error *error);
 void domain_free(Domain *domain);
 DEFINE_CLEANUP(Domain *, domain_free)
 

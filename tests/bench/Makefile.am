@@ -19,5 +19,3 @@ tests_bench_empty_LDADD =
 
 .PHONY: bench-programs
 bench-programs: $(bench_programs)
-
-EXTRA_DIST += tests/bench/host.json tests/bench/lab tests/bench/measures tests/bench/sandboxed tests/bench/table.awk

@@ -109,11 +109,6 @@ static int send_delete(Clients *clients, sd_bus *bus, uint64_t number) {
                                     on_answer, clients, "sb", uuid_of(number).text, false);
 }
 
-static int send_list(Clients *clients, sd_bus *bus, _unused_ uint64_t number) {
-    return sd_bus_call_method_async(bus, NULL, NSEV_BUS_NAME, NSEV_BUS_PATH, NSEV_BUS_INTERFACE, "List",
-                                    on_answer, clients, "");
-}
-
 /* Plain poll(), since the clients share the machine with what they measure. */
 static int take_answers(Clients *clients, size_t n_buses) {
     struct pollfd fds[CLIENTS_MAX];
@@ -156,9 +151,4 @@ int clients_reserve(Clients *clients, uint64_t first, uint64_t count, Error *err
 int clients_delete(Clients *clients, uint64_t first, uint64_t count, Error *error) {
     clients->send = send_delete;
     return run_calls(clients, first, count, error);
-}
-
-int clients_list(Clients *clients, Error *error) {
-    clients->send = send_list;
-    return run_calls(clients, 0, 1, error);
 }

@@ -17,4 +17,3 @@ DEFINE_CLEANUP(Clients *, clients_free)
 /* Guests are numbered. These share `count` of them among the clients, and fail if any call does. */
 int clients_reserve(Clients *clients, uint64_t first, uint64_t count, Error *error);
 int clients_delete(Clients *clients, uint64_t first, uint64_t count, Error *error);
-int clients_list(Clients *clients, Error *error);

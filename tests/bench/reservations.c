@@ -167,7 +167,7 @@ int measure_memory(Error *error) {
     if (r == 0)
         r = read_resident_mib(&churned, error);
     if (r == 0)
-        r = clients_list(clients, error);
+        r = run_command(COMMAND("sh", "-c", "nsevctl list >/dev/null"), NULL, error);
     if (r == 0) {
         sleep(2);
         r = read_resident_mib(&listed, error);

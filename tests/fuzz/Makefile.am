@@ -12,5 +12,3 @@ tests_fuzz_fuzz_firmware_SOURCES = tests/fuzz/fuzz-firmware.c $(fuzz_replay)
 tests_fuzz_fuzz_json_SOURCES = tests/fuzz/fuzz-json.c $(fuzz_replay)
 tests_fuzz_fuzz_platform_SOURCES = tests/fuzz/fuzz-platform.c $(fuzz_replay)
 tests_fuzz_fuzz_report_SOURCES = tests/fuzz/fuzz-report.c $(fuzz_replay)
-
-EXTRA_DIST += tests/fuzz/corpus tests/fuzz/json.dict tests/fuzz/mutate-lines.c tests/fuzz/xml.dict

@@ -21,7 +21,7 @@ static void decide(const Policy *policy, const Target *target) {
     _cleanup_(error_done) Error error = {0};
 
     ensure(domain_parse_request("guest", guest, &options, &domain, &error) == 0);
-    ensure(admission_run(policy, target, &(Usage){0}, domain, ADMIT_NOW, &admission) == 0);
+    ensure(admission_run(policy, target, domain, &admission) == 0);
     if (admission.verdict.refusal == 0)
         ensure(host_offers(&target->host, admission.verdict.protection.choice));
     else

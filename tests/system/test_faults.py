@@ -252,8 +252,10 @@ def test_a_full_disk(tmp_path):
         assert not host.reached_qemu("other")
 
         # A guest can still be stopped. Its release cannot be recorded, and status does not hide that.
-        host.nsevctl("stop", "--force", "guest", expect=None)
+        stopped = host.nsevctl("stop", "--force", "guest")
+        assert "has stopped" in stopped.stdout and "No space left" in stopped.stderr
         assert host.running() == {"bystander"}
+        assert "No space left" in host.nsevctl("list").stderr
         capacity = host.json("capacity")
         assert capacity["stale"] and {pool["name"]: pool["used"] for pool in capacity["pools"] if pool["used"]} == both
         assert "No space left" in host.virsh("start", "guest", expect=1).stderr
@@ -271,7 +273,7 @@ def test_a_full_disk(tmp_path):
 def test_libvirtd_killed_during_a_start(host, operation, state):
     with host.start_held_at(operation) as creation:
         host.kill("libvirtd")
-        assert creation.result().returncode == 1
+        assert creation.result().returncode == 6
         guest = host.json("show", "guest")
         assert guest["stale"] and guest["state"] == "unknown" and guest["gpa"]
 
@@ -295,7 +297,7 @@ def test_libvirtd_hung_during_a_start(host):
 def test_a_start_that_times_out_keeps_what_it_holds_until_libvirt_answers(host):
     with host.start_held_at("start") as creation:
         host.signal("STOP", "libvirtd")
-        assert creation.result().returncode == 1
+        assert creation.result().returncode == 6
         guest = host.json("show", "guest")
         assert guest["stale"] and guest["state"] == "unknown" and guest["gpa"]
     eventually(lambda: host.guests()["guest"]["state"] == "paused")

@@ -243,7 +243,7 @@ def test_a_state_that_was_saved_before_the_request_is_kept_but_not_restored(sand
     sandbox.virsh("define /dev/stdin; start guest; managedsave guest", stdin=domain(request=None))
     set_request(sandbox, "<guest l1='untrusted'/>")
     assert "managedsave-remove" in sandbox.virsh("start", "guest", expect=1).stderr
-    assert "managedsave-remove" in sandbox.nsevctl("start", "guest", expect=1).stderr
+    assert "managedsave-remove" in sandbox.nsevctl("start", "guest", expect=8).stderr
     assert sandbox.virsh("list", "--all", "--with-managed-save", "--name").stdout.split() == ["guest"]
 
     sandbox.virsh("managedsave-remove guest; start guest")

@@ -71,7 +71,7 @@ def test_nsevd_follows_a_libvirtd_that_restarts(sandbox):
     sandbox.run("sandboxctl", "kill", "libvirtd")
     eventually(lambda: sandbox.json("show", "guest")["stale"])
     assert sandbox.json("show", "guest")["state"] == "running"
-    assert "cannot reach libvirt" in sandbox.nsevctl("stop", "--force", "guest", expect=1).stderr
+    assert "cannot reach libvirt" in sandbox.nsevctl("stop", "--force", "guest", expect=6).stderr
 
     sandbox.run("sandboxctl", "start", "libvirtd")
     sandbox.nsevctl("stop", "--force", "guest")
@@ -189,10 +189,14 @@ def test_a_guest_that_qemu_does_not_confirm_never_runs(real, plain_qemu):
     assert "QEMU does not confirm sev-snp" in real.nsevctl("start", "guest", expect=3).stderr
     assert real.reached_qemu("guest") and real.running() == set() and real.used() == {}
 
-    # virsh resumes a guest before anybody can ask. nsev kills no running guest, but says what is true.
-    real.virsh("start", "guest")
-    guest = eventually(lambda: (guest := real.guests()["guest"])["evidence"] == "reported" and guest)
-    assert guest["state"] == "running" and not guest["protection"]["memory"]["l0"] and guest["problems"]
+    # virsh resumes a guest before anybody can ask. nsev kills no guest that has run, but keeps it paused.
+    for command in "start", "resume":
+        real.virsh(command, "guest")
+        eventually(lambda: "paused" in real.virsh("domstate", "guest").stdout)
+    guest = real.guests()["guest"]
+    assert guest["evidence"] == "reported" and not guest["protection"]["memory"]["l0"] and guest["problems"]
+    assert "QEMU does not confirm sev-snp" in real.nsevctl("start", "guest", expect=3).stderr
+    assert real.guests()["guest"]["state"] == "paused"
 
 
 def test_a_qemu_that_can_reset_an_snp_guest_in_place_launches_none_unseen(real, plain_qemu):
@@ -241,6 +245,7 @@ def test_a_real_nsevd_takes_nothing_from_a_rehearsal(real):
     assert "made for a rehearsal" in real.virsh("create", "/dev/stdin", stdin=xml, expect=1).stderr
     real.virsh("create", "/dev/stdin", stdin=xml.replace('stack="rehearsal"', 'stack="upstream"'), expect=1)
     assert not real.reached_qemu("guest")
+    real.terminate_nsevd()
     assert "rehearsal's ledger" in real.run("nsevd", "--state-dir", real.state / "nsev", expect=8).stderr
 
 

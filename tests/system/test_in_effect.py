@@ -73,11 +73,10 @@ def test_a_difference_is_one_event_a_metric_and_a_failing_doctor(sandbox):
     assert (differing(sandbox), doctor(sandbox)["status"]) == (0, "pass")
 
 
-def test_a_guest_whose_launch_was_not_noted_is_observed_too(sandbox):
-    """As one is that an earlier release started."""
+def test_a_guest_that_a_new_ledger_finds_running_is_checked_too(sandbox):
     before = sandbox.json("create", "-", stdin=domain())
     sandbox.terminate_nsevd()
-    in_ledger(sandbox, "DELETE FROM effect")
+    (sandbox.state / "nsev/ledger.db").unlink()
     sandbox.run("sandboxctl", "start", "nsevd")
     assert rows(before).items() <= rows(sandbox.guests()["guest"]).items()
 

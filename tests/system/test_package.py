@@ -6,11 +6,10 @@ import os
 import re
 import shutil
 import signal
-import sqlite3
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -454,24 +453,6 @@ def test_an_upgrade_and_its_rollback_lose_no_guest(machine, package):
     assert holdings(machine) == before and ledgers(machine) == ["ledger.db.newer-"]
     machine.run("virsh", "start", "stopped")
     assert machine.asids_used() == 2
-
-
-def test_the_package_puts_the_backup_in_place_for_the_first_release(machine, package):
-    """That release cannot do it. Here it has today's nsevd, which would have kept the later ledger."""
-    machine.run("nsevctl", "create", "-", stdin=domain())
-    machine.run("systemctl", "stop", "nsevd")
-    machine.run("sh", "-c", "rm /var/lib/nsev/ledger.db*")
-    with closing(sqlite3.connect(":memory:")) as ledger:
-        ledger.executescript((TOP / "tests/system/released/ledger.sql").read_text())
-        machine.file("/var/lib/nsev/ledger.db").write_bytes(ledger.serialize())
-    machine.run("nsevctl", "uncordon")
-    before = holdings(machine)
-
-    install(machine, repack(machine, package, "0.1.0"))
-    assert holdings(machine) == before and "ledger.db.newer-" in ledgers(machine)
-    assert machine.settled("capacity")["cordon_reason"] == "for the upgrade"
-    install(machine, package)
-    machine.run("nsevctl", "uncordon")
 
 
 def test_one_match_finds_all_that_the_journal_has_of_a_guest(machine):

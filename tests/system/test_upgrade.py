@@ -32,6 +32,7 @@ def sandbox(own_sandbox):
     own_sandbox.terminate_nsevd()
     for path in (own_sandbox.state / "nsev").glob("ledger.db*"):
         path.unlink()
+    (own_sandbox.state / "nsev/cordon").unlink(missing_ok=True)
     own_sandbox.restart_nsevd("--rehearse", "--host-facts", host("nested-snp"))
     own_sandbox.reset()
 
@@ -46,10 +47,11 @@ def version(path):
 
 
 def install_released_ledger(sandbox):
-    """Stops nsevd, and gives it the first release's ledger as if that were from this boot."""
+    """Stops nsevd, and gives it release 0.2's ledger as if that were from this boot."""
     path = sandbox.state / "nsev/ledger.db"
     sandbox.terminate_nsevd()
     path.unlink()
+    sandbox.run("rm", "-f", "/run/nsev/last-launch")  # which that release does not write
     with closing(sqlite3.connect(path)) as database:
         database.executescript((RELEASED / "ledger.sql").read_text())
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip().replace("-", "")
@@ -61,7 +63,7 @@ def install_released_ledger(sandbox):
 
 @pytest.fixture
 def upgraded(sandbox):
-    """The first release's guests run, from its XML, and this release has just opened its ledger."""
+    """Release 0.2's guests run, from its XML, and this release has just opened its ledger."""
     for name in "bank", "build":
         xml = (RELEASED / f"{name}.xml").read_text()
         sandbox.virsh("define", "/dev/stdin", stdin=xml)
@@ -71,7 +73,7 @@ def upgraded(sandbox):
     return sandbox
 
 
-def test_the_first_releases_ledger_opens_whole_and_is_backed_up(upgraded):
+def test_the_last_releases_ledger_opens_whole_and_is_backed_up(upgraded):
     guests = upgraded.guests()
     assert {name: (guest["state"], guest["launches"]) for name, guest in guests.items()} == \
         {"bank": ("running", 2), "build": ("running", 1), "held": ("reserved", 0)}
@@ -82,14 +84,13 @@ def test_the_first_releases_ledger_opens_whole_and_is_backed_up(upgraded):
     assert upgraded.json("launch", "show", "bank", "--launch", 1)["inputs"]["policy"] == "0x30000"
     assert upgraded.json("job", 10)["state"] == "done"
 
-    backup = upgraded.state / "nsev/ledger.db.schema-1"
-    assert version(backup) == 1 < version(backup.with_suffix("")) and backup.stat().st_mode & 0o777 == 0o600
+    backup = upgraded.state / "nsev/ledger.db.schema-3"
+    assert version(backup) == 3 < version(backup.with_suffix("")) and backup.stat().st_mode & 0o777 == 0o600
     assert sql(backup, "SELECT sequence, kind FROM event") == \
         [(event["sequence"], event["kind"]) for event in upgraded.json("events")["events"]]
 
-    # That release noted nothing of what its guests asked for.
     assert all(row["status"] != "differs" for name in ("bank", "build") for row in guests[name]["effect"])
-    upgraded.nsevctl("start", "held")
+    assert upgraded.json("start", "held")["tenant"] == "ACME"
 
 
 def test_going_back_takes_the_backup_and_counts_the_guests_again(upgraded):
@@ -98,6 +99,7 @@ def test_going_back_takes_the_backup_and_counts_the_guests_again(upgraded):
                      stdin=domain("later", kernel="/var/lib/libvirt/kernel"))
     upgraded.nsevctl("delete", "held")
     upgraded.nsevctl("stop", "--force", "bank")
+    upgraded.nsevctl("cordon", "--reason=for the way back")
     before = upgraded.used(), upgraded.json("capacity")["ranges"], upgraded.qemu_processes()
 
     ledger = upgraded.state / "nsev/ledger.db"
@@ -109,6 +111,7 @@ def test_going_back_takes_the_backup_and_counts_the_guests_again(upgraded):
     assert {name: guest["state"] for name, guest in upgraded.guests().items()} == \
         {"bank": "defined", "build": "running", "later": "running"}
     assert upgraded.json("show", "build")["launches"] == 2
+    assert upgraded.json("capacity")["cordon_reason"] == "for the way back"
     upgraded.nsevctl("launch", "evidence", "build", "--nonce", "00" * 16, expect=3)
     aside, = ledger.parent.glob("ledger.db.newer-*[0-9]")
     event, = upgraded.json("events", "--since", 22)["events"][:1]
@@ -118,11 +121,11 @@ def test_going_back_takes_the_backup_and_counts_the_guests_again(upgraded):
 
 def test_the_schema_does_not_change_without_a_backup(sandbox):
     ledger = install_released_ledger(sandbox)
-    obstacle = ledger.with_name("ledger.db.schema-1")
+    obstacle = ledger.with_name("ledger.db.schema-3")
     obstacle.mkdir()
     assert "cannot back the ledger up" in sandbox.run("sandboxctl", "start", "nsevd", expect=1).stderr
     obstacle.rmdir()
-    assert version(ledger) == 1 and sql(ledger, "SELECT count(*) FROM claim") == [(3,)]
+    assert version(ledger) == 3 and sql(ledger, "SELECT count(*) FROM claim") == [(3,)]
     assert list(ledger.parent.glob("*unfinished*")) == []
 
 
@@ -189,7 +192,7 @@ def run_hook(sandbox, operation, xml, serve, expect=0):
 
 
 @pytest.mark.parametrize("operation, event", [("prepare", PREPARE), ("started", STARTED), ("release", RELEASE)])
-def test_the_hook_says_what_the_first_release_understands(sandbox, operation, event):
+def test_the_hook_says_what_the_last_release_understands(sandbox, operation, event):
     xml = domain(uuid=UUID)
     expected = message(1, event, xml if event == PREPARE else "")
 

@@ -4,13 +4,15 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
-#include "daemon/ledger/ledger.h"
+#include "daemon/ledger/open.h"
+#include "daemon/ledger/usage.h"
 #include "tests/unit/testing.h"
 
 #define GUESTS 24
 #define ADDRESSES 256
 
-static const char *const tenants[] = {"acme", "ACME", "o'brien\"; DROP TABLE claim; --", "zeta"};
+static const char *const tenants[] = {"z\u00fcrich", "ZU\u0308RICH", "o'brien\"; DROP TABLE claim; --",
+                                      "zeta"};
 /* The first two are one tenant. */
 static const size_t tenant_identity[] = {0, 0, 2, 3};
 

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/bus/launches.h"
+
+#include "daemon/bus/guests.h"
+#include "daemon/core/evidence.h"
+#include "daemon/core/job-inject.h"
+#include "daemon/core/job-start.h"
+#include "daemon/core/launch-record.h"
+#include "lib/attest/secret.h"
+#include "lib/base/bytes.h"
+
+static void certificates_done(void *state) {
+    Certificates *certificates = state;
+
+    free(certificates->pdh);
+    free(certificates->chain);
+    free(certificates->cpu0_id);
+}
+
+static int answer_platform(BusRequest *request) {
+    const Certificates *certificates = request->state;
+    Writer *writer = request_result(request);
+
+    put_number(writer, "format", 1);
+    put_bool(writer, "emulated", request->core->target->host.emulated);
+    put_string(writer, "pdh", certificates->pdh);
+    put_string(writer, "cert_chain", certificates->chain);
+    put_string(writer, "cpu0_id", certificates->cpu0_id);
+    return request->call.result != 0 ? request_take(request, request->call.result, &request->call.error)
+                                     : request_answer(request);
+}
+
+int method_get_platform(BusRequest *request) {
+    if (!target_encrypts(request->core->target))
+        return refuse(&request->error, REFUSAL_UNSUPPORTED,
+                      "this is a rehearsal, which has no Secure Processor and so no certificates");
+    if (!request_new_state(request, sizeof(Certificates), certificates_done))
+        return -ENOMEM;
+    return request_call(request, (Call){.verb = VERB_GET_CERTIFICATES, .certificates = request->state},
+                        answer_platform);
+}
+
+int method_get_launch(BusRequest *request) {
+    _cleanup_json_ json_t *record = NULL;
+    Guest guest;
+
+    int r = find_own_guest(request, false, &guest);
+    if (r == 0)
+        r = launch_record_load(request->core, &guest, request->arguments.launch, &record, &request->error);
+    if (r != 0)
+        return r;
+    put_json_members(request_result(request), record, NULL);
+    return request_answer(request);
+}
+
+static void put_base64(Writer *writer, const char *key, const void *bytes, size_t size) {
+    _cleanup_free_ char *text = base64_format(bytes, size);
+
+    writer->result = text ? writer->result : -ENOMEM;
+    put_string(writer, key, text);
+}
+
+static int answer_evidence(BusRequest *request) {
+    const OwnReport *own = &((Evidence *)request->state)->report;
+
+    int r = evidence_end(request->core, request->state,
+                         request_take(request, request->call.result, &request->call.error), &request->error);
+    if (r != 0)
+        return r;
+    put_base64(request_result(request), "report", &own->report, REPORT_SIZE);
+    if (!bytes_are_zero(own->certificates, sizeof(own->certificates)))
+        put_base64(request_result(request), "certificates", own->certificates, sizeof(own->certificates));
+    return request_answer(request);
+}
+
+static void get_report(Call *call) {
+    Evidence *evidence = ((BusRequest *)call->userdata)->state;
+
+    call->result = own_report_get(evidence->report_data, &evidence->report, &call->error);
+}
+
+static void evidence_done(void *evidence) {
+    free(((Evidence *)evidence)->record);
+}
+
+int method_get_evidence(BusRequest *request) {
+    Evidence *evidence = request_new_state(request, sizeof(Evidence), evidence_done);
+    Guest guest;
+
+    int r = evidence ? find_own_guest(request, false, &guest) : -ENOMEM;
+    if (r == 0 && *request->stale)
+        r = refuse(
+            &request->error, REFUSAL_BUSY,
+            "nsevd is not in step with libvirt, so it cannot say that the guest still runs; try again");
+    if (r == 0)
+        r = evidence_begin(request->core, &guest.uuid, request->arguments.launch, request->arguments.nonce,
+                           evidence, &request->error);
+    if (r != 0)
+        return r;
+
+    put_number(request_result(request), "format", 1);
+    put_string(request_result(request), "record", evidence->record);
+    if (target_encrypts(request->core->target))
+        return request_call(request, (Call){.lane = LANE_REPORT, .work = get_report}, answer_evidence);
+    put_string(request_result(request), "no_report", "this is a rehearsal, which has no Secure Processor");
+    return request_answer(request);
+}
+
+/* What goes on to QEMU is base64 of nsevd's own writing. */
+static int read_base64(const char *name, const char *text, size_t min, size_t max, char **ret, Error *error) {
+    _cleanup_blob_ Blob blob = {0};
+
+    int r = strlen(text) <= 2 * max ? blob_from_base64(name, text, &blob, error) : 0;
+    if (r == 0 && (blob.size < min || blob.size > max))
+        r = refuse(error, REFUSAL_INVALID,
+                   "the packet's %s is truncated or oversized; give what 'nsevctl session seal' wrote", name);
+    return r != 0 || (*ret = base64_format(blob.bytes, blob.size)) ? r : -ENOMEM;
+}
+
+static void secret_done(void *secret) {
+    free(((SealedSecret *)secret)->header);
+    free(((SealedSecret *)secret)->payload);
+}
+
+int method_inject_secret(BusRequest *request) {
+    SealedSecret *secret = request_new_state(request, sizeof(SealedSecret), secret_done);
+    const Arguments *arguments = &request->arguments;
+    Guest guest;
+
+    int r = secret ? find_own_guest(request, false, &guest) : -ENOMEM;
+    if (r == 0)
+        r = read_base64("header", arguments->header, SECRET_HEADER_SIZE, SECRET_HEADER_SIZE, &secret->header,
+                        &request->error);
+    if (r == 0)
+        r = read_base64("payload", arguments->payload, AES_IV_SIZE, SECRET_TABLE_SIZE_MAX, &secret->payload,
+                        &request->error);
+    if (r != 0)
+        return r;
+
+    JobOrder order = order_for(request, &guest);
+    return job_inject(request->core, &order, arguments->launch, secret, &request->error);
+}
+
+int method_resume(BusRequest *request) {
+    Guest guest;
+
+    int r = find_own_guest(request, false, &guest);
+    if (r != 0)
+        return r;
+
+    JobOrder order = order_for(request, &guest);
+    return job_resume(request->core, &order, request->arguments.launch, &request->error);
+}

@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+/* docs/dbus.md describes these, and a test holds the two together. */
+
+#include "daemon/bus/methods.h"
+
+#include "daemon/bus/guests.h"
+#include "daemon/bus/host.h"
+#include "daemon/bus/launches.h"
+#include "daemon/bus/listing.h"
+#include "daemon/bus/status.h"
+
+#define ENTRY(name, arguments, result)                                                          \
+    .entry = SD_BUS_METHOD_WITH_ARGS(name, SD_BUS_ARGS(arguments), SD_BUS_RESULT(result), NULL, \
+                                     SD_BUS_VTABLE_UNPRIVILEGED)
+#define ARGS SD_BUS_ARGS
+#define METHOD(name, arguments, who, waits, ...)                                                        \
+    {ENTRY(name, ARGS(arguments), ARGS("a{sv}", result)), .access = ACCESS_##who, .wait = WAIT_##waits, \
+     .handler = __VA_ARGS__}
+
+#define NONE SD_BUS_NO_ARGS
+#define DOMAIN "s", xml, "a{ss}", options
+#define GUEST "s", guest
+#define LAUNCH GUEST, "t", launch
+#define STOP "b", force, "u", timeout_sec
+#define LARGE .weight = MIB / 5
+
+/* clang-format off */
+const Method manager_methods[] = {
+    METHOD("Plan",         ARGS(DOMAIN),                    ANYBODY, NONE,    method_plan),
+    METHOD("Render",       ARGS(DOMAIN),                    ANYBODY, NONE,    method_render),
+    METHOD("Define",       ARGS(DOMAIN),                    GUESTS,  JOB,     method_define),
+    METHOD("Create",       ARGS(DOMAIN),                    GUESTS,  JOB,     method_create),
+    METHOD("CreatePaused", ARGS(DOMAIN),                    GUESTS,  JOB,     method_create_paused),
+    METHOD("Reserve",      ARGS(DOMAIN, "u", lifetime_sec), GUESTS,  NONE,    method_reserve),
+    METHOD("Renew",        ARGS(GUEST, "u", lifetime_sec),  GUESTS,  BRIEFLY, method_renew),
+    METHOD("Start",        ARGS(GUEST),                     GUESTS,  JOB,     method_start),
+    METHOD("StartPaused",  ARGS(GUEST),                     GUESTS,  JOB,     method_start_paused),
+    METHOD("QueueStart",   ARGS(GUEST),                     GUESTS,  BRIEFLY, method_queue_start),
+    METHOD("Stop",         ARGS(GUEST, STOP),               GUESTS,  JOB,     method_stop),
+    METHOD("QueueStop",    ARGS(GUEST, STOP),               GUESTS,  BRIEFLY, method_queue_stop),
+    METHOD("Delete",       ARGS(GUEST, "b", force),         GUESTS,  JOB,     method_delete),
+
+    /* These reach domains that are not nsev's, which no tenant may touch. */
+    METHOD("ListDomains",  ARGS(NONE),                      ROOT,    JOB,     method_list_domains),
+    METHOD("Adopt",        ARGS("s", uuid, "a{ss}", options, "b", change_firmware, "b", dry_run), ROOT, NONE, method_adopt),
+    METHOD("Disown",       ARGS("s", uuid, "b", dry_run),   ROOT,    NONE,    method_disown),
+
+    /* Even reading a launch needs the right, as a kernel's command line may hold what only its tenant should see. */
+    METHOD("GetPlatform",  ARGS(NONE),                      GUESTS,  JOB,     method_get_platform, .limit = 2),
+    METHOD("GetLaunch",    ARGS(LAUNCH),                    GUESTS,  STATUS,  method_get_launch),
+    METHOD("GetEvidence",  ARGS(LAUNCH, "s", nonce),        GUESTS,  PROOF,   method_get_evidence, .limit = 32),
+    METHOD("InjectSecret", ARGS(LAUNCH, "s", header, "s", payload), GUESTS, JOB, method_inject_secret),
+    METHOD("Resume",       ARGS(LAUNCH),                    GUESTS,  JOB,     method_resume),
+
+    METHOD("List",         ARGS(NONE),                      ANYBODY, STATUS,  method_list, LARGE),
+    METHOD("ListPage",     ARGS("s", cursor, "u", limit),   ANYBODY, STATUS,  method_list_page, LARGE),
+    METHOD("CountGuests",  ARGS(NONE),                      ANYBODY, STATUS,  method_count_guests, LARGE),
+    METHOD("Show",         ARGS(GUEST),                     ANYBODY, STATUS,  method_show),
+    METHOD("Explain",      ARGS(GUEST),                     ANYBODY, STATUS,  method_explain, LARGE),
+    METHOD("Capacity",     ARGS(NONE),                      ANYBODY, STATUS,  method_capacity, LARGE),
+    METHOD("Events",       ARGS("t", after),                ANYBODY, STATUS,  method_events, LARGE),
+    METHOD("GetJob",       ARGS("t", job),                  ANYBODY, STATUS,  method_get_job),
+    {ENTRY("GetGuest",     ARGS(GUEST), ARGS("o", path)),   ACCESS_ANYBODY, WAIT_BRIEFLY, .handler = method_get_guest},
+
+    METHOD("Cordon",       ARGS("s", reason),               HOST,    NONE,    method_cordon),
+    METHOD("Uncordon",     ARGS(NONE),                      HOST,    NONE,    method_cordon),
+    METHOD("Drain",        ARGS("s", reason, "u", timeout_sec), HOST, NONE,   method_drain),
+    METHOD("Reload",       ARGS(NONE),                      HOST,    NONE,    method_reload),
+    METHOD("Reconcile",    ARGS(NONE),                      HOST,    JOB,     method_reconcile),
+    METHOD("Forecast",     ARGS(GUEST),                     HOST,    JOB,     method_forecast, .limit = 2),
+    METHOD("TryPolicy",    ARGS("s", policy),               HOST,    JOB,     method_try_policy),
+    {.handler = NULL},
+};
+
+const Method guest_methods[] = {
+    METHOD("Start",        ARGS(NONE),                      GUESTS,  JOB,     method_start),
+    METHOD("Stop",         ARGS(STOP),                      GUESTS,  JOB,     method_stop),
+    METHOD("Delete",       ARGS("b", force),                GUESTS,  JOB,     method_delete),
+    {.handler = NULL},
+};
+/* clang-format on */

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/bus/request.h"
+
+#include "lib/base/text.h"
+
+void request_free(BusRequest *request) {
+    TAILQ_REMOVE(&request->bus->requests, request, link);
+    if (request->state && request->free_state)
+        request->free_state(request->state);
+    free(request->state);
+    candidate_done(&request->submission.candidate);
+    error_done(&request->call.error);
+    error_done(&request->error);
+    sd_bus_slot_unref(request->slot);
+    sd_bus_message_unref(request->reply.message);
+    sd_bus_message_unref(request->message);
+    free(request);
+}
+
+void *request_new_state(BusRequest *request, size_t size, void (*done)(void *state)) {
+    request->free_state = done;
+    return request->state = calloc(1, size);
+}
+
+/* A caller who has gone changes nothing, so a failure to send is not reported further. */
+void request_fail(BusRequest *request, int r) {
+    _cleanup_free_ char *text = error_text(&request->error, r, "\n");
+
+    sd_bus_reply_method_errorf(request->message, result_to_error_name(r), "%s",
+                               text ? text : "out of memory");
+    request_free(request);
+}
+
+void request_run(BusRequest *request, Handler handler) {
+    int r = handler(request);
+
+    if (r != 0)
+        request_fail(request, r);
+}
+
+void request_continue(void *userdata) {
+    BusRequest *request = userdata;
+
+    request_run(request, request->next);
+}
+
+int request_take(BusRequest *request, int r, const Error *error) {
+    if (r != 0)
+        string_list_extend(&request->error.reasons, &error->reasons);
+    return r;
+}
+
+static void on_call_done(Call *call) {
+    request_continue(call->userdata);
+}
+
+int request_call(BusRequest *request, Call call, Handler next) {
+    call.done = on_call_done;
+    call.userdata = request;
+    request->next = next;
+    core_submit(request->core, &request->call, call);
+    return 0;
+}
+
+static void on_waited(void *userdata, const char *stale) {
+    BusRequest *request = userdata;
+
+    TEXT_COPY(request->stale, stale ? stale : "");
+    request_continue(request);
+}
+
+int request_wait(BusRequest *request, double patience_sec, bool ping, Handler next) {
+    request->next = next;
+    request->waiter = (Waiter){patience_sec, ping, on_waited, .userdata = request};
+    reconcile_wait(request->core, &request->waiter);
+    return 0;
+}
+
+int request_read_xml(BusRequest *request, Handler next) {
+    request->next = next;
+    request->submission.done = request_continue;
+    request->submission.userdata = request;
+    submission_read(request->core, &request->submission);
+    return 0;
+}
+
+Writer *request_result(BusRequest *request) {
+    Writer *writer = &request->reply;
+
+    if (!writer->message && writer->result >= 0) {
+        writer->result = sd_bus_message_new_method_return(request->message, &writer->message);
+        open_dictionary(writer, NULL);
+    }
+    return writer;
+}
+
+void put_staleness(BusRequest *request) {
+    put_bool(request_result(request), "stale", *request->stale);
+    put_string(request_result(request), "stale_reason", *request->stale ? request->stale : NULL);
+}
+
+int request_answer(BusRequest *request) {
+    Writer *writer = request_result(request);
+
+    if (request->method->wait == WAIT_STATUS)
+        put_staleness(request);
+    close_member(writer, NULL);
+
+    int r = writer->result < 0 ? writer->result : sd_bus_send(NULL, writer->message, NULL);
+    if (r < 0)
+        return r;
+    request_free(request);
+    return 0;
+}

@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/core/candidate.h"
+
+/*
+ * How the core has anything done that may block. It describes a call, and hands it to the worker that it was
+ * made with: in nsevd, the threads of daemon/libvirt.
+ */
+
+typedef enum Verb {
+    VERB_NONE, /* there is only `work` to do */
+    VERB_CONNECT,
+    VERB_PING,
+    VERB_DESCRIBE,
+    VERB_LIST,
+    VERB_GET_CERTIFICATES,
+    VERB_DEFINE,
+    /* The rest are about a domain that exists. */
+    VERB_INSPECT,
+    VERB_REDEFINE,
+    VERB_UNDEFINE,
+    VERB_START_PAUSED,
+    VERB_RESUME,
+    VERB_SUSPEND,
+    VERB_SHUTDOWN,
+    VERB_DESTROY,
+    VERB_MONITOR,
+    VERB_QUERY,
+    VERB_GET_MEASUREMENT,
+    VERB_SET_SECRET,
+} Verb;
+
+/* Each lane has threads of its own, so that none can hold up another. */
+typedef enum Lane {
+    LANE_HYPERVISOR, /* the calls of tasks, and all that have a verb */
+    LANE_HOOK,
+    LANE_ROOT, /* these two take their calls in order */
+    LANE_USERS,
+    LANE_ACCOUNTS, /* looking callers up */
+    LANE_REPORT,   /* the Secure Processor's reports on this L1 */
+    _LANE_MAX,
+} Lane;
+
+typedef enum DomainState {
+    DOMAIN_ABSENT,
+    DOMAIN_INACTIVE,
+    DOMAIN_STARTING,
+    DOMAIN_RUNNING,
+    DOMAIN_PAUSED,
+    DOMAIN_STOPPING,
+} DomainState;
+
+/* The longest string that libvirt's protocol carries. */
+#define DOMAIN_XML_SIZE_MAX (4 * MIB)
+#define DOMAIN_OVERSIZED                                                                                        \
+    "its XML is over the 4 MiB that libvirt can send, so nsev cannot judge it; define it again with a shorter " \
+    "<description> or <metadata>, or delete it"
+
+/* The worker fills in only the XML of each candidate. */
+typedef struct DomainInfo {
+    DomainState state;
+    Candidate stored; /* with its passwords, so that it can be defined again */
+    Candidate live;
+    Candidate saved; /* that of a managed save, if it was asked for */
+
+    /* XML that is too large for libvirt to send is left out. */
+    bool stored_oversized;
+    bool live_oversized;
+    char *managed_name; /* if the stored XML is such, and has a request */
+} DomainInfo;
+
+static inline bool domain_is_active(const DomainInfo *info) {
+    return info->state > DOMAIN_INACTIVE;
+}
+
+static inline void domain_info_done(DomainInfo *info) {
+    candidate_done(&info->stored);
+    candidate_done(&info->live);
+    candidate_done(&info->saved);
+    free(info->managed_name);
+    *info = (DomainInfo){0};
+}
+
+typedef struct HypervisorInfo {
+    unsigned long version;
+    char *domain_capabilities;
+} HypervisorInfo;
+
+typedef struct DomainList {
+    StringList uuids;
+    StringList names;
+} DomainList;
+
+static inline void domain_list_done(DomainList *list) {
+    string_list_done(&list->uuids);
+    string_list_done(&list->names);
+}
+
+/* All bytes here and below are in base64. */
+typedef struct Certificates {
+    char *pdh;
+    char *chain;
+    char *cpu0_id;
+} Certificates;
+
+typedef struct Measurement {
+    char *value;
+    unsigned api_major, api_minor, build_id, policy;
+} Measurement;
+
+typedef struct SealedSecret {
+    char *header;
+    char *payload;
+} SealedSecret;
+
+/* It lives in its owner, as does all that it points to. The worker has them from submission until `done`. */
+typedef struct Call {
+    Verb verb;
+    Lane lane;
+    Uuid uuid;
+    unsigned domain_id; /* libvirt's, for one launch: VERB_START_PAUSED sets it, and VERB_DESTROY spares any
+                           other */
+    union {
+        HypervisorInfo *describe;
+        DomainList *list;
+        Certificates *certificates;
+        Measurement *measurement;
+        const SealedSecret *secret;
+        bool discard_saved_state; /* for VERB_UNDEFINE: snapshots, checkpoints and a managed save */
+        struct {
+            DomainInfo *ret;
+            bool with_saved;
+        } inspect;
+        struct {
+            const char *xml;
+            const char *expected; /* VERB_REDEFINE gives REFUSAL_BUSY unless the definition is still this */
+        } define;
+        struct {
+            const char *command;
+            bool exit_at_reset; /* first tells QEMU to exit where it would reset the guest */
+            char **ret;
+        } monitor;
+        struct {
+            json_t *commands; /* by name */
+            json_t *ret;      /* gets what QEMU returned for each that it took */
+        } query;
+    };
+    void (*work)(struct Call *call); /* optional; runs after the verb, on the same thread */
+    void (*done)(struct Call *call); /* runs on the loop */
+    void *userdata;
+
+    int result; /* REFUSAL_UNREACHABLE if libvirt went away, and the outcome is not known */
+    Error error;
+    TAILQ_ENTRY(Call) link;
+} Call;

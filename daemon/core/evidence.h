@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/core/core.h"
+#include "lib/sev/guest-device.h"
+
+/* L1 vouches for one of its SNP passthrough guests, with a report on itself that binds the launch's record.
+ */
+typedef struct Evidence {
+    Uuid uuid;
+    uint64_t launch;
+    char *record;
+    uint8_t report_data[REPORT_DATA_SIZE];
+    OwnReport report;
+} Evidence;
+
+/* Fills in all but the report. Refuses if anything about the launch is in doubt. */
+int evidence_begin(Core *core, const Uuid *uuid, uint64_t launch, const char *nonce, Evidence *ret,
+                   Error *error);
+/* Takes the result of own_report_get(). The launch must have outlasted that. */
+int evidence_end(Core *core, const Evidence *evidence, int result, Error *error);

@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/core/hooks.h"
+
+#include "daemon/core/event-log.h"
+#include "daemon/core/intake.h"
+#include "daemon/core/job-start.h"
+#include "daemon/core/launch-record.h"
+#include "daemon/core/launch.h"
+#include "daemon/core/log.h"
+#include "daemon/core/sync.h"
+#include "lib/domain/qemu-arguments.h"
+
+#define START_AGAIN "nsevd is rendering any stored definition now, so start again"
+
+static void note_hook(Core *core, const Uuid *uuid) {
+    FOREACH_TASK_OF (task, core, uuid) {
+        task->overtaken = true;
+        task->released = false;
+    }
+}
+
+static int prepare_unmanaged(Core *core, const Domain *domain, Error *error) {
+    if (domain_choice_in_effect(domain).mechanism == MECHANISM_NONE)
+        return 0;
+    if (core->policy.refuse_unmanaged)
+        return refuse(error, REFUSAL_POLICY,
+                      "this host's policy refuses SEV guests that are not nsev's; make it one with "
+                      "'virsh dumpxml NAME | nsevctl define -'");
+
+    Claim claim = launch_describe_unadmitted(core, domain, NULL);
+    return lifecycle_claim(core, ON_PREPARE, &claim, error);
+}
+
+/* Whether rendering the definition again would find room under another mechanism. */
+static bool other_mechanism_has_room(Core *core, Candidate *candidate) {
+    Mechanism refused = domain_choice_in_effect(candidate->domain).mechanism;
+    _cleanup_(admission_done) Admission admission = {0};
+    _cleanup_(error_done) Error ignored = {0};
+
+    return launch_admit(core, candidate, ADMIT_RESERVATION, &admission, &ignored) == 0 &&
+           admission.verdict.protection.choice.mechanism != refused;
+}
+
+/* The XML may run only if rendering it would change nothing, so no marker in it needs to be believed. */
+static int prepare_managed(Core *core, HookQuestion *question, Error *error) {
+    _cleanup_(admission_done) Admission admission = {0};
+    Candidate *candidate = &question->candidate;
+
+    if (strlen(candidate->xml) >= DOMAIN_XML_SIZE_MAX)
+        return refuse(error, REFUSAL_UNFIT, DOMAIN_OVERSIZED);
+
+    int r = launch_admit(core, candidate, ADMIT_AS_WRITTEN, &admission, error);
+    if (admission.verdict.refusal != 0 && other_mechanism_has_room(core, candidate)) {
+        sync_request(core, &question->uuid, ADMIT_DEFINITION);
+        error_add(error, "the other mechanism would work; " START_AGAIN);
+    }
+    if (r != 0)
+        return r;
+    if (admission.rendering.changes.count > 0) {
+        sync_request(core, &question->uuid, ADMIT_STORED_DEFINITION);
+        error_add(error, "this XML does not set up the protection that it asks for; " START_AGAIN);
+        return refuse(
+            error, REFUSAL_UNFIT,
+            "if it was defined or created just now, libvirtd lacks nsev's filter; see 'nsevctl doctor'");
+    }
+
+    Claim claim = claim_from_verdict(candidate->domain, &admission.verdict);
+    Choice choice = claim.guest.protection.choice;
+    claim.stamp = question->stamp;
+    r = lifecycle_claim(core, ON_PREPARE, &claim, error);
+    if (r == 0)
+        log_about(LOG_INFO, LOG_GUEST(&claim.guest), "admitted to %s %s", variant_names[choice.variant],
+                  mechanism_names[choice.mechanism]);
+    return r;
+}
+
+static int prepare(Core *core, HookQuestion *question, Error *error) {
+    const Domain *domain = question->candidate.domain;
+    const Uuid *uuid = &question->uuid;
+
+    launch_believe_releases(core, uuid);
+    note_hook(core, uuid);
+
+    /* Not a refusal: only the hook knows whether a guest that we cannot read is nsev's to veto. */
+    if (!domain || !uuid_equal(&domain->uuid, uuid))
+        return candidate_result(&question->candidate, error) == -ENOMEM ? -ENOMEM : -EBADMSG;
+
+    int r = domain->managed ? prepare_managed(core, question, error) : prepare_unmanaged(core, domain, error);
+    if (r != 0) {
+        event_log_refusal(core, domain, r, error);
+        job_note_veto(core, uuid, r, error);
+    }
+    return r;
+}
+
+static void check(Call *call) {
+    HookQuestion *question = call->userdata;
+    Candidate *candidate = &question->candidate;
+    _cleanup_(error_done) Error ignored = {0};
+
+    candidate_check(candidate, question->target);
+    /* Without a stamp, the launch gets no evidence. */
+    if (question->event == HOOK_PREPARE && choice_has_ranges(domain_choice_in_effect(candidate->domain)))
+        launch_record_stamp(candidate->domain, &question->stamp, &ignored);
+}
+
+static void on_checked(Call *call) {
+    HookQuestion *question = call->userdata;
+
+    question->ready(question->userdata);
+}
+
+void hook_examine(Core *core, HookQuestion *question) {
+    Candidate *candidate = &question->candidate;
+
+    if (question->event == HOOK_PREPARE)
+        candidate_parse(candidate, LIBVIRT_XML_SOURCE);
+    else
+        intake_parse(core, candidate);
+
+    question->target = core->target;
+    if (candidate->result != 0 || !candidate->domain->guest_element)
+        question->ready(question->userdata);
+    else
+        core_submit(core, &question->call,
+                    (Call){.lane = LANE_HOOK, .work = check, .done = on_checked, .userdata = question});
+}
+
+int hook_answer(Core *core, HookQuestion *question, char **ret_xml, Error *error) {
+    return question->event == HOOK_PREPARE
+               ? prepare(core, question, error)
+               : intake_judge(core, question->event, &question->candidate, ret_xml, error);
+}
+
+void hook_started(Core *core, const Uuid *uuid) {
+    _cleanup_(error_done) Error error = {0};
+
+    note_hook(core, uuid);
+    /* A job starts its guest paused, and sees to the state itself. */
+    const Task *job = task_find_job(core, uuid);
+    if (job && !job->settling)
+        return;
+
+    int r = lifecycle_apply(core, ON_STARTED, uuid, &error);
+    if (r != 0)
+        log_result_about(LOG_ERR, LOG_UUID(uuid), &error, r, "cannot record its start");
+    sync_request(core, uuid, ADMIT_STORED_DEFINITION);
+}
+
+/* The hook does not say which launch has ended, and the guest may have been started again since. So a sync
+ * asks libvirt. */
+void hook_released(Core *core, const Uuid *uuid) {
+    _cleanup_(error_done) Error ignored = {0};
+    Guest guest;
+
+    note_hook(core, uuid);
+
+    int r = ledger_find_claim(core->ledger, uuid, &guest, &ignored);
+    if (r == REFUSAL_NOT_FOUND || (r == 0 && !guest_is_active(&guest)))
+        return;
+    sync_request(core, uuid, ADMIT_STORED_DEFINITION);
+    FOREACH_TASK_OF (task, core, uuid)
+        task->released = !task->type->is_job;
+}
+
+void hook_reset(Core *core, const Uuid *uuid) {
+    _cleanup_(error_done) Error error = {0};
+    Guest guest;
+
+    int r = ledger_find_claim(core->ledger, uuid, &guest, &error);
+    if (r != 0 || !guest.managed || !launch_ends_at_reset(core, &guest))
+        return;
+
+    r = ledger_relaunch(core->ledger, uuid, &error);
+    if (r != 0)
+        log_result_about(LOG_ERR, LOG_GUEST(&guest), &error, r, "cannot count its new launch");
+    event_log_guest(core, &guest, "relaunched", "by QEMU, in place");
+    sync_request(core, uuid, ADMIT_STORED_DEFINITION);
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/core/core.h"
+#include "lib/base/blob.h"
+#include "lib/base/hook-protocol.h"
+
+/* What libvirt's hooks, and the filter inside libvirtd, tell and ask. Nothing here calls libvirt or waits for
+ * it. */
+
+/* A question. Its owner fills in the event, the UUID and the candidate's XML. */
+typedef struct HookQuestion {
+    HookEvent event;
+    Uuid uuid;
+    Candidate candidate;
+    void (*ready)(void *userdata);
+    void *userdata;
+
+    HexText stamp;
+    const Target *target;
+    Call call;
+} HookQuestion;
+
+/* Reads and checks the XML, and then runs `ready`. */
+void hook_examine(Core *core, HookQuestion *question);
+/*
+ * For HOOK_PREPARE, claims what the XML needs or refuses it. For the filter, claims nothing, and sets
+ * `ret_xml` if libvirt is to get other XML.
+ */
+int hook_answer(Core *core, HookQuestion *question, char **ret_xml, Error *error);
+
+void hook_started(Core *core, const Uuid *uuid);
+void hook_released(Core *core, const Uuid *uuid);
+/* QEMU reset a guest before it was told to exit instead. If that took a new launch, it is counted. */
+void hook_reset(Core *core, const Uuid *uuid);

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/core/job-stop.h"
+
+#include "daemon/core/lifecycle.h"
+#include "daemon/core/runtime-check.h"
+
+typedef struct Stop {
+    Job job;
+    bool force;
+    bool undefine;
+    unsigned timeout_sec;
+    bool retried;
+} Stop;
+
+static int begin(Task *task);
+
+/* A launch that never ran would otherwise fall back to its reservation. */
+static int end(Task *task) {
+    _cleanup_(error_done) Error ignored = {0};
+    Guest guest;
+
+    if (ledger_find_claim(task->core->ledger, &task->uuid, &guest, &ignored) == 0 &&
+        guest_is_active(&guest)) {
+        guest.expires_usec = 0;
+        lifecycle_renew(task->core, &guest, &ignored);
+    }
+    return job_settle(task);
+}
+
+static int on_undefined(Task *task) {
+    int r = task->call.result == REFUSAL_NOT_FOUND ? 0 : task_take_result(task);
+
+    if (r == REFUSAL_CONFLICT)
+        error_add(&task->error, "to discard its snapshots, checkpoints and saved state too, use --force");
+    return r != 0 ? r : end(task);
+}
+
+static int on_inactive(Task *task) {
+    const Stop *stop = (Stop *)task;
+
+    return stop->undefine ? task_try(task, (Call){.verb = VERB_UNDEFINE, .discard_saved_state = stop->force},
+                                     on_undefined)
+                          : end(task);
+}
+
+static int on_stop_awaited(Task *task) {
+    if (!domain_is_active(&task->info))
+        return end(task);
+    return refuse(&task->error, REFUSAL_BUSY,
+                  "the guest has not shut down within %u s and is still running; wait, or use --force",
+                  ((Stop *)task)->timeout_sec);
+}
+
+static int on_woken(Task *task) {
+    return task_inspect(task, on_stop_awaited);
+}
+
+static int on_stop_asked(Task *task) {
+    Stop *stop = (Stop *)task;
+
+    /* The guest may have stopped by itself meanwhile. */
+    if ((task->call.result == REFUSAL_CONFLICT || task->call.result == REFUSAL_NOT_FOUND) && !stop->retried) {
+        stop->retried = true;
+        return begin(task);
+    }
+    if (task->call.result != 0)
+        return task_take_result(task);
+    if (stop->force)
+        return on_inactive(task);
+    return stop->timeout_sec > 0 ? task_park(task, stop->timeout_sec, on_woken) : job_settle(task);
+}
+
+static int on_inspected(Task *task) {
+    Stop *stop = (Stop *)task;
+
+    /* Stopping needs a domain's XML only to learn whose it is, and root may stop anybody's. */
+    int r = stop->job.order.caller.privileged ? 0 : task_require_xml(task);
+    if (r == 0)
+        r = job_check_owner(&stop->job);
+    if (r != 0)
+        return r;
+
+    if (!domain_is_active(&task->info))
+        return on_inactive(task);
+    if (stop->force)
+        return task_try(task, (Call){.verb = VERB_DESTROY}, on_stop_asked);
+    if (stop->undefine)
+        return refuse(&task->error, REFUSAL_CONFLICT, "the guest is running; stop it first, or use --force");
+    if (task->info.state == DOMAIN_PAUSED)
+        return refuse(&task->error, REFUSAL_CONFLICT,
+                      "the guest is paused and cannot shut down; start it first, or use --force");
+    return task_try(task, (Call){.verb = VERB_SHUTDOWN}, on_stop_asked);
+}
+
+static int inspect(Task *task) {
+    return task_inspect(task, on_inspected);
+}
+
+static int begin(Task *task) {
+    const Stop *stop = (Stop *)task;
+    Guest guest;
+
+    if (!stop->force || !runtime_check_is_stuck(task->core, &task->uuid))
+        return inspect(task);
+
+    /* Its XML cannot be read until it is killed, so only the ledger can tell whose it is. */
+    int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
+    if (r == 0 && guest.managed && caller_acts_for(&stop->job.order.caller, guest.tenant))
+        return task_try(task, (Call){.verb = VERB_DESTROY}, inspect);
+    return r < 0 ? r : inspect(task);
+}
+
+#define STOP_TYPE JOB_TYPE(Stop, begin), .free = job_free, .stops_guest = true
+static const TaskType shutdown_type = {STOP_TYPE, .yields_to_force = true}, delete_type = {STOP_TYPE};
+static const TaskType force_type = {STOP_TYPE, .forces = true};
+static const TaskType cancelled_type = {JOB_TYPE(Job, job_settle), .free = job_free};
+
+int job_stop(Core *core, JobOrder *order, bool force, unsigned timeout_sec, Error *error) {
+    const char *name = force ? "stop --force" : timeout_sec > 0 ? "stop" : "shutdown request";
+
+    return job_submit(core, force ? &force_type : &shutdown_type, name, order,
+                      &(Stop){.force = force, .timeout_sec = timeout_sec}, error);
+}
+
+int job_delete(Core *core, JobOrder *order, bool force, Error *error) {
+    return job_submit(core, force ? &force_type : &delete_type, "delete", order,
+                      &(Stop){.force = force, .undefine = true}, error);
+}
+
+int job_note_cancellation(Core *core, JobOrder *order, Error *error) {
+    return job_submit(core, &cancelled_type, "stop", order, &(Job){0}, error);
+}

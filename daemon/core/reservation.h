@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/core/submission.h"
+
+/*
+ * A reservation is a claim with a lifetime, for a guest that libvirt need not know yet. A launch under its
+ * UUID takes it over. Lifetimes run on the boot clock, so setting the time of day changes none.
+ */
+
+/* A request for one. Its owner fills in the first part, and keeps it until `done` has run. */
+typedef struct Reservation {
+    Submission *submission;
+    uint64_t lifetime_sec;
+    void (*done)(void *userdata);
+    void *userdata;
+
+    int result;
+    Error error;
+    Guest guest;
+    bool is_read;
+    TAILQ_ENTRY(Reservation) link;
+} Reservation;
+
+/* The same request again renews the reservation, or finds the guest that it has become. */
+void reservation_request(Core *core, Reservation *reservation);
+/* Requests that came together share one commit, and none is answered before that is on disk. */
+void reservation_end_turn(Core *core);
+
+int reservation_renew(Core *core, Guest *guest, uint64_t lifetime_sec, Error *error);
+/* Returns REFUSAL_NOT_FOUND, with no reason, unless the guest is reserved and no job is about to launch it.
+ */
+int reservation_cancel(Core *core, const Guest *guest, Error *error);
+
+/* Refuses a guest that would take a user past its limit, or that has another guest's name or UUID. */
+int reservation_check_newcomer(Core *core, const Caller *caller, const Domain *domain, Error *error);

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/core/task.h"
+
+/* Compares what each running guest asked for with what QEMU and KVM report: at its launch, and now and then.
+ */
+
+/* A step of a sync. It goes on to `next` when QEMU has answered, or has been silent for too long. */
+int runtime_check_if_due(Task *task, Step next);
+/* Belongs in that next step. */
+void runtime_check_stop_waiting(Task *task);
+
+/*
+ * Whether the guest's QEMU is overdue with an answer. It lives, then, but libvirt holds back all other calls
+ * about it, except the one that kills it. If so, the guest is synced once the answer comes or QEMU has gone.
+ */
+bool runtime_check_is_stuck(Core *core, const Uuid *uuid);
+void runtime_check_say_unanswered(Core *core, StringList *lines);
+void runtime_check_drop_all(Core *core);

@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/core/runtime-files.h"
+
+#include <inttypes.h>
+
+#include "daemon/ledger/events.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/domain/qemu-arguments.h"
+
+#define STAMP_COMMENT "# files "
+
+static char *range_file_path(Core *core, const Uuid *uuid) {
+    return text_format("%s/guests/%s.cfg", core->options.runtime_dir, uuid->text);
+}
+
+static int write_file(const char *path, const char *text, Error *error) {
+    int r = path && text ? file_replace(path, text) : -ENOMEM;
+
+    return r < 0 ? fault(error, r, "cannot write %s", path ? path : "a file") : 0;
+}
+
+int range_file_write(Core *core, const Uuid *uuid, const RangeSet *ranges, const HexText *stamp,
+                     Error *error) {
+    _cleanup_free_ char *path = range_file_path(core, uuid),
+                        *objects = qemu_ranges_format(core->target, ranges);
+    _cleanup_free_ char *text = objects ? text_format("%s" STAMP_COMMENT "%s\n", objects, stamp->text) : NULL;
+
+    return write_file(path, text, error);
+}
+
+void range_file_read(Core *core, const Uuid *uuid, RangeSet *ret_ranges, HexText *ret_stamp) {
+    _cleanup_free_ char *path = range_file_path(core, uuid), *text = NULL;
+
+    *ret_stamp = (HexText){0};
+    if (!path || file_read_all(path, MIB, &text) != 0 || !qemu_ranges_parse(text, ret_ranges)) {
+        ret_ranges->count = 0;
+        return;
+    }
+
+    char *comment = strstr(text, STAMP_COMMENT);
+    if (comment)
+        TEXT_COPY(ret_stamp->text, text_trim(comment + strlen(STAMP_COMMENT)));
+}
+
+int range_file_remove(Core *core, const Uuid *uuid, Error *error) {
+    _cleanup_free_ char *path = range_file_path(core, uuid);
+
+    if (!path)
+        return -ENOMEM;
+    return unlink(path) < 0 && errno != ENOENT ? fault(error, -errno, "cannot remove %s", path) : 0;
+}
+
+int range_file_list(Core *core, StringList *uuids, Error *error) {
+    _cleanup_free_ char *path = text_format("%s/guests", core->options.runtime_dir);
+    _cleanup_(closedirp) DIR *directory = path ? opendir(path) : NULL;
+
+    if (!directory)
+        return errno == ENOENT ? 0 : fault(error, -errno, "cannot list the files of address ranges");
+    for (struct dirent *entry; (entry = readdir(directory));)
+        if (strlen(entry->d_name) > UUID_LENGTH)
+            string_list_addf(uuids, "%.*s", UUID_LENGTH, entry->d_name);
+    return uuids->failed ? -ENOMEM : 0;
+}
+
+static char *launch_mark_path(Core *core) {
+    return text_format("%s/last-launch", core->options.runtime_dir);
+}
+
+int launch_mark_write(Core *core, Error *error) {
+    uint64_t last = 0;
+
+    int r = events_last_time(core->ledger, &last, error);
+    _cleanup_free_ char *path = launch_mark_path(core), *text = text_format("%" PRIu64, last);
+    return r != 0 ? r : write_file(path, text, error);
+}
+
+uint64_t launch_mark_read(Core *core) {
+    _cleanup_free_ char *path = launch_mark_path(core), *text = NULL;
+    uint64_t usec;
+
+    return path && file_read_all(path, 32, &text) == 0 && text_to_uint64(text, 10, &usec) ? usec : 0;
+}

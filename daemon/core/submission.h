@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/core/caller.h"
+#include "daemon/core/core.h"
+
+/* Domain XML from a caller. Its owner fills in the first part, and keeps that until `done` has run. */
+typedef struct Submission {
+    const Caller *caller;
+    const char *source; /* what messages call it */
+    const char *xml;
+    const RequestOptions *options;
+    bool to_keep; /* it is to be defined or reserved, and so must be the caller's own, and gets a UUID */
+    void (*done)(void *userdata);
+    void *userdata;
+
+    Candidate candidate;
+    const Target *target;
+    Call call;
+} Submission;
+
+/* Parses and checks it, on a worker. */
+void submission_read(Core *core, Submission *submission);

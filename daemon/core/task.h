@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/core/core.h"
+
+/*
+ * A chain of calls about one domain. A domain's tasks run one at a time, in order. Each kind has a struct of
+ * its own, which begins with this one.
+ */
+typedef struct Task Task;
+
+/* A step either returns a failure, or passes the task on with one of the functions below, which return 0. */
+typedef int (*Step)(Task *task);
+
+typedef struct TaskType {
+    size_t size;
+    Step begin;
+    Step fail; /* runs after any step that has failed */
+    void (*free)(Task *task);
+    bool is_job;
+    bool stops_guest;
+    bool forces, yields_to_force; /* force is the way out of a shutdown that the guest ignores */
+    bool keeps_claim;             /* the end of a launch is a reboot */
+} TaskType;
+
+struct Task {
+    Core *core;
+    const TaskType *type;
+    Uuid uuid;
+    uint64_t serial;
+    bool begun;
+    bool parked;    /* it is waiting, and lets later tasks pass */
+    bool settling;  /* a job has done its work, and waits for its last sync */
+    bool overtaken; /* a hook came during the last call, so the answer may be out of date */
+    bool released;  /* the domain's last hook was its release, which this sync is to check */
+    Step next;
+    ev_timer timer;
+
+    Call call;
+    bool call_may_fail;
+    const Target *target; /* for the worker */
+    DomainInfo info;      /* from the last inspection */
+    Admission admission;  /* the last one */
+    char *qemu_reply;
+    uint64_t asked_launch; /* the launch that the reply is about */
+
+    int result; /* the first failure */
+    Error error;
+    TAILQ_ENTRY(Task) link;
+};
+
+void *task_new(Core *core, const TaskType *type, const Uuid *uuid);
+void task_add(Task *task);
+/* Begins the domain's oldest waiting task, unless one is under way. It may have finished when this returns.
+ */
+void task_advance(Core *core, Uuid uuid);
+void task_drop_all(Core *core);
+
+/* Runs `next` once the call has succeeded. */
+int task_call(Task *task, Call call, Step next);
+/* Runs it however the call went. */
+int task_try(Task *task, Call call, Step next);
+/* Returns the last call's result, and makes its reasons the task's. */
+int task_take_result(Task *task);
+
+enum {
+    INSPECT_SAVED = 1,     /* the XML of its managed save too */
+    INSPECT_AND_CHECK = 2, /* its definition, for admission */
+};
+
+/* Reads and parses the domain's XML into `info`. */
+int task_inspect_with(Task *task, unsigned flags, Step next);
+#define task_inspect(task, next) task_inspect_with((task), 0, (next))
+/* Refuses if some of that XML was too large to read. */
+int task_require_xml(Task *task);
+
+#define TASK_FOREVER (-1.0)
+/* Both run `next` after the time given, or at task_resume(). The second lets the domain's other tasks pass.
+ */
+int task_sleep(Task *task, double seconds, Step next);
+int task_park(Task *task, double seconds, Step next);
+void task_resume(Task *task);
+/* Resumes the domain's tasks that are parked for a limited time. */
+void task_wake(Core *core, const Uuid *uuid);
+int task_finish(Task *task);
+
+#define FOREACH_TASK_OF(task, core, id)                                                     \
+    for (Task *task = TAILQ_FIRST(&(core)->tasks); (task); (task) = TAILQ_NEXT(task, link)) \
+        if (uuid_equal(&(task)->uuid, (id)))
+
+/* The domain's newest job, or NULL. */
+Task *task_find_job(Core *core, const Uuid *uuid);

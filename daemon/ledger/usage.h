@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/ledger/ledger.h"
+
+/* What the claims add up to. */
+
+/* What all guests but `uuid` hold. */
+int ledger_read_usage(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *ret, Error *error);
+/* What guests that are not nsev's hold. */
+int ledger_read_unmanaged(Ledger *ledger, Amounts *ret, Error *error);
+int ledger_read_ranges(Ledger *ledger, const Uuid *uuid, RangeSet *ret, Error *error);
+
+typedef int (*RangeVisitor)(Range range, const char *guest_name, void *userdata);
+int ledger_list_ranges(Ledger *ledger, RangeVisitor visit, void *userdata, Error *error);

@@ -1,0 +1,323 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/libvirt/verbs.h"
+
+#include <libvirt/libvirt-qemu.h>
+#include <libvirt/virterror.h>
+
+#include "lib/base/paths.h"
+
+#define FAILED (-1)
+
+DEFINE_CLEANUP(virDomainPtr, virDomainFree)
+
+static int result_of(int code, int origin, const char *message) {
+    switch (code) {
+    case VIR_ERR_INTERNAL_ERROR:
+    case VIR_ERR_NO_SOURCE:
+    case VIR_ERR_NO_TARGET:
+        /* libvirt's XML parser has many errors from before it had codes for them. */
+        return origin == VIR_FROM_DOMAIN ? REFUSAL_INVALID : -EIO;
+    case VIR_ERR_NO_DOMAIN:
+        return REFUSAL_NOT_FOUND;
+    case VIR_ERR_XML_ERROR:
+    case VIR_ERR_XML_DETAIL:
+    case VIR_ERR_XML_INVALID_SCHEMA:
+    case VIR_ERR_INVALID_ARG:
+    case VIR_ERR_OVERFLOW:
+        return REFUSAL_INVALID;
+    case VIR_ERR_CONFIG_UNSUPPORTED:
+        return REFUSAL_UNFIT;
+    case VIR_ERR_OPERATION_UNSUPPORTED:
+        return REFUSAL_UNSUPPORTED;
+    case VIR_ERR_OPERATION_INVALID:
+        return REFUSAL_CONFLICT;
+    case VIR_ERR_OPERATION_TIMEOUT:
+        return REFUSAL_BUSY;
+    case VIR_ERR_OPERATION_FAILED:
+        /* A clash of name and UUID has no code of its own. */
+        return strstr(message, " with uuid ") ? REFUSAL_CONFLICT : -EIO;
+    default:
+        return -EIO;
+    }
+}
+
+int virt_failure(virConnectPtr connection, Error *error) {
+    int code = virGetLastErrorCode(), origin = virGetLastErrorDomain();
+    _cleanup_free_ char *message = strdup(virGetLastErrorMessage());
+    char *rest = message;
+
+    if (!message)
+        return -ENOMEM;
+
+    int r = result_of(code, origin, message);
+    /* QEMU's own errors follow on further lines, and the first is the one that matters. */
+    for (const char *prefix = "libvirt: ", *line; (line = strsep(&rest, "\n")); prefix = "")
+        if (*line)
+            error_add(error, "%s%s", prefix, line);
+    /* A call that dies with the connection has one of many codes. */
+    return r < 0 && (!connection || virConnectIsAlive(connection) != 1) ? REFUSAL_UNREACHABLE : r;
+}
+
+/* Like the libvirt calls that they wrap, the functions from here on fail with -1. */
+
+static int list(virConnectPtr connection, DomainList *ret) {
+    _cleanup_free_ virDomainPtr *domains = NULL;
+    int count = virConnectListAllDomains(connection, &domains, 0);
+
+    for (int i = 0; i < count; i++) {
+        char uuid[VIR_UUID_STRING_BUFLEN];
+
+        if (virDomainGetUUIDString(domains[i], uuid) == 0) {
+            string_list_add(&ret->uuids, uuid);
+            string_list_add(&ret->names, virDomainGetName(domains[i]));
+        }
+        virDomainFree(domains[i]);
+    }
+    return count < 0 ? FAILED : ret->uuids.failed || ret->names.failed ? -ENOMEM : 0;
+}
+
+static int describe(virConnectPtr connection, HypervisorInfo *ret) {
+    if (virConnectGetLibVersion(connection, &ret->version) < 0)
+        return FAILED;
+    ret->domain_capabilities = virConnectGetDomainCapabilities(connection, NULL, "x86_64", "q35", "kvm", 0);
+    return ret->domain_capabilities ? 0 : FAILED;
+}
+
+typedef struct Parameters {
+    virTypedParameterPtr items;
+    int count;
+} Parameters;
+
+static void parameters_done(Parameters *parameters) {
+    virTypedParamsFree(parameters->items, parameters->count);
+}
+
+static char *take_string(Parameters *parameters, const char *name) {
+    virTypedParameterPtr found =
+        parameters->count > 0 ? virTypedParamsGet(parameters->items, parameters->count, name) : NULL;
+
+    return found && found->type == VIR_TYPED_PARAM_STRING ? TAKE_PTR(found->value.s) : NULL;
+}
+
+static int get_certificates(virConnectPtr connection, Certificates *ret) {
+    _cleanup_(parameters_done) Parameters got = {0};
+
+    if (virNodeGetSEVInfo(connection, &got.items, &got.count, 0) < 0)
+        return FAILED;
+    *ret = (Certificates){take_string(&got, VIR_NODE_SEV_PDH), take_string(&got, VIR_NODE_SEV_CERT_CHAIN),
+                          take_string(&got, VIR_NODE_SEV_CPU0_ID)};
+    return 0;
+}
+
+static int get_measurement(virDomainPtr domain, Measurement *ret) {
+    _cleanup_(parameters_done) Parameters got = {0};
+
+    if (virDomainGetLaunchSecurityInfo(domain, &got.items, &got.count, 0) < 0)
+        return FAILED;
+    if ((ret->value = take_string(&got, VIR_DOMAIN_LAUNCH_SECURITY_SEV_MEASUREMENT))) {
+        virTypedParamsGetUInt(got.items, got.count, VIR_DOMAIN_LAUNCH_SECURITY_SEV_API_MAJOR,
+                              &ret->api_major);
+        virTypedParamsGetUInt(got.items, got.count, VIR_DOMAIN_LAUNCH_SECURITY_SEV_API_MINOR,
+                              &ret->api_minor);
+        virTypedParamsGetUInt(got.items, got.count, VIR_DOMAIN_LAUNCH_SECURITY_SEV_BUILD_ID, &ret->build_id);
+        virTypedParamsGetUInt(got.items, got.count, VIR_DOMAIN_LAUNCH_SECURITY_SEV_POLICY, &ret->policy);
+    }
+    return 0;
+}
+
+/* With no address given, QEMU takes that of the firmware's own area. */
+static int set_secret(virDomainPtr domain, const SealedSecret *secret) {
+    virTypedParameter parameters[] = {
+        {VIR_DOMAIN_LAUNCH_SECURITY_SEV_SECRET_HEADER, VIR_TYPED_PARAM_STRING, {.s = secret->header}},
+        {VIR_DOMAIN_LAUNCH_SECURITY_SEV_SECRET, VIR_TYPED_PARAM_STRING, {.s = secret->payload}},
+    };
+
+    return virDomainSetLaunchSecurityState(domain, parameters, ELEMENTSOF(parameters), 0);
+}
+
+static DomainState state_of(int state, int reason) {
+    switch (state) {
+    case VIR_DOMAIN_SHUTOFF:
+        return DOMAIN_INACTIVE;
+    case VIR_DOMAIN_PAUSED:
+        return reason == VIR_DOMAIN_PAUSED_STARTING_UP ? DOMAIN_STARTING : DOMAIN_PAUSED;
+    case VIR_DOMAIN_CRASHED: /* QEMU lives on, and holds what it held */
+    case VIR_DOMAIN_PMSUSPENDED:
+        return DOMAIN_PAUSED;
+    case VIR_DOMAIN_SHUTDOWN:
+        return DOMAIN_STOPPING;
+    default:
+        return DOMAIN_RUNNING;
+    }
+}
+
+static int read_stored_xml(virDomainPtr domain, char **ret) {
+    int persistent = virDomainIsPersistent(domain);
+
+    if (persistent <= 0)
+        return persistent;
+    *ret = virDomainGetXMLDesc(domain, VIR_DOMAIN_XML_INACTIVE | VIR_DOMAIN_XML_SECURE);
+    return *ret ? 0 : FAILED;
+}
+
+static int read_saved_xml(virDomainPtr domain, char **ret) {
+    int saved = virDomainHasManagedSaveImage(domain, 0);
+
+    if (saved <= 0)
+        return saved;
+    *ret = virDomainManagedSaveGetXMLDesc(domain, 0);
+    return *ret ? 0 : FAILED;
+}
+
+static bool reply_was_too_large(virDomainPtr domain) {
+    return virGetLastErrorCode() == VIR_ERR_RPC && virConnectIsAlive(virDomainGetConnect(domain)) == 1;
+}
+
+static void read_name_if_managed(virDomainPtr domain, char **ret) {
+    _cleanup_free_ char *request =
+        virDomainGetMetadata(domain, VIR_DOMAIN_METADATA_ELEMENT, NSEV_NAMESPACE, VIR_DOMAIN_AFFECT_CONFIG);
+
+    if (request || virGetLastErrorCode() != VIR_ERR_NO_DOMAIN_METADATA)
+        *ret = strdup(virDomainGetName(domain));
+}
+
+/* The domain may change between these calls, but then an event follows, and it is inspected again. */
+static int inspect(virDomainPtr domain, bool with_saved, DomainInfo *info) {
+    int state, reason;
+
+    if (virDomainGetState(domain, &state, &reason, 0) < 0)
+        return FAILED;
+    if (read_stored_xml(domain, &info->stored.xml) < 0) {
+        if (!(info->stored_oversized = reply_was_too_large(domain)))
+            return FAILED;
+        read_name_if_managed(domain, &info->managed_name);
+    }
+    if (state != VIR_DOMAIN_SHUTOFF && !(info->live.xml = virDomainGetXMLDesc(domain, 0)) &&
+        !(info->live_oversized = reply_was_too_large(domain)))
+        return FAILED;
+    info->state = state_of(state, reason);
+    return with_saved && state == VIR_DOMAIN_SHUTOFF && info->stored.xml
+               ? read_saved_xml(domain, &info->saved.xml)
+               : 0;
+}
+
+static int define(virConnectPtr connection, const char *xml) {
+    _cleanup_(virDomainFreep) virDomainPtr domain = virDomainDefineXML(connection, xml);
+
+    return domain ? 0 : FAILED;
+}
+
+/* libvirt has no compare-and-swap. Reading again right before writing is the nearest thing. */
+static int redefine(virDomainPtr domain, Call *call) {
+    _cleanup_free_ char *present = NULL;
+
+    if (read_stored_xml(domain, &present) < 0)
+        return FAILED;
+    if (!streq_ptr(present, call->define.expected))
+        return refuse(&call->error, REFUSAL_BUSY,
+                      "somebody else changed the definition meanwhile; try again");
+    return define(virDomainGetConnect(domain), call->define.xml);
+}
+
+/* Disks, firmware variables and TPM state are the owner's data, and stay. */
+static int undefine(virDomainPtr domain, bool discard_saved_state) {
+    unsigned saved_state = VIR_DOMAIN_UNDEFINE_MANAGED_SAVE | VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA |
+                           VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA;
+
+    return virDomainUndefineFlags(domain, VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | VIR_DOMAIN_UNDEFINE_KEEP_TPM |
+                                              (discard_saved_state ? saved_state : 0));
+}
+
+static int monitor(virDomainPtr domain, const Call *call) {
+    static const char exit_at_reset[] =
+        "{\"execute\": \"set-action\", \"arguments\": {\"reboot\": \"shutdown\"}}";
+    _cleanup_free_ char *reply = NULL;
+
+    if (call->monitor.exit_at_reset && virDomainQemuMonitorCommand(domain, exit_at_reset, &reply, 0) < 0)
+        return FAILED;
+    return virDomainQemuMonitorCommand(domain, call->monitor.command, call->monitor.ret, 0);
+}
+
+static int query(virDomainPtr domain, json_t *commands, json_t *ret) {
+    const char *name;
+    json_t *command;
+
+    json_object_foreach (commands, name, command) {
+        _cleanup_free_ char *text = json_dumps(command, JSON_COMPACT), *reply = NULL;
+
+        if (!text)
+            return -ENOMEM;
+        if (virDomainQemuMonitorCommand(domain, text, &reply, 0) < 0)
+            return FAILED;
+
+        _cleanup_json_ json_t *message = json_loads(reply, 0, NULL);
+        json_t *answer = json_object_get(message, "return");
+        if (answer && json_object_set(ret, name, answer) < 0)
+            return -ENOMEM;
+    }
+    return commands && ret ? 0 : -ENOMEM;
+}
+
+static int run(Call *call, virConnectPtr connection, virDomainPtr domain) {
+    switch (call->verb) {
+    case VERB_PING:
+        return virConnectGetLibVersion(connection, &(unsigned long){0});
+    case VERB_DESCRIBE:
+        return describe(connection, call->describe);
+    case VERB_LIST:
+        return list(connection, call->list);
+    case VERB_GET_CERTIFICATES:
+        return get_certificates(connection, call->certificates);
+    case VERB_DEFINE:
+        return define(connection, call->define.xml);
+    case VERB_INSPECT:
+        return inspect(domain, call->inspect.with_saved, call->inspect.ret);
+    case VERB_REDEFINE:
+        return redefine(domain, call);
+    case VERB_UNDEFINE:
+        return undefine(domain, call->discard_saved_state);
+    case VERB_START_PAUSED:
+        if (virDomainCreateWithFlags(domain, VIR_DOMAIN_START_PAUSED) < 0)
+            return FAILED;
+        call->domain_id = virDomainGetID(domain);
+        return 0;
+    case VERB_RESUME:
+        return virDomainResume(domain);
+    case VERB_SUSPEND:
+        return virDomainSuspend(domain);
+    case VERB_SHUTDOWN:
+        return virDomainShutdown(domain);
+    case VERB_DESTROY:
+        return call->domain_id == 0 || call->domain_id == virDomainGetID(domain) ? virDomainDestroy(domain)
+                                                                                 : REFUSAL_CONFLICT;
+    case VERB_MONITOR:
+        return monitor(domain, call);
+    case VERB_QUERY:
+        return query(domain, call->query.commands, call->query.ret);
+    case VERB_GET_MEASUREMENT:
+        return get_measurement(domain, call->measurement);
+    case VERB_SET_SECRET:
+        return set_secret(domain, call->secret);
+    default:
+        return -EINVAL;
+    }
+}
+
+int verb_run(Call *call, virConnectPtr connection) {
+    _cleanup_(virDomainFreep) virDomainPtr domain = NULL;
+
+    if (!connection)
+        return refuse(&call->error, REFUSAL_UNREACHABLE,
+                      "nsevd cannot reach libvirt; check 'systemctl status libvirtd'");
+
+    int r = call->verb >= VERB_INSPECT && !(domain = virDomainLookupByUUIDString(connection, call->uuid.text))
+                ? FAILED
+                : run(call, connection, domain);
+    if (r == FAILED)
+        r = virt_failure(connection, &call->error);
+    if (call->verb != VERB_INSPECT || r != REFUSAL_NOT_FOUND)
+        return r;
+    domain_info_done(call->inspect.ret);
+    return 0;
+}
