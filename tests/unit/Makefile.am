@@ -14,6 +14,7 @@ check_PROGRAMS += \
 	tests/unit/test-guest-device \
 	tests/unit/test-kernel-log \
 	tests/unit/test-ledger \
+	tests/unit/test-lifecycle \
 	tests/unit/test-names \
 	tests/unit/test-placement \
 	tests/unit/test-policy \
@@ -35,6 +36,11 @@ tests_unit_test_comparison_SOURCES = tests/unit/test-comparison.c cli/common/cli
 	cli/perf/comparison.c
 tests_unit_test_comparison_LDADD = $(LDADD) -lm
 tests_unit_test_exits_SOURCES = tests/unit/test-exits.c cli/perf/exit-meter.c cli/perf/exit-trace.c
+tests_unit_test_lifecycle_SOURCES = tests/unit/test-lifecycle.c tests/unit/model/clock.c tests/unit/model/clock.h \
+	tests/unit/model/host.c tests/unit/model/host.h
+# It links neither libvirt nor libev.
+tests_unit_test_lifecycle_LDADD = libcore.a libledger.a $(libnsev) $(SQLITE_LIBS) $(CMOCKA_LIBS)
+tests_unit_test_lifecycle_LDFLAGS = -Wl,--wrap=clock_gettime,--wrap=ev_timer_start,--wrap=ev_timer_stop,--wrap=ev_timer_remaining
 tests_unit_test_guest_device_LDFLAGS = -Wl,--wrap=open,--wrap=ioctl
 tests_unit_test_vmsa_swap_LDADD = tests/unit/libvmsa-swap.a $(LDADD)
 
@@ -51,6 +57,3 @@ $(vmsa_swap_files): $(vmsa_swap_patch) tests/unit/new-file.awk
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 		$(AWK) -v name=$(@F) -f $(srcdir)/tests/unit/new-file.awk "$(vmsa_swap_patch)" </dev/null >$@.new && \
 		mv $@.new $@
-
-EXTRA_DIST += setup.cfg tests/faults tests/system tests/unit/new-file.awk tests/unit/test-domain.h \
-	tests/unit/testing.h tests/unit/vmsa-swap.h
