@@ -37,7 +37,8 @@ def test_any_number_of_guests_can_be_listed_in_pages(tmp_path):
         assert [guest["name"] for guest in host.json("list")["guests"]] == [f"g{i:05}" for i in range(26000)]
 
         refusal = bus.send_and_get_reply(new_method_call(ADDRESS, "List"))
-        assert refusal.header.fields[HeaderFields.error_name] == "org.nsev.Error.Quota" and "ListPage" in refusal.body[0]
+        assert refusal.header.fields[HeaderFields.error_name] == "org.nsev.Error.Quota"
+        assert "ListPage" in refusal.body[0]
 
         def page(cursor, limit):
             return bus.send_and_get_reply(new_method_call(ADDRESS, "ListPage", "su", (cursor, limit))).body[0]

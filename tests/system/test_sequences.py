@@ -123,11 +123,11 @@ def test_a_start_without_libvirt_is_unreachable(sandbox):
 
 def test_a_second_drain_changes_nothing_and_neither_claims_to_have_stopped_a_guest(sandbox):
     sandbox.nsevctl("create", "-", stdin=domain("deaf"))
-    sequence = sandbox.settle()["sequence"]
+    events = "events", "--since", sandbox.settle()["sequence"]
     with ThreadPoolExecutor() as pool:
         try:
             pool.submit(sandbox.nsevctl, "drain", "--timeout=60", "--reason=first", expect=None)
-            done = eventually(lambda: [event["details"] for event in sandbox.json("events", "--since", sequence)["events"]
+            done = eventually(lambda: [event["details"] for event in sandbox.json(*events)["events"]
                                        if event["kind"] == "job-done"])
             assert done == [["shutdown request"]]
             assert "already" in sandbox.nsevctl("drain", "--reason=second", expect=8).stderr
@@ -184,14 +184,14 @@ def test_changing_the_passthrough_share_promises_no_ram_twice(tmp_path):
         return write_json(tmp_path / "facts.json", **members)
 
     def guest(name, mib):
-        return domain(name, memory=f"<memory unit='MiB'>{mib}</memory>")
+        return domain(name, kernel="/k", memory=f"<memory unit='MiB'>{mib}</memory>")
 
     with Sandbox(tmp_path / "state", facts(1024)) as sandbox:
         sandbox.nsevctl("reserve", "-", stdin=guest("own-key", 3072 - 256))
         sandbox.restart_nsevd("--rehearse", "--host-facts", facts(3072))
         shared = "reserve", "-", "--l1=trusted", "--mechanism=passthrough"
-        sandbox.nsevctl(*shared, stdin=domain("large", kernel="/k", memory="<memory unit='MiB'>2048</memory>"), expect=4)
-        sandbox.nsevctl(*shared, stdin=domain("small", kernel="/k", memory="<memory unit='MiB'>1024</memory>"))
+        sandbox.nsevctl(*shared, stdin=guest("large", 2048), expect=4)
+        sandbox.nsevctl(*shared, stdin=guest("small", 1024))
 
 
 def test_a_create_that_fails_leaves_the_reservation_as_it_was(sandbox):
