@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import Sandbox, domain, eventually, host, write_json
+from harness import BIN, Sandbox, domain, eventually, host, write_json
 
 UUID = "7c1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
 OTHER_UUID = "8d1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
@@ -223,3 +223,21 @@ def test_cancelling_a_reservation_by_a_job_spares_a_domain_with_its_uuid(sandbox
     job = sandbox.json("stop", "--force", "--no-wait", UUID)["job"]
     eventually(lambda: sandbox.json("job", job)["state"] == "done")
     assert sandbox.running() == {"plain"} and sandbox.used() == {}
+
+
+def test_the_hook_is_answered_while_a_probe_waits_for_qemu(tmp_path):
+    waiting, slow = tmp_path / "waiting", tmp_path / "slow-qemu"
+    slow.write_text(f'#!/bin/sh\ncase "$*" in *qtest*) touch {waiting}\n'
+                    f'while [ -e {waiting} ]; do sleep 0.1; done;; esac\n'
+                    'exec /run/qemu "$@"\n')
+    slow.chmod(0o755)
+    with Sandbox(tmp_path / "state") as sandbox, ThreadPoolExecutor() as pool:
+        sandbox.restart_nsevd("--state-dir", tmp_path / "real")
+        sandbox.settle()
+        sandbox.run("sh", "-c", f"touch /run/qemu && mount --bind $0 /run/qemu && mount --bind {slow} $0",
+                    "/usr/bin/qemu-system-x86_64")
+        pool.submit(sandbox.nsevctl, "reconcile")
+        eventually(waiting.exists)
+        veto = sandbox.run(BIN / "nsev-hook", "guest", "prepare", stdin=domain(uuid=UUID), expect=1).stderr
+        waiting.unlink()
+        assert "SEV" in veto and "in time" not in veto
