@@ -104,7 +104,7 @@ int request_call(BusRequest *request, Call call, Handler next);
 int request_wait(BusRequest *request, double patience_sec, bool ping, Handler next);
 int request_read_xml(BusRequest *request, Handler next);
 /* For callbacks of the core. Runs `next`. */
-void request_continue(void *request);
+void request_continue(void *userdata);
 /* Returns a result, and makes its reasons the request's. */
 int request_take(BusRequest *request, int r, const Error *error);
 

@@ -144,6 +144,7 @@ void model_start(ModelHost *host, ModelDomain *domain, bool filtered) {
         model_define(host, domain, rendered, false);
 
     replace(&domain->live, domain->stored);
+    require(domain->live);
     domain->state = DOMAIN_STARTING;
     domain->has_run = false;
     domain->id++;

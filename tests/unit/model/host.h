@@ -46,7 +46,7 @@ typedef struct ModelHost {
     uint64_t launches, vetoes, kills_unasked;
 } ModelHost;
 
-void model_submit(void *host, Call *call);
+void model_submit(void *userdata, Call *call);
 /* Moves one call, launch or event along. Returns false if there is none. */
 bool model_progress(ModelHost *host);
 void model_forget_nsevd(ModelHost *host);
