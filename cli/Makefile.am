@@ -22,7 +22,7 @@ nsevctl_SOURCES += \
 	cli/host/capacity.c \
 	cli/host/commands.h \
 	cli/host/diagnostics.c \
-	cli/host/doctor.c cli/host/doctor.h \
+	cli/host/doctor.c \
 	cli/host/doctor-guests.c \
 	cli/host/doctor-installation.c \
 	cli/host/doctor-platform.c \

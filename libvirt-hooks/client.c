@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -65,33 +66,19 @@ static int open_socket(void) {
 }
 
 static int receive_all(int fd, int64_t deadline, char **ret) {
-    _cleanup_free_ char *text = NULL;
-    size_t used = 0, size = 0;
+    size_t size = 0;
+    FILE *text = open_memstream(ret, &size);
+    char part[16384];
+    int r = 0;
 
-    for (;;) {
-        if (used == size) {
-            size = MAX_OF(2 * size, 16384);
-            char *grown = realloc(text, size + 1);
-            if (!grown)
-                return -ENOMEM;
-            text = grown;
-        }
-
-        ssize_t n = recv(fd, text + used, size - used, 0);
-        /* The end comes as a reset if nsevd has answered without reading all of the message. */
-        if (n == 0 || (n < 0 && errno == ECONNRESET))
-            break;
-
-        int r = n < 0 ? retry(fd, POLLIN, deadline) : 0;
-        if (r != 0)
-            return r;
-        used += (size_t)MAX_OF(n, 0);
-    }
-    if (used == 0)
-        return -ECONNRESET;
-    text[used] = '\0';
-    *ret = TAKE_PTR(text);
-    return 0;
+    if (!text)
+        return -ENOMEM;
+    /* The end comes as a reset if nsevd has answered without reading all of the message. */
+    for (ssize_t n; r == 0 && (n = recv(fd, part, sizeof(part), 0)) != 0 && (n > 0 || errno != ECONNRESET);)
+        r = n < 0 ? retry(fd, POLLIN, deadline) : fwrite(part, (size_t)n, 1, text) == 1 ? 0 : -ENOMEM;
+    if (fclose(text) != 0 || !*ret)
+        return -ENOMEM;
+    return r == 0 && size == 0 ? -ECONNRESET : r;
 }
 
 int hook_ask(HookEvent event, const Uuid *uuid, const char *xml, char **ret_answer) {

@@ -12,7 +12,6 @@
 
 #include "lib/base/default-names.h"
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 #include "lib/domain/metadata-edit.h"
 #include "lib/domain/metadata.h"
 #include "libvirt-hooks/client.h"

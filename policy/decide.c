@@ -2,10 +2,7 @@
 
 #include "policy/decide.h"
 
-#include <inttypes.h>
-
 #include "lib/compat/compat.h"
-#include "lib/host/range.h"
 
 typedef struct Decision {
     const Policy *policy;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lib/compat/findings.h"
-#include "lib/domain/request.h"
 #include "lib/host/pools.h"
 #include "lib/host/target.h"
 #include "policy/protection.h"

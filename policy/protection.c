@@ -15,18 +15,14 @@ bool protection_holds(Protection protection, Asset asset, Party party) {
     if (shares_key && party != PARTY_L0)
         return false;
 
-    switch (asset) {
-    case ASSET_MEMORY:
-        return true;
-    case ASSET_REGISTERS:
-        return protection.choice.variant >= VARIANT_ES;
-    case ASSET_INTEGRITY:
-        return protection.choice.variant == VARIANT_SNP;
-    case ASSET_IO_BUFFERS:
-        return shares_key;
-    default:
-        return protection.attested;
-    }
+    const bool holds[_ASSET_MAX] = {
+        [ASSET_MEMORY] = true,
+        [ASSET_REGISTERS] = protection.choice.variant >= VARIANT_ES,
+        [ASSET_INTEGRITY] = protection.choice.variant == VARIANT_SNP,
+        [ASSET_IO_BUFFERS] = shares_key,
+        [ASSET_ATTESTATION] = protection.attested,
+    };
+    return holds[asset];
 }
 
 const char *protection_io_boundary(Protection protection) {

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/choice.h"
 #include "lib/base/json-file.h"
 #include "lib/domain/request.h"
 

@@ -6,7 +6,6 @@
 #include <signal.h>
 
 #include "lib/base/clock.h"
-#include "lib/base/macro.h"
 
 static volatile sig_atomic_t caught;
 

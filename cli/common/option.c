@@ -2,8 +2,6 @@
 
 #include "cli/common/option.h"
 
-#include <inttypes.h>
-
 #include "lib/base/blob.h"
 #include "lib/base/text.h"
 

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 
 const char *style(FILE *stream, Style which) {
     static const char *const sequences[] = {

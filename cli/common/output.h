@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "cli/common/result.h"
-#include "lib/base/text.h"
 
 typedef enum Style {
     STYLE_PLAIN,

@@ -4,8 +4,6 @@
 
 #include <uniwidth.h>
 
-#include "lib/base/text.h"
-
 void table_done(Table *table) {
     for (size_t i = 0; i < table->n_cells; i++)
         free(table->cells[i].text);

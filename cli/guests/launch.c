@@ -2,8 +2,6 @@
 
 /* The host's side of attestation. These commands never see a tenant's keys. */
 
-#include <inttypes.h>
-
 #include "cli/common/client.h"
 #include "cli/common/describe.h"
 #include "cli/guests/commands.h"

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include <inttypes.h>
-
 #include "cli/common/client.h"
 #include "cli/common/describe.h"
 #include "cli/guests/commands.h"

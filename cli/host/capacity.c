@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include <inttypes.h>
-
 #include "cli/common/client.h"
 #include "cli/common/describe.h"
 #include "cli/host/commands.h"
@@ -76,7 +74,9 @@ static char guest_letter(StringList *guests, const char *name) {
     if (guests->count == strlen(letters))
         return '#';
     string_list_add(guests, name);
-    return guests->failed ? '#' : letters[guests->count - 1];
+    if (guests->failed)
+        return '#';
+    return letters[guests->count - 1];
 }
 
 static void add_window(Table *table, json_t *window, json_t *capacity, StringList *guests) {

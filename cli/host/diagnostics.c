@@ -3,17 +3,15 @@
 /* The commands that write a file to attach to a bug report. */
 
 #include <sys/utsname.h>
+#include <time.h>
 
 #include "cli/common/client.h"
 #include "cli/common/describe.h"
 #include "cli/common/interrupt.h"
-#include "cli/common/output.h"
 #include "cli/host/commands.h"
-#include "cli/host/doctor.h"
-#include "cli/host/probe.h"
 #include "cli/host/selftest.h"
-#include "lib/base/json-file.h"
 #include "lib/host/kernel-log.h"
+#include "lib/host/settings.h"
 #include "policy/load.h"
 
 static OPTION(tenant_option, "tenant", "NAME", "Tenant to run the test guests as (default: default)");

@@ -8,7 +8,6 @@
 #include "lib/base/file.h"
 #include "lib/base/paths.h"
 #include "lib/host/pools.h"
-#include "lib/host/sysroot.h"
 #include "lib/host/target.h"
 
 /* These paths are libvirt's, so they do not follow nsev's prefix. */

@@ -1,11 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "cli/host/doctor-report.h"
-#include "lib/base/text.h"
-#include "lib/host/requirements.h"
 #include "lib/host/sysroot.h"
 
 /* Mainline Linux runs SNP on nothing older. */

@@ -4,7 +4,6 @@
 
 #include "cli/common/output.h"
 #include "lib/base/paths.h"
-#include "lib/base/text.h"
 
 const char *const outcome_names[] = {"pass", "skip", "warn", "fail", NULL};
 

@@ -3,9 +3,7 @@
 /* A passthrough guest is only as safe as the L1 that it runs in. */
 
 #include "cli/host/doctor-report.h"
-#include "lib/base/text.h"
 #include "lib/domain/launch-security.h"
-#include "lib/host/nested.h"
 #include "lib/host/storage.h"
 #include "lib/host/sysroot.h"
 #include "lib/sev/guest-device.h"

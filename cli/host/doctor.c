@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "cli/host/doctor.h"
-
 #include "cli/common/client.h"
 #include "cli/common/table.h"
 #include "cli/host/commands.h"

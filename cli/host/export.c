@@ -3,7 +3,6 @@
 /* Exports this host's capacity to monitoring systems and schedulers. docs/exports.md describes them. */
 
 #include <ctype.h>
-#include <inttypes.h>
 
 #include "cli/common/client.h"
 #include "cli/common/describe.h"

@@ -13,7 +13,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 
 /* With a cold cache, libvirt first has to probe QEMU. */

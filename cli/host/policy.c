@@ -2,7 +2,6 @@
 
 #include "cli/common/client.h"
 #include "cli/common/describe.h"
-#include "cli/common/table.h"
 #include "cli/host/commands.h"
 #include "lib/base/input.h"
 #include "lib/base/paths.h"

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include <inttypes.h>
+#include "cli/host/probe.h"
+
 #include <sys/stat.h>
 
 #include "cli/common/table.h"
 #include "cli/host/commands.h"
 #include "cli/host/libvirt-query.h"
-#include "cli/host/probe.h"
 #include "lib/base/input.h"
 #include "lib/host/pools.h"
 

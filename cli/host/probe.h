@@ -9,5 +9,3 @@ extern Option probe_options, sysroot_option;
 
 /* Probes the host that the options describe, or this one. `libvirt_error` says why libvirt gave no answer. */
 int probe_from_options(const Settings *settings, Probe *ret, Error *libvirt_error, Error *error);
-
-int command_probe(char **operands, json_t **ret, Error *error);

@@ -3,7 +3,6 @@
 #include "cli/host/selftest.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 

@@ -2,10 +2,8 @@
 
 #include "cli/perf/comparison.h"
 
-#include <inttypes.h>
 #include <math.h>
 
-#include "cli/common/output.h"
 #include "cli/common/table.h"
 #include "lib/base/xml.h"
 

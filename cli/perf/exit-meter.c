@@ -3,12 +3,10 @@
 #include "cli/perf/exit-meter.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 
 #include "cli/common/output.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-
 #include "lib/host/sysroot.h"
 
 #define KVM_DEBUGFS "/sys/kernel/debug/kvm"

@@ -3,7 +3,6 @@
 #include "cli/perf/exit-trace.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>

@@ -4,11 +4,9 @@
 
 #include <openssl/crypto.h>
 
-#include "cli/common/shared-options.h"
 #include "cli/tenant/commands.h"
 #include "lib/attest/launch-inputs.h"
 #include "lib/base/input.h"
-#include "lib/base/text.h"
 
 /* QEMU's first model for SEV, which other tools also assume. */
 #define DEFAULT_VCPU_TYPE "EPYC-v4"

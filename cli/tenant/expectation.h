@@ -3,7 +3,6 @@
 
 #include "cli/common/option.h"
 #include "lib/attest/evidence-check.h"
-#include "lib/attest/expectation.h"
 
 /* What a tenant expects of the launch that it verifies. */
 

@@ -4,9 +4,6 @@
 
 #include <time.h>
 
-#include "lib/base/bytes.h"
-#include "lib/base/text.h"
-
 OPTION(report_data_option, "report-data", "HEX",
        "Expect this report data, such as a nonce that you gave the guest; it is padded with zeros");
 static OPTION(host_data_option, "host-data", "HEX",

@@ -9,10 +9,7 @@
 #include "cli/tenant/checks.h"
 #include "cli/tenant/commands.h"
 #include "cli/tenant/expectation.h"
-#include "lib/attest/document.h"
-#include "lib/attest/platform.h"
 #include "lib/attest/secret.h"
-#include "lib/attest/session.h"
 #include "lib/base/input.h"
 
 static OPTION(platform_option, "platform", "FILE", "The host's certificates, from its 'platform show'");

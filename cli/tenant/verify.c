@@ -1,17 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include <inttypes.h>
-
 #include "cli/common/table.h"
 #include "cli/tenant/certificates.h"
 #include "cli/tenant/checks.h"
 #include "cli/tenant/commands.h"
 #include "cli/tenant/expectation.h"
 #include "cli/tenant/report-options.h"
-#include "lib/attest/document.h"
-#include "lib/attest/verify.h"
 #include "lib/base/input.h"
-#include "lib/sev/bundle.h"
 
 static OPTION(nonce_option, "nonce", "HEX",
               "FILE is a passthrough guest's evidence, made by 'launch evidence' with this nonce");

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 libattest_a_SOURCES = \
-	lib/attest/cache.c lib/attest/cache.h \
 	lib/attest/checks.c lib/attest/checks.h \
 	lib/attest/demands.c lib/attest/demands.h \
 	lib/attest/digest.c lib/attest/digest.h \

@@ -2,8 +2,6 @@
 
 #include "lib/attest/demands.h"
 
-#include <inttypes.h>
-
 static void check_product(const ReportDemands *demands, Product product, Checks *checks) {
     if (demands->products == 0)
         check_not_made(checks, "product", "the host may have chosen any processor; give --product");

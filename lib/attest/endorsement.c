@@ -126,16 +126,16 @@ static int get_for_product(const Search *search, const char *name, KdsItem item,
 }
 
 /* Once a chip has signed with newer firmware, drops its cached certificates for older firmware. */
-static void retire_earlier(const Cache *cache, const char *chip_directory, const Tcb *present) {
+static void retire_earlier(const Kds *kds, const char *chip_directory, const Tcb *present) {
     _cleanup_(string_list_done) StringList names = {0};
 
-    cache_list(cache, chip_directory, &names);
+    cache_list(kds, chip_directory, &names);
     FOREACH_STRING (name, &names) {
         Tcb tcb;
 
         if (tcb_parse("", *name, &tcb, NO_REASONS) == 0 && !tcb_equal(&tcb, present) &&
             tcb_reaches(present, &tcb))
-            cache_remove(cache, short_text("%s/%s", chip_directory, *name).text);
+            cache_remove(kds, short_text("%s/%s", chip_directory, *name).text);
     }
 }
 
@@ -157,7 +157,7 @@ static int get_vcek(const Search *search, Error *error) {
     int r = get(search, item, error);
     if (r == 0 && e->leaf && tcb_equal(&e->leaf->tcb, &tcb) &&
         report_is_signed_by(search->report, e->leaf->key))
-        retire_earlier(&search->kds->cache, directory.text, &tcb);
+        retire_earlier(search->kds, directory.text, &tcb);
     return r;
 }
 

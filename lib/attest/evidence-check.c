@@ -2,8 +2,6 @@
 
 #include "lib/attest/evidence-check.h"
 
-#include <inttypes.h>
-
 #include "lib/attest/launch-inputs.h"
 
 void evidence_demands_done(EvidenceDemands *demands) {

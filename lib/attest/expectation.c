@@ -2,11 +2,9 @@
 
 #include "lib/attest/expectation.h"
 
-#include <inttypes.h>
 #include <lzma.h>
 
 #include "lib/attest/launch-inputs.h"
-#include "lib/base/bytes.h"
 
 void expectation_done(Expectation *expectation) {
     launch_plan_done(&expectation->plan);

@@ -3,7 +3,6 @@
 
 #include "lib/attest/checks.h"
 #include "lib/attest/digest.h"
-#include "lib/base/blob.h"
 
 /* What a tenant expects of a launch, under any variant. Zeroed, it expects only a safe policy. */
 typedef struct Expectation {

@@ -3,12 +3,15 @@
 #include "lib/attest/kds.h"
 
 #include <curl/curl.h>
+#include <dirent.h>
 #include <dlfcn.h>
-#include <inttypes.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 
-#include "lib/base/blob.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
+#include "lib/base/file.h"
 #include "lib/host/settings.h"
 #include "lib/sev/crypto.h"
 
@@ -21,6 +24,84 @@
 #define HTTP_NOT_FOUND 404
 #define HTTP_TOO_MANY_REQUESTS 429
 #define HTTP_SERVER_ERROR 500
+
+/* A release that changes the layout takes the next number, and leaves the old files to the old release. */
+#define CACHE_LAYOUT "v1"
+#define LOCK_POLL_USEC 20000
+
+static char *path_of(const Kds *kds, const char *name) {
+    return kds->cache ? text_format("%s/%s", kds->cache, name) : NULL;
+}
+
+static bool cache_read(const Kds *kds, const char *name, Blob *ret, uint64_t *ret_age_sec) {
+    _cleanup_free_ char *path = path_of(kds, name);
+    _cleanup_close_ int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
+    struct stat status;
+    char *bytes = NULL;
+    size_t size = 0;
+
+    if (fd < 0 || fstat(fd, &status) < 0 || fd_read_all(fd, BLOB_SIZE_MAX, &bytes, &size) != 0)
+        return false;
+    *ret = (Blob){(uint8_t *)bytes, size};
+    *ret_age_sec = (uint64_t)llabs(time(NULL) - status.st_mtime);
+    return true;
+}
+
+/* Creates the parent directories too. */
+static int open_for_writing(Kds *kds, char *path, int flags) {
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+
+    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | flags, 0644);
+    if (fd < 0)
+        kds->cache_failure = errno;
+    return fd;
+}
+
+/* Writers hold the lock, so one temporary name is enough. Readers reject a half-written file. */
+static void cache_write(Kds *kds, const char *name, const Blob *contents) {
+    _cleanup_free_ char *path = path_of(kds, name), *draft = path ? text_format("%s.new", path) : NULL;
+    _cleanup_close_ int fd = draft ? open_for_writing(kds, draft, O_TRUNC) : -1;
+
+    errno = ENOSPC; /* for a short write */
+    if (fd >= 0 &&
+        (write(fd, contents->bytes, contents->size) != (ssize_t)contents->size || rename(draft, path) < 0)) {
+        kds->cache_failure = errno;
+        unlink(draft);
+    }
+}
+
+void cache_remove(const Kds *kds, const char *name) {
+    _cleanup_free_ char *path = path_of(kds, name);
+
+    if (path)
+        unlink(path);
+}
+
+void cache_list(const Kds *kds, const char *directory, StringList *names) {
+    _cleanup_free_ char *path = path_of(kds, directory);
+    _cleanup_(closedirp) DIR *entries = path ? opendir(path) : NULL;
+
+    for (const struct dirent *entry; entries && (entry = readdir(entries));)
+        if (entry->d_name[0] != '.')
+            string_list_add(names, entry->d_name);
+}
+
+/* The deadline is on CLOCK_MONOTONIC. Close the descriptor, which may be -1, to unlock. */
+static bool cache_lock(Kds *kds, uint64_t deadline_usec, int *ret_fd) {
+    _cleanup_free_ char *path = path_of(kds, "lock");
+
+    *ret_fd = path ? open_for_writing(kds, path, 0) : -1;
+    while (*ret_fd >= 0 && flock(*ret_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        if (clock_usec(CLOCK_MONOTONIC) >= deadline_usec)
+            return false;
+        usleep(LOCK_POLL_USEC);
+    }
+    return true;
+}
 
 /* Loaded on first use, since its thirty dependencies would slow down the start of every command. */
 static void *libcurl;
@@ -77,6 +158,7 @@ static int http_get(const char *url, uint64_t timeout_ms, Blob *ret_body, long *
 }
 
 int kds_init(Kds *kds, const char *url, uint64_t timeout_sec, bool offline, Error *error) {
+    const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     size_t length = strlen(url);
 
     if (!url_is_http(url))
@@ -89,12 +171,18 @@ int kds_init(Kds *kds, const char *url, uint64_t timeout_sec, bool offline, Erro
         .offline = offline,
         .deadline_usec = clock_usec(CLOCK_MONOTONIC) + timeout_sec * USEC_PER_SEC,
     };
-    return kds->url ? cache_init(&kds->cache) : -ENOMEM;
+    if (base && base[0] == '/')
+        kds->cache = text_format("%s/nsev/kds/" CACHE_LAYOUT, base);
+    else if (!isempty(home))
+        kds->cache = text_format("%s/.cache/nsev/kds/" CACHE_LAYOUT, home);
+    else
+        return kds->url ? 0 : -ENOMEM;
+    return kds->url && kds->cache ? 0 : -ENOMEM;
 }
 
 void kds_done(Kds *kds) {
     free(kds->url);
-    cache_done(&kds->cache);
+    free(kds->cache);
     *kds = (Kds){0};
 }
 
@@ -103,10 +191,10 @@ void kds_leave_amd_alone(Kds *kds) {
 }
 
 void kds_add_warnings(const Kds *kds, StringList *warnings) {
-    if (kds->cache.failure != 0)
+    if (kds->cache_failure != 0)
         string_list_say(warnings,
                         "cannot write to %s: %s; every run will fetch again, which the key service throttles",
-                        kds->cache.directory, strerror(kds->cache.failure));
+                        kds->cache, strerror(kds->cache_failure));
 }
 
 /* Kept in the cache, for each address, so that it binds other processes and later runs too. */
@@ -127,7 +215,7 @@ static int backoff_load(const Kds *kds, Backoff *ret, Error *error) {
     if (r != 0)
         return r;
     snprintf(ret->name, sizeof(ret->name), "backoff/%.16s", HEX_OF(hash));
-    if (cache_read(&kds->cache, ret->name, &saved, &age) && age <= RETRY_AFTER_MAX_SEC) {
+    if (cache_read(kds, ret->name, &saved, &age) && age <= RETRY_AFTER_MAX_SEC) {
         char *end;
 
         ret->until_usec = strtoull((const char *)saved.bytes, &end, 10);
@@ -146,7 +234,7 @@ static void backoff_extend(Kds *kds, Backoff *backoff, uint64_t retry_after_sec)
     backoff->until_usec = clock_usec(CLOCK_REALTIME) + MAX_OF(own_sec, asked_sec) * USEC_PER_SEC;
     backoff->refusals++;
     ShortText line = short_text("%" PRIu64 " %" PRIu64 "\n", backoff->until_usec, backoff->refusals);
-    cache_write(&kds->cache, backoff->name, &(Blob){(uint8_t *)line.text, strlen(line.text)});
+    cache_write(kds, backoff->name, &(Blob){(uint8_t *)line.text, strlen(line.text)});
 }
 
 /* Returns false, at once, if it would outlast the deadline. */
@@ -190,7 +278,7 @@ static int fetch(Kds *kds, const KdsItem *item, Blob *ret, Error *error) {
             return r;
         }
         if (status == HTTP_OK) {
-            cache_remove(&kds->cache, backoff.name);
+            cache_remove(kds, backoff.name);
             *ret = (Blob){TAKE_PTR(body.bytes), body.size};
             return 0;
         }
@@ -207,7 +295,7 @@ static int fetch(Kds *kds, const KdsItem *item, Blob *ret, Error *error) {
 static bool read_cached(const Kds *kds, const KdsItem *item, bool even_if_old, Blob *ret) {
     uint64_t age_sec;
 
-    if (cache_read(&kds->cache, item->cache_name, ret, &age_sec) &&
+    if (cache_read(kds, item->cache_name, ret, &age_sec) &&
         (even_if_old || item->refresh_sec == 0 || age_sec < item->refresh_sec) &&
         item->is_valid(ret, item->context))
         return true;
@@ -217,7 +305,7 @@ static bool read_cached(const Kds *kds, const KdsItem *item, bool even_if_old, B
 
 static int fetch_in_turn(Kds *kds, const KdsItem *item, Blob *ret, Error *error) {
     _cleanup_close_ int lock = -1;
-    bool locked = cache_lock(&kds->cache, kds->deadline_usec, &lock);
+    bool locked = cache_lock(kds, kds->deadline_usec, &lock);
 
     /* Whoever had the lock may have fetched the same. */
     if (read_cached(kds, item, false, ret))
@@ -229,7 +317,7 @@ static int fetch_in_turn(Kds *kds, const KdsItem *item, Blob *ret, Error *error)
 
     int r = fetch(kds, item, ret, error);
     if (r == 0 && item->is_valid(ret, item->context))
-        cache_write(&kds->cache, item->cache_name, ret);
+        cache_write(kds, item->cache_name, ret);
     return r;
 }
 

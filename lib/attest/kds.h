@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/attest/cache.h"
+#include "lib/base/blob.h"
 
 /* A client of AMD's Key Distribution Service or a mirror. Users of one cache take turns to fetch. */
 typedef struct Kds {
     char *url;
-    Cache cache;
+    /*
+     * Nothing in the cache is trusted or needed: readers check what they find, and a cache that cannot be
+     * written only makes for more fetches. It is the user's own, in $XDG_CACHE_HOME/nsev/kds.
+     */
+    char *cache;            /* NULL if there is none */
+    int cache_failure;      /* the errno of a write that failed */
     bool offline;           /* use the cache alone */
     uint64_t deadline_usec; /* for all its fetches together */
 } Kds;
@@ -34,3 +39,8 @@ int kds_get(Kds *kds, const KdsItem *item, Blob *ret, Error *error);
 
 /* Says so if the cache could not be written. */
 void kds_add_warnings(const Kds *kds, StringList *warnings);
+
+/* Names in the cache are relative paths. */
+void cache_remove(const Kds *kds, const char *name);
+/* Adds the name of each file in one of its directories. */
+void cache_list(const Kds *kds, const char *directory, StringList *names);

@@ -3,7 +3,6 @@
 #include "lib/attest/launch-plan.h"
 
 #include "lib/base/blob.h"
-#include "lib/base/bytes.h"
 #include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"

@@ -4,7 +4,6 @@
 #include "lib/attest/checks.h"
 #include "lib/attest/kds.h"
 #include "lib/attest/sev-certificate.h"
-#include "lib/sev/product.h"
 
 /* The chain that shows an SEV or ES host's Diffie-Hellman key to belong to an AMD Secure Processor. */
 typedef struct Platform {

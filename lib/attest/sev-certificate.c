@@ -2,7 +2,6 @@
 
 #include "lib/attest/sev-certificate.h"
 
-#include <inttypes.h>
 #include <openssl/core_names.h>
 
 #include "lib/base/bytes.h"

@@ -2,8 +2,6 @@
 
 #include "lib/base/json-file.h"
 
-#include <inttypes.h>
-
 #include "lib/base/input.h"
 
 /* A cursor for the pass that runs before jansson, which knows neither comments nor where a value stood. */

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include <stdint.h>
-
 #include "lib/base/error.h"
 
 /* Runs another program to its end, with no input and no terminal, so that it can ask for no password. */

@@ -4,7 +4,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <strings.h>
 
 #define WORD_LENGTH_MAX 63

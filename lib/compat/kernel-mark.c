@@ -2,8 +2,6 @@
 
 /* Whether a kernel can boot under passthrough, to judge by its header. */
 
-#include <inttypes.h>
-
 #include "lib/base/bytes.h"
 #include "lib/compat/check.h"
 #include "lib/compat/compat.h"

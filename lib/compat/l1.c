@@ -2,8 +2,6 @@
 
 /* Checks a domain that is to be an L1, and so to run encrypted guests of its own. */
 
-#include <inttypes.h>
-
 #include "lib/backend/qemu/qemu.h"
 #include "lib/compat/check.h"
 #include "lib/domain/additions.h"

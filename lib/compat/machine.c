@@ -2,8 +2,6 @@
 
 /* Checks a domain's memory, CPUs and board. */
 
-#include <inttypes.h>
-
 #include "lib/compat/check.h"
 
 #define PASSTHROUGH_MEMORY_MIN_MIB 16

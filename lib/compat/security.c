@@ -2,10 +2,7 @@
 
 /* Checks the owner's <launchSecurity>. */
 
-#include <inttypes.h>
-
 #include "lib/attest/digest.h"
-#include "lib/base/bytes.h"
 #include "lib/compat/check.h"
 #include "lib/domain/render.h"
 

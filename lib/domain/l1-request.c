@@ -2,8 +2,6 @@
 
 #include "lib/domain/l1-request.h"
 
-#include <inttypes.h>
-
 static int check_form(xmlNode *node, const char *const *known, Error *error) {
     const char *text = xml_text(node);
     int result = 0;

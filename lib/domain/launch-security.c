@@ -2,8 +2,6 @@
 
 #include "lib/domain/launch-security.h"
 
-#include <inttypes.h>
-
 #include "lib/base/blob.h"
 #include "lib/domain/size.h"
 

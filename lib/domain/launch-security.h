@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/text.h"
 #include "lib/base/xml.h"
 #include "lib/sev/guest-policy.h"
 

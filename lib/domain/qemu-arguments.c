@@ -2,8 +2,6 @@
 
 #include "lib/domain/qemu-arguments.h"
 
-#include <inttypes.h>
-
 #include "lib/backend/qemu/qemu.h"
 #include "lib/base/paths.h"
 

@@ -2,8 +2,6 @@
 
 #include "lib/domain/render.h"
 
-#include <inttypes.h>
-
 #include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"

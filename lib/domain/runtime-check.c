@@ -2,11 +2,7 @@
 
 #include "lib/domain/runtime-check.h"
 
-#include <inttypes.h>
-
 #include "lib/backend/qemu/qemu.h"
-#include "lib/base/text.h"
-#include "lib/domain/launch-security.h"
 #include "lib/domain/qemu-arguments.h"
 
 #define BOOT_CPU "/machine/unattached/device[0]"

@@ -3,7 +3,6 @@
 #include "lib/domain/size.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <strings.h>
 
 /* libvirt's VIR_DOMAIN_MEMORY_PARAM_UNLIMITED. */

@@ -2,7 +2,6 @@
 
 #include "lib/host/capabilities.h"
 
-#include <inttypes.h>
 #include <strings.h>
 #include <sys/stat.h>
 

@@ -2,8 +2,6 @@
 
 #include "lib/host/facts.h"
 
-#include <inttypes.h>
-
 #include "lib/base/input.h"
 
 static uint64_t read_amount(JsonFile *file, json_t *object, const char *key) {

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/error.h"
 #include "lib/host/facts.h"
 
 /* What a kernel with nsev's patches says of the L1 that it runs in. Numbers may be AMOUNT_UNKNOWN. */

@@ -4,14 +4,7 @@
 
 #include "lib/host/probe.h"
 
-#include <inttypes.h>
-
-#include "lib/host/capabilities.h"
-#include "lib/host/nested.h"
 #include "lib/host/pools.h"
-#include "lib/host/readings.h"
-#include "lib/host/requirements.h"
-#include "lib/host/sysroot.h"
 #include "lib/host/target.h"
 #include "lib/sev/guest-policy.h"
 

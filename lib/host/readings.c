@@ -3,7 +3,6 @@
 #include "lib/host/readings.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/psp-sev.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>

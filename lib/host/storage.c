@@ -3,7 +3,6 @@
 #include "lib/host/storage.h"
 
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "lib/host/sysroot.h"
 
 /* Of devices upon devices. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lib/sev/certificate.h"
-#include "lib/sev/report.h"
 
 #define BUNDLE_CERTIFICATES_MAX 16
 

@@ -2,8 +2,6 @@
 
 #include "lib/sev/report.h"
 
-#include <inttypes.h>
-
 #define VERSION_MIN 2
 #define VERSION_MAX 5
 #define ALGORITHM_ECDSA_P384 1

@@ -3,7 +3,6 @@
 
 #include "lib/base/choice.h"
 #include "lib/base/json-file.h"
-#include "lib/base/text.h"
 
 /* What a back end fills in. It sees neither domain XML nor host facts, only the plain values here. */
 

@@ -2,9 +2,6 @@
 
 #include "lib/backend/qemu/qemu.h"
 
-#include <inttypes.h>
-
-#include "lib/base/json-file.h"
 #include "lib/sev/guest-policy.h"
 
 #define MEMORY_ID "nsev-ram"

@@ -4,8 +4,6 @@
  * objects that stock QEMU accepts and never uses. The rehearsed host's own row still does the checking.
  */
 
-#include <inttypes.h>
-
 #include "lib/backend/qemu/qemu.h"
 
 #define STAND_IN_OBJECT "authz-simple,id=" QEMU_PROTECTION_OBJECT_ID ",identity="
