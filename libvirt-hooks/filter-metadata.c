@@ -2,7 +2,7 @@
 
 /* The filter's part in 'virsh metadata', which would otherwise replace the record along with the request. */
 
-#include "lib/base/default-names.h"
+#include "lib/base/pattern.h"
 #include "lib/domain/metadata-edit.h"
 #include "libvirt-hooks/filter.h"
 

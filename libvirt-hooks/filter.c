@@ -10,8 +10,8 @@
 
 #include <libvirt/virterror.h>
 
-#include "lib/base/default-names.h"
 #include "lib/base/input.h"
+#include "lib/base/pattern.h"
 #include "lib/domain/metadata-edit.h"
 #include "lib/domain/metadata.h"
 #include "libvirt-hooks/client.h"

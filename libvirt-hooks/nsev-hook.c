@@ -8,8 +8,8 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "lib/base/default-names.h"
 #include "lib/base/file.h"
+#include "lib/base/pattern.h"
 #include "libvirt-hooks/classify.h"
 #include "libvirt-hooks/client.h"
 

@@ -3,6 +3,5 @@
 libpolicy_a_SOURCES = \
 	policy/admission.c policy/admission.h \
 	policy/decide.c policy/decide.h \
-	policy/load.c policy/load.h \
 	policy/protection.c policy/protection.h \
 	policy/rules.c policy/rules.h

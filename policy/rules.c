@@ -5,7 +5,9 @@
 #include <unicase.h>
 #include <unictype.h>
 
-#include "lib/base/default-names.h"
+#include "lib/base/file.h"
+#include "lib/base/input.h"
+#include "lib/base/paths.h"
 #include "lib/base/pattern.h"
 #include "lib/domain/tenant-name.h"
 
@@ -289,6 +291,17 @@ int policy_parse(const char *source, const char *text, Policy *ret, Error *error
     *ret = policy;
     policy = (Policy){0};
     return 0;
+}
+
+int policy_load(const char *path, Policy *ret, Error *error) {
+    _cleanup_free_ char *text = NULL;
+
+    if (!path && file_is_absent(NSEV_POLICY_PATH))
+        return policy_parse("the default policy", default_policy_text, ret, error);
+    path = path ? path : NSEV_POLICY_PATH;
+
+    int r = input_read(path, &text, error);
+    return r != 0 ? r : policy_parse(input_name(path), text, ret, error);
 }
 
 const Rule *policy_match(const Policy *policy, const char *tenant) {

@@ -53,6 +53,9 @@ typedef struct Policy {
 extern const char default_policy_text[];
 
 int policy_parse(const char *source, const char *text, Policy *ret, Error *error);
+/* With no path, reads the system's policy, or gives the default if there is none. */
+int policy_load(const char *path, Policy *ret, Error *error);
+
 void policy_done(Policy *policy);
 
 /* The first rule that matches, or NULL. Tenants are compared as tenant_fold() spells them. */

@@ -5,7 +5,7 @@
 #include "cli/guests/commands.h"
 #include "lib/base/input.h"
 #include "policy/admission.h"
-#include "policy/load.h"
+#include "policy/rules.h"
 
 static OPTION(host_facts_option, "host-facts", "FILE",
               "Do not ask nsevd; assume an empty host with these facts, as printed by 'probe --json'");

@@ -12,7 +12,7 @@
 #include "cli/host/selftest.h"
 #include "lib/host/kernel-log.h"
 #include "lib/host/settings.h"
-#include "policy/load.h"
+#include "policy/rules.h"
 
 static OPTION(tenant_option, "tenant", "NAME", "Tenant to run the test guests as (default: default)");
 static OPTION(kernel_option, "kernel", "FILE", "Kernel to boot (default: the one that this host runs)");

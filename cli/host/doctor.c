@@ -9,7 +9,7 @@
 #include "lib/base/input.h"
 #include "lib/base/paths.h"
 #include "lib/host/sysroot.h"
-#include "policy/load.h"
+#include "policy/rules.h"
 
 static OPTION(policy_option, "policy", "FILE", "Check this policy instead of the system's");
 

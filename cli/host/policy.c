@@ -6,7 +6,7 @@
 #include "lib/base/input.h"
 #include "lib/base/paths.h"
 #include "lib/host/settings.h"
-#include "policy/load.h"
+#include "policy/rules.h"
 
 static OPTION(against_running_option, "against-running", NULL,
               "Also ask nsevd which running guests this policy would refuse");

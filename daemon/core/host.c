@@ -8,11 +8,11 @@
 #include "daemon/core/log.h"
 #include "daemon/core/runtime-files.h"
 #include "lib/base/clock.h"
-#include "lib/base/default-names.h"
 #include "lib/base/file.h"
 #include "lib/base/hook-protocol.h"
+#include "lib/base/pattern.h"
 #include "lib/base/text.h"
-#include "policy/load.h"
+#include "policy/rules.h"
 
 /* The Secure Processor's answer to a command that it has switched off. */
 #define FIRMWARE_UNSUPPORTED "fw_error=21 "

@@ -3,7 +3,7 @@
 #include "daemon/core/job-adopt.h"
 
 #include "daemon/core/launch.h"
-#include "lib/base/default-names.h"
+#include "lib/base/pattern.h"
 #include "lib/domain/unrender.h"
 
 typedef struct Adoption {
@@ -30,7 +30,7 @@ static int on_checked(Task *task) {
     int r = launch_admit(task->core, &task->info.stored, ADMIT_DEFINITION, &task->admission, &task->error);
     if (r != 0)
         return r;
-    if (domain_rendering_changes_firmware(rendering) && !adoption->change_firmware)
+    if (rendering->firmware_changed && !adoption->change_firmware)
         return refuse(
             &task->error, REFUSAL_UNFIT,
             "it would need other firmware, under which its disk may not boot; allow that with --change-firmware");

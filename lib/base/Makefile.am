@@ -6,7 +6,6 @@ libbase_a_SOURCES = \
 	lib/base/bytes.h \
 	lib/base/choice.c lib/base/choice.h \
 	lib/base/clock.h \
-	lib/base/default-names.c lib/base/default-names.h \
 	lib/base/error.c lib/base/error.h \
 	lib/base/file.c lib/base/file.h \
 	lib/base/hook-protocol.h \

@@ -3,9 +3,12 @@
 #include "lib/base/pattern.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 #include <wctype.h>
 
+#include "lib/base/file.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
 
 /* One member of a bracket expression. "[.c.]" and "[=c=]" are POSIX's long spellings of "c". */
@@ -93,4 +96,16 @@ bool pattern_matches(const char *pattern, const char *text) {
         text = star_end;
     }
     return !pattern[strspn(pattern, "*")];
+}
+
+bool default_names_include(const char *name) {
+    _cleanup_free_ char *text = NULL;
+
+    /* If nsevd has not run since the host booted, the copy in its state directory says what it last knew. */
+    if (file_read_all(NSEV_RUNTIME_DIR "/" DEFAULT_NAMES_FILE, MIB, &text) == -ENOENT)
+        file_read_all(NSEV_STATE_DIR "/" DEFAULT_NAMES_FILE, MIB, &text);
+    for (char *rest = text, *pattern; (pattern = strsep(&rest, "\n"));)
+        if (*pattern && pattern_matches(pattern, name))
+            return true;
+    return false;
 }

@@ -10,7 +10,7 @@ typedef struct Rendering {
     StringList changes;
     StringList warnings;
     bool metadata_changed; /* a change that QEMU never sees */
-    bool firmware_changed;
+    bool firmware_changed; /* the guest would boot other firmware, which its disk may not be ready for */
 } Rendering;
 
 static inline void rendering_done(Rendering *rendering) {
@@ -22,9 +22,4 @@ static inline void rendering_done(Rendering *rendering) {
 
 static inline bool rendering_differs(const Rendering *rendering) {
     return rendering->changes.count > 0 || rendering->metadata_changed;
-}
-
-/* Whether the guest would boot other firmware than it did, which its disk may not be ready for. */
-static inline bool domain_rendering_changes_firmware(const Rendering *rendering) {
-    return rendering->firmware_changed;
 }

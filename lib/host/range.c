@@ -96,15 +96,11 @@ int place_ranges(const RangeSet *windows, uint64_t granule_mib, const Range *tak
     return 0;
 }
 
-json_t *range_to_json(Range range) {
-    return json_pack("{s:o, s:I}", "base", json_hex(range.base_mib * MIB), "size_mib",
-                     (json_int_t)range.size_mib);
-}
-
 json_t *range_set_to_json(const RangeSet *set) {
     json_t *array = json_array();
 
     for (size_t i = 0; i < set->count; i++)
-        json_build_item(&array, range_to_json(set->items[i]));
+        json_build_item(&array, json_pack("{s:o, s:I}", "base", json_hex(set->items[i].base_mib * MIB),
+                                          "size_mib", (json_int_t)set->items[i].size_mib));
     return array;
 }

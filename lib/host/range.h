@@ -33,8 +33,7 @@ bool range_set_overlaps(const RangeSet *set, Range range);
 /* The whole, aligned granules in each range. A range that has none is left out. */
 RangeSet range_set_trim(const RangeSet *set, uint64_t granule_mib);
 
-/* {"base": "0x100000000", "size_mib": 1024} */
-json_t *range_to_json(Range range);
+/* A list of objects like {"base": "0x100000000", "size_mib": 1024}. */
 json_t *range_set_to_json(const RangeSet *set);
 
 /*

@@ -82,7 +82,7 @@ static bool entry_is_known(const uint8_t *entry) {
 }
 
 /* A host may list its own entries first. Linux returns an all-zero table if the host has set none. */
-bool blob_is_certificate_table(const Blob *blob) {
+static bool blob_is_certificate_table(const Blob *blob) {
     if (blob->size >= TABLE_ENTRY_SIZE && bytes_are_zero(blob->bytes, blob->size))
         return true;
     for (size_t at = 0; at + GUID_SIZE <= blob->size && !bytes_are_zero(blob->bytes + at, GUID_SIZE);

@@ -15,8 +15,6 @@ typedef struct Bundle {
 void bundle_done(Bundle *bundle);
 #define _cleanup_bundle_ _cleanup_(bundle_done)
 
-bool blob_is_certificate_table(const Blob *blob);
-
 /* Takes DER certificates and lists one after another, or the table that comes with an extended report. */
 int bundle_add(Bundle *bundle, const char *source, const Blob *blob, Error *error);
 int bundle_add_file(Bundle *bundle, const char *path, Error *error);

@@ -153,8 +153,8 @@ static void test_a_change_of_firmware_is_flagged_and_undone(_unused_ void **stat
         _cleanup_(rendering_done) Rendering first = render_fit(cases[i].xml, &target, choice);
         _cleanup_(rendering_done) Rendering second = render_fit(first.xml, &target, choice);
 
-        assert_int_equal(domain_rendering_changes_firmware(&first), cases[i].changes);
-        assert_false(domain_rendering_changes_firmware(&second));
+        assert_int_equal(first.firmware_changed, cases[i].changes);
+        assert_false(second.firmware_changed);
         assert_unrenders_to(first.xml, cases[i].xml);
     }
 }

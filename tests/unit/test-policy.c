@@ -4,7 +4,7 @@
  * rules. */
 
 #include "policy/decide.h"
-#include "policy/load.h"
+#include "policy/rules.h"
 #include "tests/unit/testing.h"
 
 #define OFFERS(variant) (1U << (variant))
