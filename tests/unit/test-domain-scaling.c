@@ -62,6 +62,7 @@ static char *expand(const char *shape, size_t size) {
 static void judge(const char *xml, const Policy *policy, const Target *target) {
     _cleanup_(domain_freep) Domain *domain = NULL, *plain = parse_plain(xml);
     _cleanup_(string_list_done) StringList lines = {0};
+    _cleanup_(compatibility_done) Compatibility compatibility = {0};
     _cleanup_(admission_done) Admission admission = {0};
     _cleanup_(error_done) Error error = {0};
     _cleanup_free_ char *unrendered = NULL;
@@ -71,7 +72,9 @@ static void judge(const char *xml, const Policy *policy, const Target *target) {
     if (domain_parse_request("test", xml, NULL, &domain, &error) != 0)
         return;
     require(domain_check_confined(domain, target, &error) >= 0);
-    require(admission_run(policy, target, &(Usage){0}, domain, ADMIT_DEFINITION, &admission) == 0);
+    require(admission_check(target, domain, &compatibility) == 0);
+    require(admission_decide(policy, target, &(Usage){0}, domain, &compatibility, ADMIT_DEFINITION,
+                             &admission) == 0);
 }
 
 static uint64_t cpu_usec_for(Pieces shape, size_t size, const Policy *policy, const Target *target) {
