@@ -9,7 +9,6 @@ libledger_a_SOURCES = \
 	daemon/ledger/ledger-private.h \
 	daemon/ledger/ledger.c daemon/ledger/ledger.h \
 	daemon/ledger/open.c daemon/ledger/open.h \
-	daemon/ledger/runtime-checks.c daemon/ledger/runtime-checks.h \
 	daemon/ledger/schema.c daemon/ledger/schema.h \
 	daemon/ledger/usage.c daemon/ledger/usage.h
 

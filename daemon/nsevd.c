@@ -23,65 +23,37 @@ static const char usage[] =
     "  --help             Show this help\n"
     "  --version          Show the version\n";
 
-/* Sets `done` if the options asked only for help or the version. */
-static int parse_arguments(int argc, char *argv[], CoreOptions *options, const char **uri, bool *done,
-                           Error *error) {
+static int run(int argc, char *argv[], Error *error) {
+    CoreOptions options = {.state_dir = NSEV_STATE_DIR, .runtime_dir = NSEV_RUNTIME_DIR};
+    const char *uri = "qemu:///system";
+    /* In the order of the options. */
+    const char **values[] = {&options.host_facts, &options.policy, &options.settings, &options.state_dir,
+                             &uri};
     static const struct option known[] = {
-        {"host-facts", required_argument, NULL, 'f'},
-        {"policy", required_argument, NULL, 'p'},
-        {"settings", required_argument, NULL, 's'},
-        {"state-dir", required_argument, NULL, 'd'},
-        {"connect", required_argument, NULL, 'c'},
+        {"host-facts", required_argument, NULL, 0},
+        {"policy", required_argument, NULL, 0},
+        {"settings", required_argument, NULL, 0},
+        {"state-dir", required_argument, NULL, 0},
+        {"connect", required_argument, NULL, 0},
         {"rehearse", no_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},
         {"version", no_argument, NULL, 'v'},
         {0},
     };
 
-    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;)
-        switch (option) {
-        case 'f':
-            options->host_facts = optarg;
-            break;
-        case 'p':
-            options->policy = optarg;
-            break;
-        case 's':
-            options->settings = optarg;
-            break;
-        case 'd':
-            options->state_dir = optarg;
-            break;
-        case 'c':
-            *uri = optarg;
-            break;
-        case 'r':
-            options->rehearse = true;
-            break;
-        case 'h':
-        case 'v':
-            fputs(option == 'h' ? usage : "nsevd " PACKAGE_VERSION "\n", stdout);
-            *done = true;
-            return 0;
-        default:
+    for (int option, index = 0; (option = getopt_long(argc, argv, "h", known, &index)) != -1;) {
+        if (option == '?')
             return refuse(error, REFUSAL_INVALID, "see 'nsevd --help'");
-        }
-
+        if (option == 'h' || option == 'v')
+            return fputs(option == 'h' ? usage : "nsevd " PACKAGE_VERSION "\n", stdout) < 0 ? -errno : 0;
+        if (option == 0)
+            *values[index] = optarg;
+        options.rehearse |= option == 'r';
+    }
     if (optind < argc)
         return refuse(error, REFUSAL_INVALID, "unexpected argument \"%s\"; see 'nsevd --help'", argv[optind]);
-    if (options->rehearse && !options->host_facts)
+    if (options.rehearse && !options.host_facts)
         return refuse(error, REFUSAL_INVALID, "--rehearse needs a host to rehearse; add --host-facts FILE");
-    return 0;
-}
-
-static int run(int argc, char *argv[], Error *error) {
-    CoreOptions options = {.state_dir = NSEV_STATE_DIR, .runtime_dir = NSEV_RUNTIME_DIR};
-    const char *uri = "qemu:///system";
-    bool done = false;
-
-    int r = parse_arguments(argc, argv, &options, &uri, &done, error);
-    if (r != 0 || done)
-        return r;
 
     umask(0077);
     signal(SIGPIPE, SIG_IGN);

@@ -82,7 +82,12 @@ int arguments_read(BusRequest *request) {
         if ((r = type == 'a' ? read_options(request) : read_field(request, type, name)) != 0)
             return r;
 
-    request->submission = (Submission){&request->caller, arguments->source ? arguments->source : "xml",
-                                       arguments->xml, .options = &arguments->options};
+    request->submission = (Submission){&request->caller,
+                                       arguments->source ? arguments->source : "xml",
+                                       arguments->xml,
+                                       &arguments->options,
+                                       request->method->flags & KEEP_XML,
+                                       request_continue,
+                                       .userdata = request};
     return r;
 }

@@ -36,7 +36,7 @@ static const char *const actions[] = {
         if ((other) != (request))
 
 static int run(BusRequest *request) {
-    unsigned under_way = 0, limit = request->method->limit;
+    unsigned under_way = 0, limit = request->method->limit, flags = request->method->flags;
 
     if (limit > 0)
         FOREACH_OTHER (other, request)
@@ -44,7 +44,13 @@ static int run(BusRequest *request) {
     if (limit > 0 && under_way >= limit)
         return refuse(&request->error, REFUSAL_BUSY, "%u such calls are under way already; try again", limit);
     request->stage = STAGE_RUNNING;
-    return request->method->handler(request);
+
+    int r = flags & (FIND_ANY | FIND_OWN) ? request_find_guest(request, flags) : 0;
+    if (r != 0 || !(flags & (READ_XML | KEEP_XML)))
+        return r != 0 ? r : request->method->handler(request);
+    request->next = request->method->handler;
+    submission_read(request->core, &request->submission);
+    return 0;
 }
 
 static int wait_for_libvirt(BusRequest *request) {

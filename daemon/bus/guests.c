@@ -8,7 +8,6 @@
 #include "daemon/core/job-stop.h"
 #include "daemon/core/launch.h"
 #include "daemon/core/reservation.h"
-#include "daemon/core/status.h"
 #include "lib/base/text.h"
 
 static int answer_guest(BusRequest *request, const Guest *guest) {
@@ -34,22 +33,17 @@ static void on_job_done(void *userdata, const Job *job) {
         request_fail(request, r);
 }
 
-JobOrder order_for(BusRequest *request, const Guest *guest) {
-    JobOrder order = guest ? job_order_for(guest, &request->caller) : (JobOrder){.caller = request->caller};
+JobOrder order_for(BusRequest *request) {
+    JobOrder order = job_order_for(&request->guest, &request->caller);
 
     request->stage = STAGE_JOB;
-    order.done = on_job_done;
+    order.done = request->method->flags & QUEUED ? NULL : on_job_done;
     order.userdata = request;
     return order;
 }
 
-int find_own_guest(BusRequest *request, bool strictly, Guest *ret) {
-    int r = status_find_guest(request->core, request->arguments.guest, strictly, ret, &request->error);
-
-    return r != 0 ? r : caller_check_tenant(&request->caller, ret->tenant, &request->error);
-}
-
-static int answer_plan(BusRequest *request, AdmissionMode mode) {
+int method_plan(BusRequest *request) {
+    AdmissionMode mode = request->method->flags & AS_DEFINITION ? ADMIT_DEFINITION : ADMIT_NOW;
     _cleanup_(admission_done) Admission admission = {0};
     Candidate *candidate = &request->submission.candidate;
 
@@ -63,60 +57,17 @@ static int answer_plan(BusRequest *request, AdmissionMode mode) {
     return request_answer(request);
 }
 
-static int plan(BusRequest *request) {
-    return answer_plan(request, ADMIT_NOW);
-}
-
-static int render(BusRequest *request) {
-    return answer_plan(request, ADMIT_DEFINITION);
-}
-
-int method_plan(BusRequest *request) {
-    return request_read_xml(request, plan);
-}
-
-int method_render(BusRequest *request) {
-    return request_read_xml(request, render);
-}
-
-static int submit_new(BusRequest *request, bool launch, bool paused) {
+int method_create(BusRequest *request) {
+    unsigned flags = request->method->flags;
     Candidate *candidate = &request->submission.candidate;
-    JobOrder order = order_for(request, NULL);
+    JobOrder order = order_for(request);
 
     int r = candidate_result(candidate, &request->error);
     if (r != 0)
         return r;
-    return launch ? job_create(request->core, &order, candidate, paused, &request->error)
-                  : job_define(request->core, &order, candidate, &request->error);
-}
-
-static int define(BusRequest *request) {
-    return submit_new(request, false, false);
-}
-
-static int create(BusRequest *request) {
-    return submit_new(request, true, false);
-}
-
-static int create_paused(BusRequest *request) {
-    return submit_new(request, true, true);
-}
-
-static int read_new(BusRequest *request, Handler next) {
-    request->submission.to_keep = true;
-    return request_read_xml(request, next);
-}
-
-int method_define(BusRequest *request) {
-    return read_new(request, define);
-}
-
-int method_create(BusRequest *request) {
-    return read_new(request, create);
-}
-
-int method_create_paused(BusRequest *request) {
-    return read_new(request, create_paused);
+    return flags & AS_DEFINITION
+               ? job_define(request->core, &order, candidate, &request->error)
+               : job_create(request->core, &order, candidate, flags & PAUSED, &request->error);
 }
 
 static int answer_reservation(BusRequest *request) {
@@ -143,12 +94,10 @@ int method_reserve(BusRequest *request) {
 }
 
 int method_renew(BusRequest *request) {
-    Guest guest;
+    int r =
+        reservation_renew(request->core, &request->guest, request->arguments.lifetime_sec, &request->error);
 
-    int r = find_own_guest(request, false, &guest);
-    if (r == 0)
-        r = reservation_renew(request->core, &guest, request->arguments.lifetime_sec, &request->error);
-    return r != 0 ? r : answer_guest(request, &guest);
+    return r != 0 ? r : answer_guest(request, &request->guest);
 }
 
 static int answer_queued(BusRequest *request, const JobOrder *order) {
@@ -159,28 +108,12 @@ static int answer_queued(BusRequest *request, const JobOrder *order) {
     return request_answer(request);
 }
 
-static int start(BusRequest *request, bool paused, bool queued) {
-    Guest guest;
-
-    int r = find_own_guest(request, false, &guest);
-    if (r != 0)
-        return r;
-
-    JobOrder order = queued ? job_order_for(&guest, &request->caller) : order_for(request, &guest);
-    r = job_start(request->core, &order, paused, &request->error);
-    return r != 0 || !queued ? r : answer_queued(request, &order);
-}
-
 int method_start(BusRequest *request) {
-    return start(request, false, false);
-}
+    unsigned flags = request->method->flags;
+    JobOrder order = order_for(request);
 
-int method_start_paused(BusRequest *request) {
-    return start(request, true, false);
-}
-
-int method_queue_start(BusRequest *request) {
-    return start(request, false, true);
+    int r = job_start(request->core, &order, flags & PAUSED, &request->error);
+    return r != 0 || !(flags & QUEUED) ? r : answer_queued(request, &order);
 }
 
 static int answer_gone(BusRequest *request, const Uuid *uuid) {
@@ -190,39 +123,27 @@ static int answer_gone(BusRequest *request, const Uuid *uuid) {
 }
 
 /* A reservation is cancelled here and now, whatever state libvirt is in. */
-static int stop(BusRequest *request, bool queued) {
-    Guest guest;
+int method_stop(BusRequest *request) {
+    bool queued = request->method->flags & QUEUED;
+    JobOrder order = order_for(request);
 
-    int r = find_own_guest(request, true, &guest);
-    if (r != 0)
-        return r;
-    r = reservation_cancel(request->core, &guest, &request->error);
+    int r = reservation_cancel(request->core, &request->guest, &request->error);
     if (r < 0 || (r == 0 && !queued))
-        return r < 0 ? r : answer_gone(request, &guest.uuid);
-
-    JobOrder order = queued ? job_order_for(&guest, &request->caller) : order_for(request, &guest);
+        return r < 0 ? r : answer_gone(request, &order.uuid);
     r = r == 0 ? job_note_cancellation(request->core, &order, &request->error)
                : job_stop(request->core, &order, request->arguments.force, request->arguments.timeout_sec,
                           &request->error);
     return r != 0 || !queued ? r : answer_queued(request, &order);
 }
 
-int method_stop(BusRequest *request) {
-    return stop(request, false);
-}
-
-int method_queue_stop(BusRequest *request) {
-    return stop(request, true);
-}
-
 int method_delete(BusRequest *request) {
     bool force = request->arguments.force;
-    Guest guest;
+    Guest *guest = &request->guest;
     Uuid uuid;
 
     /* A control plane that retries names its guest by UUID. A name that is not found is more likely a slip.
      */
-    int r = find_own_guest(request, true, &guest);
+    int r = request_find_guest(request, FIND_OWN | STRICTLY);
     if (r == REFUSAL_NOT_FOUND && request->core->link == LINK_UP &&
         uuid_parse(request->arguments.guest, &uuid))
         return answer_gone(request, &uuid);
@@ -230,40 +151,27 @@ int method_delete(BusRequest *request) {
         return r;
 
     /* A definition with the same UUID outlasts the reservation, unless force is used. */
-    uuid = guest.uuid;
-    r = reservation_cancel(request->core, &guest, &request->error);
-    if (r == 0 && (!force || (r = ledger_find_guest(request->core->ledger, &uuid, &guest, &request->error)) ==
+    uuid = guest->uuid;
+    r = reservation_cancel(request->core, guest, &request->error);
+    if (r == 0 && (!force || (r = ledger_find_guest(request->core->ledger, &uuid, guest, &request->error)) ==
                                  REFUSAL_NOT_FOUND))
         return answer_gone(request, &uuid);
     if (r < 0)
         return r;
 
-    JobOrder order = order_for(request, &guest);
+    JobOrder order = order_for(request);
     return job_delete(request->core, &order, force, &request->error);
 }
 
-static int order_for_domain(BusRequest *request, JobOrder *ret) {
-    *ret = order_for(request, NULL);
-    ret->dry_run = request->arguments.dry_run;
-    if (!uuid_parse(request->arguments.uuid, &ret->uuid))
-        return refuse(&request->error, REFUSAL_INVALID, "\"%.80s\" is not a UUID; ListDomains gives those",
-                      request->arguments.uuid);
-    TEXT_COPY(ret->name, ret->uuid.text);
-    return 0;
-}
-
 int method_adopt(BusRequest *request) {
-    JobOrder order;
+    const Arguments *arguments = &request->arguments;
+    JobOrder order = order_for(request);
 
-    int r = order_for_domain(request, &order);
-    return r != 0 ? r
-                  : job_adopt(request->core, &order, &request->arguments.options,
-                              request->arguments.change_firmware, &request->error);
-}
-
-int method_disown(BusRequest *request) {
-    JobOrder order;
-
-    int r = order_for_domain(request, &order);
-    return r != 0 ? r : job_adopt(request->core, &order, NULL, false, &request->error);
+    order.dry_run = arguments->dry_run;
+    if (!uuid_parse(arguments->uuid, &order.uuid))
+        return refuse(&request->error, REFUSAL_INVALID, "\"%.80s\" is not a UUID; ListDomains gives those",
+                      arguments->uuid);
+    TEXT_COPY(order.name, order.uuid.text);
+    return job_adopt(request->core, &order, request->method->flags & REVERSED ? NULL : &arguments->options,
+                     arguments->change_firmware, &request->error);
 }

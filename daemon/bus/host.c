@@ -6,7 +6,6 @@
 #include "daemon/core/host.h"
 #include "daemon/core/preflight.h"
 #include "daemon/core/runtime-check.h"
-#include "daemon/core/status.h"
 #include "daemon/ledger/usage.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
@@ -78,14 +77,9 @@ static void on_preflight(void *request, int r, const Error *error, const Preflig
 }
 
 int method_forecast(BusRequest *request) {
-    Guest guest;
-
-    int r = status_find_guest(request->core, request->arguments.guest, false, &guest, &request->error);
-    if (r != 0)
-        return r;
-    put_string(request_result(request), "name", guest.name);
-    put_string(request_result(request), "uuid", guest.uuid.text);
-    return preflight_launch(request->core, &guest.uuid, on_preflight, request);
+    put_string(request_result(request), "name", request->guest.name);
+    put_string(request_result(request), "uuid", request->guest.uuid.text);
+    return preflight_launch(request->core, &request->guest.uuid, on_preflight, request);
 }
 
 static void put_refusal(const Guest *guest, const Verdict *verdict, void *writer) {

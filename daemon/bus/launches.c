@@ -43,11 +43,9 @@ int method_get_platform(BusRequest *request) {
 
 int method_get_launch(BusRequest *request) {
     _cleanup_json_ json_t *record = NULL;
-    Guest guest;
 
-    int r = find_own_guest(request, false, &guest);
-    if (r == 0)
-        r = launch_record_load(request->core, &guest, request->arguments.launch, &record, &request->error);
+    int r = launch_record_load(request->core, &request->guest, request->arguments.launch, &record,
+                               &request->error);
     if (r != 0)
         return r;
     put_json_members(request_result(request), record, NULL);
@@ -86,16 +84,15 @@ static void evidence_done(void *evidence) {
 
 int method_get_evidence(BusRequest *request) {
     Evidence *evidence = request_new_state(request, sizeof(Evidence), evidence_done);
-    Guest guest;
 
-    int r = evidence ? find_own_guest(request, false, &guest) : -ENOMEM;
+    int r = evidence ? 0 : -ENOMEM;
     if (r == 0 && *request->stale)
         r = refuse(
             &request->error, REFUSAL_BUSY,
             "nsevd is not in step with libvirt, so it cannot say that the guest still runs; try again");
     if (r == 0)
-        r = evidence_begin(request->core, &guest.uuid, request->arguments.launch, request->arguments.nonce,
-                           evidence, &request->error);
+        r = evidence_begin(request->core, &request->guest.uuid, request->arguments.launch,
+                           request->arguments.nonce, evidence, &request->error);
     if (r != 0)
         return r;
 
@@ -126,29 +123,22 @@ static void secret_done(void *secret) {
 int method_inject_secret(BusRequest *request) {
     SealedSecret *secret = request_new_state(request, sizeof(SealedSecret), secret_done);
     const Arguments *arguments = &request->arguments;
-    Guest guest;
 
-    int r = secret ? find_own_guest(request, false, &guest) : -ENOMEM;
-    if (r == 0)
-        r = read_base64("header", arguments->header, SECRET_HEADER_SIZE, SECRET_HEADER_SIZE, &secret->header,
-                        &request->error);
+    int r = secret ? read_base64("header", arguments->header, SECRET_HEADER_SIZE, SECRET_HEADER_SIZE,
+                                 &secret->header, &request->error)
+                   : -ENOMEM;
     if (r == 0)
         r = read_base64("payload", arguments->payload, AES_IV_SIZE, SECRET_TABLE_SIZE_MAX, &secret->payload,
                         &request->error);
     if (r != 0)
         return r;
 
-    JobOrder order = order_for(request, &guest);
+    JobOrder order = order_for(request);
     return job_inject(request->core, &order, arguments->launch, secret, &request->error);
 }
 
 int method_resume(BusRequest *request) {
-    Guest guest;
+    JobOrder order = order_for(request);
 
-    int r = find_own_guest(request, false, &guest);
-    if (r != 0)
-        return r;
-
-    JobOrder order = order_for(request, &guest);
     return job_resume(request->core, &order, request->arguments.launch, &request->error);
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/bus/request.h"
 
+#include "daemon/core/status.h"
 #include "lib/base/text.h"
 
 void request_free(BusRequest *request) {
@@ -77,12 +78,13 @@ int request_wait(BusRequest *request, double patience_sec, bool ping, Handler ne
     return 0;
 }
 
-int request_read_xml(BusRequest *request, Handler next) {
-    request->next = next;
-    request->submission.done = request_continue;
-    request->submission.userdata = request;
-    submission_read(request->core, &request->submission);
-    return 0;
+int request_find_guest(BusRequest *request, unsigned flags) {
+    int r = status_find_guest(request->core, request->arguments.guest, flags & STRICTLY, &request->guest,
+                              &request->error);
+
+    return r != 0 || !(flags & FIND_OWN)
+               ? r
+               : caller_check_tenant(&request->caller, request->guest.tenant, &request->error);
 }
 
 Writer *request_result(BusRequest *request) {

@@ -28,11 +28,26 @@ typedef enum Wait {
     WAIT_PROOF, /* as long, and for a ping */
 } Wait;
 
+enum {
+    /* What is done before the handler runs. */
+    FIND_ANY = 1 << 0, /* the guest that the call names */
+    FIND_OWN = 1 << 1, /* the same, but it has to be the caller's */
+    STRICTLY = 1 << 2, /* a UUID is never taken for a name */
+    READ_XML = 1 << 3,
+    KEEP_XML = 1 << 4, /* it is to be defined, and so must be the caller's own */
+    /* What tells methods apart that share a handler. */
+    AS_DEFINITION = 1 << 5,
+    PAUSED = 1 << 6,
+    QUEUED = 1 << 7,
+    REVERSED = 1 << 8,
+};
+
 typedef struct Method {
     sd_bus_vtable entry;
     Access access;
     Wait wait;
     Handler handler;
+    unsigned flags;
     unsigned limit; /* on the calls under way, of all callers; 0 for none */
     size_t weight;  /* about what its answer can come to, if that is large */
 } Method;
@@ -77,6 +92,7 @@ struct BusRequest {
     size_t size;
     Stage stage;
     Caller caller;
+    Guest guest;
     char stale[256]; /* why the ledger may be behind libvirt, or empty */
     Error error;
     Writer reply;
@@ -94,15 +110,14 @@ struct BusRequest {
 };
 
 void request_free(BusRequest *request);
+int request_find_guest(BusRequest *request, unsigned flags);
 void request_run(BusRequest *request, Handler handler);
 /* Zeroed, and freed with the request, after `done` if that is not NULL. NULL when out of memory. */
 void *request_new_state(BusRequest *request, size_t size, void (*done)(void *state));
 
-/* Each goes on with `next`: after the worker's call, however that went; after the wait; after reading the
- * XML. */
+/* Each goes on with `next`, after the worker's call, however that went, or after the wait. */
 int request_call(BusRequest *request, Call call, Handler next);
 int request_wait(BusRequest *request, double patience_sec, bool ping, Handler next);
-int request_read_xml(BusRequest *request, Handler next);
 /* For callbacks of the core. Runs `next`. */
 void request_continue(void *userdata);
 /* Returns a result, and makes its reasons the request's. */

@@ -19,21 +19,16 @@
 #define EVENTS_EXPLAINED 40
 
 int method_show(BusRequest *request) {
-    Guest guest;
+    int r = put_guest(request, &request->guest);
 
-    int r = status_find_guest(request->core, request->arguments.guest, false, &guest, &request->error);
-    if (r == 0)
-        r = put_guest(request, &guest);
     return r != 0 ? r : request_answer(request);
 }
 
 int method_get_guest(BusRequest *request) {
-    Guest guest;
+    _cleanup_free_ char *path = guest_path(&request->guest.uuid);
 
-    int r = status_find_guest(request->core, request->arguments.guest, false, &guest, &request->error);
-    _cleanup_free_ char *path = r == 0 ? guest_path(&guest.uuid) : NULL;
     if (!path)
-        return r != 0 ? r : -ENOMEM;
+        return -ENOMEM;
     sd_bus_reply_method_return(request->message, "o", path);
     request_free(request);
     return 0;

@@ -16,31 +16,20 @@ void event_log_add(Core *core, Event *event) {
     }
 }
 
-static _printf_(3, 0) void add_formatted(Core *core, Event event, const char *format, va_list arguments) {
-    _cleanup_free_ char *raw = text_formatv(format, arguments), *detail = raw ? text_escape(raw) : NULL;
-
-    event.detail = detail;
-    log_about(LOG_NOTICE, (LogSubject){event.uuid, event.name, event.kind}, "%s: %s", event.kind,
-              detail ? detail : "");
-    event_log_add(core, &event);
-}
-
-void event_log_host(Core *core, const char *kind, const char *format, ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    add_formatted(core, (Event){.kind = kind}, format, arguments);
-    va_end(arguments);
-}
-
 void event_log_guest(Core *core, const Guest *guest, const char *kind, const char *format, ...) {
     va_list arguments;
 
     va_start(arguments, format);
-    add_formatted(
-        core, (Event){.kind = kind, .uuid = guest->uuid.text, .name = guest->name, .tenant = guest->tenant},
-        format, arguments);
+    _cleanup_free_ char *raw = text_formatv(format, arguments), *detail = raw ? text_escape(raw) : NULL;
     va_end(arguments);
+
+    log_about(LOG_NOTICE, (LogSubject){guest->uuid.text, guest->name, kind}, "%s: %s", kind,
+              detail ? detail : "");
+    event_log_add(core, &(Event){.kind = kind,
+                                 .uuid = guest->uuid.text,
+                                 .name = guest->name,
+                                 .tenant = guest->tenant,
+                                 .detail = detail});
 }
 
 void event_log_refusal(Core *core, const Domain *domain, int r, const Error *error) {
@@ -49,12 +38,10 @@ void event_log_refusal(Core *core, const Domain *domain, int r, const Error *err
     log_result_about(r < 0 ? LOG_ERR : LOG_NOTICE, (LogSubject){domain->uuid.text, domain->name, "refused"},
                      error, r, "not admitted");
     core->counters.refusals[r > 0 && r < _REFUSAL_MAX ? r : 0]++;
-    event_log_add(core, &(Event){
-                            .kind = "refused",
-                            .uuid = domain->uuid.text,
-                            .name = domain->name,
-                            .tenant = domain->request.tenant,
-                            .detail = reasons,
-                            .error = result_to_error_name(r),
-                        });
+    event_log_add(core, &(Event){.kind = "refused",
+                                 .uuid = domain->uuid.text,
+                                 .name = domain->name,
+                                 .tenant = domain->request.tenant,
+                                 .detail = reasons,
+                                 .error = result_to_error_name(r)});
 }

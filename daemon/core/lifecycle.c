@@ -5,7 +5,7 @@
 #include "daemon/core/log.h"
 #include "daemon/core/runtime-files.h"
 #include "daemon/core/task.h"
-#include "daemon/ledger/runtime-checks.h"
+#include "daemon/ledger/launches.h"
 #include "daemon/ledger/usage.h"
 #include "lib/base/clock.h"
 #include "lib/domain/runtime-check.h"

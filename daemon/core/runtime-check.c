@@ -4,7 +4,7 @@
 
 #include "daemon/core/event-log.h"
 #include "daemon/core/log.h"
-#include "daemon/ledger/runtime-checks.h"
+#include "daemon/ledger/launches.h"
 #include "daemon/ledger/usage.h"
 #include "lib/base/clock.h"
 #include "lib/domain/runtime-check.h"

@@ -60,7 +60,7 @@ static int list_problems(Core *core, const Caller *caller, const Guest *guest, S
 int status_of_guest(Core *core, const Caller *caller, const Guest *guest, GuestStatus *ret, Error *error) {
     const Target *target = core->target;
 
-    *ret = (GuestStatus){.guest = guest, .state = status_shown_state(core, guest)};
+    *ret = (GuestStatus){.state = status_shown_state(core, guest)};
     /* A guest that may be running is protected only once QEMU has said so. Before that, a plan is just a
      * plan. */
     if (target_encrypts(target) && (guest->confirmation == CONFIRMATION_CONFIRMED ||

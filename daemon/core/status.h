@@ -3,11 +3,10 @@
 
 #include "daemon/core/caller.h"
 #include "daemon/core/core.h"
-#include "daemon/ledger/runtime-checks.h"
+#include "daemon/ledger/launches.h"
 
 /* What nsevd tells a caller about one guest. */
 typedef struct GuestStatus {
-    const Guest *guest;
     GuestState state;
     Protection protection; /* as far as it is known to be in force */
     const char *evidence;  /* how that is known */
