@@ -125,10 +125,9 @@ def test_reserving_the_uuid_of_a_domain_gives_no_hold_on_it(host, request_):
 
     if request_ is None:
         host.virsh("start", "guest")
-        assert refused("stop", "--force")
-        reserve()
-        assert refused("stop")
-        reserve()
+        for stop in ["stop", "--force"], ["stop"]:
+            assert not refused(*stop) and host.guests() == {} and host.running() == {"guest"}
+            reserve()
         as_user(host, TENANT, "delete", "--force", UUID)
         assert host.guests() == {} and host.running() == {"guest"}
         host.virsh("destroy", "guest")
