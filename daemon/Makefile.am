@@ -59,14 +59,14 @@ libbus_a_SOURCES = \
 	daemon/bus/connection.c daemon/bus/connection.h \
 	daemon/bus/gate.c daemon/bus/gate.h \
 	daemon/bus/guest-status.c daemon/bus/guest-status.h \
-	daemon/bus/guests.c daemon/bus/guests.h \
-	daemon/bus/host.c daemon/bus/host.h \
-	daemon/bus/launches.c daemon/bus/launches.h \
-	daemon/bus/listing.c daemon/bus/listing.h \
+	daemon/bus/guests.c daemon/bus/handlers.h \
+	daemon/bus/host.c \
+	daemon/bus/launches.c \
+	daemon/bus/listing.c \
 	daemon/bus/methods.c daemon/bus/methods.h \
 	daemon/bus/objects.c daemon/bus/objects.h \
 	daemon/bus/request.c daemon/bus/request.h \
-	daemon/bus/status.c daemon/bus/status.h \
+	daemon/bus/status.c \
 	daemon/bus/writer.c daemon/bus/writer.h
 
 nsevd_SOURCES = daemon/nsevd.c daemon/service.c daemon/service.h

@@ -46,8 +46,7 @@ DEFINE_TIMER_HANDLER(on_trim_timer) {
     malloc_trim(0);
 }
 
-/* The bus stops taking answers while too many wait for a client that does not read. nsevd then takes no
- * calls. */
+/* The bus takes no more answers while too many wait for a client that does not read. */
 static bool has_backlog(const Bus *bus) {
     uint64_t unsent = 0;
 

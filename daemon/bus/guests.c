@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "daemon/bus/guests.h"
+#include "daemon/bus/handlers.h"
 
 #include "daemon/bus/guest-status.h"
 #include "daemon/core/job-adopt.h"
@@ -10,8 +10,8 @@
 #include "daemon/core/reservation.h"
 #include "lib/base/text.h"
 
-static int answer_guest(BusRequest *request, const Guest *guest) {
-    int r = put_guest(request, guest);
+static int answer_by_uuid(BusRequest *request, const Uuid *uuid) {
+    int r = put_guest_or_uuid(request, uuid);
 
     return r != 0 ? r : request_answer(request);
 }
@@ -74,7 +74,9 @@ static int answer_reservation(BusRequest *request) {
     const Reservation *reservation = request->state;
 
     int r = request_take(request, reservation->result, &reservation->error);
-    return r != 0 ? r : answer_guest(request, &reservation->guest);
+    if (r == 0)
+        r = put_guest(request, &reservation->guest);
+    return r != 0 ? r : request_answer(request);
 }
 
 static void reservation_done(void *reservation) {
@@ -97,7 +99,7 @@ int method_renew(BusRequest *request) {
     int r =
         reservation_renew(request->core, &request->guest, request->arguments.lifetime_sec, &request->error);
 
-    return r != 0 ? r : answer_guest(request, &request->guest);
+    return r != 0 ? r : answer_by_uuid(request, &request->guest.uuid);
 }
 
 static int answer_queued(BusRequest *request, const JobOrder *order) {
@@ -116,12 +118,6 @@ int method_start(BusRequest *request) {
     return r != 0 || !(flags & QUEUED) ? r : answer_queued(request, &order);
 }
 
-static int answer_gone(BusRequest *request, const Uuid *uuid) {
-    int r = put_guest_or_uuid(request, uuid);
-
-    return r != 0 ? r : request_answer(request);
-}
-
 /* A reservation is cancelled here and now, whatever state libvirt is in. */
 int method_stop(BusRequest *request) {
     bool queued = request->method->flags & QUEUED;
@@ -129,7 +125,7 @@ int method_stop(BusRequest *request) {
 
     int r = reservation_cancel(request->core, &request->guest, &request->error);
     if (r < 0 || (r == 0 && !queued))
-        return r < 0 ? r : answer_gone(request, &order.uuid);
+        return r < 0 ? r : answer_by_uuid(request, &order.uuid);
     r = r == 0 ? job_note_cancellation(request->core, &order, &request->error)
                : job_stop(request->core, &order, request->arguments.force, request->arguments.timeout_sec,
                           &request->error);
@@ -141,12 +137,11 @@ int method_delete(BusRequest *request) {
     Guest *guest = &request->guest;
     Uuid uuid;
 
-    /* A control plane that retries names its guest by UUID. A name that is not found is more likely a slip.
-     */
+    /* A control plane retries by UUID, whereas an unknown name is more likely a typo. */
     int r = request_find_guest(request, FIND_OWN | STRICTLY);
     if (r == REFUSAL_NOT_FOUND && request->core->link == LINK_UP &&
         uuid_parse(request->arguments.guest, &uuid))
-        return answer_gone(request, &uuid);
+        return answer_by_uuid(request, &uuid);
     if (r != 0)
         return r;
 
@@ -155,7 +150,7 @@ int method_delete(BusRequest *request) {
     r = reservation_cancel(request->core, guest, &request->error);
     if (r == 0 && (!force || (r = ledger_find_guest(request->core->ledger, &uuid, guest, &request->error)) ==
                                  REFUSAL_NOT_FOUND))
-        return answer_gone(request, &uuid);
+        return answer_by_uuid(request, &uuid);
     if (r < 0)
         return r;
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "daemon/bus/host.h"
+#include "daemon/bus/handlers.h"
 
 #include "daemon/core/drain.h"
 #include "daemon/core/host.h"

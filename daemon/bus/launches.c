@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "daemon/bus/launches.h"
+#include "daemon/bus/handlers.h"
 
-#include "daemon/bus/guests.h"
 #include "daemon/core/evidence.h"
 #include "daemon/core/job-inject.h"
 #include "daemon/core/job-start.h"

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "daemon/bus/listing.h"
+#include "daemon/bus/handlers.h"
 
 #include "daemon/bus/guest-status.h"
 #include "daemon/core/status.h"
 #include "daemon/ledger/events.h"
 #include "lib/base/blob.h"
 #include "lib/base/text.h"
+
+/* The methods that visit every guest. They take a few at a time, so that no hook has to wait. */
 
 /* A guest takes about 2 KiB of an answer, and 12 at worst. The bus carries 32 MiB. */
 #define LIST_GUESTS_MAX 2048

@@ -4,11 +4,7 @@
 
 #include "daemon/bus/methods.h"
 
-#include "daemon/bus/guests.h"
-#include "daemon/bus/host.h"
-#include "daemon/bus/launches.h"
-#include "daemon/bus/listing.h"
-#include "daemon/bus/status.h"
+#include "daemon/bus/handlers.h"
 
 #define ENTRY(name, arguments, result)                                                          \
     .entry = SD_BUS_METHOD_WITH_ARGS(name, SD_BUS_ARGS(arguments), SD_BUS_RESULT(result), NULL, \

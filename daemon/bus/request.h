@@ -8,9 +8,9 @@
 /* One call of a method, from its arrival to its answer. It is the one way in which a reply is deferred. */
 typedef struct BusRequest BusRequest;
 
-/* Either returns a failure, which becomes the answer, or returns 0 having answered or passed the request on.
- */
-typedef int (*Handler)(BusRequest *request);
+/* Returns a failure, which becomes the answer, or 0 once it has answered or passed the request on. */
+typedef int HandlerFunction(BusRequest *request);
+typedef HandlerFunction *Handler;
 
 typedef enum Access {
     ACCESS_ANYBODY,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "daemon/bus/status.h"
+#include "daemon/bus/handlers.h"
 
 #include <inttypes.h>
 

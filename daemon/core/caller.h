@@ -5,8 +5,7 @@
 
 #include "lib/domain/domain.h"
 
-/* Who is asking. Root and nsevd's own user act for any tenant; anybody else only for the one of their user
- * name. */
+/* Root and nsevd's own user may act for any tenant, and other users only for their own. */
 typedef struct Caller {
     uid_t uid;
     bool privileged;

@@ -7,8 +7,7 @@
 /* `remaining` has the names of the guests that still hold something. */
 typedef void (*DrainHandler)(void *userdata, int result, const Error *error, const StringList *remaining);
 
-/* Cordons the host, and asks each running guest once to shut down. It kills none. There is one drain at a
- * time. */
+/* Cordons the host, and asks each running guest once to shut down. Only one drain runs at a time. */
 int drain_begin(Core *core, const Caller *caller, const char *reason, unsigned timeout_sec, DrainHandler done,
                 void *userdata, Error *error);
 void drain_drop(Core *core);

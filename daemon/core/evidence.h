@@ -4,8 +4,7 @@
 #include "daemon/core/core.h"
 #include "lib/sev/guest-device.h"
 
-/* L1 vouches for one of its SNP passthrough guests, with a report on itself that binds the launch's record.
- */
+/* Evidence about an SNP passthrough guest: L1's own report, which binds the launch's record. */
 typedef struct Evidence {
     Uuid uuid;
     uint64_t launch;

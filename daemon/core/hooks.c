@@ -148,8 +148,7 @@ void hook_started(Core *core, const Uuid *uuid) {
     sync_request(core, uuid, ADMIT_STORED_DEFINITION);
 }
 
-/* The hook does not say which launch has ended, and the guest may have been started again since. So a sync
- * asks libvirt. */
+/* The hook does not say which launch has ended, so a sync asks libvirt before anything is freed. */
 void hook_released(Core *core, const Uuid *uuid) {
     _cleanup_(error_done) Error ignored = {0};
     Guest guest;

@@ -5,8 +5,7 @@
 #include "lib/base/blob.h"
 #include "lib/base/hook-protocol.h"
 
-/* What libvirt's hooks, and the filter inside libvirtd, tell and ask. Nothing here calls libvirt or waits for
- * it. */
+/* Handles messages from nsev-hook and the filter, without ever waiting for libvirt. */
 
 /* A question. Its owner fills in the event, the UUID and the candidate's XML. */
 typedef struct HookQuestion {

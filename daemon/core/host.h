@@ -22,6 +22,5 @@ int host_set_cordon(Core *core, const char *reason, Error *error);
 
 /* The ledger has been compared with libvirt in full, so it knows every guest that runs. */
 void host_note_compared(Core *core);
-/* A launch has failed. If the firmware refused the variant itself, stops offering it until the next reload.
- */
+/* If a launch failed because the firmware refuses its variant, withdraws that until the next reload. */
 void host_note_launch_failure(Core *core, Choice choice, const Error *error);

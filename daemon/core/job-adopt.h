@@ -3,7 +3,6 @@
 
 #include "daemon/core/job.h"
 
-/* Making an existing domain nsev's, and giving it back. Only its definition changes; a running guest goes on.
- */
+/* Adds a request to a stored definition, or removes it. A running guest is not affected. */
 /* Without options, it disowns. */
 int job_adopt(Core *core, JobOrder *order, const RequestOptions *options, bool change_firmware, Error *error);

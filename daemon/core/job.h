@@ -53,8 +53,7 @@ int job_submit(Core *core, const TaskType *type, const char *name, JobOrder *ord
 /* Every job's last step. */
 int job_settle(Task *task);
 
-/* libvirt has the last word on whose a UUID is: a reservation may share it with a domain that is not nsev's.
- */
+/* Asks libvirt's XML who owns the guest, since anybody can reserve the UUID of another's domain. */
 int job_check_owner(Job *job);
 /* With a caller, counts only that user's. */
 size_t job_count(const Core *core, const Caller *caller);

@@ -14,8 +14,7 @@ int launch_admit(Core *core, Candidate *candidate, AdmissionMode mode, Admission
 /* The claim of a domain that runs without having been admitted. `definition` may be NULL. */
 Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain *definition);
 
-/* The call that asks QEMU whether the protection of a claim is in effect, and the step that stores its
- * answer. */
+/* The call that asks QEMU to confirm a claim's protection, and the step that stores the answer. */
 Call launch_confirmation_call(Task *task, const Guest *guest);
 int launch_store_answer(Task *task, Guest *ret);
 /* Whether the guest's registers are encrypted, so that it cannot be reset without a new launch. */

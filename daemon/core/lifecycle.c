@@ -69,8 +69,7 @@ static int read_claim(Core *core, const Uuid *uuid, Guest *ret, Error *error) {
     return MIN_OF(r, 0);
 }
 
-/* A reservation keeps its expiry until the guest has been seen to run, so that a failed start does not end
- * it. */
+/* A reservation keeps its expiry until the guest runs, so that it survives a failed start. */
 static void take_step(Core *core, Transition transition, Guest *guest) {
     unsigned next = table[transition].next[guest->state];
 

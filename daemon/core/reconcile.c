@@ -80,8 +80,7 @@ static void list(Core *core) {
     submit(core, (Call){.verb = VERB_LIST, .list = &core->reconciler->domains, .done = on_listed});
 }
 
-/* It waits for QEMU and the firmware. libvirt has no capabilities to give where it lacks KVM, which is no
- * failure. */
+/* This blocks. Without KVM, libvirt has no capabilities to give, and that is not a failure. */
 static void probe(Call *call) {
     Reconciler *self = ((Core *)call->userdata)->reconciler;
     ProbeInputs inputs = {.domcaps = self->hypervisor.domain_capabilities,
@@ -147,8 +146,7 @@ void reconcile_now(Core *core) {
         compare_everything(core);
 }
 
-/* Reading a domain that is none of nsev's business would slow whoever is busy with it, so that waits a
- * little. */
+/* The sync of an unknown domain is deferred, so that it does not slow the client at work on it. */
 void reconcile_domain_changed(Core *core, const Uuid *uuid) {
     _cleanup_(error_done) Error ignored = {0};
     Guest guest;
@@ -164,8 +162,7 @@ void reconcile_domain_changed(Core *core, const Uuid *uuid) {
 }
 
 void reconcile_connection_lost(Core *core) {
-    /* If a call to connect or list is under way, its result decides. A later comparison checks that it did.
-     */
+    /* A call to connect or list that is under way will fail by itself. */
     core->comparison_due = true;
     if (core->link != LINK_CONNECTING)
         link_failed(core, &(Error){0}, -ENOTCONN);
@@ -200,8 +197,7 @@ void reconcile_wait(Core *core, Waiter *waiter) {
     if (core->link == LINK_DOWN || (core->link == LINK_UP && *core->sync_failure))
         compare_everything(core);
 
-    /* A comparison shows as much as a ping. There is one at a time, so that a hung libvirt ties up one
-     * thread. */
+    /* Only one ping is sent at a time, so that a hung libvirt blocks only one thread. */
     waiter->needs_ping &= core->link == LINK_UP;
     if (waiter->needs_ping && !self->pinging) {
         self->pinging = true;

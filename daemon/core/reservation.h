@@ -28,8 +28,7 @@ void reservation_request(Core *core, Reservation *reservation);
 void reservation_end_turn(Core *core);
 
 int reservation_renew(Core *core, Guest *guest, uint64_t lifetime_sec, Error *error);
-/* Returns REFUSAL_NOT_FOUND, with no reason, unless the guest is reserved and no job is about to launch it.
- */
+/* Returns REFUSAL_NOT_FOUND, with no reason, if the guest is not reserved or has a job. */
 int reservation_cancel(Core *core, const Guest *guest, Error *error);
 
 /* Refuses a guest that would take a user past its limit, or that has another guest's name or UUID. */

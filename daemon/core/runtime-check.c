@@ -10,8 +10,7 @@
 #include "lib/domain/runtime-check.h"
 
 #define ANSWER_PATIENCE_SEC 10.0
-/* A question to a hung QEMU keeps one of the worker's threads until that QEMU is killed, which takes another.
- */
+/* A hung QEMU blocks a worker thread, and killing it takes another. */
 #define CHECKS_AT_ONCE 2
 
 /* A hung QEMU never answers, so a check can outlive the sync that began it. */

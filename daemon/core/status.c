@@ -61,8 +61,7 @@ int status_of_guest(Core *core, const Caller *caller, const Guest *guest, GuestS
     const Target *target = core->target;
 
     *ret = (GuestStatus){.state = status_shown_state(core, guest)};
-    /* A guest that may be running is protected only once QEMU has said so. Before that, a plan is just a
-     * plan. */
+    /* A guest that may be running counts as protected only once QEMU has confirmed that. */
     if (target_encrypts(target) && (guest->confirmation == CONFIRMATION_CONFIRMED ||
                                     ret->state == GUEST_DEFINED || ret->state == GUEST_RESERVED))
         ret->protection = guest->protection;

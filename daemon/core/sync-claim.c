@@ -32,8 +32,7 @@ static int check_devices(Core *core, const Claim *found, Guest *guest, Error *er
     return ledger_annotate_claim(core->ledger, guest, error);
 }
 
-/* Metadata can be edited while a guest runs, so an admitted claim is matched by what the guest really uses.
- */
+/* Compares what the guest really uses, because its metadata can be edited while it runs. */
 static bool matches(const Guest *guest, const RangeSet *ranges, const Claim *found) {
     return guest_is_active(guest) && choice_equal(guest->protection.choice, found->guest.protection.choice) &&
            guest->memory_mib == found->guest.memory_mib &&

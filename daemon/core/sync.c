@@ -16,8 +16,7 @@
 #define REDEFINITIONS_MAX 4
 #define QUESTIONS_MAX 3
 
-/* Its steps: inspect, settle the claim, render the definition, confirm, record the launch, check at run time.
- */
+/* Steps: inspect, settle the claim, render, confirm, record the launch, and the runtime check. */
 typedef struct Sync {
     Task task;
     Task *job; /* that waits for it */
@@ -137,8 +136,7 @@ static int on_answered(Task *task) {
 
     if (task->overtaken || (task->call.result < 0 && ++((Sync *)task)->questions < QUESTIONS_MAX))
         return inspect(task);
-    /* A guest that is going away or is busy stays unconfirmed, and so is shown as unprotected, until its next
-     * event. */
+    /* A guest that is busy or stopping is shown as unprotected until its next sync. */
     if (task->call.result != 0) {
         log_result_about(LOG_WARNING, LOG_UUID(&task->uuid), &task->call.error, task->call.result,
                          "cannot ask QEMU");

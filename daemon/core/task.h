@@ -51,8 +51,7 @@ struct Task {
 
 void *task_new(Core *core, const TaskType *type, const Uuid *uuid);
 void task_add(Task *task);
-/* Begins the domain's oldest waiting task, unless one is under way. It may have finished when this returns.
- */
+/* Begins the domain's oldest task unless one is under way. The task may be freed on return. */
 void task_advance(Core *core, Uuid uuid);
 void task_drop_all(Core *core);
 
@@ -75,8 +74,7 @@ int task_inspect_with(Task *task, unsigned flags, Step next);
 int task_require_xml(Task *task);
 
 #define TASK_FOREVER (-1.0)
-/* Both run `next` after the time given, or at task_resume(). The second lets the domain's other tasks pass.
- */
+/* Both run `next` after that time, or at task_resume(). Other tasks may overtake a parked one. */
 int task_sleep(Task *task, double seconds, Step next);
 int task_park(Task *task, double seconds, Step next);
 void task_resume(Task *task);

@@ -48,8 +48,7 @@ int database_open(Database *database, const char *path, Error *error) {
                                        fold, NULL, NULL);
     if (code != SQLITE_OK)
         return database_failure(database, code, error);
-    /* nsevd is the only writer, so this is only for an operator's sqlite3 shell, and short of a hook's
-     * patience. */
+    /* In case an operator's sqlite3 shell holds a lock. This is shorter than the hook's timeout. */
     sqlite3_busy_timeout(database->handle, 500);
     return 0;
 }

@@ -6,8 +6,7 @@
 
 #include "lib/base/error.h"
 
-/* A thin layer over SQLite for the ledger alone: cached statements, bound values, and our error convention.
- */
+/* A thin layer over SQLite, with cached statements, bound values and our error convention. */
 
 #define DATABASE_STATEMENTS_MAX 96
 

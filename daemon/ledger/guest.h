@@ -27,8 +27,7 @@ typedef enum Confirmation {
 extern const char *const guest_state_names[];
 extern const char *const confirmation_names[];
 
-/* A guest as the ledger knows it: its definition if GUEST_DEFINED, and otherwise the launch that holds a
- * claim. */
+/* A guest in the ledger: its definition if GUEST_DEFINED, and otherwise its claim. */
 typedef struct Guest {
     Uuid uuid;
     char name[DOMAIN_NAME_SIZE];

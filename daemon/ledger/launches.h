@@ -11,8 +11,7 @@ int launches_add(Ledger *ledger, const Uuid *uuid, uint64_t number, const char *
 /* Leaves `ret` alone if there is none. */
 int launches_read(Ledger *ledger, const Uuid *uuid, uint64_t number, json_t **ret, Error *error);
 
-/* What each launch asked for, and how that last compared with QEMU's word. It goes with the launch's claim.
- */
+/* What a launch asked for, and its latest runtime check. It is deleted with the claim. */
 
 typedef struct StoredCheck {
     json_t *asked;      /* NULL for a launch that nsevd did not see begin */

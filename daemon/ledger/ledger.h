@@ -20,8 +20,7 @@ typedef enum ClaimMode {
     CLAIM_REGARDLESS, /* the guest runs anyway, so a pool may be overdrawn; ranges still never overlap */
 } ClaimMode;
 
-/* Takes everything or nothing, in place of any claim that the guest had. With no `request`, that claim's
- * stays. */
+/* Replaces the guest's claim, wholly or not at all. With no `request`, the earlier one is kept. */
 int ledger_claim(Ledger *ledger, const Guest *guest, const char *request, const Amounts *cost,
                  const RangeSet *ranges, ClaimMode mode, Error *error);
 /* Stores the guest's state, confirmation, expiry and problem. */

@@ -14,8 +14,7 @@
 #define FIRST_VERSION 3
 #define LAST_VERSION (FIRST_VERSION + ELEMENTSOF(scripts) - 1)
 
-/* The first script makes the first release's schema, and each later one the next. A released one never
- * changes. */
+/* Each script upgrades the schema from the one before. A released script never changes. */
 static const char *const scripts[] = {
     "CREATE TABLE host (key TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT, WITHOUT ROWID;"
 
@@ -85,8 +84,7 @@ static const char *const scripts[] = {
     "CREATE TRIGGER address_range_is_fixed BEFORE UPDATE ON address_range"
     "  BEGIN SELECT RAISE(ABORT, 'an address range never moves'); END;"
 
-    /* The ranges again, with neighbours joined. Placement reads these, so it pays for holes and not for
-       guests. */
+    /* The ranges with neighbours merged, so that the cost of placement depends only on the holes. */
     "CREATE TABLE address_run (base_mib INTEGER PRIMARY KEY, end_mib INTEGER NOT NULL CHECK (end_mib > base_mib))"
     " STRICT;"
     "CREATE TRIGGER address_range_added AFTER INSERT ON address_range BEGIN"
@@ -147,8 +145,7 @@ static const char *const scripts[] = {
     "CREATE TRIGGER l1_removed AFTER DELETE ON claim WHEN OLD.nested_asids > 0"
     "  BEGIN UPDATE tenant SET asids = asids - OLD.nested_asids WHERE name = OLD.tenant; END;",
 
-    /* Tenants' totals go by a key that ignores case in every script. The triggers follow the renamed column.
-     */
+    /* Tenants' totals get a case-folded key. The triggers follow the renamed column. */
     "ALTER TABLE claim RENAME COLUMN tenant TO tenant_key;"
     "ALTER TABLE claim ADD COLUMN tenant TEXT NOT NULL DEFAULT '';"
     "UPDATE claim SET tenant = tenant_key, tenant_key = fold(tenant_key);"
@@ -230,8 +227,7 @@ int schema_prepare(Database *database, const char *path, bool rehearse, Error *e
     uint64_t application_id = rehearse ? APPLICATION_ID_REHEARSAL : APPLICATION_ID_REAL;
     Header header = {0};
 
-    /* A claim changes a few bytes in each of ten pages, so small pages make a commit cheap. Only a new file
-     * obeys. */
+    /* A claim touches ten pages, so small pages make a commit cheap. This applies to new files only. */
     int r = database_script(database, "PRAGMA page_size = 1024", error);
     if (r == 0)
         r = read_header(database, &header, error);

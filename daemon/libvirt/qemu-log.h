@@ -3,6 +3,5 @@
 
 #include "lib/base/uuid.h"
 
-/* The first error in libvirt's log of a domain's latest launch, or NULL. A name alone may be another
- * domain's. */
+/* The first error in libvirt's log of the latest launch with that name and UUID, or NULL. */
 char *qemu_log_first_error(const char *name, const Uuid *uuid);

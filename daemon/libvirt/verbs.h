@@ -5,8 +5,7 @@
 
 #include "daemon/core/call.h"
 
-/* Does what a call's verb says. It blocks for as long as libvirt likes, so it is only for the worker's
- * threads. */
+/* Carries a call's verb out. It can block indefinitely, so only worker threads may call it. */
 int verb_run(Call *call, virConnectPtr connection);
 /* Turns the thread's last libvirt error into a result. */
 int virt_failure(virConnectPtr connection, Error *error);

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/bus/request.h"
+#include "daemon/core/job.h"
+
+/* The handlers in the table of methods, by the file that has them. */
+
+/* guests.c */
+HandlerFunction method_plan, method_create, method_reserve, method_renew, method_start, method_stop,
+    method_delete, method_adopt;
+
+/* launches.c */
+HandlerFunction method_get_platform, method_get_launch, method_get_evidence, method_inject_secret,
+    method_resume;
+
+/* listing.c */
+HandlerFunction method_list, method_list_page, method_count_guests;
+
+/* status.c */
+HandlerFunction method_show, method_get_guest, method_explain, method_capacity, method_events, method_get_job;
+
+/* host.c */
+HandlerFunction method_cordon, method_drain, method_reload, method_reconcile, method_forecast,
+    method_try_policy, method_list_domains;
+
+/* The order of a job for the request's guest. Unless it is queued, its end answers the request. */
+JobOrder order_for(BusRequest *request);
