@@ -9,19 +9,16 @@ nsevctl_SOURCES += \
 	cli/common/interrupt.c cli/common/interrupt.h \
 	cli/common/option.c cli/common/option.h \
 	cli/common/output.c cli/common/output.h \
-	cli/common/result.h \
-	cli/common/shared-options.c cli/common/shared-options.h \
+		cli/common/shared-options.c cli/common/shared-options.h \
 	cli/common/table.c cli/common/table.h \
 	cli/guests/adopt.c \
-	cli/guests/commands.h \
-	cli/guests/launch.c \
+		cli/guests/launch.c \
 	cli/guests/lifecycle.c \
 	cli/guests/plan.c \
 	cli/guests/status.c \
 	cli/guests/temporary-guest.c cli/guests/temporary-guest.h \
 	cli/host/capacity.c \
-	cli/host/commands.h \
-	cli/host/diagnostics.c \
+		cli/host/diagnostics.c \
 	cli/host/doctor.c \
 	cli/host/doctor-guests.c \
 	cli/host/doctor-installation.c \
@@ -33,16 +30,14 @@ nsevctl_SOURCES += \
 	cli/host/policy.c \
 	cli/host/probe.c cli/host/probe.h \
 	cli/host/selftest.c cli/host/selftest.h \
-	cli/perf/commands.h \
-	cli/perf/compare.c \
+		cli/perf/compare.c \
 	cli/perf/comparison.c cli/perf/comparison.h \
 	cli/perf/exit-meter.c cli/perf/exit-meter.h \
 	cli/perf/exit-trace.c cli/perf/exit-trace.h \
 	cli/perf/exits.c \
 	cli/tenant/certificates.c cli/tenant/certificates.h \
 	cli/tenant/checks.c cli/tenant/checks.h \
-	cli/tenant/commands.h \
-	cli/tenant/expectation.c cli/tenant/expectation.h \
+		cli/tenant/expectation.c cli/tenant/expectation.h \
 	cli/tenant/report-options.c cli/tenant/report-options.h \
 	cli/tenant/session.c \
 	cli/tenant/verify.c

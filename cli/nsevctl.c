@@ -4,10 +4,6 @@
 
 #include "cli/command-line.h"
 #include "cli/common/client.h"
-#include "cli/guests/commands.h"
-#include "cli/host/commands.h"
-#include "cli/perf/commands.h"
-#include "cli/tenant/commands.h"
 
 static const CommandTable tables[] = {
     {plan_commands, "Run guests"},

@@ -2,7 +2,6 @@
 
 #include "cli/common/client.h"
 
-#include "cli/common/result.h"
 #include "cli/common/shared-options.h"
 #include "lib/base/bus-json.h"
 #include "lib/base/input.h"

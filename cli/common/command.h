@@ -16,3 +16,21 @@ typedef struct Command {
     /* Prints the result for people. */
     void (*print)(json_t *result);
 } Command;
+
+/* Commands that run and inspect guests through nsevd. */
+extern const Command adopt_commands[], launch_commands[], lifecycle_commands[], plan_commands[],
+    status_commands[];
+
+/* Commands that manage and diagnose a host. */
+extern const Command capacity_commands[], diagnostics_commands[], doctor_commands[], export_commands[],
+    policy_commands[], probe_commands[];
+
+/* A support bundle holds the results of these. */
+int command_doctor(char **operands, json_t **ret, Error *error);
+int command_probe(char **operands, json_t **ret, Error *error);
+
+/* Commands that measure the performance of guests. */
+extern const Command compare_commands[], exits_commands[];
+
+/* Commands that a tenant runs on its own machine. None of them talks to nsevd. */
+extern const Command measure_commands[], session_commands[], verify_commands[];

@@ -3,8 +3,17 @@
 
 #include "cli/common/table.h"
 #include "lib/base/choice.h"
+#include "lib/base/uuid.h"
 
 /* Prints the parts of a plan or a guest that several commands show. */
+
+/* Whether a guest's name or UUID is `wanted`. */
+static inline bool guest_is_named(json_t *guest, const char *wanted) {
+    Uuid uuid;
+
+    return member_is(guest, "name", wanted) ||
+           (uuid_parse(wanted, &uuid) && member_is(guest, "uuid", uuid.text));
+}
 
 /* False for a definition that would be refused, and for a guest that runs unprotected. */
 bool has_mechanism(json_t *guest);

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "cli/common/result.h"
+#include "lib/base/json-file.h"
 
 typedef enum Style {
     STYLE_PLAIN,

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/describe.h"
-#include "cli/guests/commands.h"
 
 static OPTION(adopt_all_option, "all", NULL, "Adopt every domain that nsev does not manage yet");
 static OPTION(disown_all_option, "all", NULL, "Disown every guest that nsev manages");

@@ -3,8 +3,8 @@
 /* The host's side of attestation. These commands never see a tenant's keys. */
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/describe.h"
-#include "cli/guests/commands.h"
 #include "lib/attest/evidence.h"
 
 static OPTION(launch_option, "launch", "NUMBER", "Launch number (default: the latest)");

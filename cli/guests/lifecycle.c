@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/describe.h"
-#include "cli/guests/commands.h"
 
 static OPTION(paused_option, "paused", NULL,
               "Leave the guest paused until 'launch resume', so that its tenant can verify it first");

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/describe.h"
-#include "cli/guests/commands.h"
 #include "lib/base/input.h"
 #include "policy/admission.h"
 #include "policy/rules.h"

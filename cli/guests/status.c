@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/describe.h"
-#include "cli/guests/commands.h"
 #include "lib/base/clock.h"
 
 static int command_list(_unused_ char **operands, json_t **ret, Error *error) {

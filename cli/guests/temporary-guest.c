@@ -3,7 +3,6 @@
 #include "cli/guests/temporary-guest.h"
 
 #include "cli/common/client.h"
-#include "cli/common/output.h"
 #include "lib/base/clock.h"
 #include "lib/domain/runtime-check.h"
 

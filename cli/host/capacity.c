@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/describe.h"
-#include "cli/host/commands.h"
 
 #define BAR_WIDTH 20
 #define MAP_WIDTH 48

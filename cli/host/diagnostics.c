@@ -6,9 +6,9 @@
 #include <time.h>
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/describe.h"
 #include "cli/common/interrupt.h"
-#include "cli/host/commands.h"
 #include "cli/host/selftest.h"
 #include "lib/host/kernel-log.h"
 #include "lib/host/settings.h"

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
-#include "cli/common/output.h"
 #include "cli/host/doctor-report.h"
 #include "lib/domain/runtime-check.h"
 

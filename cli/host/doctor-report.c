@@ -2,7 +2,6 @@
 
 #include "cli/host/doctor-report.h"
 
-#include "cli/common/output.h"
 #include "lib/base/paths.h"
 
 const char *const outcome_names[] = {"pass", "skip", "warn", "fail", NULL};

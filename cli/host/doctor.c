@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/table.h"
-#include "cli/host/commands.h"
 #include "cli/host/doctor-report.h"
 #include "cli/host/probe.h"
 #include "lib/base/file.h"

@@ -5,8 +5,8 @@
 #include <ctype.h>
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/describe.h"
-#include "cli/host/commands.h"
 #include "lib/base/clock.h"
 #include "lib/host/pools.h"
 

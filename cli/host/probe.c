@@ -4,8 +4,8 @@
 
 #include <sys/stat.h>
 
+#include "cli/common/command.h"
 #include "cli/common/table.h"
-#include "cli/host/commands.h"
 #include "cli/host/libvirt-query.h"
 #include "lib/base/input.h"
 #include "lib/host/pools.h"

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "cli/common/interrupt.h"
-#include "cli/common/output.h"
 #include "cli/guests/temporary-guest.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"

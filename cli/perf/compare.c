@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 #include "cli/common/client.h"
+#include "cli/common/command.h"
 #include "cli/common/interrupt.h"
 #include "cli/guests/temporary-guest.h"
-#include "cli/perf/commands.h"
 #include "cli/perf/comparison.h"
 #include "cli/perf/exit-meter.h"
 #include "lib/base/clock.h"

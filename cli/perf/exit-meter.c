@@ -4,9 +4,10 @@
 
 #include <fcntl.h>
 
-#include "cli/common/output.h"
+#include "cli/common/describe.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/uuid.h"
 #include "lib/host/sysroot.h"
 
 #define KVM_DEBUGFS "/sys/kernel/debug/kvm"

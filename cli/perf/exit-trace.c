@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "cli/common/output.h"
 #include "lib/base/file.h"
 #include "lib/host/sysroot.h"
 

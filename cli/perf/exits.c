@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
+#include "cli/common/command.h"
 #include "cli/common/interrupt.h"
 #include "cli/common/table.h"
-#include "cli/perf/commands.h"
 #include "cli/perf/exit-meter.h"
 #include "lib/base/clock.h"
 #include "lib/host/readings.h"

@@ -4,7 +4,7 @@
 
 #include <openssl/crypto.h>
 
-#include "cli/tenant/commands.h"
+#include "cli/common/command.h"
 #include "lib/attest/launch-inputs.h"
 #include "lib/base/input.h"
 

@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "cli/common/command.h"
 #include "cli/tenant/certificates.h"
 #include "cli/tenant/checks.h"
-#include "cli/tenant/commands.h"
 #include "cli/tenant/expectation.h"
 #include "lib/attest/secret.h"
 #include "lib/base/input.h"

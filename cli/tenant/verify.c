@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
+#include "cli/common/command.h"
 #include "cli/common/table.h"
 #include "cli/tenant/certificates.h"
 #include "cli/tenant/checks.h"
-#include "cli/tenant/commands.h"
 #include "cli/tenant/expectation.h"
 #include "cli/tenant/report-options.h"
 #include "lib/base/input.h"
