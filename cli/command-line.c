@@ -142,8 +142,8 @@ static int parse(const CommandTable *tables, int argc, char *argv[], CommandLine
 }
 
 static int find_command(const CommandTable *tables, char **words, CommandLine *line, Error *error) {
-    _cleanup_(string_list_done) StringList all = {0};
     const char *names[ENTRIES_MAX + 1] = {0};
+    size_t n_names = 0;
 
     if (!words[0])
         return refuse(error, REFUSAL_INVALID, "no command was given; see 'nsevctl --help'");
@@ -155,18 +155,11 @@ static int find_command(const CommandTable *tables, char **words, CommandLine *l
             line->operands = words + (*rest ? 2 : 1);
             return 0;
         }
-        assert(all.count < ENTRIES_MAX);
-        names[all.count] = command->name;
-        string_list_add(&all, command->name);
+        assert(n_names < ENTRIES_MAX);
+        names[n_names++] = command->name;
     }
-
-    WordHint hint = word_hint(names, words[0]);
-    if (startswith(hint.text, "did"))
-        return refuse(error, REFUSAL_INVALID, "unknown command \"%.80s\"; %s", words[0], hint.text);
-
-    _cleanup_free_ char *list = all.failed ? NULL : string_list_join(&all, ", ");
-    return list ? refuse(error, REFUSAL_INVALID, "unknown command \"%.80s\"; use one of: %s", words[0], list)
-                : -ENOMEM;
+    return refuse(error, REFUSAL_INVALID, "unknown command \"%.80s\"; %s", words[0],
+                  word_hint(names, words[0]).text);
 }
 
 static int check_operands(const Command *command, char **operands, Error *error) {

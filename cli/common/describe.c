@@ -116,10 +116,9 @@ void print_runtime_check(json_t *guest) {
 }
 
 bool capacity_offers(json_t *capacity, Choice choice) {
-    char name[64];
+    ShortText name = short_text("%s/%s", mechanism_names[choice.mechanism], variant_names[choice.variant]);
 
-    snprintf(name, sizeof(name), "%s/%s", mechanism_names[choice.mechanism], variant_names[choice.variant]);
-    return member_contains(capacity, "offers", name);
+    return member_contains(capacity, "offers", name.text);
 }
 
 void print_remarks(json_t *result) {

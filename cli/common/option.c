@@ -78,11 +78,8 @@ int option_get_list(const Option *option, StringList *ret) {
 
 int option_find_word(const Option *option, const char *const *vocabulary, const char *word, int *ret_index,
                      Error *error) {
-    int index = word_lookup(vocabulary, word);
-
-    if (index < 0)
+    if ((*ret_index = word_lookup(vocabulary, word)) < 0)
         return refuse(error, REFUSAL_INVALID, "unknown value \"%.40s\" for --%s; %s", word, option->name,
                       word_hint(vocabulary, word).text);
-    *ret_index = index;
     return 0;
 }

@@ -67,16 +67,13 @@ static uint64_t base_mib(json_t *range) {
 /* Each guest has a letter, in the order of its first range. The 53rd guest and later share one mark. */
 static char guest_letter(StringList *guests, const char *name) {
     static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    size_t i = 0;
 
-    for (size_t i = 0; i < guests->count; i++)
-        if (streq(guests->items[i], name))
-            return letters[i];
-    if (guests->count == strlen(letters))
-        return '#';
-    string_list_add(guests, name);
-    if (guests->failed)
-        return '#';
-    return letters[guests->count - 1];
+    while (i < guests->count && !streq(guests->items[i], name))
+        i++;
+    if (i == guests->count && i < strlen(letters))
+        string_list_add(guests, name);
+    return (char)(i < guests->count ? letters[i] : '#');
 }
 
 static void add_window(Table *table, json_t *window, json_t *capacity, StringList *guests) {

@@ -140,8 +140,7 @@ static int test_each_offer(const Selftest *test, json_t *capacity, json_t **ret)
 
         json_t *guest = selftest_run(test, *choice);
         passed &= member_is_true(guest, "passed");
-        if (json_array_append_new(guests, guest) < 0)
-            return -ENOMEM;
+        json_build_item(&guests, guest);
         if (interrupted())
             return -EINTR;
     }

@@ -120,7 +120,7 @@ static bool acl_allows(const char *configuration, const char *device) {
 static void check_device_acl(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
     const char *const devices[] = {"/dev/kvm", "/dev/sev", host_backend(host)->memory_device, NULL};
-    _cleanup_(string_list_done) StringList missing = {0};
+    ShortText missing = {0};
 
     if (!host_needs_snp_arguments(host) || !host->virtualization.variants[VARIANT_SNP]) {
         doctor_pass(doctor, "device-acl", "libvirt allows every device that guests need here");
@@ -137,17 +137,16 @@ static void check_device_acl(Doctor *doctor) {
         blank_comments(configuration);
     for (const char *const *device = devices; *device; device++)
         if (!configuration || !acl_allows(configuration, *device))
-            string_list_add(&missing, *device);
+            TEXT_APPEND(missing.text, "%s%s", *missing.text ? ", " : "", *device);
 
-    _cleanup_free_ char *list = string_list_join(&missing, ", ");
-    if (missing.count == 0 && !missing.failed)
+    if (!*missing.text)
         doctor_pass(doctor, "device-acl", "cgroup_device_acl allows what SNP guests open");
     else
         doctor_fail(doctor, "device-acl",
                     "uncomment the list in " QEMU_CONF
                     ", as it replaces the default one, extend it, and restart libvirt",
                     "SNP is set up through QEMU arguments here, so cgroup_device_acl must list %s",
-                    list ? list : "its devices");
+                    missing.text);
 }
 
 /* Uses the time of the link and not of its target, which an upgrade replaces. */

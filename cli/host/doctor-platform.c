@@ -113,13 +113,11 @@ static void check_device(Doctor *doctor, const char *check, const char *path, co
 static void check_sev_device(Doctor *doctor) {
     int result = doctor->probe.readings.firmware.open_result;
 
-    if (doctor->probe.readings.nested.asids == 0) {
+    if (doctor->probe.readings.nested.asids == 0)
         doctor_skip(doctor, "sev-device", "an L1 without ASIDs has no /dev/sev");
+    else if (report_obstacles(doctor, "sev-device", REQUIREMENT_FIRMWARE))
         return;
-    }
-    if (report_obstacles(doctor, "sev-device", REQUIREMENT_FIRMWARE))
-        return;
-    if (result == 0)
+    else if (result == 0)
         doctor_pass(doctor, "sev-device", "the firmware answers through /dev/sev");
     else
         doctor_report(doctor, "sev-device", result == -EACCES ? OUTCOME_WARN : OUTCOME_FAIL,

@@ -2,8 +2,6 @@
 
 #include "cli/host/doctor-report.h"
 
-#include "lib/base/paths.h"
-
 const char *const outcome_names[] = {"pass", "skip", "warn", "fail", NULL};
 
 void doctor_done(Doctor *doctor) {
@@ -27,10 +25,4 @@ void doctor_report_reasons(Doctor *doctor, const char *check, Outcome outcome, c
     _cleanup_free_ char *text = string_list_join(reasons, "; ");
 
     doctor_report(doctor, check, outcome, remedy, "%s", isempty(text) ? "out of memory" : text);
-}
-
-const char *doctor_state_directory(const Doctor *doctor) {
-    const char *directory = member_text(doctor->capacity, "state_directory");
-
-    return *directory == '/' ? directory : NSEV_STATE_DIR;
 }

@@ -38,9 +38,6 @@ void doctor_report(Doctor *doctor, const char *check, Outcome outcome, const cha
 void doctor_report_reasons(Doctor *doctor, const char *check, Outcome outcome, const char *remedy,
                            const StringList *reasons);
 
-/* Where nsevd has its ledger. */
-const char *doctor_state_directory(const Doctor *doctor);
-
 /* The CPU, the kernel, the devices and libvirt's view of them. */
 void doctor_check_platform(Doctor *doctor);
 /* The firmware images, the emulators, the devices that libvirt lets them open, the hook and the filter. */

@@ -3,10 +3,11 @@
 /* A passthrough guest is only as safe as the L1 that it runs in. */
 
 #include "cli/host/doctor-report.h"
-#include "lib/domain/launch-security.h"
+#include "lib/base/paths.h"
 #include "lib/host/storage.h"
 #include "lib/host/sysroot.h"
 #include "lib/sev/guest-device.h"
+#include "lib/sev/guest-policy.h"
 
 /* Fetches L1's attestation report once, for two checks. */
 static void check_own_report(Doctor *doctor) {
@@ -60,7 +61,8 @@ static void check_swap(Doctor *doctor) {
 }
 
 static void check_ledger(Doctor *doctor) {
-    const char *directory = doctor_state_directory(doctor);
+    const char *reported = member_text(doctor->capacity, "state_directory");
+    const char *directory = *reported == '/' ? reported : NSEV_STATE_DIR;
     Storage storage = storage_of_path(doctor->sysroot, directory);
 
     if (storage == STORAGE_UNKNOWN)

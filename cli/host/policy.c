@@ -15,15 +15,13 @@ static int check_running_guests(const char *text, json_t *result, Error *error) 
     _cleanup_json_ json_t *reply = NULL;
 
     int r = client_call(CALL_JOB, "TryPolicy", &reply, error, "s", text);
-    if (r != 0)
-        return r;
-    if (json_object_update(result, reply) < 0)
+    if (r == 0 && json_object_update(result, reply) < 0)
         return -ENOMEM;
-    if (member_count(reply, "guests") > 0 || member_is_true(reply, "refuses_unmanaged"))
+    if (r == 0 && (member_count(reply, "guests") > 0 || member_is_true(reply, "refuses_unmanaged")))
         return refuse(
             error, REFUSAL_POLICY,
             "these guests would go on running under this policy, but could not start again as they are");
-    return 0;
+    return r;
 }
 
 static int command_policy_check(char **operands, json_t **ret, Error *error) {
@@ -50,6 +48,7 @@ static void add_joined(Table *table, const StringList *items, const char *separa
 
 static void add_rule(Table *table, json_t *rule) {
     _cleanup_(string_list_done) StringList mechanisms = {0}, quota = {0};
+    bool debug = member_is_true(rule, "allow_debug");
     const char *key;
     json_t *value;
 
@@ -61,10 +60,7 @@ static void add_rule(Table *table, json_t *rule) {
     table_add_texts(table, member_text(rule, "name"), member_text(json_object_get(rule, "match"), "tenant"));
     add_joined(table, &mechanisms, ", then ", "none: refused");
     table_add_texts(table, member_text(rule, "min_variant"));
-    if (member_is_true(rule, "allow_debug"))
-        table_add(table, STYLE_WARNING, "allowed");
-    else
-        table_add_plain(table, "no");
+    table_add(table, debug ? STYLE_WARNING : STYLE_PLAIN, debug ? "allowed" : "no");
     add_joined(table, &quota, ", ", "none");
 }
 
@@ -148,14 +144,13 @@ static void print_config(json_t *result) {
     FOREACH_ITEM (setting, result, "settings") {
         json_t *value = json_object_get(setting, "value");
         _cleanup_free_ char *encoded = json_dumps(value, JSON_ENCODE_ANY);
-        bool from_file = member_is(setting, "source", "file");
 
         table.failed |= !encoded;
         table_add_texts(&table, member_text(setting, "name"),
                         json_is_string(value) ? json_string_value(value)
                         : encoded             ? encoded
                                               : "",
-                        from_file ? member_text(result, "file") : "default");
+                        member_is(setting, "source", "file") ? member_text(result, "file") : "default");
     }
     table_print(&table);
 }

@@ -53,8 +53,7 @@ static int read_names(ExitTrace *trace) {
 
     if (table && !is_intel())
         table = strstr(table + 1, "__print_symbolic");
-    if (!(trace->names = json_object()))
-        return -ENOMEM;
+    trace->names = json_object();
 
     for (char *entry = table ? strchr(table, '{') : NULL, *end; entry;
          entry = startswith(end, "\" }, {") ? strchr(end, '{') : NULL) {
@@ -66,12 +65,10 @@ static int read_names(ExitTrace *trace) {
         char *name = strchr(end, '"');
         if (!name || !(end = strchr(name + 1, '"')))
             break;
-        name++;
-        if (json_object_set_new(trace->names, short_text("%" PRIu32, number).text,
-                                json_stringn(name, (size_t)(end - name))) < 0)
-            return -ENOMEM;
+        json_build_member(&trace->names, short_text("%" PRIu32, number).text,
+                          json_stringn(name + 1, (size_t)(end - name - 1)));
     }
-    return 0;
+    return trace->names ? 0 : -ENOMEM;
 }
 
 static int add_trigger(const ExitTrace *trace, size_t event) {

@@ -70,9 +70,8 @@ static json_t *describe_interval(const ExitMeter *meter, json_t *before, json_t 
     FOREACH_ELEMENT (guest, after)
         FOREACH_ELEMENT (earlier, before)
             if (member_number(earlier, "pid") == member_number(guest, "pid") &&
-                (!wanted || exit_sample_find(after, wanted) == guest) &&
-                json_array_append_new(guests, exits_between(earlier, guest)) < 0)
-                return NULL;
+                (!wanted || exit_sample_find(after, wanted) == guest))
+                json_build_item(&guests, exits_between(earlier, guest));
     return json_pack("{s:s, s:b, s:O, s:o}", "source", exit_meter_source(meter), "emulated",
                      cpu_is_emulated(NULL), "guests", guests, "warnings",
                      json_from_string_list(&meter->warnings));

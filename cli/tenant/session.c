@@ -90,11 +90,7 @@ static int create_session(Domain *domain, const SevCertificate *pdh, uint32_t po
         r = session_domain_format(domain, &session, &xml);
     if (r == 0)
         r = session_keys_save(keys_path, &keys, error);
-    if (r != 0)
-        return r;
-
-    r = write_output(xml_option.value, text_trim(xml), error);
-    if (r != 0)
+    if (r == 0 && (r = write_output(xml_option.value, text_trim(xml), error)) != 0)
         session_keys_wipe(keys_path, NULL, error);
     return r;
 }

@@ -34,13 +34,12 @@ static int read_report(const char *path, Report *ret, Endorsement *endorsement, 
     _cleanup_blob_ Blob raw = {0}, blob = {0};
 
     int r = blob_read_raw(path, BLOB_SIZE_MAX, &raw, error);
-    if (r != 0)
-        return r;
-    if (raw.size > 0 && raw.bytes[0] == '{')
+    if (r == 0 && raw.size > 0 && raw.bytes[0] == '{')
         return refuse(error, REFUSAL_INVALID,
                       "%s: this is JSON, not a report; to check a passthrough guest's evidence, give --nonce",
                       input_name(path));
-    r = blob_decode(input_name(path), raw.bytes, raw.size, &blob, error);
+    if (r == 0)
+        r = blob_decode(input_name(path), raw.bytes, raw.size, &blob, error);
     if (r != 0)
         return r;
 
