@@ -34,8 +34,7 @@ int checks_to_result(const Checks *checks, int r, json_t *details, json_t **ret,
     _cleanup_json_ json_t *members = details;
 
     /* A failed check matters most. After that comes whatever kept other checks from being made. */
-    int result =
-        r == 0 || r == REFUSAL_UNVERIFIED || checks_have_failure(checks) ? checks_verdict(checks, error) : r;
+    int result = r == 0 || r == REFUSAL_UNVERIFIED || checks->has_failure ? checks_verdict(checks, error) : r;
     keep_first(&result, r);
 
     *ret = checks_to_json(checks, result == 0);

@@ -19,6 +19,7 @@ void checks_add(Checks *checks, const char *name, CheckResult result, const char
     _cleanup_free_ char *raw = TEXT_FORMAT_REST(format);
 
     char *detail = raw && checks->count < CHECKS_MAX ? text_escape(raw) : NULL;
+    checks->has_failure |= detail && result == CHECK_FAILED;
     if (detail)
         checks->items[checks->count++] = (Check){name, result, detail};
     else
@@ -37,25 +38,17 @@ bool checks_require(Checks *checks, Required check) {
 void checks_add_root(Checks *checks, Product amds, bool named_by_tenant, const char *fingerprint) {
     if (amds != PRODUCT_UNKNOWN) {
         check_passed(checks, "root", "its fingerprint is that of AMD's root for %s", product_names[amds]);
-        return;
-    }
-    if (!named_by_tenant) {
+    } else if (!named_by_tenant) {
         check_failed(checks, "root",
                      "it is not AMD's: its SHA-256 is %s; to trust it all the same, give it with --root",
                      fingerprint);
-        return;
+    } else {
+        check_passed(checks, "root", "it is not AMD's, but the one given with --root");
+        checks_warn(
+            checks,
+            "the root is not AMD's, so nothing shows that this is real SEV hardware; its SHA-256 is %s",
+            fingerprint);
     }
-    check_passed(checks, "root", "it is not AMD's, but the one given with --root");
-    checks_warn(checks,
-                "the root is not AMD's, so nothing shows that this is real SEV hardware; its SHA-256 is %s",
-                fingerprint);
-}
-
-bool checks_have_failure(const Checks *checks) {
-    for (const Check *check = checks->items; check < checks->items + checks->count; check++)
-        if (check->result == CHECK_FAILED)
-            return true;
-    return false;
 }
 
 static bool is_required(const Checks *checks, const Check *check) {

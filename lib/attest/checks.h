@@ -51,6 +51,7 @@ typedef struct Check {
 typedef struct Checks {
     Check items[CHECKS_MAX];
     size_t count;
+    bool has_failure;
     RequiredSet skipped;    /* set before any check is made */
     RequiredSet required;   /* by checks_require() */
     StringList differences; /* possible causes of a wrong measurement */
@@ -74,7 +75,6 @@ bool checks_require(Checks *checks, Required check);
 /* The check "root". `amds` is the product whose root it is, or PRODUCT_UNKNOWN if it is not AMD's. */
 void checks_add_root(Checks *checks, Product amds, bool named_by_tenant, const char *fingerprint);
 
-bool checks_have_failure(const Checks *checks);
 /* REFUSAL_UNVERIFIED, with a reason for each check that failed or is required and was not made; or 0. */
 int checks_verdict(const Checks *checks, Error *error);
 

@@ -35,7 +35,8 @@ static bool sum_minimums(const Minimums *minimums, const char *check, const Repo
     *ret = (Minimum){.tcb = empty_tcb};
     for (const Minimum *item = minimums->items; item < minimums->items + minimums->count; item++)
         if (item->product == product && (!item->processor || item->processor == processor)) {
-            tcb_raise(&ret->tcb, &item->tcb);
+            for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
+                ret->tcb.levels[part] = MAX_OF(ret->tcb.levels[part], item->tcb.levels[part]);
             ret->mitigations |= item->mitigations;
             found = true;
         }
@@ -109,13 +110,11 @@ static void check_mitigations(const ReportDemands *demands, const Report *report
              current = REPORT_NUMBER(report, current_mitigations);
     Minimum own;
 
-    if (demands->mitigations.count == 0) {
+    if (demands->mitigations.count == 0)
         check_not_made(checks, "mitigations", "none is demanded beyond the TCB; give --mitigations");
+    else if (!sum_minimums(&demands->mitigations, "mitigations", report, product, &own, checks))
         return;
-    }
-    if (!sum_minimums(&demands->mitigations, "mitigations", report, product, &own, checks))
-        return;
-    if (!report_has_mitigations(report))
+    else if (!report_has_mitigations(report))
         check_failed(checks, "mitigations", "a report before version 5 shows none; have the host updated");
     else if (own.mitigations & ~(at_launch & current))
         check_failed(checks, "mitigations",

@@ -97,11 +97,10 @@ static int explain_mismatch(const Expectation *expectation, const Attested *atte
     if (r == 0 && checks->differences.count == 0 && plan && plan->variant != VARIANT_SEV)
         r = try_other_forms(expectation, attested, &checks->differences, error);
 
-    bool has_record = expectation->record.inputs;
     check_failed(
         checks, "measurement", "%s%s", attested->mismatch,
         checks->differences.count > 0 ? ""
-        : plan && has_record
+        : plan && expectation->record.inputs
             ? "; the host's record shows no input that differs"
             : "; to learn which input differs, give --domain and the record from 'nsevctl launch show --json'");
     return r;
@@ -111,28 +110,25 @@ static int check_measurement(const Expectation *expectation, const Attested *att
                              Error *error) {
     const LaunchPlan *plan = expectation_plan(expectation);
     bool matches = false;
+    int r = 0;
 
     if (!checks_require(checks, REQUIRED_MEASUREMENT))
         return 0;
-    if (expectation->digest.size == 0) {
+    if (expectation->digest.size == 0)
         check_not_made(checks, "measurement",
                        "nothing says what the guest should run; give --domain or --measurement");
-        return 0;
-    }
-    if (plan && plan->variant != attested->variant) {
+    else if (plan && plan->variant != attested->variant)
         check_failed(checks, "measurement", "%s was expected, but the guest runs under %s",
                      variant_names[plan->variant], variant_names[attested->variant]);
-        return 0;
-    }
-
-    int r = attested->has_digest(attested->evidence, &expectation->digest, &matches, error);
-    if (r != 0 || !matches)
-        return r != 0 ? r : explain_mismatch(expectation, attested, checks, error);
-    check_passed(checks, "measurement", "it is that of %s",
-                 !plan                 ? "the given digest"
-                 : plan->kernel_hashes ? "the expected firmware, kernel, initrd and command line"
-                                       : "the expected firmware");
-    return 0;
+    else if ((r = attested->has_digest(attested->evidence, &expectation->digest, &matches, error)) == 0 &&
+             matches)
+        check_passed(checks, "measurement", "it is that of %s",
+                     !plan                 ? "the given digest"
+                     : plan->kernel_hashes ? "the expected firmware, kernel, initrd and command line"
+                                           : "the expected firmware");
+    else if (r == 0)
+        r = explain_mismatch(expectation, attested, checks, error);
+    return r;
 }
 
 static void check_kernel(const Expectation *expectation, Checks *checks) {

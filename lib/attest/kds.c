@@ -90,13 +90,13 @@ void cache_list(const Kds *kds, const char *directory, StringList *names) {
             string_list_add(names, entry->d_name);
 }
 
-/* The deadline is on CLOCK_MONOTONIC. Close the descriptor, which may be -1, to unlock. */
-static bool cache_lock(Kds *kds, uint64_t deadline_usec, int *ret_fd) {
+/* Gives up at the deadline. Close the descriptor, which may be -1, to unlock. */
+static bool cache_lock(Kds *kds, int *ret_fd) {
     _cleanup_free_ char *path = path_of(kds, "lock");
 
     *ret_fd = path ? open_for_writing(kds, path, 0) : -1;
     while (*ret_fd >= 0 && flock(*ret_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
-        if (clock_usec(CLOCK_MONOTONIC) >= deadline_usec)
+        if (clock_usec(CLOCK_MONOTONIC) >= kds->deadline_usec)
             return false;
         usleep(LOCK_POLL_USEC);
     }
@@ -305,7 +305,7 @@ static bool read_cached(const Kds *kds, const KdsItem *item, bool even_if_old, B
 
 static int fetch_in_turn(Kds *kds, const KdsItem *item, Blob *ret, Error *error) {
     _cleanup_close_ int lock = -1;
-    bool locked = cache_lock(kds, kds->deadline_usec, &lock);
+    bool locked = cache_lock(kds, &lock);
 
     /* Whoever had the lock may have fetched the same. */
     if (read_cached(kds, item, false, ret))

@@ -5,7 +5,8 @@
 #include "lib/attest/document.h"
 #include "lib/base/input.h"
 
-int platform_add(Platform *platform, const char *source, const Blob *certificates, Error *error) {
+/* Takes certificates one after another, in any order. Each replaces an earlier one of its role. */
+static int platform_add(Platform *platform, const char *source, const Blob *certificates, Error *error) {
     size_t offset = 0;
 
     do {
@@ -121,12 +122,10 @@ static int get_cek(Platform *platform, Kds *kds, Error *error) {
             "the ASK has not signed this CEK, and there is no chip id to fetch one with; give it with --cert");
 
     int r = identify_root(platform, fingerprint, &product, error);
-    if (r != 0)
-        return r;
-    if (product == PRODUCT_UNKNOWN)
+    if (r == 0 && product == PRODUCT_UNKNOWN)
         kds_leave_amd_alone(kds);
-
-    r = kds_get(kds, &item, &reply, error);
+    if (r == 0)
+        r = kds_get(kds, &item, &reply, error);
     return r != 0 ? r : read_cek(kds->url, &reply, &platform->certificates[SEV_CEK], error);
 }
 

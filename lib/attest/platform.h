@@ -13,10 +13,7 @@ typedef struct Platform {
     size_t chip_id_size;
 } Platform;
 
-/* Takes certificates one after another, in any order. Each replaces an earlier one of its role. */
-int platform_add(Platform *platform, const char *source, const Blob *certificates, Error *error);
-
-/* Takes those, or what 'nsevctl platform show --json' or 'virsh nodesevinfo' prints. */
+/* Takes bare certificates, or what 'nsevctl platform show --json' or 'virsh nodesevinfo' prints. */
 int platform_add_input(Platform *platform, const char *source, const Blob *input, Error *error);
 int platform_add_file(Platform *platform, const char *path, Error *error);
 /* Adds a file with a root that the tenant trusts. */

@@ -32,13 +32,11 @@ static void check_signature(const Report *report, const Certificate *leaf, Check
 }
 
 static void check_chain(const Endorsement *e, Checks *checks) {
-    if (!e->leaf || !e->intermediate || !e->root) {
-        check_not_made(checks, "chain", "a certificate is missing");
-        return;
-    }
+    const char *flaw;
 
-    const char *flaw = certificate_chain_flaw(e->leaf, e->intermediate, e->root);
-    if (flaw)
+    if (!e->leaf || !e->intermediate || !e->root)
+        check_not_made(checks, "chain", "a certificate is missing");
+    else if ((flaw = certificate_chain_flaw(e->leaf, e->intermediate, e->root)))
         check_failed(checks, "chain",
                      "\"%s\" does not lead through \"%s\" to \"%s\": %s; give the chain of the report's own "
                      "product and signer",
@@ -50,13 +48,11 @@ static void check_chain(const Endorsement *e, Checks *checks) {
 
 /* A root is trusted for its fingerprint or because the tenant gave it, so its signature is not checked. */
 static void check_root(const Endorsement *e, Checks *checks) {
-    if (!e->root) {
-        check_not_made(checks, "root", "there is no root certificate");
-        return;
-    }
+    Product product = e->root ? product_from_snp_root(e->root->fingerprint) : PRODUCT_UNKNOWN;
 
-    Product product = product_from_snp_root(e->root->fingerprint);
-    if (product != PRODUCT_UNKNOWN && product != e->product)
+    if (!e->root)
+        check_not_made(checks, "root", "there is no root certificate");
+    else if (product != PRODUCT_UNKNOWN && product != e->product)
         check_failed(checks, "root", "it is AMD's root for %s, but the processor is %s",
                      product_names[product], product_names[e->product]);
     else
@@ -67,7 +63,7 @@ static void check_validity(const Endorsement *e, int64_t now, Checks *checks) {
     const Certificate *const chain[] = {e->leaf, e->intermediate, e->root};
 
     for (size_t i = 0; i < ELEMENTSOF(chain); i++)
-        if (chain[i] && !certificate_is_current(chain[i], now)) {
+        if (chain[i] && (now < chain[i]->not_before || now > chain[i]->not_after)) {
             check_failed(
                 checks, "validity",
                 "\"%s\" is valid from %s to %s, not at %s; get a new one, or give --at for an old report",

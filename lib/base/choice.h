@@ -58,7 +58,3 @@ typedef unsigned ChoiceSet;
 #define CHOICES_SNP CHOICES_WITH_VARIANT(VARIANT_SNP)
 #define CHOICES_ES_AND_SNP (CHOICES_WITH_VARIANT(VARIANT_ES) | CHOICES_SNP)
 #define CHOICES_ALL (CHOICES_VIRTUALIZATION | CHOICES_PASSTHROUGH)
-
-static inline ChoiceSet choice_to_set(Choice choice) {
-    return CHOICES_WITH_MECHANISM(choice.mechanism) & CHOICES_WITH_VARIANT(choice.variant) & CHOICES_ALL;
-}

@@ -22,9 +22,7 @@ int fd_read_all(int fd, size_t limit, char **ret_bytes, size_t *ret_size) {
             bytes = grown;
         }
 
-        ssize_t n = read(fd, bytes + size, capacity - size);
-        if (n < 0 && errno == EINTR)
-            continue;
+        ssize_t n = TEMP_FAILURE_RETRY(read(fd, bytes + size, capacity - size));
         if (n < 0)
             return errno > 0 ? -errno : -EIO;
         if (n == 0)

@@ -85,10 +85,8 @@ int json_file_parse(JsonFile *file, const char *source, const char *text, Error 
     json_error_t cause;
 
     *file = (JsonFile){.source = source, .error = error};
-    if (!copy)
-        return -ENOMEM;
 
-    int r = prescan(file, copy);
+    int r = copy ? prescan(file, copy) : -ENOMEM;
     if (r != 0)
         return r;
 

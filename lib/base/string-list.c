@@ -2,8 +2,6 @@
 
 #include "lib/base/string-list.h"
 
-#include <stdio.h>
-
 #include "lib/base/text.h"
 
 void string_list_done(StringList *list) {
@@ -66,10 +64,9 @@ char *string_list_join(const StringList *list, const char *separator) {
         size += strlen(*item) + strlen(separator);
 
     char *joined = calloc(1, size), *end = joined;
-    if (!joined)
-        return NULL;
-    FOREACH_STRING (item, list)
-        end = stpcpy(stpcpy(end, item == list->items ? "" : separator), *item);
+    if (joined)
+        FOREACH_STRING (item, list)
+            end = stpcpy(stpcpy(end, item == list->items ? "" : separator), *item);
     return joined;
 }
 

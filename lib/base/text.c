@@ -94,17 +94,14 @@ bool text_is_valid(const char *text) {
 }
 
 static char *escape_others(const char *text, size_t (*good_length)(const char *)) {
-    char *escaped = text ? malloc(strlen(text) * 4 + 1) : NULL, *end = escaped;
+    char *escaped = text ? calloc(1, strlen(text) * 4 + 1) : NULL, *end = escaped;
 
-    if (!escaped)
-        return NULL;
-    while (*text) {
+    while (escaped && *text) {
         size_t length = good_length(text);
 
         end = length > 0 ? mempcpy(end, text, length) : end + snprintf(end, 5, "\\x%02x", (uint8_t)*text);
         text += MAX_OF(length, 1);
     }
-    *end = '\0';
     return escaped;
 }
 
@@ -245,12 +242,11 @@ WordHint word_hint(const char *const *vocabulary, const char *word) {
     const char *nearest = word_nearest(vocabulary, word);
     WordHint hint = {"use one of:"};
 
-    if (nearest) {
+    if (nearest)
         snprintf(hint.text, sizeof(hint.text), "did you mean \"%s\"?", nearest);
-        return hint;
-    }
-    for (size_t i = 0; vocabulary[i]; i++)
-        TEXT_APPEND(hint.text, "%s %s", i > 0 ? "," : "", vocabulary[i]);
+    else
+        for (size_t i = 0; vocabulary[i]; i++)
+            TEXT_APPEND(hint.text, "%s %s", i > 0 ? "," : "", vocabulary[i]);
     return hint;
 }
 

@@ -137,7 +137,7 @@ int xml_parse(const char *source, const char *text, xmlDoc **ret, Error *error) 
 }
 
 char *xml_escape_noncharacters(const char *text) {
-    char *escaped = malloc(strlen(text) * 3 + 1), *end = escaped;
+    char *escaped = calloc(1, strlen(text) * 3 + 1), *end = escaped;
 
     while (escaped && *text) {
         int length = (int)strnlen(text, 4), c = xmlGetUTF8Char(BAD_CAST text, &length);
@@ -149,8 +149,6 @@ char *xml_escape_noncharacters(const char *text) {
             *end++ = *text++;
         }
     }
-    if (escaped)
-        *end = '\0';
     return escaped;
 }
 
@@ -212,9 +210,7 @@ char *xml_location(const xmlNode *node) {
 int xml_complain(const xmlNode *node, Error *error, const char *format, ...) {
     _cleanup_free_ char *location = xml_location(node);
     _cleanup_free_ char *message = TEXT_FORMAT_REST(format);
-    if (!location || !message)
-        return -ENOMEM;
-    return refuse(error, REFUSAL_INVALID, "%s: %s", location, message);
+    return location && message ? refuse(error, REFUSAL_INVALID, "%s: %s", location, message) : -ENOMEM;
 }
 
 const char *xml_namespace(const xmlNode *node) {
@@ -301,12 +297,9 @@ xmlNode *xml_ensure(xmlNode *parent, const char *name, const char *const *neighb
 
     if (node || !(node = xml_add(parent, NULL, name, NULL)))
         return node;
-    for (; neighbours && *neighbours; neighbours++) {
-        xmlNode *neighbour = xml_find(parent, *neighbours);
-
-        if (neighbour)
-            return xmlAddNextSibling(neighbour, node);
-    }
+    for (; neighbours && *neighbours; neighbours++)
+        if (xml_find(parent, *neighbours))
+            return xmlAddNextSibling(xml_find(parent, *neighbours), node);
     return node;
 }
 
@@ -357,10 +350,8 @@ void xml_clear(xmlNode *node) {
 }
 
 void xml_remove(xmlNode *node) {
-    if (node) {
-        xmlUnlinkNode(node);
-        xmlFreeNode(node);
-    }
+    xmlUnlinkNode(node);
+    xmlFreeNode(node);
 }
 
 void xml_remove_and_prune(xmlNode *node) {

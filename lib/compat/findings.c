@@ -19,7 +19,7 @@ static void add(Findings *findings, Error *list, const char *text) {
 
 void findings_add(Findings *findings, ChoiceSet choices, bool fatal, const char *text) {
     FOREACH_CHOICE (choice)
-        if (choices & choice_to_set(*choice))
+        if (choices & CHOICES_WITH_MECHANISM(choice->mechanism) & CHOICES_WITH_VARIANT(choice->variant))
             add(findings,
                 &(fatal ? findings->problems : findings->warnings)[choice->mechanism][choice->variant], text);
     if (fatal && choices == CHOICES_ALL)

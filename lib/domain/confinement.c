@@ -88,10 +88,6 @@ static void check_file(Tenancy *check, const xmlNode *node, const char *path) {
             xml_name(node), path, check->directory);
 }
 
-static bool is_named_qcow2(const char *path) {
-    return streq_ptr(strrchr(path, '.'), QCOW2_SUFFIX);
-}
-
 /*
  * A qcow2 header can name any host file, as its backing file or its data file, and a guest can write such a
  * header to a raw disk. So a file's name fixes its format: what is ever read as qcow2 is never written as
@@ -106,7 +102,7 @@ static void check_image(Tenancy *check, xmlNode *image) {
     if (!path)
         return;
     check_file(check, source, path);
-    if (qcow2 != is_named_qcow2(path))
+    if (qcow2 != streq_ptr(strrchr(path, '.'), QCOW2_SUFFIX))
         forbid(check, source,
                "<source> \"%.200s\" is opened as %s; use the format qcow2 for a file named *" QCOW2_SUFFIX
                ", and raw for any other",

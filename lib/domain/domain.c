@@ -82,10 +82,7 @@ static int parse(const char *source, const char *text, bool with_request, const 
                  Domain **ret, Error *error) {
     _cleanup_(domain_freep) Domain *domain = calloc(1, sizeof(Domain));
 
-    if (!domain)
-        return -ENOMEM;
-
-    int r = xml_parse(source, text, &domain->doc, error);
+    int r = domain ? xml_parse(source, text, &domain->doc, error) : -ENOMEM;
     if (r != 0)
         return r;
     domain->root = xmlDocGetRootElement(domain->doc);

@@ -135,9 +135,8 @@ static int read_attribute(xmlNode *element, const xmlAttr *attribute, Request *r
                             "the attributes of <nsev:guest> take no prefix; did you mean \"%s\"?", name);
 
     _cleanup_free_ char *location = xml_location(element);
-    if (!location)
-        return -ENOMEM;
-    return request_set(request, (RequestField)field, xml_attribute(element, name), location, error);
+    return location ? request_set(request, (RequestField)field, xml_attribute(element, name), location, error)
+                    : -ENOMEM;
 }
 
 static int read_element(xmlNode *element, Request *request, Error *error) {

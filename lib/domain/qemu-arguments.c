@@ -3,7 +3,6 @@
 #include "lib/domain/qemu-arguments.h"
 
 #include "lib/backend/qemu/qemu.h"
-#include "lib/base/paths.h"
 
 #define RANGE_COMMENT "# range "
 
@@ -13,10 +12,6 @@ bool qemu_element_is(const xmlNode *node, const char *name) {
 
 const char *qemu_argument_value(const xmlNode *node) {
     return qemu_element_is(node, "arg") ? xml_attribute(node, "value") : NULL;
-}
-
-char *qemu_ranges_path(const Uuid *uuid) {
-    return text_format(NSEV_GUEST_RUNTIME_DIR "/%s.cfg", uuid->text);
 }
 
 void qemu_arguments_read(xmlNode *root, StringList *ret) {

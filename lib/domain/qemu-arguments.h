@@ -34,8 +34,7 @@ Choice qemu_arguments_choice(xmlNode *root);
 /* The ASIDs that they give the guest as an L1. */
 L1Grant qemu_arguments_grant(xmlNode *root);
 
-char *qemu_ranges_path(const Uuid *uuid);
-/* The text of that file, for -readconfig. */
+/* The text of the file with a guest's ranges, for -readconfig. */
 char *qemu_ranges_format(const Target *target, const RangeSet *ranges);
 bool qemu_ranges_parse(const char *text, RangeSet *ret);
 

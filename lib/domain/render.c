@@ -2,6 +2,7 @@
 
 #include "lib/domain/render.h"
 
+#include "lib/base/paths.h"
 #include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
@@ -56,8 +57,7 @@ void qemu_arguments_build(const Target *target, Choice choice, const Domain *dom
 
     snp_properties_build(domain, &target->host, &properties);
 
-    _cleanup_free_ char *joined = string_list_join(&properties, ","),
-                        *ranges = qemu_ranges_path(&domain->uuid);
+    _cleanup_free_ char *joined = string_list_join(&properties, ",");
     GuestSpec guest = {
         .choice = choice,
         .memory_mib = domain->size.memory_mib,
@@ -72,12 +72,12 @@ void qemu_arguments_build(const Target *target, Choice choice, const Domain *dom
         .l1_vmsas = l1_request_vmsa_pool(&domain->l1, choice.variant, domain->size.vcpus),
     };
 
-    if ((ret->failed |= properties.failed || !joined || !ranges))
+    if ((ret->failed |= properties.failed || !joined))
         return;
     target_hypervisor(target)->add_arguments(&guest, ret);
     /* The file has only the ranges, so that an empty one cannot mean an unencrypted guest. */
     if (choice_has_ranges(choice))
-        string_list_add_option(ret, "-readconfig", "%s", ranges);
+        string_list_add_option(ret, "-readconfig", NSEV_GUEST_RUNTIME_DIR "/%s.cfg", domain->uuid.text);
 }
 
 static void render_metadata(Render *render) {
@@ -320,7 +320,5 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     r = l1_render(domain, &l1, &ret->changes);
     if (r == 0)
         r = render_qemu_arguments(&render, &arguments);
-    if (r < 0)
-        return r;
-    return ret->changes.failed ? -ENOMEM : xml_format(domain->doc, &ret->xml);
+    return r < 0 ? r : ret->changes.failed ? -ENOMEM : xml_format(domain->doc, &ret->xml);
 }

@@ -118,7 +118,7 @@ json_t *effect_questions(json_t *asked) {
     json_t *wanted;
 
     /* clang-format off */
-    _cleanup_json_ json_t *questions = json_pack("{s:o, s:o, s:{s:s, s:{s:s}}, s:o*, s:o*}",
+    json_t *questions = json_pack("{s:o, s:o, s:{s:s, s:{s:s}}, s:o*, s:o*}",
         shares_key ? "shared-key" : "own-key",
         shares_key ? qom_get("/machine/confidential-guest-support", "variant") : json_pack("{s:s}", "execute", "query-sev"),
         "blocks", human("info ramblock"),
@@ -130,10 +130,9 @@ json_t *effect_questions(json_t *asked) {
     json_object_foreach (json_object_get(asked, "features"), name, wanted) {
         _cleanup_free_ char *key = text_format(FEATURE_PREFIX "%s", name);
 
-        if (!key || json_object_set_new(questions, key, qom_get(BOOT_CPU, name)) < 0)
-            return NULL;
+        json_build_member(&questions, key, qom_get(BOOT_CPU, name));
     }
-    return TAKE_PTR(questions);
+    return questions;
 }
 
 typedef struct Comparison {

@@ -51,8 +51,6 @@ NestedReading nested_read(const char *sysroot) {
 }
 
 json_t *nested_to_json(const NestedReading *nested) {
-    if (!nested->present)
-        return json_null();
     /* clang-format off */
     return json_pack("{s:o, s:s?, s:o, s:o, s:o}",
                      "version", amount_to_json(nested->version),

@@ -234,12 +234,6 @@ static uint64_t read_memory(const char *root, const char *key) {
     return kib == AMOUNT_UNKNOWN ? kib : MIN_OF(kib / 1024, AMOUNT_MAX);
 }
 
-static uint64_t read_sev_status(const char *root) {
-    uint64_t status = sysroot_read_number(root, "/sys/devices/system/cpu/sev/sev_status", 16);
-
-    return status != AMOUNT_UNKNOWN ? status : read_msr(root, MSR_SEV_STATUS);
-}
-
 void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *ret) {
     _cleanup_free_ char *cpuinfo = sysroot_read(sysroot, "/proc/cpuinfo");
 
@@ -260,8 +254,11 @@ void readings_take(const char *sysroot, const CpuidLeaf *cpuid, HostReadings *re
     };
 
     /* No register is read on a CPU that does not have it. */
-    if (ret->cpu.variants[VARIANT_SEV] || !ret->cpu.known)
-        ret->sev_status = read_sev_status(sysroot);
+    if (ret->cpu.variants[VARIANT_SEV] || !ret->cpu.known) {
+        ret->sev_status = sysroot_read_number(sysroot, "/sys/devices/system/cpu/sev/sev_status", 16);
+        if (ret->sev_status == AMOUNT_UNKNOWN)
+            ret->sev_status = read_msr(sysroot, MSR_SEV_STATUS);
+    }
     if (ret->kvm.variants[VARIANT_SNP]) {
         if (!ret->nested.present)
             ret->rmp_covers_mib = read_rmp_coverage(sysroot);
@@ -326,8 +323,6 @@ static json_t *counts_to_json(AsidCounts counts) {
 
 /* clang-format off */
 static json_t *cpu_to_json(const CpuReading *cpu) {
-    if (!cpu->known)
-        return json_null();
     return json_pack("{s:o, s:o, s:o, s:o, s:o}",
                      "registers", json_sprintf("%" PRIx32 ",%" PRIx32 ",%" PRIx32 ",%" PRIx32,
                                                cpu->leaf.eax, cpu->leaf.ebx, cpu->leaf.ecx, cpu->leaf.edx),
@@ -338,8 +333,6 @@ static json_t *cpu_to_json(const CpuReading *cpu) {
 }
 
 static json_t *kvm_to_json(const KvmReading *kvm) {
-    if (!kvm->loaded)
-        return json_null();
     return json_pack("{s:o, s:b, s:o, s:o, s:o}",
                      "variants", variants_to_json(kvm->variants),
                      "passthrough", kvm->passthrough,
@@ -349,8 +342,6 @@ static json_t *kvm_to_json(const KvmReading *kvm) {
 }
 
 static json_t *firmware_to_json(const FirmwareReading *firmware) {
-    if (!firmware->known)
-        return json_null();
     return json_pack("{s:o, s:i, s:b}",
                      "api", json_sprintf("%u.%u", firmware->api_major, firmware->api_minor),
                      "build", (int)firmware->build,
@@ -358,8 +349,6 @@ static json_t *firmware_to_json(const FirmwareReading *firmware) {
 }
 
 static json_t *libvirt_to_json(const LibvirtReading *libvirt) {
-    if (!libvirt->known)
-        return json_null();
     return json_pack("{s:b, s:o, s:o, s:o}",
                      "sev", libvirt->sev,
                      "snp", libvirt->lists_types ? json_boolean(libvirt->snp) : json_null(),
@@ -369,11 +358,11 @@ static json_t *libvirt_to_json(const LibvirtReading *libvirt) {
 
 json_t *readings_to_json(const HostReadings *readings) {
     return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
-                     "cpuid", cpu_to_json(&readings->cpu),
-                     "kvm_amd", kvm_to_json(&readings->kvm),
-                     "firmware", firmware_to_json(&readings->firmware),
-                     "libvirt", libvirt_to_json(&readings->libvirt),
-                     "nested_sev", nested_to_json(&readings->nested),
+                     "cpuid", readings->cpu.known ? cpu_to_json(&readings->cpu) : json_null(),
+                     "kvm_amd", readings->kvm.loaded ? kvm_to_json(&readings->kvm) : json_null(),
+                     "firmware", readings->firmware.known ? firmware_to_json(&readings->firmware) : json_null(),
+                     "libvirt", readings->libvirt.known ? libvirt_to_json(&readings->libvirt) : json_null(),
+                     "nested_sev", readings->nested.present ? nested_to_json(&readings->nested) : json_null(),
                      "memory_mib", amount_to_json(readings->memory_mib),
                      "rmp_covers_mib", amount_to_json(readings->rmp_covers_mib));
 }

@@ -248,10 +248,3 @@ bool url_is_http(const char *url) {
 bool emulator_is_distributions(const char *path) {
     return words_contain(distribution_emulators, path);
 }
-
-bool settings_trust_emulator(const Settings *settings, const char *path) {
-    for (size_t i = 0; i < settings->n_emulators; i++)
-        if (streq(path, settings->emulators[i]))
-            return true;
-    return emulator_is_distributions(path) || streq(path, settings->nested_emulator);
-}

@@ -61,4 +61,3 @@ extern const char *const distribution_emulators[];
 
 bool url_is_http(const char *url);
 bool emulator_is_distributions(const char *path);
-bool settings_trust_emulator(const Settings *settings, const char *path);

@@ -51,8 +51,7 @@ char *sysroot_run(const char *root, const char *recording, const char *const *ar
 }
 
 const char *lines_find(const char *text, const char *key) {
-    for (const char *line = text; line; line = strchr(line, '\n')) {
-        line += *line == '\n';
+    for (const char *line = text; line; line = text_next_line(line)) {
 
         const char *rest = startswith(line, key);
         size_t gap = rest ? strspn(rest, " \t:") : 0;

@@ -64,5 +64,9 @@ static inline const char *host_emulator(const HostFacts *host, const Settings *s
 }
 
 static inline bool target_trusts_emulator(const Target *target, const char *path) {
-    return settings_trust_emulator(&target->settings, path) || streq(path, target_nested_emulator(target));
+    for (size_t i = 0; i < target->settings.n_emulators; i++)
+        if (streq(path, target->settings.emulators[i]))
+            return true;
+    return emulator_is_distributions(path) || streq(path, target->settings.nested_emulator) ||
+           streq(path, target_nested_emulator(target));
 }

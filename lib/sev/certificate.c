@@ -8,13 +8,9 @@
 /* 112 bits, which rules out SHA-1 and RSA keys under 2048 bits. */
 #define SECURITY_LEVEL 2
 
-static void list_free(STACK_OF(X509) * list) {
-    sk_X509_free(list);
-}
-
 DEFINE_CLEANUP(ASN1_INTEGER *, ASN1_INTEGER_free)
 DEFINE_CLEANUP(ASN1_IA5STRING *, ASN1_IA5STRING_free)
-DEFINE_CLEANUP(STACK_OF(X509) *, list_free)
+DEFINE_CLEANUP(STACK_OF(X509) *, sk_X509_free)
 DEFINE_CLEANUP(X509_STORE_CTX *, X509_STORE_CTX_free)
 
 void certificate_free(Certificate *certificate) {
@@ -140,7 +136,7 @@ bool certificate_is_issued_by(const Certificate *certificate, const Certificate 
 
 const char *certificate_chain_flaw(const Certificate *leaf, const Certificate *intermediate,
                                    const Certificate *root) {
-    _cleanup_(list_freep) STACK_OF(X509) *trusted = sk_X509_new_null(), *untrusted = sk_X509_new_null();
+    _cleanup_(sk_X509_freep) STACK_OF(X509) *trusted = sk_X509_new_null(), *untrusted = sk_X509_new_null();
     _cleanup_(X509_STORE_CTX_freep) X509_STORE_CTX *context = X509_STORE_CTX_new();
 
     if (!trusted || !untrusted || !context || sk_X509_push(trusted, root->x509) <= 0 ||

@@ -35,10 +35,6 @@ bool certificate_is_issued_by(const Certificate *certificate, const Certificate 
 const char *certificate_chain_flaw(const Certificate *leaf, const Certificate *intermediate,
                                    const Certificate *root);
 
-static inline bool certificate_is_current(const Certificate *certificate, int64_t now) {
-    return certificate->not_before <= now && now <= certificate->not_after;
-}
-
 DEFINE_CLEANUP(X509_CRL *, X509_CRL_free)
 
 bool crl_is_issued_by(X509_CRL *crl, const Certificate *issuer);

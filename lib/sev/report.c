@@ -49,9 +49,13 @@ Product report_product(const Report *report) {
 }
 
 const Processor *report_processor(const Report *report, Product product) {
-    if (REPORT_NUMBER(report, version) >= 3)
-        return processor_from_cpuid(report->cpu_family, report->cpu_model, report->cpu_stepping);
-    return processor_from_product(product);
+    for (const Processor *p = processors; p < processors + PROCESSORS_COUNT; p++)
+        if (REPORT_NUMBER(report, version) >= 3
+                ? p->family == report->cpu_family && p->model == report->cpu_model &&
+                      p->stepping == report->cpu_stepping
+                : p->product == product)
+            return p;
+    return NULL;
 }
 
 bool report_has_mitigations(const Report *report) {

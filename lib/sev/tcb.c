@@ -64,11 +64,6 @@ bool tcb_reaches(const Tcb *tcb, const Tcb *minimum) {
     return true;
 }
 
-void tcb_raise(Tcb *tcb, const Tcb *minimum) {
-    for (TcbPart part = 0; part < _TCB_PART_MAX; part++)
-        tcb->levels[part] = MAX_OF(tcb->levels[part], minimum->levels[part]);
-}
-
 /* docs/attestation.md has this table too, and says where the bulletins' figures were read. */
 const Processor processors[] = {
     {"Milan", PRODUCT_MILAN, 0x19, 0x01, 1, {0x1b, "AMD-SB-3020"}, {0xde, "AMD-SB-3027"}},
@@ -79,20 +74,6 @@ const Processor processors[] = {
     {"Turin", PRODUCT_TURIN, 0x1a, 0x02, 1, {0x04, "AMD-SB-3020"}, {0x51, "AMD-SB-3027"}},
     {"Turin-Dense", PRODUCT_TURIN, 0x1a, 0x10, 0, {0x04, "AMD-SB-3020"}, {0x4e, "AMD-SB-3027"}},
 };
-
-const Processor *processor_from_cpuid(unsigned family, unsigned model, unsigned stepping) {
-    for (const Processor *p = processors; p < processors + PROCESSORS_COUNT; p++)
-        if (p->family == family && p->model == model && p->stepping == stepping)
-            return p;
-    return NULL;
-}
-
-const Processor *processor_from_product(Product product) {
-    for (const Processor *p = processors; p < processors + PROCESSORS_COUNT; p++)
-        if (p->product == product)
-            return p;
-    return NULL;
-}
 
 Tcb processor_minimum_tcb(const Processor *processor) {
     Tcb minimum = empty_tcb;

@@ -42,8 +42,6 @@ static inline bool tcb_equal(const Tcb *a, const Tcb *b) {
 
 /* Whether it has every part that the minimum has, and none is below it. */
 bool tcb_reaches(const Tcb *tcb, const Tcb *minimum);
-/* Makes it reach the minimum. */
-void tcb_raise(Tcb *tcb, const Tcb *minimum);
 
 typedef struct SourcedLevel {
     int level;
@@ -62,9 +60,5 @@ typedef struct Processor {
 
 /* Each product's first is the one with its name, and has its highest levels. */
 extern const Processor processors[PROCESSORS_COUNT];
-
-/* These give NULL for one that is not in the table. */
-const Processor *processor_from_cpuid(unsigned family, unsigned model, unsigned stepping);
-const Processor *processor_from_product(Product product);
 
 Tcb processor_minimum_tcb(const Processor *processor);
