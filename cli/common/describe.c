@@ -2,8 +2,6 @@
 
 #include "cli/common/describe.h"
 
-#include <inttypes.h>
-
 #include "lib/domain/runtime-check.h"
 #include "policy/protection.h"
 

@@ -2,8 +2,6 @@
 
 #include "daemon/bus/handlers.h"
 
-#include <inttypes.h>
-
 #include "daemon/bus/arguments.h"
 #include "daemon/bus/guest-status.h"
 #include "daemon/core/job.h"

@@ -2,7 +2,6 @@
 
 #include "daemon/bus/writer.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "lib/base/text.h"

@@ -2,8 +2,6 @@
 
 #include "daemon/core/host.h"
 
-#include <inttypes.h>
-
 #include "daemon/core/event-log.h"
 #include "daemon/core/log.h"
 #include "daemon/core/runtime-files.h"

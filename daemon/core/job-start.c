@@ -2,8 +2,6 @@
 
 #include "daemon/core/job-start.h"
 
-#include <inttypes.h>
-
 #include "daemon/core/event-log.h"
 #include "daemon/core/host.h"
 #include "daemon/core/launch.h"

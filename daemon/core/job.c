@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "daemon/core/event-log.h"
-#include "daemon/core/lifecycle.h"
 #include "daemon/core/log.h"
 #include "daemon/core/sync.h"
 #include "lib/base/clock.h"

@@ -2,7 +2,6 @@
 
 #include "daemon/core/launch-record.h"
 
-#include <inttypes.h>
 #include <time.h>
 
 #include "daemon/ledger/launches.h"

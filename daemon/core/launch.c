@@ -2,8 +2,6 @@
 
 #include "daemon/core/launch.h"
 
-#include <inttypes.h>
-
 #include "daemon/core/event-log.h"
 #include "daemon/core/runtime-files.h"
 #include "daemon/ledger/usage.h"

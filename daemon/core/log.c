@@ -3,7 +3,6 @@
 #include "daemon/core/log.h"
 
 #define SD_JOURNAL_SUPPRESS_LOCATION
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <systemd/sd-journal.h>

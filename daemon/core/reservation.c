@@ -2,8 +2,6 @@
 
 #include "daemon/core/reservation.h"
 
-#include <inttypes.h>
-
 #include "daemon/core/event-log.h"
 #include "daemon/core/job.h"
 #include "daemon/core/launch.h"

@@ -2,8 +2,6 @@
 
 #include "daemon/core/runtime-files.h"
 
-#include <inttypes.h>
-
 #include "daemon/ledger/events.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"

@@ -6,7 +6,6 @@
 #include "daemon/core/launch.h"
 #include "daemon/core/log.h"
 #include "daemon/ledger/usage.h"
-#include "lib/base/text.h"
 #include "lib/compat/compat.h"
 
 static const Transition transitions[] = {

@@ -3,7 +3,6 @@
 #include "daemon/ledger/backup.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 

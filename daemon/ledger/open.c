@@ -2,7 +2,6 @@
 
 #include "daemon/ledger/open.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "daemon/ledger/backup.h"

@@ -2,7 +2,6 @@
 
 #include "daemon/ledger/schema.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "daemon/ledger/backup.h"
