@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 libledger_a_SOURCES = \
-	daemon/ledger/backup.c daemon/ledger/backup.h \
 	daemon/ledger/database.c daemon/ledger/database.h \
 	daemon/ledger/events.c daemon/ledger/events.h \
 	daemon/ledger/guest.c daemon/ledger/guest.h \
@@ -22,7 +21,6 @@ libcore_a_SOURCES = \
 	daemon/core/evidence.c daemon/core/evidence.h \
 	daemon/core/hooks.c daemon/core/hooks.h \
 	daemon/core/host.c daemon/core/host.h \
-	daemon/core/intake.c daemon/core/intake.h \
 	daemon/core/job-adopt.c daemon/core/job-adopt.h \
 	daemon/core/job-inject.c daemon/core/job-inject.h \
 	daemon/core/job-start.c daemon/core/job-start.h \
@@ -46,7 +44,6 @@ libcore_a_SOURCES = \
 
 libworker_a_SOURCES = \
 	daemon/libvirt/connection.c daemon/libvirt/connection.h \
-	daemon/libvirt/definition-watch.c daemon/libvirt/definition-watch.h \
 	daemon/libvirt/qemu-log.c daemon/libvirt/qemu-log.h \
 	daemon/libvirt/verbs.c daemon/libvirt/verbs.h \
 	daemon/libvirt/worker.c daemon/libvirt/worker.h
@@ -55,18 +52,16 @@ libhook_a_SOURCES = \
 	daemon/hook/server.c daemon/hook/server.h
 
 libbus_a_SOURCES = \
-	daemon/bus/arguments.c daemon/bus/arguments.h \
 	daemon/bus/connection.c daemon/bus/connection.h \
 	daemon/bus/gate.c daemon/bus/gate.h \
-	daemon/bus/guest-status.c daemon/bus/guest-status.h \
 	daemon/bus/guests.c daemon/bus/handlers.h \
 	daemon/bus/host.c \
 	daemon/bus/launches.c \
 	daemon/bus/listing.c \
-	daemon/bus/methods.c daemon/bus/methods.h \
+	daemon/bus/methods.c \
 	daemon/bus/objects.c daemon/bus/objects.h \
 	daemon/bus/request.c daemon/bus/request.h \
 	daemon/bus/status.c \
 	daemon/bus/writer.c daemon/bus/writer.h
 
-nsevd_SOURCES = daemon/nsevd.c daemon/service.c daemon/service.h
+nsevd_SOURCES = daemon/nsevd.c

@@ -124,8 +124,7 @@ static bool gets_default_request(xmlNode *root) {
            default_names_include(name);
 }
 
-/* Whose guest it is, and whether its request is well formed, are settled here, so others never wait for
- * nsevd. */
+/* The filter recognizes and checks a request by itself, so other guests never wait for nsevd. */
 static int filter_xml(virConnectPtr connection, HookEvent event, const char *xml, char **ret, Error *error) {
     _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
     _cleanup_free_ char *escaped = xml_escape_noncharacters(xml), *text = NULL;

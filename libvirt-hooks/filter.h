@@ -27,6 +27,5 @@ int definition_replace(virDomainPtr domain, const char *expected, const char *xm
 
 /* Gives REFUSAL_UNREACHABLE if nsevd did not judge. Sets `ret_xml` only if nsevd changed the XML. */
 int filter_ask(HookEvent event, const char *xml, char **ret_xml, Error *error);
-/* The same, but without nsevd the XML goes on as it is. The hook keeps it from starting until it is rendered.
- */
+/* The same, but passes the XML on if nsevd is down. The hook then keeps it from starting. */
 int filter_render(HookEvent event, const char *xml, char **ret_xml, Error *error);

@@ -97,8 +97,7 @@ static void answer_unmapp(Answer **answer) {
         munmap(*answer, sizeof(Answer));
 }
 
-/* A libvirt call has no timeout and cannot be cancelled, so a child process makes it, and an alarm kills
- * that. */
+/* A libvirt call cannot be cancelled, so a child process makes it, and an alarm kills that. */
 int libvirt_query(char **ret_domcaps, uint64_t *ret_version, Error *error) {
     _cleanup_(answer_unmapp) Answer *answer =
         mmap(NULL, sizeof(Answer), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -21,6 +21,5 @@ int exit_meter_sample(ExitMeter *meter, json_t **ret, Error *error);
 /* By name, UUID or process id; NULL if the sample has no such guest. */
 json_t *exit_sample_find(json_t *sample, const char *wanted);
 
-/* The difference between two samples of a guest: its "exits", "exits_per_sec", and "reasons", most frequent
- * first. */
+/* Between two samples of a guest: its "exits", "exits_per_sec" and "reasons", most frequent first. */
 json_t *exits_between(json_t *before, json_t *after);

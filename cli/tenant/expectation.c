@@ -122,8 +122,7 @@ static int override_plan(LaunchPlan *plan, Error *error) {
     return r;
 }
 
-/* Fills in the plan, image and digest. `domain` may be NULL. `fallback` is the variant if nothing names one.
- */
+/* Fills in the plan, image and digest. `domain` may be NULL. `fallback` is the default variant. */
 static int launch_from_options(const char *domain, Variant fallback, Expectation *ret, Error *error) {
     LaunchPlan *plan = &ret->plan;
 

@@ -2,7 +2,6 @@
 
 #include "daemon/bus/gate.h"
 
-#include "daemon/bus/arguments.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 

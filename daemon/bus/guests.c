@@ -2,7 +2,6 @@
 
 #include "daemon/bus/handlers.h"
 
-#include "daemon/bus/guest-status.h"
 #include "daemon/core/job-adopt.h"
 #include "daemon/core/job-start.h"
 #include "daemon/core/job-stop.h"
@@ -63,11 +62,9 @@ int method_create(BusRequest *request) {
     JobOrder order = order_for(request);
 
     int r = candidate_result(candidate, &request->error);
-    if (r != 0)
-        return r;
-    return flags & AS_DEFINITION
-               ? job_define(request->core, &order, candidate, &request->error)
-               : job_create(request->core, &order, candidate, flags & PAUSED, &request->error);
+    return r != 0 ? r
+                  : job_create(request->core, &order, candidate, !(flags & AS_DEFINITION), flags & PAUSED,
+                               &request->error);
 }
 
 static int answer_reservation(BusRequest *request) {

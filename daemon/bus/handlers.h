@@ -26,3 +26,16 @@ HandlerFunction method_cordon, method_drain, method_reload, method_reconcile, me
 
 /* The order of a job for the request's guest. Unless it is queued, its end answers the request. */
 JobOrder order_for(BusRequest *request);
+
+/* Writes the members that describe a guest, as its caller may see them. */
+int put_guest(BusRequest *request, const Guest *guest);
+/* The same by UUID. A guest that is gone, such as a transient one that has stopped, has that alone. */
+int put_guest_or_uuid(BusRequest *request, const Uuid *uuid);
+
+/* Every method, by interface. Each list ends with a zeroed row. */
+extern const Method manager_methods[];
+extern const Method guest_methods[];
+
+/* Every method, by interface. Each list ends with a zeroed row. */
+extern const Method manager_methods[];
+extern const Method guest_methods[];

@@ -123,9 +123,7 @@ static int answer_domains(BusRequest *request) {
     IN_LIST (writer, "domains")
         for (size_t i = 0; i < domains->uuids.count; i++)
             IN_DICTIONARY (writer, NULL) {
-                _cleanup_free_ char *name = text_escape(domains->names.items[i]);
-
-                put_string(writer, "name", name);
+                put_escaped(writer, "name", domains->names.items[i]);
                 put_string(writer, "uuid", domains->uuids.items[i]);
             }
     return request_answer(request);

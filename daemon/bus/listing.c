@@ -2,7 +2,6 @@
 
 #include "daemon/bus/handlers.h"
 
-#include "daemon/bus/guest-status.h"
 #include "daemon/core/status.h"
 #include "daemon/ledger/events.h"
 #include "lib/base/blob.h"

@@ -2,8 +2,6 @@
 
 /* docs/dbus.md describes these, and a test holds the two together. */
 
-#include "daemon/bus/methods.h"
-
 #include "daemon/bus/handlers.h"
 
 #define ENTRY(name, arguments, result)                                                          \

@@ -2,9 +2,8 @@
 
 #include "daemon/bus/objects.h"
 
-#include "daemon/bus/arguments.h"
 #include "daemon/bus/gate.h"
-#include "daemon/bus/methods.h"
+#include "daemon/bus/handlers.h"
 #include "daemon/core/status.h"
 #include "daemon/ledger/events.h"
 #include "lib/base/paths.h"

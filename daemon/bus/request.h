@@ -129,3 +129,10 @@ void put_staleness(BusRequest *request);
 /* Both free the request. */
 int request_answer(BusRequest *request);
 void request_fail(BusRequest *request, int r);
+
+/* Reads a request's arguments by the names in its method's row, and notes their size. */
+int arguments_read(BusRequest *request);
+
+/* The guest that an object path names. Returns false for any other path. */
+bool guest_from_path(const char *path, Uuid *ret);
+char *guest_path(const Uuid *uuid);

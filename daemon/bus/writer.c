@@ -56,6 +56,12 @@ void put_string(Writer *writer, const char *key, const char *value) {
     close_entry(writer, key);
 }
 
+void put_escaped(Writer *writer, const char *key, const char *text) {
+    _cleanup_free_ char *escaped = text_escape(text);
+
+    put_string(writer, key, escaped ? escaped : "");
+}
+
 static void put_basic(Writer *writer, const char *key, const char *signature, const void *value) {
     open_entry(writer, key, signature);
     TRY(writer, sd_bus_message_append_basic(writer->message, *signature, value));
@@ -101,16 +107,13 @@ void put_protection(Writer *writer, const char *key, Protection protection) {
                     put_bool(writer, party_names[party], protection_holds(protection, asset, party));
 }
 
-static void put_json(Writer *writer, const char *key, json_t *value, bool holds_dictionaries) {
-    json_t *item;
-    size_t i;
-
+void put_json(Writer *writer, const char *key, json_t *value, bool holds_dictionaries) {
     if (json_is_object(value)) {
         IN_DICTIONARY (writer, key)
             put_json_members(writer, value, NULL);
     } else if (json_is_array(value)) {
         open_array(writer, key, holds_dictionaries ? "aa{sv}" : "as");
-        json_array_foreach (value, i, item)
+        FOREACH_ELEMENT (item, value)
             put_json(writer, NULL, item, false);
         close_member(writer, key);
     } else if (json_is_integer(value)) {

@@ -18,6 +18,8 @@ typedef struct Writer {
 
 /* D-Bus has no null, so NULL leaves the member out. */
 void put_string(Writer *writer, const char *key, const char *value);
+/* For text that may hold anything, such as the name of a domain that nsev does not manage. */
+void put_escaped(Writer *writer, const char *key, const char *text);
 void put_number(Writer *writer, const char *key, uint64_t value);
 void put_bool(Writer *writer, const char *key, bool value);
 void put_strings(Writer *writer, const char *key, const StringList *values);
@@ -25,6 +27,7 @@ void put_ranges(Writer *writer, const char *key, const RangeSet *ranges);
 void put_protection(Writer *writer, const char *key, Protection protection);
 /* The members of one range. */
 void put_range(Writer *writer, Range range);
+void put_json(Writer *writer, const char *key, json_t *value, bool holds_dictionaries);
 /* Each member of a document that is stored as JSON. The list `dictionaries`, if it has that, is aa{sv}. */
 void put_json_members(Writer *writer, json_t *object, const char *dictionaries);
 

@@ -97,17 +97,6 @@ int host_take_facts(Core *core, const Probe *found, Error *error) {
     return r != 0 ? r : replace_target(core, &target);
 }
 
-/* Writes only a change, so that a full disk does not keep nsevd from starting. NULL removes the file. */
-static int update_file(const char *directory, const char *name, const char *text, Error *error) {
-    _cleanup_free_ char *path = text_format("%s/%s", directory, name), *earlier = NULL;
-
-    int r = path ? file_read_all(path, MIB, &earlier) : -ENOMEM;
-    if (r == -ENOMEM || streq_ptr(earlier, text))
-        return r == -ENOMEM ? r : 0;
-    r = text ? file_replace(path, text) : unlink(path) < 0 ? -errno : 0;
-    return r < 0 ? fault(error, r, "cannot write %s", path) : 0;
-}
-
 int host_publish(Core *core, Error *error) {
     _cleanup_(string_list_done) StringList patterns = {0};
 
@@ -117,11 +106,11 @@ int host_publish(Core *core, Error *error) {
     _cleanup_free_ char *names = patterns.failed ? NULL : string_list_join(&patterns, ""),
                         *timeout = text_format("%" PRIu64 "\n", core->target->settings.hook_timeout_ms);
     int r = names && timeout
-                ? update_file(core->options.runtime_dir, basename(HOOK_TIMEOUT_PATH), timeout, error)
+                ? state_file_update(core->options.runtime_dir, basename(HOOK_TIMEOUT_PATH), timeout, error)
                 : -ENOMEM;
     if (r == 0)
-        r = update_file(core->options.runtime_dir, DEFAULT_NAMES_FILE, names, error);
-    return r != 0 ? r : update_file(core->options.state_dir, DEFAULT_NAMES_FILE, names, error);
+        r = state_file_update(core->options.runtime_dir, DEFAULT_NAMES_FILE, names, error);
+    return r != 0 ? r : state_file_update(core->options.state_dir, DEFAULT_NAMES_FILE, names, error);
 }
 
 int host_reload_policy(Core *core, Error *error) {
@@ -148,10 +137,9 @@ int host_reload_policy(Core *core, Error *error) {
 static int store_cordon(Core *core, const char *reason, Error *error) {
     _cleanup_free_ char *copy = reason ? strdup(reason) : NULL;
 
-    int r = reason && !copy ? -ENOMEM : ledger_begin(core->ledger, error);
-    if (r != 0)
-        return r;
-    r = ledger_set_note(core->ledger, "cordon", reason, error);
+    int r = ledger_begin(core->ledger, error);
+    if (r == 0)
+        r = reason && !copy ? -ENOMEM : ledger_set_note(core->ledger, "cordon", reason, error);
     if (r == 0)
         r = events_add(core->ledger, &(Event){.kind = reason ? "cordoned" : "uncordoned", .detail = reason},
                        error);
@@ -169,7 +157,7 @@ int host_load_cordon(Core *core, Error *error) {
 
     int r = path ? ledger_get_note(core->ledger, "cordon", &core->cordon, error) : -ENOMEM;
     if (r == 0 && core->cordon && file_is_absent(path))
-        update_file(core->options.state_dir, CORDON_FILE, core->cordon, &ignored);
+        state_file_update(core->options.state_dir, CORDON_FILE, core->cordon, &ignored);
     if (r != 0 || file_is_absent(path))
         return r;
 
@@ -188,9 +176,9 @@ int host_set_cordon(Core *core, const char *reason, Error *error) {
         return 0;
 
     /* Either of the two keeps the host cordoned, so a crash in between errs on that side. */
-    int r = update_file(core->options.state_dir, CORDON_FILE, reason, error);
+    int r = state_file_update(core->options.state_dir, CORDON_FILE, reason, error);
     if (r == 0 && (r = store_cordon(core, reason, error)) != 0)
-        update_file(core->options.state_dir, CORDON_FILE, core->cordon, &ignored);
+        state_file_update(core->options.state_dir, CORDON_FILE, core->cordon, &ignored);
     return r;
 }
 

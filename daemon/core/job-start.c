@@ -387,8 +387,9 @@ static const TaskType resume_type = {JOB_TYPE(Start, begin_resume), .free = star
 static const TaskType relaunch_type = {JOB_TYPE(Start, begin_relaunch), .free = start_free,
                                        .keeps_claim = true};
 
-static int submit_new(Core *core, const char *name, JobOrder *order, Start wanted, Error *error) {
-    const Domain *domain = wanted.given->domain;
+int job_create(Core *core, JobOrder *order, Candidate *candidate, bool run, bool paused, Error *error) {
+    Start wanted = {.given = candidate, .only_define = !run, .paused = paused};
+    const Domain *domain = candidate->domain;
 
     order->uuid = domain->uuid;
     TEXT_COPY(order->name, domain->name);
@@ -397,17 +398,9 @@ static int submit_new(Core *core, const char *name, JobOrder *order, Start wante
     int r = reservation_check_newcomer(core, &order->caller, domain, error);
     if (r == 0)
         r = xml_format(domain->doc, &wanted.request);
-    if (r == 0 && (r = job_submit(core, &start_type, name, order, &wanted, error)) != 0)
+    if (r == 0 && (r = job_submit(core, &start_type, run ? "create" : "define", order, &wanted, error)) != 0)
         free(wanted.request);
     return r;
-}
-
-int job_define(Core *core, JobOrder *order, Candidate *candidate, Error *error) {
-    return submit_new(core, "define", order, (Start){.given = candidate, .only_define = true}, error);
-}
-
-int job_create(Core *core, JobOrder *order, Candidate *candidate, bool paused, Error *error) {
-    return submit_new(core, "create", order, (Start){.given = candidate, .paused = paused}, error);
 }
 
 int job_start(Core *core, JobOrder *order, bool paused, Error *error) {

@@ -9,9 +9,8 @@
  * the last step, which a resume then takes.
  */
 
-/* Both take a domain that has a UUID, and fill in the order from it. */
-int job_define(Core *core, JobOrder *order, Candidate *candidate, Error *error);
-int job_create(Core *core, JobOrder *order, Candidate *candidate, bool paused, Error *error);
+/* Takes a domain that has a UUID, and fills in the order from it. Without `run`, it only defines it. */
+int job_create(Core *core, JobOrder *order, Candidate *candidate, bool run, bool paused, Error *error);
 
 int job_start(Core *core, JobOrder *order, bool paused, Error *error);
 /* Launch 0 stands for any. */

@@ -89,7 +89,6 @@ int job_submit(Core *core, const TaskType *type, const char *name, JobOrder *ord
     snprintf(detail, sizeof(detail), order->by_nsevd ? "%s, by nsevd" : "%s, by user %u", name,
              order->caller.uid);
     order->id = job->order.id = order->dry_run ? 0 : log_event(job, "job-begun", detail);
-    task_add(&job->task);
     task_advance(core, order->uuid);
     return 0;
 }

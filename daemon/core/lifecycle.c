@@ -132,9 +132,7 @@ static int store(Core *core, const Claim *claim, Error *error) {
     const Guest *guest = &claim->guest;
 
     int r = ledger_begin(core->ledger, error);
-    if (r != 0)
-        return r;
-    if (claim->forced)
+    if (r == 0 && claim->forced)
         r = displace_reservations(core, &claim->ranges, &guest->uuid, error);
     if (r == 0)
         r = ledger_claim(core->ledger, guest, claim->request, &claim->cost, &claim->ranges,
@@ -201,8 +199,7 @@ void lifecycle_expire(Core *core) {
     _cleanup_(error_done) Error error = {0};
 
     int r = ledger_begin(core->ledger, &error);
-    if (r == 0)
-        r = ledger_end(core->ledger, expire_some(core, &error), &error);
+    r = ledger_end(core->ledger, r != 0 ? r : expire_some(core, &error), &error);
     if (r != 0) {
         log_result(LOG_ERR, &error, r, "cannot free expired reservations yet");
         timer_start(core->loop, &core->expiry_timer, on_expiry_timer, core, EXPIRY_RETRY_SEC);

@@ -133,7 +133,6 @@ int preflight_launch(Core *core, const Uuid *uuid, PreflightHandler done, void *
         return -ENOMEM;
     next->done = done;
     next->userdata = userdata;
-    task_add(&next->task);
     task_advance(core, *uuid);
     return 0;
 }

@@ -27,21 +27,17 @@ typedef struct Reconciler {
     ev_timer retry_timer, turn_timer, deferral_timer, check_timer;
 } Reconciler;
 
-static void sync_each(Core *core, StringList uuids) {
+/* Empties the list. */
+static void sync_each(Core *core, StringList *list) {
+    StringList uuids = *list;
     Uuid uuid;
 
+    *list = (StringList){0};
     core->comparison_due |= uuids.failed;
     FOREACH_STRING (text, &uuids)
         if (uuid_parse(*text, &uuid))
             sync_request(core, &uuid, ADMIT_STORED_DEFINITION);
     string_list_done(&uuids);
-}
-
-static StringList take_list(StringList *list) {
-    StringList taken = *list;
-
-    *list = (StringList){0};
-    return taken;
 }
 
 static void link_failed(Core *core, const Error *error, int r) {
@@ -70,7 +66,7 @@ static void on_listed(Call *call) {
     }
 
     *core->sync_failure = '\0';
-    sync_each(core, take_list(&call->list->uuids));
+    sync_each(core, &call->list->uuids);
     core->link = LINK_COMPARING;
     core->reconciler->comparison_serial = core->last_serial;
 }
@@ -178,7 +174,7 @@ static void on_pong(Call *call) {
         core->comparison_due = true;
     }
     /* For the events that came ahead of the answer. */
-    sync_each(core, take_list(&core->deferred_syncs));
+    sync_each(core, &core->deferred_syncs);
     TAILQ_FOREACH (waiter, &core->reconciler->waiters, link)
         if (waiter->needs_ping) {
             waiter->needs_ping = false;
@@ -203,7 +199,7 @@ void reconcile_wait(Core *core, Waiter *waiter) {
         self->pinging = true;
         core_submit(core, &self->ping, (Call){.verb = VERB_PING, .done = on_pong, .userdata = core});
     }
-    sync_each(core, take_list(&core->deferred_syncs));
+    sync_each(core, &core->deferred_syncs);
     waiter->serial = core->last_serial;
     waiter->impatient = false;
     TAILQ_INSERT_TAIL(&self->waiters, waiter, link);
@@ -235,7 +231,7 @@ DEFINE_TIMER_HANDLER(on_retry_timer) {
 }
 
 DEFINE_TIMER_HANDLER(on_deferral_timer) {
-    sync_each(timer->data, take_list(&((Core *)timer->data)->deferred_syncs));
+    sync_each(timer->data, &((Core *)timer->data)->deferred_syncs);
 }
 
 DEFINE_TIMER_HANDLER(on_turn_timer) {

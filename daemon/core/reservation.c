@@ -139,11 +139,9 @@ static void commit(Core *core, Reservation **batch, size_t count) {
     _cleanup_(error_done) Error error = {0};
 
     int r = ledger_begin(core->ledger, &error);
-    if (r == 0) {
-        for (size_t i = 0; i < count; i++)
-            batch[i]->result = reserve(core, batch[i]);
-        r = ledger_end(core->ledger, 0, &error);
-    }
+    for (size_t i = 0; r == 0 && i < count; i++)
+        batch[i]->result = reserve(core, batch[i]);
+    r = ledger_end(core->ledger, r, &error);
     for (size_t i = 0; i < count; i++) {
         if (r != 0) {
             error_done(&batch[i]->error);

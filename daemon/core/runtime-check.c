@@ -31,17 +31,10 @@ static void check_free(RuntimeCheck *check) {
     free(check);
 }
 
-static const char *row_text(json_t *row, const char *key) {
-    return json_string_value(json_object_get(row, key));
-}
-
-static bool differed(json_t *rows, const char *name) {
-    json_t *row;
-    size_t i;
-
-    json_array_foreach (rows, i, row)
-        if (streq_ptr(row_text(row, "name"), name))
-            return effect_row_is(row, EFFECT_DIFFERS);
+static bool differed(json_t *earlier, json_t *row) {
+    FOREACH_ELEMENT (other, earlier)
+        if (member_is(other, "name", member_text(row, "name")))
+            return effect_row_is(other, EFFECT_DIFFERS);
     return false;
 }
 
@@ -51,8 +44,6 @@ static int store_answers(const RuntimeCheck *check, Error *error) {
     Core *core = check->core;
     RangeSet ranges;
     Guest guest;
-    json_t *row;
-    size_t i;
 
     int r = ledger_find_claim(core->ledger, uuid, &guest, error);
     if (r == 0)
@@ -67,10 +58,11 @@ static int store_answers(const RuntimeCheck *check, Error *error) {
         effect_compare(stored.asked, &ranges, check->call.query.ret, !target_encrypts(core->target));
     stored.time_usec = clock_usec(CLOCK_BOOTTIME);
     r = stored.rows ? runtime_checks_store(core->ledger, uuid, &stored, error) : -ENOMEM;
-    json_array_foreach (stored.rows, i, row)
-        if (r == 0 && effect_row_is(row, EFFECT_DIFFERS) && !differed(before, row_text(row, "name")))
+    FOREACH_ELEMENT (row, stored.rows)
+        if (r == 0 && effect_row_is(row, EFFECT_DIFFERS) && !differed(before, row))
             event_log_guest(core, &guest, "not-in-effect", "%s: asked for %s, but got %s",
-                            row_text(row, "name"), row_text(row, "asked"), row_text(row, "reported"));
+                            member_text(row, "name"), member_text(row, "asked"),
+                            member_text(row, "reported"));
     return r;
 }
 

@@ -7,16 +7,21 @@
 #include "lib/base/text.h"
 #include "lib/domain/qemu-arguments.h"
 
+#define LAUNCH_MARK_FILE "last-launch"
 #define STAMP_COMMENT "# files "
+
+int state_file_update(const char *directory, const char *name, const char *text, Error *error) {
+    _cleanup_free_ char *path = text_format("%s/%s", directory, name), *earlier = NULL;
+
+    int r = path ? file_read_all(path, MIB, &earlier) : -ENOMEM;
+    if (r == -ENOMEM || streq_ptr(earlier, text))
+        return r == -ENOMEM ? r : 0;
+    r = text ? file_replace(path, text) : unlink(path) < 0 ? -errno : 0;
+    return r < 0 ? fault(error, r, "cannot write %s", path) : 0;
+}
 
 static char *range_file_path(Core *core, const Uuid *uuid) {
     return text_format("%s/guests/%s.cfg", core->options.runtime_dir, uuid->text);
-}
-
-static int write_file(const char *path, const char *text, Error *error) {
-    int r = path && text ? file_replace(path, text) : -ENOMEM;
-
-    return r < 0 ? fault(error, r, "cannot write %s", path ? path : "a file") : 0;
 }
 
 int range_file_write(Core *core, const Uuid *uuid, const RangeSet *ranges, const HexText *stamp,
@@ -25,7 +30,8 @@ int range_file_write(Core *core, const Uuid *uuid, const RangeSet *ranges, const
                         *objects = qemu_ranges_format(core->target, ranges);
     _cleanup_free_ char *text = objects ? text_format("%s" STAMP_COMMENT "%s\n", objects, stamp->text) : NULL;
 
-    return write_file(path, text, error);
+    int r = path && text ? file_replace(path, text) : -ENOMEM;
+    return r < 0 ? fault(error, r, "cannot write %s", path ? path : "a file") : 0;
 }
 
 void range_file_read(Core *core, const Uuid *uuid, RangeSet *ret_ranges, HexText *ret_stamp) {
@@ -62,20 +68,18 @@ int range_file_list(Core *core, StringList *uuids, Error *error) {
     return uuids->failed ? -ENOMEM : 0;
 }
 
-static char *launch_mark_path(Core *core) {
-    return text_format("%s/last-launch", core->options.runtime_dir);
-}
-
 int launch_mark_write(Core *core, Error *error) {
     uint64_t last = 0;
 
     int r = events_last_time(core->ledger, &last, error);
-    _cleanup_free_ char *path = launch_mark_path(core), *text = text_format("%" PRIu64, last);
-    return r != 0 ? r : write_file(path, text, error);
+    _cleanup_free_ char *text = text_format("%" PRIu64, last);
+    return r != 0 ? r
+           : text ? state_file_update(core->options.runtime_dir, LAUNCH_MARK_FILE, text, error)
+                  : -ENOMEM;
 }
 
 uint64_t launch_mark_read(Core *core) {
-    _cleanup_free_ char *path = launch_mark_path(core), *text = NULL;
+    _cleanup_free_ char *path = text_format("%s/" LAUNCH_MARK_FILE, core->options.runtime_dir), *text = NULL;
     uint64_t usec;
 
     return path && file_read_all(path, 32, &text) == 0 && text_to_uint64(text, 10, &usec) ? usec : 0;

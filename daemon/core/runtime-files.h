@@ -17,3 +17,6 @@ int range_file_list(Core *core, StringList *uuids, Error *error);
 /* The time of the last event as of the latest launch. A ledger that lacks that event is from a backup. */
 int launch_mark_write(Core *core, Error *error);
 uint64_t launch_mark_read(Core *core);
+
+/* Writes only a change, so that a full disk does not keep nsevd from starting. NULL removes the file. */
+int state_file_update(const char *directory, const char *name, const char *text, Error *error);

@@ -57,11 +57,11 @@ static int check_complete(Core *core, Error *error) {
     if ((core->ledger_complete = seen))
         return 0;
 
-    if ((r = ledger_begin(core->ledger, error)) != 0)
-        return r;
+    r = ledger_begin(core->ledger, error);
     event_log_host(core, "ledger-restored",
                    "it is older than the last launch, so the running guests are counted again");
-    r = lifecycle_forget_launches(core, error);
+    if (r == 0)
+        r = lifecycle_forget_launches(core, error);
     return ledger_end(core->ledger, r != 0 ? r : ledger_set_note(core->ledger, "complete", NULL, error),
                       error);
 }

@@ -291,10 +291,8 @@ static Sync *find_or_add(Core *core, const Uuid *uuid, bool for_job) {
             return (Sync *)task;
 
     Sync *sync = task_new(core, &sync_type, uuid);
-    if (sync) {
+    if (sync)
         sync->render_mode = ADMIT_STORED_DEFINITION;
-        task_add(&sync->task);
-    }
     core->comparison_due |= !sync;
     return sync;
 }

@@ -5,9 +5,11 @@
 void *task_new(Core *core, const TaskType *type, const Uuid *uuid) {
     Task *task = calloc(1, type->size);
 
-    if (task)
-        *task = (Task){
-            .core = core, .type = type, .uuid = *uuid, .serial = ++core->last_serial, .next = type->begin};
+    if (!task)
+        return NULL;
+    *task =
+        (Task){.core = core, .type = type, .uuid = *uuid, .serial = ++core->last_serial, .next = type->begin};
+    TAILQ_INSERT_TAIL(&core->tasks, task, link);
     return task;
 }
 
@@ -49,10 +51,6 @@ void task_advance(Core *core, Uuid uuid) {
         first->begun = true;
         run_step(first, first->next);
     }
-}
-
-void task_add(Task *task) {
-    TAILQ_INSERT_TAIL(&task->core->tasks, task, link);
 }
 
 int task_take_result(Task *task) {

@@ -49,8 +49,8 @@ struct Task {
     TAILQ_ENTRY(Task) link;
 };
 
+/* Puts it last in the queue. */
 void *task_new(Core *core, const TaskType *type, const Uuid *uuid);
-void task_add(Task *task);
 /* Begins the domain's oldest task unless one is under way. The task may be freed on return. */
 void task_advance(Core *core, Uuid uuid);
 void task_drop_all(Core *core);

@@ -200,7 +200,7 @@ int database_begin(Database *database, Error *error) {
 
     if (r == 0)
         r = database_run(database, error, database->depth == 0 ? "BEGIN IMMEDIATE" : "SAVEPOINT part", "");
-    database->depth += r == 0;
+    database->depth++;
     return r;
 }
 

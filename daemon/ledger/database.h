@@ -62,7 +62,7 @@ int query_string(Query query, char **ret);
 /* Whether the last statement changed a row. */
 bool database_changed(const Database *database);
 
-/* Transactions nest. Only one that has begun is ended. */
+/* Transactions nest. Each call needs its database_end(), even if it has failed. */
 int database_begin(Database *database, Error *error);
 /* Commits if `r` is 0, and otherwise rolls back. Returns the outcome. */
 int database_end(Database *database, int r, Error *error);

@@ -46,15 +46,13 @@ int events_add_for_definition(Ledger *ledger, const Uuid *uuid, const char *kind
 
 int events_add(Ledger *ledger, Event *event, Error *error) {
     int r = database_begin(&ledger->database, error);
-    if (r != 0)
-        return r;
-
-    r = database_run(&ledger->database, error,
-                     INSERT_EVENT "VALUES (?, ?, coalesce(?, ''), coalesce(?, ''), coalesce(?, ''),"
-                                  " substr(coalesce(?, ''), 1, " DETAIL_LENGTH_MAX
-                                  "), nullif(?, 0), coalesce(?, ''))",
-                     "isssssis", clock_usec(CLOCK_REALTIME), event->kind, event->uuid, event->name,
-                     event->tenant, event->detail, event->job, event->error);
+    if (r == 0)
+        r = database_run(&ledger->database, error,
+                         INSERT_EVENT "VALUES (?, ?, coalesce(?, ''), coalesce(?, ''), coalesce(?, ''),"
+                                      " substr(coalesce(?, ''), 1, " DETAIL_LENGTH_MAX
+                                      "), nullif(?, 0), coalesce(?, ''))",
+                         "isssssis", clock_usec(CLOCK_REALTIME), event->kind, event->uuid, event->name,
+                         event->tenant, event->detail, event->job, event->error);
     event->sequence = (uint64_t)sqlite3_last_insert_rowid(ledger->database.handle);
     return database_end(&ledger->database, r != 0 ? r : trim(ledger, error), error);
 }

@@ -7,12 +7,10 @@
 
 int launches_add(Ledger *ledger, const Uuid *uuid, uint64_t number, const char *record, Error *error) {
     int r = ledger_begin(ledger, error);
-    if (r != 0)
-        return r;
-
-    r = database_run(&ledger->database, error,
-                     "INSERT OR IGNORE INTO launch SELECT uuid, ?2, ?3 FROM launch_count WHERE uuid = ?1",
-                     "sis", uuid->text, number, record);
+    if (r == 0)
+        r = database_run(&ledger->database, error,
+                         "INSERT OR IGNORE INTO launch SELECT uuid, ?2, ?3 FROM launch_count WHERE uuid = ?1",
+                         "sis", uuid->text, number, record);
     if (r == 0 && number > LAUNCHES_KEPT)
         r = database_run(&ledger->database, error, "DELETE FROM launch WHERE uuid = ? AND number <= ?", "si",
                          uuid->text, number - LAUNCHES_KEPT);
@@ -39,12 +37,10 @@ int runtime_checks_store(Ledger *ledger, const Uuid *uuid, const StoredCheck *ch
     _cleanup_free_ char *asked = json_dumps(check->asked, JSON_COMPACT),
                         *rows = json_dumps(check->rows, JSON_COMPACT);
     bool differs = false;
-    json_t *row;
-    size_t i;
 
     if (!asked || (check->rows && !rows))
         return -ENOMEM;
-    json_array_foreach (check->rows, i, row)
+    FOREACH_ELEMENT (row, check->rows)
         differs |= effect_row_is(row, EFFECT_DIFFERS);
     return database_run(&ledger->database, error,
                         "INSERT OR REPLACE INTO effect SELECT id, ?, ?, ?, ? FROM claim WHERE uuid = ?",

@@ -38,9 +38,6 @@ int ledger_end(Ledger *ledger, int r, Error *error) {
 
 int ledger_set_totals(Ledger *ledger, const Amounts *totals, Error *error) {
     int r = ledger_begin(ledger, error);
-    if (r != 0)
-        return r;
-
     for (Pool pool = 0; r == 0 && pool < _POOL_MAX; pool++)
         r = database_run(&ledger->database, error,
                          "INSERT INTO pool (name, total) VALUES (?1, ?2)"
@@ -99,10 +96,8 @@ int ledger_claim(Ledger *ledger, const Guest *guest, const char *request, const 
     uint64_t id;
 
     int r = database_begin(db, error);
-    if (r != 0)
-        return r;
-
-    r = insert_claim(ledger, guest, request, &id, error);
+    if (r == 0)
+        r = insert_claim(ledger, guest, request, &id, error);
     for (Pool pool = 0; r == 0 && pool < _POOL_MAX; pool++)
         if (cost->of[pool] > 0)
             r = database_run(db, error, "INSERT INTO charge VALUES (?, ?, ?, ?)", "isib", id,
@@ -120,11 +115,9 @@ int ledger_update_claim(Ledger *ledger, const Guest *guest, Error *error) {
     Database *db = &ledger->database;
 
     int r = database_begin(db, error);
-    if (r != 0)
-        return r;
-
-    r = database_run(db, error, "UPDATE claim SET state = ?2 WHERE uuid = ?1 AND state <> ?2", "ss",
-                     guest->uuid.text, guest_state_names[guest->state]);
+    if (r == 0)
+        r = database_run(db, error, "UPDATE claim SET state = ?2 WHERE uuid = ?1 AND state <> ?2", "ss",
+                         guest->uuid.text, guest_state_names[guest->state]);
     if (r == 0 && database_changed(db))
         r = events_add_for_claim(ledger, &guest->uuid, guest_state_names[guest->state], NULL, error);
     if (r == 0)
@@ -144,11 +137,9 @@ int ledger_annotate_claim(Ledger *ledger, const Guest *guest, Error *error) {
 
 int ledger_relaunch(Ledger *ledger, const Uuid *uuid, Error *error) {
     int r = ledger_begin(ledger, error);
-    if (r != 0)
-        return r;
-
-    r = database_run(&ledger->database, error, "UPDATE claim SET confirmation = 'pending' WHERE uuid = ?",
-                     "s", uuid->text);
+    if (r == 0)
+        r = database_run(&ledger->database, error, "UPDATE claim SET confirmation = 'pending' WHERE uuid = ?",
+                         "s", uuid->text);
     if (r == 0)
         r = count_launch(ledger, uuid, error);
     return ledger_end(ledger, r, error);
@@ -165,10 +156,8 @@ static int forget_launches(Ledger *ledger, const Uuid *uuid, Error *error) {
 
 int ledger_release(Ledger *ledger, const Uuid *uuid, const char *why, Error *error) {
     int r = ledger_begin(ledger, error);
-    if (r != 0)
-        return r;
-
-    r = events_add_for_claim(ledger, uuid, "released", why, error);
+    if (r == 0)
+        r = events_add_for_claim(ledger, uuid, "released", why, error);
     if (r == 0)
         r = database_run(&ledger->database, error, "DELETE FROM claim WHERE uuid = ?", "s", uuid->text);
     if (r == 0)
@@ -178,14 +167,12 @@ int ledger_release(Ledger *ledger, const Uuid *uuid, const char *why, Error *err
 
 int ledger_define(Ledger *ledger, const Guest *guest, Error *error) {
     int r = ledger_begin(ledger, error);
-    if (r != 0)
-        return r;
-
-    r = database_run(&ledger->database, error,
-                     "INSERT OR REPLACE INTO definition (" GUEST_COLUMNS ")"
-                     " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12"
-                     " EXCEPT SELECT " GUEST_COLUMNS " FROM definition WHERE uuid = ?1",
-                     GUEST_TYPES, GUEST_VALUES(guest));
+    if (r == 0)
+        r = database_run(&ledger->database, error,
+                         "INSERT OR REPLACE INTO definition (" GUEST_COLUMNS ")"
+                         " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12"
+                         " EXCEPT SELECT " GUEST_COLUMNS " FROM definition WHERE uuid = ?1",
+                         GUEST_TYPES, GUEST_VALUES(guest));
     if (r == 0 && database_changed(&ledger->database))
         r = events_add_for_definition(ledger, &guest->uuid, "defined", error);
     return ledger_end(ledger, r, error);
@@ -193,10 +180,8 @@ int ledger_define(Ledger *ledger, const Guest *guest, Error *error) {
 
 int ledger_undefine(Ledger *ledger, const Uuid *uuid, Error *error) {
     int r = ledger_begin(ledger, error);
-    if (r != 0)
-        return r;
-
-    r = events_add_for_definition(ledger, uuid, "undefined", error);
+    if (r == 0)
+        r = events_add_for_definition(ledger, uuid, "undefined", error);
     if (r == 0)
         r = database_run(&ledger->database, error, "DELETE FROM definition WHERE uuid = ?", "s", uuid->text);
     if (r == 0)

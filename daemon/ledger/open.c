@@ -2,14 +2,65 @@
 
 #include "daemon/ledger/open.h"
 
+#include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 
-#include "daemon/ledger/backup.h"
+#include "daemon/ledger/database.h"
 #include "daemon/ledger/ledger-private.h"
 #include "daemon/ledger/schema.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+
+/*
+ * A backup is a copy of the ledger as it was before its schema changed, which is what an earlier release can
+ * open. It holds no claim and is not complete, so that it is safe for anybody to put in the ledger's place.
+ */
+static char *backup_path(const char *path, uint64_t version) {
+    return text_format("%s.schema-%" PRIu64, path, version);
+}
+
+static int sync_path(const char *path) {
+    _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+}
+
+/* By the time that it is used, guests have come and gone, and only libvirt can tell who holds what. */
+static int forget_claims(const char *draft, Error *error) {
+    _cleanup_(database_close) Database database = {0};
+
+    int r = database_open(&database, draft, error);
+    return r != 0 ? r
+                  : database_script(&database,
+                                    "PRAGMA journal_mode = MEMORY; PRAGMA foreign_keys = ON;"
+                                    "DELETE FROM claim; DELETE FROM host WHERE key = 'complete';",
+                                    error);
+}
+
+/* The copy is on disk when this returns. It replaces any earlier one of that version. */
+static int backup_make(Database *database, const char *path, uint64_t version, Error *error) {
+    _cleanup_free_ char *backup = backup_path(path, version), *draft = text_format("%s.unfinished", path);
+
+    if (!backup || !draft)
+        return -ENOMEM;
+    unlink(draft);
+
+    int r = database_run(database, error, "VACUUM INTO ?", "s", draft);
+    if (r == 0)
+        r = forget_claims(draft, error);
+    if (r == 0)
+        r = sync_path(draft);
+    if (r == 0 && rename(draft, backup) < 0)
+        r = -errno;
+    if (r != 0) {
+        unlink(draft);
+        return fault(error, r, "cannot back the ledger up, so its schema stays as it is");
+    }
+    r = sync_path(dirname(draft));
+    return r < 0 ? fault(error, r, "cannot sync the ledger's backup") : 0;
+}
 
 void ledger_free(Ledger *ledger) {
     if (ledger) {
@@ -24,14 +75,12 @@ bool ledger_is_damaged(const Ledger *ledger) {
 
 static int store_host(Ledger *ledger, const LedgerHost *host, Error *error) {
     int r = ledger_begin(ledger, error);
-    if (r != 0)
-        return r;
-
-    r = database_run(&ledger->database, error,
-                     "INSERT INTO event (time_usec, kind, uuid, name, tenant, detail, error)"
-                     " SELECT ?2, 'released', uuid, name, tenant, 'the host has rebooted', '' FROM claim"
-                     " WHERE ?1 <> (SELECT value FROM host WHERE key = 'boot_id')",
-                     "si", host->boot_id, clock_usec(CLOCK_REALTIME));
+    if (r == 0)
+        r = database_run(&ledger->database, error,
+                         "INSERT INTO event (time_usec, kind, uuid, name, tenant, detail, error)"
+                         " SELECT ?2, 'released', uuid, name, tenant, 'the host has rebooted', '' FROM claim"
+                         " WHERE ?1 <> (SELECT value FROM host WHERE key = 'boot_id')",
+                         "si", host->boot_id, clock_usec(CLOCK_REALTIME));
     if (r == 0 && database_changed(&ledger->database))
         r = database_run(&ledger->database, error, "DELETE FROM claim", "");
     if (r == 0)
@@ -48,6 +97,7 @@ static int ignore_guest(_unused_ const Guest *guest, _unused_ void *userdata, _u
 int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *error) {
     _cleanup_(ledger_freep) Ledger *ledger = calloc(1, sizeof(Ledger));
     _cleanup_free_ char *log = text_format("%s-wal", path);
+    uint64_t version = 0;
 
     if (!ledger || !log)
         return -ENOMEM;
@@ -59,7 +109,11 @@ int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *e
 
     /* Closing would fold a log into a file that we refuse or set aside. It also removes one that we made. */
     sqlite3_db_config(ledger->database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !file_is_absent(log), NULL);
-    r = schema_prepare(&ledger->database, path, host->rehearse, error);
+    r = schema_prepare(&ledger->database, path, host->rehearse, &version, error);
+    if (r == 0 && version > 0 && version < schema_version())
+        r = backup_make(&ledger->database, path, version, error);
+    if (r == 0 && version < schema_version())
+        r = schema_migrate(&ledger->database, version, host->rehearse, error);
     /* SQLite's own check passes a word that has turned to nonsense. */
     if (r == 0)
         r = ledger_list_guests(ledger, NULL, ALL_GUESTS, ignore_guest, NULL, error);

@@ -4,11 +4,10 @@
 
 #include <stdio.h>
 
-#include "daemon/ledger/backup.h"
-
 /* "nsev" and "nser" in the file's header, where they can be read without writing anything. */
 #define APPLICATION_ID_REAL 0x6e736576
 #define APPLICATION_ID_REHEARSAL 0x6e736572
+#define APPLICATION_ID(rehearse) ((rehearse) ? APPLICATION_ID_REHEARSAL : APPLICATION_ID_REAL)
 
 #define FIRST_VERSION 3
 #define LAST_VERSION (FIRST_VERSION + ELEMENTSOF(scripts) - 1)
@@ -206,15 +205,13 @@ static int check_integrity(Database *database, Error *error) {
     return -EUCLEAN;
 }
 
-static int migrate(Database *database, uint64_t version, uint64_t application_id, Error *error) {
+int schema_migrate(Database *database, uint64_t version, bool rehearse, Error *error) {
     char stamp[128];
 
-    snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %" PRIu64 "; PRAGMA user_version = %zu;",
-             application_id, LAST_VERSION);
+    snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %d; PRAGMA user_version = %zu;",
+             APPLICATION_ID(rehearse), LAST_VERSION);
 
     int r = database_begin(database, error);
-    if (r != 0)
-        return r;
     for (size_t i = version > 0 ? version - FIRST_VERSION + 1 : 0; r == 0 && i < ELEMENTSOF(scripts); i++)
         r = database_script(database, scripts[i], error);
     if (r == 0)
@@ -222,8 +219,7 @@ static int migrate(Database *database, uint64_t version, uint64_t application_id
     return database_end(database, r, error);
 }
 
-int schema_prepare(Database *database, const char *path, bool rehearse, Error *error) {
-    uint64_t application_id = rehearse ? APPLICATION_ID_REHEARSAL : APPLICATION_ID_REAL;
+int schema_prepare(Database *database, const char *path, bool rehearse, uint64_t *ret_version, Error *error) {
     Header header = {0};
 
     /* A claim touches ten pages, so small pages make a commit cheap. This applies to new files only. */
@@ -231,7 +227,7 @@ int schema_prepare(Database *database, const char *path, bool rehearse, Error *e
     if (r == 0)
         r = read_header(database, &header, error);
     if (r == 0)
-        r = check_header(&header, path, application_id, error);
+        r = check_header(&header, path, APPLICATION_ID(rehearse), error);
     if (r == 0)
         r = check_integrity(database, error);
     if (r == 0)
@@ -239,10 +235,7 @@ int schema_prepare(Database *database, const char *path, bool rehearse, Error *e
                             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;"
                             "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4096;",
                             error);
-    if (r == 0 && header.version > 0 && header.version < LAST_VERSION)
-        r = backup_make(database, path, header.version, error);
-    if (r == 0 && header.version < LAST_VERSION)
-        r = migrate(database, header.version, application_id, error);
+    *ret_version = header.version;
     return r;
 }
 
@@ -255,5 +248,5 @@ bool schema_is_newer(Database *database, bool rehearse) {
     Header header = {0};
 
     return read_header(database, &header, &ignored) == 0 && header.version > LAST_VERSION &&
-           header.application_id == (rehearse ? APPLICATION_ID_REHEARSAL : APPLICATION_ID_REAL);
+           header.application_id == APPLICATION_ID(rehearse);
 }

@@ -3,9 +3,9 @@
 
 #include "daemon/ledger/database.h"
 
-/* Creates or migrates the schema. A file that is not this daemon's to use is refused, and left untouched. */
-int schema_prepare(Database *database, const char *path, bool rehearse, Error *error);
-
+/* Refuses a file that is not this daemon's to use, and leaves it untouched. A new one has version 0. */
+int schema_prepare(Database *database, const char *path, bool rehearse, uint64_t *ret_version, Error *error);
+int schema_migrate(Database *database, uint64_t version, bool rehearse, Error *error);
 uint64_t schema_version(void);
 
 /* Whether the file is the right kind of ledger, but a later release's. */

@@ -11,7 +11,6 @@
 #include "daemon/core/job-start.h"
 #include "daemon/core/reconcile.h"
 #include "daemon/libvirt/connection.h"
-#include "daemon/libvirt/definition-watch.h"
 #include "daemon/libvirt/verbs.h"
 
 #define THREADS_PER_LANE_MAX 4

@@ -11,7 +11,6 @@
  */
 int report_check(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
                  const Expectation *expectation, Checks *checks, bool *ret_complete, Error *error);
-/* The same, but leaves the report's data, policy and measurement to the caller. Returns whether it is
- * complete. */
+/* The same, but leaves the data, policy and measurement unchecked. Returns whether it is complete. */
 bool report_check_origin(const Report *report, const Endorsement *endorsement, const ReportDemands *demands,
                          const LaunchPlan *domain, Checks *checks);

@@ -2,7 +2,6 @@
 
 libbase_a_SOURCES = \
 	lib/base/blob.c lib/base/blob.h \
-	lib/base/bus-json.c lib/base/bus-json.h \
 	lib/base/bytes.h \
 	lib/base/choice.c lib/base/choice.h \
 	lib/base/clock.h \

@@ -54,8 +54,7 @@ void json_build_member(json_t **object, const char *key, json_t *value);
 json_t *json_hex(uint64_t number);
 json_t *json_from_string_list(const StringList *list);
 
-/* Reads the members of JSON that needs no checking. A member that is missing reads as "", 0, false or an
- * empty array. */
+/* For JSON that needs no checking. A missing member reads as "", 0, false or an empty array. */
 
 /* These declare `item`, and set it to each element of an array, or of an array member. */
 #define FOREACH_ELEMENT(item, array)                                                         \

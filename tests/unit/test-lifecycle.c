@@ -128,8 +128,8 @@ static void on_read(void *userdata) {
     JobOrder order = order_for(command);
 
     require(candidate->result == 0);
-    if ((pick(3) == 0 ? job_define(&core, &order, candidate, &error)
-                      : job_create(&core, &order, candidate, pick(5) == 0, &error)) != 0)
+    bool run = pick(3) > 0, paused = run && pick(5) == 0;
+    if (job_create(&core, &order, candidate, run, paused, &error) != 0)
         command_done(command);
 }
 
