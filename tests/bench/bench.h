@@ -27,9 +27,6 @@ typedef struct Row {
 
 void print_row(Row row);
 
-#define COMMAND(...) ((const char *const[]){__VA_ARGS__, NULL})
-int run_command(const char *const *argv, double *ret_ms, Error *error);
-
 double now_ms(void);
 /* Sorts the samples. */
 double percentile(double *samples, size_t count, size_t percent);

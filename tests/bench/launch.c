@@ -20,6 +20,7 @@
 
 #define HOOK_LINK "/etc/libvirt/hooks/qemu.d/nsev"
 #define XML_PATH "/run/nsev-sandbox/bench.xml"
+#define COMMAND(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static const char guest_xml[] =
     "<domain type='qemu'><name>bench</name><uuid>6b3c1f0e-5d52-4c0b-9f57-0a4c7e1d2b90</uuid>"
@@ -37,7 +38,7 @@ static const char plain_xml[] =
     "<devices><memballoon model='none'/></devices></domain>";
 
 /* The command must succeed. `ret_ms` may be NULL. */
-int run_command(const char *const *argv, double *ret_ms, Error *error) {
+static int run_command(const char *const *argv, double *ret_ms, Error *error) {
     posix_spawn_file_actions_t actions;
     int status = 0;
     pid_t pid;

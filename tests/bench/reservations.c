@@ -6,6 +6,7 @@
 
 #include "daemon/ledger/database.h"
 #include "lib/base/file.h"
+#include "lib/base/program.h"
 #include "lib/base/text.h"
 #include "tests/bench/bench.h"
 #include "tests/bench/clients.h"
@@ -152,6 +153,7 @@ static int read_resident_mib(double *ret, Error *error) {
 
 int measure_memory(Error *error) {
     _cleanup_(clients_freep) Clients *clients = NULL;
+    _cleanup_(program_result_done) ProgramResult listing = {0};
     double filled = 0, churned = 0, listed = 0;
 
     int r = clients_new(NULL, MECHANISM_VIRTUALIZATION, &clients, error);
@@ -167,7 +169,9 @@ int measure_memory(Error *error) {
     if (r == 0)
         r = read_resident_mib(&churned, error);
     if (r == 0)
-        r = run_command(COMMAND("sh", "-c", "nsevctl list >/dev/null"), NULL, error);
+        r = program_run(WORDS("sh", "-c", "nsevctl list | grep -c reserved"), 60, &listing, error);
+    if (r == 0 && strtol(listing.output, NULL, 10) != MANY)
+        r = fault(error, -EIO, "nsevctl has not listed every guest: %s", listing.output);
     if (r == 0) {
         sleep(2);
         r = read_resident_mib(&listed, error);
