@@ -35,7 +35,3 @@ int put_guest_or_uuid(BusRequest *request, const Uuid *uuid);
 /* Every method, by interface. Each list ends with a zeroed row. */
 extern const Method manager_methods[];
 extern const Method guest_methods[];
-
-/* Every method, by interface. Each list ends with a zeroed row. */
-extern const Method manager_methods[];
-extern const Method guest_methods[];

@@ -100,10 +100,12 @@ static bool has_pcct(const SystemTable *system) {
 
         if (!rsdp || !starts_with(rsdp->signature, "RSD PTR "))
             continue;
+        /* NOLINTBEGIN(performance-no-int-to-ptr): ACPI has 32-bit addresses */
         const Rsdt *rsdt = (const Rsdt *)(uintptr_t)rsdp->rsdt;
         for (size_t k = 0; k < (rsdt->length - sizeof(Rsdt)) / sizeof(rsdt->tables[0]); k++)
             if (starts_with((const char *)(uintptr_t)rsdt->tables[k], "PCCT"))
                 return true;
+        /* NOLINTEND(performance-no-int-to-ptr) */
     }
     return false;
 }
