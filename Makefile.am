@@ -10,7 +10,7 @@ plain_cflags = -std=gnu11 $(warning_flags) -fstack-protector-strong
 AM_CFLAGS = $(plain_cflags) $(SANITIZER_CFLAGS)
 
 # One archive for each layer, the highest first. The linker takes them in this order, so none can use a higher one.
-shared_layers = libpolicy.a libcompat.a libattest.a libdomain.a libhost.a libbackend.a libsev.a libbase.a
+shared_layers = libpolicy.a libbackend.a libattest.a libdomain.a libhost.a libsev.a libbase.a
 daemon_layers = libbus.a libhook.a libworker.a libcore.a libledger.a
 noinst_LIBRARIES = $(daemon_layers) $(shared_layers)
 
@@ -113,11 +113,10 @@ dist-hook:
 # Each directory lists its own sources.
 include lib/base/Makefile.am
 include lib/sev/Makefile.am
-include lib/backend/Makefile.am
 include lib/host/Makefile.am
 include lib/domain/Makefile.am
 include lib/attest/Makefile.am
-include lib/compat/Makefile.am
+include lib/backend/Makefile.am
 include policy/Makefile.am
 include daemon/Makefile.am
 include cli/Makefile.am

@@ -44,7 +44,7 @@ libcore_a_SOURCES = \
 
 libworker_a_SOURCES = \
 	daemon/libvirt/connection.c daemon/libvirt/connection.h \
-	daemon/libvirt/qemu-log.c daemon/libvirt/qemu-log.h \
+	daemon/libvirt/definition-watch.c daemon/libvirt/definition-watch.h \
 	daemon/libvirt/verbs.c daemon/libvirt/verbs.h \
 	daemon/libvirt/worker.c daemon/libvirt/worker.h
 

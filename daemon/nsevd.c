@@ -200,7 +200,7 @@ static const char usage[] =
 
 static int run(int argc, char *argv[], Error *error) {
     CoreOptions options = {.state_dir = NSEV_STATE_DIR, .runtime_dir = NSEV_RUNTIME_DIR};
-    const char *uri = "qemu:///system";
+    const char *uri = NULL;
     /* In the order of the options. */
     const char **values[] = {&options.host_facts, &options.policy, &options.settings, &options.state_dir,
                              &uri};

@@ -2,8 +2,6 @@
 
 #include "policy/admission.h"
 
-#include "lib/compat/compat.h"
-
 void admission_done(Admission *admission) {
     verdict_done(&admission->verdict);
     rendering_done(&admission->rendering);
@@ -41,36 +39,17 @@ static int decide(const Policy *policy, const Target *target, const Usage *usage
     return decide_definition(policy, target, usage, demand, ret);
 }
 
-void compatibility_done(Compatibility *compatibility) {
-    findings_done(&compatibility->findings);
-    findings_done(&compatibility->at_launch);
-}
-
-static bool bars_passthrough(const Findings *findings) {
-    return findings_problems(findings, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SEV})->count > 0;
-}
-
-int admission_check(const Target *target, const Domain *domain, Compatibility *ret) {
-    int r = domain_check_compat(domain, target, &ret->findings);
-    if (r == 0)
-        r = domain_check_kernel_mark(domain, target, false, &ret->findings, &ret->kernel_mib);
-    if (r == 0)
-        r = domain_check_kernel_mark(domain, target, true, &ret->at_launch, &ret->kernel_mib);
-    return r == 0 && bars_passthrough(&ret->at_launch) ? domain_check_compat(domain, target, &ret->at_launch)
-                                                       : r;
-}
-
 int admission_decide(const Policy *policy, const Target *target, const Usage *usage, Domain *domain,
                      const Compatibility *compatibility, AdmissionMode mode, Admission *ret) {
     const LaunchSecurity *owner = &domain->owner_security;
     bool debug = sev_policy_allows_debug(owner->variant, owner->policy);
     _cleanup_free_ char *debug_location = debug ? xml_location(owner->policy_node) : NULL;
-    bool at_launch = mode == ADMIT_AS_WRITTEN && bars_passthrough(&compatibility->at_launch);
     Demand demand = {
         .request = domain->request,
         .memory_mib = domain->size.memory_mib,
         .vcpus = domain->size.vcpus,
-        .findings = at_launch ? &compatibility->at_launch : &compatibility->findings,
+        .findings = &compatibility->findings,
+        .launch_findings = mode == ADMIT_AS_WRITTEN ? &compatibility->at_launch : NULL,
         .kernel_mib = compatibility->kernel_mib,
         .l1 = domain->l1.grant,
         .l1_passthrough = domain->l1.node && domain->l1.passthrough,
@@ -89,12 +68,12 @@ int admission_decide(const Policy *policy, const Target *target, const Usage *us
 
     int r = debug && !debug_location ? -ENOMEM : 0;
     if (r == 0)
-        r = decide(policy, target, usage, &demand, domain_choice_in_effect(domain).mechanism, mode,
+        r = decide(policy, target, usage, &demand, domain_choice_in_effect(domain, target).mechanism, mode,
                    &ret->verdict);
     if (r < 0 || ret->verdict.refusal != 0 || mode == ADMIT_RESERVATION)
         return r;
 
-    r = domain_render(domain, target, ret->verdict.protection.choice, &ret->rendering);
+    r = target_hypervisor(target)->render(domain, target, ret->verdict.protection.choice, &ret->rendering);
     string_list_extend(&ret->verdict.warnings, &ret->rendering.warnings);
     return r;
 }
@@ -102,7 +81,7 @@ int admission_decide(const Policy *policy, const Target *target, const Usage *us
 int admission_run(const Policy *policy, const Target *target, Domain *domain, Admission *ret) {
     _cleanup_(compatibility_done) Compatibility compatibility = {0};
 
-    int r = admission_check(target, domain, &compatibility);
+    int r = target_hypervisor(target)->check(domain, target, &compatibility);
     return r != 0 ? r : admission_decide(policy, target, &(Usage){0}, domain, &compatibility, ADMIT_NOW, ret);
 }
 
@@ -110,10 +89,6 @@ int admission_result(const Admission *admission, Error *error) {
     if (admission->verdict.refusal != 0)
         error_extend(error, &admission->verdict.reasons);
     return admission->verdict.refusal;
-}
-
-const char *target_planned_evidence(const Target *target) {
-    return target_hypervisor(target)->unconfirmed_evidence;
 }
 
 static json_t *cost_to_json(const Amounts *cost) {
@@ -133,7 +108,7 @@ static json_t *admitted_to_json(const Admission *admission, const Target *target
     return json_pack("{s:s, s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:s*}",
                      "mechanism", mechanism_names[choice.mechanism],
                      "variant", variant_names[choice.variant],
-                     "evidence", target_planned_evidence(target),
+                     "evidence", target_hypervisor(target)->unconfirmed_evidence,
                      "protection", protection_to_json(target_encrypts(target) ? verdict->protection : (Protection){0}),
                      "planned_protection", protection_to_json(verdict->protection),
                      "charges", cost_to_json(&verdict->cost),

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/domain/render.h"
+#include "lib/domain/domain.h"
+#include "lib/domain/rendering.h"
 #include "policy/decide.h"
 
-/* Joins fitness, the decision and rendering, the same way for nsevctl, a definition and a launch. */
+/* Joins the compatibility checks, the decision and rendering, the same way for nsevctl, a definition and a
+ * launch. */
 
 typedef enum AdmissionMode {
     /* Could it start now? */
@@ -31,30 +33,17 @@ typedef struct Admission {
 
 void admission_done(Admission *admission);
 
-/* What is wrong with a domain on a host, whatever other guests hold. */
-typedef struct Compatibility {
-    Findings findings;
-    Findings at_launch; /* in their place, if the kernel rules passthrough out then */
-    uint64_t kernel_mib;
-} Compatibility;
-
-void compatibility_done(Compatibility *compatibility);
-
 /*
- * The two halves of admission. The first reads the guest's files, and so may block. Like policy_decide(),
- * they fail only on a fault. An admitted domain is rendered in place, unless it is only reserved.
+ * Decides about a domain that its back end has checked. Like policy_decide(), it fails only on a fault. An
+ * admitted domain is rendered in place, unless it is only reserved.
  */
-int admission_check(const Target *target, const Domain *domain, Compatibility *ret);
 int admission_decide(const Policy *policy, const Target *target, const Usage *usage, Domain *domain,
                      const Compatibility *compatibility, AdmissionMode mode, Admission *ret);
-/* Both, on an empty host. */
+/* Checks and decides, on an empty host. It reads the guest's files, and so may block. */
 int admission_run(const Policy *policy, const Target *target, Domain *domain, Admission *ret);
 
 /* Returns the verdict as a result: 0, or its refusal with the reasons. */
 int admission_result(const Admission *admission, Error *error);
-
-/* How a protection that no QEMU has confirmed is known. */
-const char *target_planned_evidence(const Target *target);
 
 json_t *admission_to_json(const Admission *admission, const Target *target, const Domain *domain,
                           bool with_xml);

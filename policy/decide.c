@@ -2,8 +2,6 @@
 
 #include "policy/decide.h"
 
-#include "lib/compat/compat.h"
-
 typedef struct Decision {
     const Policy *policy;
     const Target *target;
@@ -326,6 +324,9 @@ static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
             variant_names[choice.variant]);
     FOREACH_STRING (problem, findings_problems(d->demand->findings, choice))
         deny(verdict, REFUSAL_UNFIT, false, "%s", *problem);
+    if (d->demand->launch_findings)
+        FOREACH_STRING (problem, findings_problems(d->demand->launch_findings, choice))
+            deny(verdict, REFUSAL_UNFIT, false, "%s", *problem);
     if (d->demand->l1.present)
         check_l0(d, choice, verdict);
     check_cpu_features(d, verdict);

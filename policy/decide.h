@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/compat/findings.h"
+#include "lib/domain/findings.h"
 #include "lib/host/pools.h"
 #include "lib/host/target.h"
 #include "policy/protection.h"
@@ -13,6 +13,7 @@ typedef struct Demand {
     uint64_t memory_mib;
     uint64_t vcpus;
     const Findings *findings;
+    const Findings *launch_findings; /* NULL unless it is about to launch */
     L1Grant l1;
     bool l1_passthrough;
     bool populates_memory;

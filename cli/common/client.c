@@ -6,7 +6,6 @@
 
 #include "cli/common/shared-options.h"
 #include "lib/base/input.h"
-#include "lib/base/json-file.h"
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
 #include "lib/domain/domain.h"

@@ -3,6 +3,7 @@
 #include "cli/common/client.h"
 #include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "lib/backend/table.h"
 #include "lib/base/input.h"
 #include "policy/admission.h"
 #include "policy/rules.h"
@@ -28,7 +29,7 @@ static int plan_offline(const char *path, bool render, json_t **ret, Error *erro
     int r = input_read(path, &xml, error);
     if (r == 0)
         r = domain_parse_new(input_name(path), xml, &options, &domain, error);
-    keep_first(&r, host_facts_load(host_facts_option.value, &target.host, error));
+    keep_first(&r, host_facts_load(backends, host_facts_option.value, &target.host, error));
     keep_first(&r, settings_load(settings_option.value, &target.settings, error));
     keep_first(&r, policy_load(policy_option.value, &policy, error));
     if (r == 0)

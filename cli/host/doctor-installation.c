@@ -64,7 +64,7 @@ static void check_emulators(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
 
     check_file(doctor, "emulator", host_emulator(host, settings, doctor->sysroot), MODE_PROGRAM, OUTCOME_FAIL,
-               host_backend(host)->emulator_remedy);
+               host->backend->emulator_remedy);
     for (size_t i = 0; i < settings->n_emulators; i++)
         check_file(doctor, "listed-emulator", settings->emulators[i], MODE_PROGRAM, OUTCOME_WARN,
                    "install it, or take it out of emulators in the settings");
@@ -119,7 +119,7 @@ static bool acl_allows(const char *configuration, const char *device) {
 /* libvirt gives /dev/sev only to a guest with <launchSecurity>. */
 static void check_device_acl(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
-    const char *const devices[] = {"/dev/kvm", "/dev/sev", host_backend(host)->memory_device, NULL};
+    const char *const devices[] = {"/dev/kvm", "/dev/sev", host->backend->memory_device, NULL};
     ShortText missing = {0};
 
     if (!host_needs_snp_arguments(host) || !host->virtualization.variants[VARIANT_SNP]) {
@@ -208,7 +208,7 @@ void doctor_check_installation(Doctor *doctor) {
 
     check_firmware_images(doctor);
     check_emulators(doctor);
-    if (doctor->probe.facts.stack == STACK_UPSTREAM && doctor->probe.facts.virtualization.present)
+    if (doctor->probe.facts.backend->can_be_l0 && doctor->probe.facts.virtualization.present)
         check_l0(doctor);
     check_device_acl(doctor);
     check_hook(doctor, daemon);

@@ -12,7 +12,7 @@
 /* Skips a variant that the machine can never run. */
 static bool is_worth_checking(const Probe *probe, Requirement requirement, Variant variant) {
     /* An L1 runs only its own variant, which is not a defect. */
-    if (probe->facts.stack == STACK_NSEV && nested_is_understood(&probe->readings.nested))
+    if (probe->facts.backend->nested_interface && nested_is_understood(&probe->readings.nested))
         return variant == probe->facts.l1_variant;
     return (requirement == REQUIREMENT_CPU ||
             !requirement_obstacle(probe, REQUIREMENT_CPU, variant).problem) &&
@@ -72,7 +72,7 @@ static void check_stack(Doctor *doctor) {
     const HostFacts *host = &doctor->probe.facts;
 
     if (!report_obstacles(doctor, "stack", REQUIREMENT_STACK))
-        doctor_pass(doctor, "stack", "%s, %s", stack_names[host->stack],
+        doctor_pass(doctor, "stack", "%s, %s", host->backend->name,
                     !host->nested                      ? "on bare metal"
                     : host->l1_variant == VARIANT_NONE ? "in an unprotected L1"
                                                        : "in an encrypted L1");
@@ -154,7 +154,7 @@ static void check_libvirt(Doctor *doctor) {
             "libvirt could not be asked: %s", failure->items[0]);
     else if (!readings->libvirt.known)
         doctor_skip(doctor, "libvirt", "--sysroot was given without --domcaps");
-    else if (doctor->probe.facts.stack != STACK_UPSTREAM)
+    else if (doctor->probe.facts.backend->own_emulator)
         doctor_pass(doctor, "libvirt", "libvirt answers; this stack needs no SEV in it");
     else if (readings->libvirt.sev && !readings->kvm.variants[VARIANT_SEV])
         doctor_warn(doctor, "libvirt",
@@ -241,7 +241,7 @@ static void check_cpu_features(Doctor *doctor) {
 }
 
 void doctor_check_platform(Doctor *doctor) {
-    const Backend *backend = host_backend(&doctor->probe.facts);
+    const Backend *backend = doctor->probe.facts.backend;
 
     check_cpu(doctor);
     check_stack(doctor);
@@ -256,7 +256,7 @@ void doctor_check_platform(Doctor *doctor) {
     check_offline_cpus(doctor);
     check_libvirt(doctor);
     check_qemu(doctor);
-    if (doctor->probe.facts.stack == STACK_NSEV)
+    if (backend->passthrough)
         check_passthrough(doctor);
     check_offer(doctor);
     check_cpu_features(doctor);

@@ -7,6 +7,7 @@
 #include "cli/common/client.h"
 #include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "lib/backend/table.h"
 #include "lib/base/clock.h"
 #include "lib/host/pools.h"
 
@@ -35,7 +36,8 @@ static uint64_t pool_total(const Export *export, Pool pool) {
 
 /* Advertising an offer whose pool is empty or unknown would only attract guests that are then refused. */
 static bool is_usable(const Export *export, Choice choice) {
-    HostFacts host = {.virtualization.ciphertext_hiding_asids = find_pool(export, POOL_ASID_SNP) != NULL};
+    HostFacts host = {backends[0],
+                      .virtualization.ciphertext_hiding_asids = find_pool(export, POOL_ASID_SNP) != NULL};
     Amounts cost = host_guest_cost(&host, &default_settings, choice, 1, 1);
 
     for (Pool pool = 0; pool < _POOL_MAX; pool++)

@@ -7,6 +7,7 @@
 #include "cli/common/command.h"
 #include "cli/common/table.h"
 #include "cli/host/libvirt-query.h"
+#include "lib/backend/table.h"
 #include "lib/base/input.h"
 #include "lib/host/pools.h"
 
@@ -24,7 +25,7 @@ static OPTION(host_facts_option, "host-facts", "FILE",
 
 int probe_from_options(const Settings *settings, Probe *ret, Error *libvirt_error, Error *error) {
     const char *version = libvirt_version_option.value, *cpuid = cpuid_option.value;
-    ProbeInputs inputs = {.sysroot = sysroot_option.value};
+    ProbeInputs inputs = {.table = backends, .sysroot = sysroot_option.value};
     uint64_t parts[3] = {0}, registers[4] = {0};
     _cleanup_free_ char *domcaps = NULL;
     struct stat status;
@@ -80,7 +81,7 @@ int command_probe(_unused_ char **operands, json_t **ret, Error *error) {
 
     int r = settings_load(settings_option.value, &settings, error);
     if (r == 0)
-        r = replay ? host_facts_load(host_facts_option.value, &probe.facts, error)
+        r = replay ? host_facts_load(backends, host_facts_option.value, &probe.facts, error)
                    : probe_from_options(&settings, &probe, &libvirt_error, error);
     if (r != 0)
         return r;

@@ -6,6 +6,7 @@
 
 #include "cli/common/command.h"
 #include "lib/attest/launch-inputs.h"
+#include "lib/backend/table.h"
 #include "lib/base/input.h"
 
 /* QEMU's first model for SEV, which other tools also assume. */
@@ -51,11 +52,11 @@ static int plan_from_domain(const char *path, Variant fallback, LaunchPlan *ret,
     RequestOptions options = {
         {[REQUEST_VARIANT] = variant_option.value, [REQUEST_ATTESTATION] = attestation_option.value}};
     _cleanup_free_ char *xml = NULL;
-    Settings settings;
+    Target target = {.host = {backends[0], .cbitpos = AMOUNT_UNKNOWN}};
 
-    int r = read_domain(path, &settings, &xml, error);
+    int r = read_domain(path, &target.settings, &xml, error);
     if (r == 0)
-        r = launch_plan_from_xml(input_name(path), xml, &options, fallback, &settings, ret, error);
+        r = launch_plan_from_xml(input_name(path), xml, &options, fallback, &target, ret, error);
     if (r == 0 && !ret->kernel_hashes && (kernel_option.value || initrd_option.value || append_option.value))
         return refuse(
             error, REFUSAL_INVALID,

@@ -6,7 +6,6 @@
 #include "daemon/core/status.h"
 #include "daemon/ledger/events.h"
 #include "daemon/ledger/usage.h"
-#include "daemon/libvirt/qemu-log.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/host/nested.h"
@@ -194,8 +193,9 @@ int method_explain(BusRequest *request) {
     /* A user can reserve any name and UUID, so only root reads libvirt's log. */
     const char *name = known ? guest.name : reading.name;
     const Uuid *uuid = known ? &guest.uuid : &reading.uuid;
-    _cleanup_free_ char *failure =
-        r == 0 && request->caller.privileged && *uuid->text ? qemu_log_first_error(name, uuid) : NULL;
+    _cleanup_free_ char *failure = r == 0 && request->caller.privileged && *uuid->text
+                                       ? target_hypervisor(request->core->target)->first_error(name, uuid)
+                                       : NULL;
     put_escaped(writer, "name", name);
     put_string(writer, "uuid", uuid->text);
     put_string(writer, "qemu_error", failure);
@@ -258,7 +258,7 @@ int method_capacity(BusRequest *request) {
         return r;
     status_list_offers(core->target, &offers, &unavailable);
 
-    put_string(writer, "stack", stack_names[host->stack]);
+    put_string(writer, "stack", host->backend->name);
     put_string(writer, "l1_variant", variant_names[host->l1_variant]);
     put_bool(writer, "rehearsal", core->options.rehearse);
     put_bool(writer, "emulated", host->emulated);

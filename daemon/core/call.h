@@ -27,8 +27,8 @@ typedef enum Verb {
     VERB_SUSPEND,
     VERB_SHUTDOWN,
     VERB_DESTROY,
-    VERB_MONITOR,
-    VERB_QUERY,
+    VERB_CONFIRM,
+    VERB_OBSERVE,
     VERB_GET_MEASUREMENT,
     VERB_SET_SECRET,
 } Verb;
@@ -129,6 +129,7 @@ typedef struct Call {
         Certificates *certificates;
         Measurement *measurement;
         const SealedSecret *secret;
+        Inquiry *inquiry;
         bool discard_saved_state; /* for VERB_UNDEFINE: snapshots, checkpoints and a managed save */
         struct {
             DomainInfo *ret;
@@ -138,15 +139,6 @@ typedef struct Call {
             const char *xml;
             const char *expected; /* VERB_REDEFINE gives REFUSAL_BUSY unless the definition is still this */
         } define;
-        struct {
-            const char *command;
-            bool exit_at_reset; /* first tells QEMU to exit where it would reset the guest */
-            char **ret;
-        } monitor;
-        struct {
-            json_t *commands; /* by name */
-            json_t *ret;      /* gets what QEMU returned for each that it took */
-        } query;
     };
     void (*work)(struct Call *call); /* optional; runs after the verb, on the same thread */
     void (*done)(struct Call *call); /* runs on the loop */

@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "lib/base/text.h"
-#include "lib/domain/confinement.h"
 
 const Caller own_caller = {.privileged = true};
 
@@ -44,12 +43,12 @@ int caller_bind_domain(const Caller *caller, Domain *domain, const Target *targe
         return r;
     TEXT_COPY(domain->request.tenant, caller->tenant);
     xml_set_attribute(domain->guest_element, "tenant", caller->tenant);
-    return domain_check_confined(domain, target, error);
+    return target_hypervisor(target)->check_confined(domain, target, error);
 }
 
 bool caller_may_use_files(const Caller *caller, const Domain *domain, const Target *target) {
     _cleanup_(error_done) Error ignored = {0};
 
     return caller->privileged || (caller_acts_for(caller, domain->request.tenant) &&
-                                  domain_check_confined(domain, target, &ignored) == 0);
+                                  target_hypervisor(target)->check_confined(domain, target, &ignored) == 0);
 }

@@ -19,7 +19,8 @@ void candidate_parse(Candidate *candidate, const char *source) {
 
 void candidate_check(Candidate *candidate, const Target *target) {
     if (candidate->result == 0 && candidate->domain && candidate->domain->guest_element)
-        candidate->result = admission_check(target, candidate->domain, &candidate->compatibility);
+        candidate->result =
+            target_hypervisor(target)->check(candidate->domain, target, &candidate->compatibility);
 }
 
 int candidate_result(const Candidate *candidate, Error *error) {

@@ -6,7 +6,6 @@
 #include "daemon/core/launch.h"
 #include "daemon/ledger/usage.h"
 #include "lib/attest/evidence.h"
-#include "lib/domain/qemu-arguments.h"
 
 static int check_guest(const Guest *guest, Error *error) {
     Choice choice = guest->protection.choice;

@@ -2,15 +2,12 @@
 
 #include "daemon/core/hooks.h"
 
-#include "daemon/core/core.h"
 #include "daemon/core/event-log.h"
 #include "daemon/core/job-start.h"
 #include "daemon/core/launch-record.h"
 #include "daemon/core/launch.h"
 #include "daemon/core/log.h"
 #include "daemon/core/sync.h"
-#include "lib/base/hook-protocol.h"
-#include "lib/domain/qemu-arguments.h"
 
 /* For XML from the filter. Adds the policy's default request, if it has no request of its own. */
 static void intake_parse(Core *core, Candidate *candidate) {
@@ -38,7 +35,7 @@ static int render(Core *core, HookEvent event, Candidate *candidate, char **ret_
     int r = launch_judge(core, candidate, launching ? ADMIT_AS_WRITTEN : ADMIT_STORED_DEFINITION, &admission,
                          error);
     if (r == 0 && launching && admission.verdict.refusal != 0 &&
-        domain_choice_in_effect(domain).mechanism != MECHANISM_NONE)
+        domain_choice_in_effect(domain, core->target).mechanism != MECHANISM_NONE)
         r = launch_judge(core, candidate, ADMIT_NOW, &admission, error);
     if (r == 0)
         r = admission_result(&admission, error);
@@ -90,7 +87,7 @@ static void note_hook(Core *core, const Uuid *uuid) {
 }
 
 static int prepare_unmanaged(Core *core, const Domain *domain, Error *error) {
-    if (domain_choice_in_effect(domain).mechanism == MECHANISM_NONE)
+    if (domain_choice_in_effect(domain, core->target).mechanism == MECHANISM_NONE)
         return 0;
     if (core->policy.refuse_unmanaged)
         return refuse(error, REFUSAL_POLICY,
@@ -103,7 +100,7 @@ static int prepare_unmanaged(Core *core, const Domain *domain, Error *error) {
 
 /* Whether rendering the definition again would find room under another mechanism. */
 static bool other_mechanism_has_room(Core *core, Candidate *candidate) {
-    Mechanism refused = domain_choice_in_effect(candidate->domain).mechanism;
+    Mechanism refused = domain_choice_in_effect(candidate->domain, core->target).mechanism;
     _cleanup_(admission_done) Admission admission = {0};
     _cleanup_(error_done) Error ignored = {0};
 
@@ -170,7 +167,8 @@ static void check(Call *call) {
 
     candidate_check(candidate, question->target);
     /* Without a stamp, the launch gets no evidence. */
-    if (question->event == HOOK_PREPARE && choice_has_ranges(domain_choice_in_effect(candidate->domain)))
+    if (question->event == HOOK_PREPARE &&
+        choice_has_ranges(domain_choice_in_effect(candidate->domain, question->target)))
         launch_record_stamp(candidate->domain, &question->stamp, &ignored);
 }
 
@@ -236,8 +234,10 @@ void hook_reset(Core *core, const Uuid *uuid) {
     _cleanup_(error_done) Error error = {0};
     Guest guest;
 
+    /* Only a guest whose registers are encrypted needs a new launch to be reset. */
     int r = ledger_find_claim(core->ledger, uuid, &guest, &error);
-    if (r != 0 || !guest.managed || !launch_ends_at_reset(core, &guest))
+    if (r != 0 || !guest.managed || !target_encrypts(core->target) ||
+        guest.protection.choice.variant < VARIANT_ES)
         return;
 
     r = ledger_relaunch(core->ledger, uuid, &error);

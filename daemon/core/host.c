@@ -5,6 +5,7 @@
 #include "daemon/core/event-log.h"
 #include "daemon/core/log.h"
 #include "daemon/core/runtime-files.h"
+#include "lib/backend/table.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/hook-protocol.h"
@@ -79,8 +80,9 @@ int host_load(Core *core, Error *error) {
     int result = settings_load(options->settings, &target.settings, error);
     keep_first(&result, load_policy(core, error));
     if (options->host_facts)
-        keep_first(&result, host_facts_load(options->host_facts, &target.host, error));
-    else if (result == 0 && (result = host_probe(&(ProbeInputs){0}, &target.settings, &found, error)) == 0)
+        keep_first(&result, host_facts_load(backends, options->host_facts, &target.host, error));
+    else if (result == 0 &&
+             (result = host_probe(&(ProbeInputs){.table = backends}, &target.settings, &found, error)) == 0)
         update_facts(&target.host, &found);
     if (options->rehearse)
         log_warning("rehearsing: no guest is encrypted");

@@ -4,7 +4,6 @@
 
 #include "daemon/core/launch.h"
 #include "lib/base/pattern.h"
-#include "lib/domain/unrender.h"
 
 typedef struct Adoption {
     Job job;
@@ -112,7 +111,8 @@ static int on_inspected(Task *task) {
         return job_settle(task);
     if (policy_find_default(&task->core->policy, domain->name))
         return refuse(&task->error, REFUSAL_POLICY, DEFAULT_NAME_NEEDS_REQUEST);
-    r = domain_unrender(domain, &adoption->disowned_xml, &adoption->job.changes);
+    r = target_hypervisor(task->core->target)
+            ->unrender(domain, &adoption->disowned_xml, &adoption->job.changes);
     return r != 0 ? r : redefine(task, adoption->disowned_xml);
 }
 

@@ -101,7 +101,7 @@ static int on_answered(Task *task) {
             &task->error, REFUSAL_UNSUPPORTED,
             "QEMU does not confirm %s, so the guest was not allowed to run; check its <emulator>. QEMU "
             "answered: %.300s",
-            variant_names[guest.protection.choice.variant], task->qemu_reply);
+            variant_names[guest.protection.choice.variant], task->inquiry.answer);
 
     /* From here on the guest may have run, and is no longer ours to end. */
     start->job.undo = NULL;

@@ -120,7 +120,7 @@ int launch_admit(Core *core, Candidate *candidate, AdmissionMode mode, Admission
 
 Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain *definition) {
     const Target *target = core->target;
-    Choice choice = domain_choice_in_effect(domain);
+    Choice choice = domain_choice_in_effect(domain, target);
     bool own_key = choice.mechanism == MECHANISM_VIRTUALIZATION;
     L1Grant l1 = qemu_arguments_grant(domain->root);
     Claim claim = {.domain = domain, .forced = true};
@@ -162,17 +162,12 @@ Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain 
     return claim;
 }
 
-bool launch_ends_at_reset(const Core *core, const Guest *guest) {
-    return target_encrypts(core->target) && guest->protection.choice.variant >= VARIANT_ES;
-}
-
 Call launch_confirmation_call(Task *task, const Guest *guest) {
-    free(TAKE_PTR(task->qemu_reply));
+    free(task->inquiry.answer);
+    task->inquiry =
+        (Inquiry){task->core->target, .choice = guest->protection.choice, .debug = guest->protection.debug};
     task->asked_launch = guest->launches;
-    /* At a reset, QEMU 11 would launch it again unseen by any hook, and for a moment with a second ASID. */
-    return (Call){.verb = VERB_MONITOR,
-                  .monitor = {qemu_confirm_command(task->core->target, guest->protection.choice),
-                              launch_ends_at_reset(task->core, guest), &task->qemu_reply}};
+    return (Call){.verb = VERB_CONFIRM, .inquiry = &task->inquiry};
 }
 
 int launch_store_answer(Task *task, Guest *ret) {
@@ -185,12 +180,10 @@ int launch_store_answer(Task *task, Guest *ret) {
     if (r != 0)
         return r;
 
-    bool confirmed =
-        qemu_reply_confirms(core->target, ret->protection.choice, ret->protection.debug, task->qemu_reply);
-    if (!confirmed)
+    if (!task->inquiry.confirmed)
         event_log_guest(core, ret, "unconfirmed", "QEMU does not confirm its protection; it answered %.300s",
-                        task->qemu_reply);
-    ret->confirmation = confirmed ? CONFIRMATION_CONFIRMED : CONFIRMATION_DENIED;
+                        task->inquiry.answer);
+    ret->confirmation = task->inquiry.confirmed ? CONFIRMATION_CONFIRMED : CONFIRMATION_DENIED;
     return ledger_annotate_claim(core->ledger, ret, &task->error);
 }
 

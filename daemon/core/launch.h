@@ -17,8 +17,6 @@ Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain 
 /* The call that asks QEMU to confirm a claim's protection, and the step that stores the answer. */
 Call launch_confirmation_call(Task *task, const Guest *guest);
 int launch_store_answer(Task *task, Guest *ret);
-/* Whether the guest's registers are encrypted, so that it cannot be reset without a new launch. */
-bool launch_ends_at_reset(const Core *core, const Guest *guest);
 
 /* Refuses unless the guest is active, and in that launch; 0 stands for any. */
 int launch_check_present(Core *core, const Uuid *uuid, uint64_t number, Guest *ret, Error *error);

@@ -6,6 +6,7 @@
 #include "daemon/core/log.h"
 #include "daemon/core/runtime-files.h"
 #include "daemon/core/sync.h"
+#include "lib/backend/table.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
@@ -79,7 +80,8 @@ static void list(Core *core) {
 /* This blocks. Without KVM, libvirt has no capabilities to give, and that is not a failure. */
 static void probe(Call *call) {
     Reconciler *self = ((Core *)call->userdata)->reconciler;
-    ProbeInputs inputs = {.domcaps = self->hypervisor.domain_capabilities,
+    ProbeInputs inputs = {.table = backends,
+                          .domcaps = self->hypervisor.domain_capabilities,
                           .libvirt_version = self->hypervisor.version,
                           .earlier = &self->earlier->host};
 

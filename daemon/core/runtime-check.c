@@ -17,6 +17,7 @@
 typedef struct RuntimeCheck {
     Core *core;
     Call call;
+    Inquiry inquiry;
     uint64_t launch;
     Task *waiting;
     bool sent;
@@ -25,8 +26,8 @@ typedef struct RuntimeCheck {
 } RuntimeCheck;
 
 static void check_free(RuntimeCheck *check) {
-    json_decref(check->call.query.commands);
-    json_decref(check->call.query.ret);
+    json_decref(check->inquiry.asked);
+    json_decref(check->inquiry.rows);
     error_done(&check->call.error);
     free(check);
 }
@@ -42,22 +43,18 @@ static int store_answers(const RuntimeCheck *check, Error *error) {
     _cleanup_(stored_check_done) StoredCheck stored = {0};
     const Uuid *uuid = &check->call.uuid;
     Core *core = check->core;
-    RangeSet ranges;
     Guest guest;
 
     int r = ledger_find_claim(core->ledger, uuid, &guest, error);
     if (r == 0)
         r = runtime_checks_read(core->ledger, uuid, &stored, error);
-    if (r == 0)
-        r = ledger_read_ranges(core->ledger, uuid, &ranges, error);
     if (r != 0 || !stored.asked || guest.launches != check->launch)
         return MIN_OF(r, 0);
 
     _cleanup_json_ json_t *before = stored.rows;
-    stored.rows =
-        effect_compare(stored.asked, &ranges, check->call.query.ret, !target_encrypts(core->target));
+    stored.rows = json_incref(check->inquiry.rows);
     stored.time_usec = clock_usec(CLOCK_BOOTTIME);
-    r = stored.rows ? runtime_checks_store(core->ledger, uuid, &stored, error) : -ENOMEM;
+    r = runtime_checks_store(core->ledger, uuid, &stored, error);
     FOREACH_ELEMENT (row, stored.rows)
         if (r == 0 && effect_row_is(row, EFFECT_DIFFERS) && !differed(before, row))
             event_log_guest(core, &guest, "not-in-effect", "%s: asked for %s, but got %s",
@@ -118,6 +115,7 @@ static bool is_being_checked(const Core *core, const Guest *guest) {
 int runtime_check_if_due(Task *task, Step next) {
     _cleanup_(stored_check_done) StoredCheck stored = {0};
     Core *core = task->core;
+    Inquiry inquiry = {.target = core->target};
     Guest guest;
 
     int r = ledger_find_claim(core->ledger, &task->uuid, &guest, &task->error);
@@ -128,14 +126,13 @@ int runtime_check_if_due(Task *task, Step next) {
     if (!stored.asked || stored.time_usec > core->checks_expired_usec || is_being_checked(core, &guest))
         return next(task);
 
-    RuntimeCheck *check = malloc(sizeof(RuntimeCheck));
+    r = ledger_read_ranges(core->ledger, &task->uuid, &inquiry.ranges, &task->error);
+    RuntimeCheck *check = r == 0 ? malloc(sizeof(RuntimeCheck)) : NULL;
     if (!check)
-        return -ENOMEM;
-    *check = (RuntimeCheck){.core = core, .launch = guest.launches, .waiting = task};
-    check->call = (Call){.verb = VERB_QUERY,
-                         .uuid = task->uuid,
-                         .query = {effect_questions(stored.asked), json_object()},
-                         .done = on_answered,
+        return r != 0 ? r : -ENOMEM;
+    inquiry.asked = TAKE_PTR(stored.asked);
+    *check = (RuntimeCheck){core, .inquiry = inquiry, .launch = guest.launches, .waiting = task};
+    check->call = (Call){VERB_OBSERVE, .uuid = task->uuid, .inquiry = &check->inquiry, .done = on_answered,
                          .userdata = check};
     TAILQ_INSERT_TAIL(&core->runtime_checks, check, link);
     send_oldest(core);

@@ -5,9 +5,9 @@
 #include "daemon/ledger/events.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/domain/qemu-arguments.h"
 
 #define LAUNCH_MARK_FILE "last-launch"
+#define RANGE_COMMENT "# range "
 #define STAMP_COMMENT "# files "
 
 int state_file_update(const char *directory, const char *name, const char *text, Error *error) {
@@ -24,21 +24,46 @@ static char *range_file_path(Core *core, const Uuid *uuid) {
     return text_format("%s/guests/%s.cfg", core->options.runtime_dir, uuid->text);
 }
 
+/* Only numbers go into the file: nothing in it is anybody's text. */
 int range_file_write(Core *core, const Uuid *uuid, const RangeSet *ranges, const HexText *stamp,
                      Error *error) {
-    _cleanup_free_ char *path = range_file_path(core, uuid),
-                        *objects = qemu_ranges_format(core->target, ranges);
-    _cleanup_free_ char *text = objects ? text_format("%s" STAMP_COMMENT "%s\n", objects, stamp->text) : NULL;
+    _cleanup_(string_list_done) StringList parts = {0};
 
+    for (size_t i = 0; i < ranges->count; i++) {
+        uint64_t base = ranges->items[i].base_mib * MIB, size = ranges->items[i].size_mib * MIB;
+
+        string_list_addf(&parts, RANGE_COMMENT "0x%" PRIx64 " 0x%" PRIx64 "\n[object \"nsev-range%zu\"]\n%s",
+                         base, size, i, target_hypervisor(core->target)->format_range(base, size).text);
+    }
+    string_list_addf(&parts, STAMP_COMMENT "%s\n", stamp->text);
+
+    _cleanup_free_ char *path = range_file_path(core, uuid),
+                        *text = parts.failed ? NULL : string_list_join(&parts, "");
     int r = path && text ? file_replace(path, text) : -ENOMEM;
     return r < 0 ? fault(error, r, "cannot write %s", path ? path : "a file") : 0;
+}
+
+bool range_file_parse(const char *text, RangeSet *ret) {
+    RangeSet ranges = {0};
+
+    while ((text = strstr(text, RANGE_COMMENT))) {
+        char *end;
+        uint64_t base = strtoull(text + strlen(RANGE_COMMENT), &end, 16), size = strtoull(end, &end, 16);
+
+        if (ranges.count == RANGES_MAX || *end != '\n' || size == 0 || base % MIB != 0 || size % MIB != 0)
+            return false;
+        ranges.items[ranges.count++] = (Range){base / MIB, size / MIB};
+        text = end;
+    }
+    *ret = ranges;
+    return ranges.count > 0;
 }
 
 void range_file_read(Core *core, const Uuid *uuid, RangeSet *ret_ranges, HexText *ret_stamp) {
     _cleanup_free_ char *path = range_file_path(core, uuid), *text = NULL;
 
     *ret_stamp = (HexText){0};
-    if (!path || file_read_all(path, MIB, &text) != 0 || !qemu_ranges_parse(text, ret_ranges)) {
+    if (!path || file_read_all(path, MIB, &text) != 0 || !range_file_parse(text, ret_ranges)) {
         ret_ranges->count = 0;
         return;
     }

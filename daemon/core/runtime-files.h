@@ -10,6 +10,7 @@
 int range_file_write(Core *core, const Uuid *uuid, const RangeSet *ranges, const HexText *stamp,
                      Error *error);
 /* Without a file, both come back empty. */
+bool range_file_parse(const char *text, RangeSet *ret);
 void range_file_read(Core *core, const Uuid *uuid, RangeSet *ret_ranges, HexText *ret_stamp);
 int range_file_remove(Core *core, const Uuid *uuid, Error *error);
 int range_file_list(Core *core, StringList *uuids, Error *error);

@@ -66,7 +66,7 @@ int status_of_guest(Core *core, const Caller *caller, const Guest *guest, GuestS
                                     ret->state == GUEST_DEFINED || ret->state == GUEST_RESERVED))
         ret->protection = guest->protection;
     ret->evidence = !target_encrypts(target) || guest->confirmation == CONFIRMATION_PENDING
-                        ? target_planned_evidence(target)
+                        ? target_hypervisor(target)->unconfirmed_evidence
                     : target->host.emulated ? "emulated"
                                             : "reported";
 

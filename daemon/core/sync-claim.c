@@ -6,7 +6,6 @@
 #include "daemon/core/launch.h"
 #include "daemon/core/log.h"
 #include "daemon/ledger/usage.h"
-#include "lib/compat/compat.h"
 
 static const Transition transitions[] = {
     [DOMAIN_STARTING] = ON_PREPARE,
@@ -19,7 +18,8 @@ static const Transition transitions[] = {
 static int check_devices(Core *core, const Claim *found, Guest *guest, Error *error) {
     _cleanup_(string_list_done) StringList problems = {0};
 
-    int r = domain_check_live_devices(found->domain, core->target, guest->protection.choice, &problems);
+    int r = target_hypervisor(core->target)
+                ->check_live_devices(found->domain, core->target, guest->protection.choice, &problems);
     if (r != 0)
         return r;
     FOREACH_STRING (problem, &problems)

@@ -18,7 +18,7 @@ static void task_free(Task *task) {
     ev_timer_stop(task->core->loop, &task->timer);
     domain_info_done(&task->info);
     admission_done(&task->admission);
-    free(task->qemu_reply);
+    free(task->inquiry.answer);
     error_done(&task->call.error);
     error_done(&task->error);
     free(task);

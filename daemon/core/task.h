@@ -41,8 +41,8 @@ struct Task {
     const Target *target; /* for the worker */
     DomainInfo info;      /* from the last inspection */
     Admission admission;  /* the last one */
-    char *qemu_reply;
-    uint64_t asked_launch; /* the launch that the reply is about */
+    Inquiry inquiry;
+    uint64_t asked_launch; /* the launch that it is about */
 
     int result; /* the first failure */
     Error error;

@@ -17,6 +17,7 @@ typedef struct Announcements {
 /* The connection to libvirt, which the worker's threads share. */
 typedef struct Connection {
     const char *uri;
+    bool has_qemu_monitor;
     struct ev_loop *loop;
     ev_async *wakeup; /* is sent after each announcement */
     int callback_ids[4];
@@ -35,9 +36,3 @@ void connection_close(Connection *connection);
 virConnectPtr connection_borrow(Connection *connection);
 Announcements connection_take_announcements(Connection *connection);
 void announcements_done(Announcements *announcements);
-
-/* libvirt announces some edits of a definition with no event, so nsevd also watches its files. */
-int definition_watch_start(Core *core, ev_io *watcher, Error *error);
-/* The directory may not be there until libvirtd has run. */
-void definition_watch_renew(ev_io *watcher);
-void definition_watch_stop(Core *core, ev_io *watcher);

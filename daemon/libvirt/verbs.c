@@ -229,34 +229,18 @@ static int undefine(virDomainPtr domain, bool discard_saved_state) {
                                               (discard_saved_state ? saved_state : 0));
 }
 
-static int monitor(virDomainPtr domain, const Call *call) {
-    static const char exit_at_reset[] =
-        "{\"execute\": \"set-action\", \"arguments\": {\"reboot\": \"shutdown\"}}";
-    _cleanup_free_ char *reply = NULL;
-
-    if (call->monitor.exit_at_reset && virDomainQemuMonitorCommand(domain, exit_at_reset, &reply, 0) < 0)
-        return FAILED;
-    return virDomainQemuMonitorCommand(domain, call->monitor.command, call->monitor.ret, 0);
+static int monitor(void *domain, const char *command, char **ret_reply) {
+    return virDomainQemuMonitorCommand(domain, command, ret_reply, 0);
 }
 
-static int query(virDomainPtr domain, json_t *commands, json_t *ret) {
-    const char *name;
-    json_t *command;
+static int inquire(virDomainPtr domain, Call *call) {
+    Inquiry *inquiry = call->inquiry;
+    const Hypervisor *hypervisor = target_hypervisor(inquiry->target);
 
-    json_object_foreach (commands, name, command) {
-        _cleanup_free_ char *text = json_dumps(command, JSON_COMPACT), *reply = NULL;
-
-        if (!text)
-            return -ENOMEM;
-        if (virDomainQemuMonitorCommand(domain, text, &reply, 0) < 0)
-            return FAILED;
-
-        _cleanup_json_ json_t *message = json_loads(reply, 0, NULL);
-        json_t *answer = json_object_get(message, "return");
-        if (answer && json_object_set(ret, name, answer) < 0)
-            return -ENOMEM;
-    }
-    return commands && ret ? 0 : -ENOMEM;
+    inquiry->monitor = monitor;
+    inquiry->guest = domain;
+    inquiry->uuid = call->uuid;
+    return (call->verb == VERB_CONFIRM ? hypervisor->confirm : hypervisor->observe)(inquiry);
 }
 
 static int run(Call *call, virConnectPtr connection, virDomainPtr domain) {
@@ -291,10 +275,9 @@ static int run(Call *call, virConnectPtr connection, virDomainPtr domain) {
     case VERB_DESTROY:
         return call->domain_id == 0 || call->domain_id == virDomainGetID(domain) ? virDomainDestroy(domain)
                                                                                  : REFUSAL_CONFLICT;
-    case VERB_MONITOR:
-        return monitor(domain, call);
-    case VERB_QUERY:
-        return query(domain, call->query.commands, call->query.ret);
+    case VERB_CONFIRM:
+    case VERB_OBSERVE:
+        return inquire(domain, call);
     case VERB_GET_MEASUREMENT:
         return get_measurement(domain, call->measurement);
     case VERB_SET_SECRET:

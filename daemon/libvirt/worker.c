@@ -11,6 +11,7 @@
 #include "daemon/core/job-start.h"
 #include "daemon/core/reconcile.h"
 #include "daemon/libvirt/connection.h"
+#include "daemon/libvirt/definition-watch.h"
 #include "daemon/libvirt/verbs.h"
 
 #define THREADS_PER_LANE_MAX 4
@@ -187,6 +188,8 @@ static int start_threads(Worker *worker) {
 }
 
 int worker_new(Core *core, const char *uri, Worker **ret, Error *error) {
+    const Hypervisor *hypervisor = target_hypervisor(core->target);
+
     virSetErrorFunc(NULL, ignore_error);
     if (virInitialize() < 0 || virEventRegisterDefaultImpl() < 0)
         return virt_failure(NULL, error);
@@ -196,7 +199,8 @@ int worker_new(Core *core, const char *uri, Worker **ret, Error *error) {
         return -ENOMEM;
     *worker = (Worker){
         .core = core,
-        .connection = {uri, core->loop, &worker->wakeup, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .connection = {uri ? uri : hypervisor->uri, hypervisor->has_qemu_monitor, core->loop, &worker->wakeup,
+                       .lock = PTHREAD_MUTEX_INITIALIZER},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .finished = TAILQ_HEAD_INITIALIZER(worker->finished),
     };

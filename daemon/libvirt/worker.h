@@ -10,7 +10,7 @@
  */
 typedef struct Worker Worker;
 
-/* Makes it the core's worker. There can be one in a process. */
+/* Makes it the core's worker. There can be one in a process. With no `uri`, it uses the back end's. */
 int worker_new(Core *core, const char *uri, Worker **ret, Error *error);
 /* Forgets unfinished calls. Returns false, having freed nothing, if a thread is stuck in one. */
 bool worker_stop(Worker *worker);

@@ -6,7 +6,7 @@
 #include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
-#include "lib/domain/render.h"
+#include "lib/domain/rendering.h"
 
 void launch_plan_done(LaunchPlan *plan) {
     free(plan->firmware);
@@ -59,7 +59,7 @@ int domain_measured_variant(const char *source, const Domain *domain, Variant *r
 
     *ret = settled_variant(domain);
     if (domain->request.mechanism == MECHANISM_PASSTHROUGH || domain->request.introspection ||
-        domain_choice_in_effect(domain).mechanism == MECHANISM_PASSTHROUGH)
+        qemu_arguments_choice(domain->root).mechanism == MECHANISM_PASSTHROUGH)
         return refuse(
             error, REFUSAL_UNFIT,
             "%s: a passthrough guest shares L1's key, and has no launch measurement of its own; ask for "
@@ -205,13 +205,13 @@ int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan 
 }
 
 /* Only rendering decides which firmware a domain gets, so render it to find out. */
-static int find_firmware(const char *source, Domain *domain, const Settings *settings, LaunchPlan *plan,
+static int find_firmware(const char *source, Domain *domain, const Target *target, LaunchPlan *plan,
                          Error *error) {
-    Target target = {.host.cbitpos = AMOUNT_UNKNOWN, .settings = *settings};
     _cleanup_(rendering_done) Rendering rendering = {0};
     _cleanup_(domain_freep) Domain *rendered = NULL;
 
-    int r = domain_render(domain, &target, (Choice){MECHANISM_VIRTUALIZATION, plan->variant}, &rendering);
+    int r = target_hypervisor(target)->render(domain, target,
+                                              (Choice){MECHANISM_VIRTUALIZATION, plan->variant}, &rendering);
     if (r == 0)
         r = domain_parse(source, rendering.xml, &rendered, error);
     return r != 0 ? r : launch_plan_set(&plan->firmware, xml_text(xml_find(rendered->root, "os/loader")));
@@ -239,7 +239,7 @@ static int refuse_other_inputs(const char *source, const Domain *domain, Error *
 }
 
 int launch_plan_from_xml(const char *source, const char *xml, const RequestOptions *options, Variant fallback,
-                         const Settings *settings, LaunchPlan *ret, Error *error) {
+                         const Target *target, LaunchPlan *ret, Error *error) {
     _cleanup_(domain_freep) Domain *domain = NULL;
     Variant settled = VARIANT_NONE;
 
@@ -262,9 +262,9 @@ int launch_plan_from_xml(const char *source, const char *xml, const RequestOptio
     if (settled == VARIANT_NONE)
         string_list_say(&ret->assumptions, "the host chooses %s, as the domain names no variant",
                         variant_names[fallback]);
-    if (domain_rendered_unencrypted(domain))
+    if (domain_rendered_for(domain, target->host.backend->rehearsal))
         string_list_say(
             &ret->assumptions,
             "the guest runs on a real host; this XML is a rehearsal's, where nothing is measured");
-    return ret->firmware ? 0 : find_firmware(source, domain, settings, ret, error);
+    return ret->firmware ? 0 : find_firmware(source, domain, target, ret, error);
 }

@@ -58,6 +58,6 @@ int domain_measured_variant(const char *source, const Domain *domain, Variant *r
 /* For XML exactly as libvirt runs it. Takes a domain with its request. */
 int launch_plan_from_rendered(const Domain *domain, Variant variant, LaunchPlan *ret, Error *error);
 
-/* For XML that a tenant has, rendered or not. What rendering would add is taken from the settings. */
+/* For XML that a tenant has, rendered or not. What rendering would add is taken from the target. */
 int launch_plan_from_xml(const char *source, const char *xml, const RequestOptions *options, Variant fallback,
-                         const Settings *settings, LaunchPlan *ret, Error *error);
+                         const Target *target, LaunchPlan *ret, Error *error);

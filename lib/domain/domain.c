@@ -144,24 +144,6 @@ int domain_ensure_uuid(Domain *domain) {
     return 0;
 }
 
-Choice domain_choice_in_effect(const Domain *domain) {
-    if (domain->security.variant != VARIANT_NONE)
-        return (Choice){MECHANISM_VIRTUALIZATION, domain->security.variant};
-    return qemu_arguments_choice(domain->root);
-}
-
-const QemuFacts *domain_qemu(const Domain *domain, const Target *target) {
-    static const QemuFacts unknown;
-    const xmlNode *emulator = xml_find(domain->root, "devices/emulator");
-    const char *path = xml_text(emulator);
-    bool nested = domain->l1.node || host_backend(&target->host)->own_emulator;
-
-    if (path && !emulator_is_distributions(path) && !domain_rendered(domain, "emulator", emulator) &&
-        !(nested && streq(path, target_nested_emulator(target))))
-        return &unknown;
-    return domain->l1.node ? &target->host.l0.qemu : &target->host.qemu;
-}
-
 const xmlNode *domain_populates_memory(const Domain *domain) {
     const xmlNode *allocation = xml_find(domain->root, "memoryBacking/allocation");
 
@@ -204,11 +186,8 @@ bool domain_rendered_flag(const Domain *domain, const xmlNode *flag) {
            rendered_value(domain->guest_element, xml_name(flag));
 }
 
-bool domain_rendered_unencrypted(const Domain *domain) {
-    FOREACH_BACKEND (row)
-        if (xml_attribute_is(rendered_find(domain->guest_element), "stack", (*row)->name))
-            return !(*row)->hypervisor->encrypts;
-    return false;
+bool domain_rendered_for(const Domain *domain, const Backend *backend) {
+    return xml_attribute_is(rendered_find(domain->guest_element), "stack", backend->name);
 }
 
 bool domain_rendered_security(const Domain *domain) {

@@ -47,11 +47,9 @@ DEFINE_CLEANUP(Domain *, domain_free)
 /* Gives the domain a UUID if it has none. */
 int domain_ensure_uuid(Domain *domain);
 
-/* The protection that the XML would set up if it were run as it is. */
-Choice domain_choice_in_effect(const Domain *domain);
-
-/* What is known of the QEMU that would run it. Nothing is, if the owner named another program. */
-const QemuFacts *domain_qemu(const Domain *domain, const Target *target);
+static inline Choice domain_choice_in_effect(const Domain *domain, const Target *target) {
+    return target_hypervisor(target)->read_choice(domain);
+}
 
 /* The owner's element that makes the host allocate all of the guest's RAM at launch, or NULL. */
 const xmlNode *domain_populates_memory(const Domain *domain);
@@ -71,8 +69,7 @@ bool domain_rendered(const Domain *domain, const char *what, const xmlNode *node
 /* The same for an empty element such as <locked/>, and for <launchSecurity>. */
 bool domain_rendered_flag(const Domain *domain, const xmlNode *flag);
 bool domain_rendered_security(const Domain *domain);
-/* Whether it was last rendered for a back end that leaves encryption out. */
-bool domain_rendered_unencrypted(const Domain *domain);
+bool domain_rendered_for(const Domain *domain, const Backend *backend);
 
 /* Whether the owner's <cbitpos> is not the host's. */
 bool domain_has_foreign_cbitpos(const Domain *domain, const Target *target);

@@ -1,15 +1,25 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/uuid.h"
 #include "lib/domain/launch-security.h"
 #include "lib/host/pools.h"
-#include "lib/host/target.h"
 
 /* Reads a domain's <qemu:commandline>, which sets up what libvirt has no XML for. */
 
 #define QEMU_NAMESPACE_FAMILY "http://libvirt.org/schemas/domain/qemu/"
 #define QEMU_NAMESPACE QEMU_NAMESPACE_FAMILY "1.0"
+
+#define QEMU_PROTECTION_OBJECT_ID "nsev0"
+#define QEMU_L1_OBJECT_ID "nsev-l1"
+#define QEMU_PASSTHROUGH_OBJECT "sev-passthrough-guest,id=" QEMU_PROTECTION_OBJECT_ID ",variant="
+#define QEMU_L1_OBJECT "sev-nested,"
+/* A rehearsal names what would have been set up in objects that stock QEMU accepts and never uses. */
+#define QEMU_STAND_IN_OBJECT "authz-simple,id=" QEMU_PROTECTION_OBJECT_ID ",identity="
+#define QEMU_L1_STAND_IN_OBJECT "authz-simple,id=" QEMU_L1_OBJECT_ID ",identity=rehearsal:asids:"
+
+static inline ShortText qemu_stand_in_identity(Choice choice) {
+    return short_text("rehearsal:%s:%s", mechanism_names[choice.mechanism], variant_names[choice.variant]);
+}
 
 bool qemu_element_is(const xmlNode *node, const char *name);
 
@@ -33,11 +43,3 @@ Choice qemu_arguments_choice(xmlNode *root);
 
 /* The ASIDs that they give the guest as an L1. */
 L1Grant qemu_arguments_grant(xmlNode *root);
-
-/* The text of the file with a guest's ranges, for -readconfig. */
-char *qemu_ranges_format(const Target *target, const RangeSet *ranges);
-bool qemu_ranges_parse(const char *text, RangeSet *ret);
-
-/* The QMP command that shows whether a protection is in effect, and whether its reply does. */
-const char *qemu_confirm_command(const Target *target, Choice choice);
-bool qemu_reply_confirms(const Target *target, Choice choice, bool debug, const char *reply);

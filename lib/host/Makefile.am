@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 libhost_a_SOURCES = \
+	lib/host/backend.h \
 	lib/host/capabilities.c lib/host/capabilities.h \
 	lib/host/cpu-features.c lib/host/cpu-features.h \
 	lib/host/fact-value.c lib/host/fact-value.h \

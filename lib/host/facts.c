@@ -66,7 +66,7 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
     json_t *windows = json_file_get_array(file, section, "gpa_windows", JSON_OBJECT);
 
     json_file_check_keys(file, section, WORDS("memory_mib", "vmsa_pool", "gpa_windows", "gpa_granule_mib"));
-    if (file->result == 0 && (!host_backend(host)->passthrough || host->l1_variant == VARIANT_NONE))
+    if (file->result == 0 && (!host->backend->passthrough || host->l1_variant == VARIANT_NONE))
         json_file_complain(file, section, NULL,
                            "passthrough needs \"stack\": \"nsev\" and an encrypted \"l1\"; correct those, or "
                            "remove \"passthrough\"");
@@ -85,7 +85,7 @@ static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
 static void read_l0(JsonFile *file, json_t *section, HostFacts *host) {
     json_file_check_keys(file, section, WORDS("huge_pages_mib", "qemu"));
     /* After an earlier mistake, "stack" or "l1" may have been misread. */
-    if (file->result == 0 && (!host_backend(host)->can_be_l0 || host->l1_variant != VARIANT_NONE))
+    if (file->result == 0 && (!host->backend->can_be_l0 || host->l1_variant != VARIANT_NONE))
         json_file_complain(
             file, section, NULL,
             "an L0 has \"stack\": \"upstream\" and is not encrypted itself; correct that, or remove \"l0\"");
@@ -119,7 +119,17 @@ static void read_tcb(JsonFile *file, json_t *section, HostTcb *tcb) {
     tcb->known = true;
 }
 
-int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error) {
+static const Backend *read_stack(JsonFile *file, const Backend *const *table) {
+    const char *names[BACKENDS_MAX + 1] = {0};
+
+    for (size_t i = 0; i < BACKENDS_MAX && table[i]; i++)
+        names[i] = table[i]->name;
+    json_file_require(file, file->root, "stack");
+    return table[json_file_get_word(file, file->root, "stack", names, 0)];
+}
+
+int host_facts_parse(const Backend *const *table, const char *source, const char *text, HostFacts *ret,
+                     Error *error) {
     static const char *const keys[] = {"format", "description", "stack", "nested", "emulated", "l1",
                                        "cbitpos", "virtualization", "passthrough", "rmp_mib",
                                        "libvirt_version", "unavailable", "tcb", "cpu_features", "l0", "qemu",
@@ -134,8 +144,7 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
         return r;
 
     json_file_check_keys(&file, file.root, keys);
-    json_file_require(&file, file.root, "stack");
-    host.stack = (Stack)json_file_get_word(&file, file.root, "stack", stack_names, 0);
+    host.backend = read_stack(&file, table);
     json_file_get_bool(&file, file.root, "nested", &host.nested);
     json_file_get_bool(&file, file.root, "emulated", &host.emulated);
     json_file_get_number(&file, file.root, "cbitpos", 1, 63, &host.cbitpos);
@@ -165,11 +174,11 @@ int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error
     return file.result;
 }
 
-int host_facts_load(const char *path, HostFacts *ret, Error *error) {
+int host_facts_load(const Backend *const *table, const char *path, HostFacts *ret, Error *error) {
     _cleanup_free_ char *text = NULL;
 
     int r = input_read(path, &text, error);
-    return r != 0 ? r : host_facts_parse(input_name(path), text, ret, error);
+    return r != 0 ? r : host_facts_parse(table, input_name(path), text, ret, error);
 }
 
 json_t *variants_to_json(const bool variants[_VARIANT_MAX]) {
@@ -215,7 +224,7 @@ static json_t *passthrough_to_json(const HostFacts *host) {
 static json_t *machine_to_json(const HostFacts *host) {
     return json_pack("{s:i, s:s, s:b, s:b, s:{s:s, s:o*}, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
                      "format", 1,
-                     "stack", host_backend(host)->name,
+                     "stack", host->backend->name,
                      "nested", host->nested,
                      "emulated", host->emulated,
                      "l1", "variant", variant_names[host->l1_variant],

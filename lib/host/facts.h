@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/backend/table.h"
+#include "lib/host/backend.h"
 #include "lib/host/capabilities.h"
 #include "lib/host/range.h"
 #include "lib/sev/tcb.h"
@@ -17,7 +17,7 @@ typedef struct HostTcb {
 
 /* What a host can do. Zeroed, it offers nothing. */
 typedef struct HostFacts {
-    Stack stack;
+    const Backend *backend; /* it describes the host, also in a rehearsal of it */
     bool nested;
     bool emulated;
     Variant l1_variant;
@@ -58,13 +58,9 @@ typedef struct HostFacts {
     } l0;
 } HostFacts;
 
-/* The row that describes the host, also in a rehearsal of it. */
-static inline const Backend *host_backend(const HostFacts *host) {
-    return backends[host->stack];
-}
-
-int host_facts_parse(const char *source, const char *text, HostFacts *ret, Error *error);
-int host_facts_load(const char *path, HostFacts *ret, Error *error);
+int host_facts_parse(const Backend *const *table, const char *source, const char *text, HostFacts *ret,
+                     Error *error);
+int host_facts_load(const Backend *const *table, const char *path, HostFacts *ret, Error *error);
 /* What host_facts_parse() reads back as the same facts. */
 json_t *host_facts_to_json(const HostFacts *host);
 

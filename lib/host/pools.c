@@ -49,7 +49,7 @@ const char *pool_remedy(const HostFacts *host, Pool pool) {
         return "lower passthrough_memory_percent in the settings, or give the host more memory";
     if (pool == POOL_MEMORY_PASSTHROUGH && host->l1_variant == VARIANT_SNP)
         return remedies[POOL_GPA];
-    if (pool == POOL_RMP && !host_backend(host)->nested_interface)
+    if (pool == POOL_RMP && !host->backend->nested_interface)
         return "have the RMP cover more memory";
     return remedies[pool] ? remedies[pool] : "give the host more memory";
 }
@@ -145,6 +145,6 @@ void host_add_extra_cost(const HostFacts *host, Variant variant, const L1Grant *
     cost->of[POOL_HUGE_PAGES] += grant->huge_pages ? memory_mib : 0;
     /* Under SNP each address can have both a shared and a private page, so the RAM is charged twice. */
     if (variant == VARIANT_SNP &&
-        (grant->asids > 0 || grant->huge_pages || (populated && !host_backend(host)->memory_device)))
+        (grant->asids > 0 || grant->huge_pages || (populated && !host->backend->memory_device)))
         cost->of[POOL_MEMORY_VIRTUALIZATION] += memory_mib;
 }

@@ -4,8 +4,21 @@
 #include "lib/host/requirements.h"
 #include "lib/host/settings.h"
 
-/* Zeroed, these ask this machine and leave libvirt out. */
+#define SOURCE_CPUID "CPUID 0x8000001F"
+#define SOURCE_LIBVIRT "libvirt's domain capabilities"
+
+typedef struct Figure {
+    uint64_t value;
+    const char *source;
+} Figure;
+
+static inline void note_source(Probe *probe, const char *name, const char *source) {
+    json_build_member(&probe->sources, name, source ? json_string(source) : json_null());
+}
+
+/* With only a table, these ask this machine and leave libvirt out. */
 typedef struct ProbeInputs {
+    const Backend *const *table;
     const char *domcaps;      /* from virConnectGetDomainCapabilities(); NULL if libvirt was not reached */
     uint64_t libvirt_version; /* from virConnectGetLibVersion(); 0 likewise */
 

@@ -14,7 +14,7 @@ static const Obstacle unreadable_interface = {
     "boot a kernel with this release's patches, and let nsev read /sys"};
 
 static const Backend *backend_of(const Probe *probe) {
-    return host_backend(&probe->facts);
+    return probe->facts.backend;
 }
 
 static Obstacle stack_obstacle(const Probe *probe, Variant variant) {
@@ -172,7 +172,7 @@ static const char *why_no_passthrough(const HostFacts *host) {
         return "passthrough shares an encrypted L1's key, and this machine is bare metal";
     if (host->l1_variant == VARIANT_NONE)
         return "passthrough shares an encrypted L1's key, and this L1 is unprotected";
-    return host_backend(host)->why_no_passthrough;
+    return host->backend->why_no_passthrough;
 }
 
 Obstacle passthrough_obstacle(const Probe *probe) {

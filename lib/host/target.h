@@ -14,9 +14,9 @@ typedef struct Target {
     bool rehearse; /* decide as for the host, but leave encryption out */
 } Target;
 
-/* The row that launches its guests. To ask what the host is like, use host_backend(). */
+/* The row that launches its guests. */
 static inline const Backend *target_backend(const Target *target) {
-    return backends[target->rehearse ? _STACK_MAX : target->host.stack];
+    return target->rehearse ? target->host.backend->rehearsal : target->host.backend;
 }
 
 static inline const Hypervisor *target_hypervisor(const Target *target) {
@@ -30,7 +30,7 @@ static inline bool target_encrypts(const Target *target) {
 #define LIBVIRT_VERSION_WITH_SNP 10005000
 
 static inline bool host_needs_snp_arguments(const HostFacts *host) {
-    return host_backend(host)->snp_by_arguments ||
+    return host->backend->snp_by_arguments ||
            (host->libvirt_version != 0 && host->libvirt_version < LIBVIRT_VERSION_WITH_SNP);
 }
 
@@ -41,7 +41,7 @@ static inline bool target_uses_launch_security(const Target *target, Choice choi
 }
 
 static inline const char *host_nested_emulator(const HostFacts *host, const Settings *settings) {
-    const char *own = host_backend(host)->default_emulator;
+    const char *own = host->backend->default_emulator;
 
     return own && streq(settings->nested_emulator, default_settings.nested_emulator)
                ? own
@@ -55,7 +55,7 @@ static inline const char *target_nested_emulator(const Target *target) {
 /* The QEMU that a guest gets unless it names another. */
 static inline const char *host_emulator(const HostFacts *host, const Settings *settings,
                                         const char *sysroot) {
-    if (host_backend(host)->own_emulator)
+    if (host->backend->own_emulator)
         return host_nested_emulator(host, settings);
     for (const char *const *path = distribution_emulators; *path; path++)
         if (sysroot_has(sysroot, *path))

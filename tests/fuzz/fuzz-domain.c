@@ -2,11 +2,8 @@
 
 /* The XML reader, fitness, rendering and its reverse, and confinement. */
 
+#include "lib/backend/qemu/qemu.h"
 #include "lib/base/input.h"
-#include "lib/compat/compat.h"
-#include "lib/domain/confinement.h"
-#include "lib/domain/qemu-arguments.h"
-#include "lib/domain/unrender.h"
 #include "tests/fuzz/fuzz.h"
 
 static Domain *parse(const char *text) {
@@ -17,10 +14,10 @@ static Domain *parse(const char *text) {
 }
 
 static bool is_fit(const Domain *domain, const Target *target, Choice choice) {
-    _cleanup_(findings_done) Findings findings = {0};
+    _cleanup_(compatibility_done) Compatibility found = {0};
 
-    ensure(domain_check_compat(domain, target, &findings) == 0);
-    return findings_problems(&findings, choice)->count == 0;
+    ensure(domain_check_compat(domain, target, &found) == 0);
+    return findings_problems(&found.findings, choice)->count == 0;
 }
 
 static bool is_confined(const Domain *domain, const Target *target) {
@@ -49,7 +46,7 @@ static void check_rendering(const char *text, const Target *target, Choice choic
     const LaunchSecurity *owner = &domain->owner_security;
     bool confined = is_confined(domain, target),
          debug = sev_policy_allows_debug(owner->variant, owner->policy);
-    Choice before = domain_choice_in_effect(domain);
+    Choice before = qemu_read_choice(domain);
 
     /* What `prepare` relies on: XML that rendering leaves alone runs the choice already. */
     ensure(domain_render(domain, target, choice, &first) == 0);
@@ -57,7 +54,7 @@ static void check_rendering(const char *text, const Target *target, Choice choic
 
     _cleanup_(domain_freep) Domain *rendered = parse(first.xml);
     ensure(rendered);
-    ensure(choice_equal(domain_choice_in_effect(rendered), choice));
+    ensure(choice_equal(qemu_read_choice(rendered), choice));
     ensure(!target_encrypts(target) ||
            sev_policy_allows_debug(rendered->security.variant, rendered->security.policy) == debug);
     ensure(rendered->size.memory_mib == domain->size.memory_mib &&
@@ -73,25 +70,24 @@ static void check_rendering(const char *text, const Target *target, Choice choic
 }
 
 static void check_target(const char *text, const Domain *domain, const Target *target) {
-    _cleanup_(findings_done) Findings findings = {0};
+    _cleanup_(compatibility_done) Compatibility found = {0};
     Choice owners = {MECHANISM_VIRTUALIZATION, domain->owner_security.variant};
 
-    ensure(domain_check_compat(domain, target, &findings) == 0);
+    ensure(domain_check_compat(domain, target, &found) == 0);
     FOREACH_CHOICE (choice)
-        if (host_offers(&target->host, *choice) && findings_problems(&findings, *choice)->count == 0 &&
+        if (host_offers(&target->host, *choice) && findings_problems(&found.findings, *choice)->count == 0 &&
             (owners.variant == VARIANT_NONE || choice_equal(*choice, owners)))
             check_rendering(text, target, *choice);
 }
 
+extern const Backend upstream_backend, nsev_backend, kyutech_backend;
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const HostFacts hosts[] = {
-        {.stack = STACK_UPSTREAM, .cbitpos = 51, .virtualization.variants = {false, true, true, true}},
-        {.stack = STACK_KYUTECH, .cbitpos = 51, .virtualization.variants[VARIANT_SNP] = true},
-        {.stack = STACK_NSEV,
-         .cbitpos = 51,
-         .l1_variant = VARIANT_SNP,
-         .virtualization.variants[VARIANT_SNP] = true,
-         .passthrough.present = true,
+    const HostFacts hosts[] = {
+        {&upstream_backend, .cbitpos = 51, .virtualization.variants = {false, true, true, true}},
+        {&kyutech_backend, .cbitpos = 51, .virtualization.variants[VARIANT_SNP] = true},
+        {&nsev_backend, .cbitpos = 51, .l1_variant = VARIANT_SNP,
+         .virtualization.variants[VARIANT_SNP] = true, .passthrough.present = true,
          .qemu = {.version = VERSION_OF(10, 0),
                   .features = {[QEMU_SPICE] = SUPPORT_NO, [QEMU_QXL] = SUPPORT_NO}}},
     };

@@ -2,8 +2,8 @@
 
 /* Host facts, settings and policy. Whatever one of the readers accepts must be safe to decide with. */
 
+#include "lib/backend/table.h"
 #include "lib/base/input.h"
-#include "lib/domain/qemu-arguments.h"
 #include "policy/admission.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -28,6 +28,18 @@ static void decide(const Policy *policy, const Target *target) {
         ensure(admission.verdict.reasons.count > 0);
 }
 
+static int reply_with(void *text, _unused_ const char *command, char **ret_reply) {
+    return (*ret_reply = strdup(text)) ? 0 : -ENOMEM;
+}
+
+static bool confirms(Choice choice, bool debug, char *reply) {
+    Inquiry inquiry = {.monitor = reply_with, .guest = reply, .choice = choice, .debug = debug};
+
+    ensure(backends[0]->hypervisor->confirm(&inquiry) == 0);
+    free(inquiry.answer);
+    return inquiry.confirmed;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     _cleanup_(error_done) Error error = {0};
     _cleanup_(policy_done) Policy policy = {0};
@@ -37,19 +49,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!accepted(input_decode(FUZZ_SOURCE, (const char *)data, size, &text, &error), &error))
         return 0;
 
-    bool is_host = accepted(host_facts_parse(FUZZ_SOURCE, text, &target.host, &error), &error);
+    bool is_host = accepted(host_facts_parse(backends, FUZZ_SOURCE, text, &target.host, &error), &error);
     bool is_settings = accepted(settings_parse(FUZZ_SOURCE, text, &target.settings, &error), &error);
     bool is_policy = accepted(policy_parse(FUZZ_SOURCE, text, &policy, &error), &error);
 
     /* No reply from QEMU confirms a guest both with debugging and without. */
     FOREACH_CHOICE (choice)
         if (choice->mechanism == MECHANISM_VIRTUALIZATION)
-            ensure(!qemu_reply_confirms(&target, *choice, true, text) ||
-                   !qemu_reply_confirms(&target, *choice, false, text));
+            ensure(!confirms(*choice, true, text) || !confirms(*choice, false, text));
     if (!is_host && !is_settings && !is_policy)
         return 0;
 
-    ensure(is_host || host_facts_parse("host", plain_host, &target.host, &error) == 0);
+    ensure(is_host || host_facts_parse(backends, "host", plain_host, &target.host, &error) == 0);
     ensure(is_policy || policy_parse("policy", plain_policy, &policy, &error) == 0);
     decide(&policy, &target);
     return 0;

@@ -7,6 +7,7 @@ check_PROGRAMS += \
 	tests/unit/test-domain-live \
 	tests/unit/test-domain-scaling \
 	tests/unit/test-domain-unrender \
+	tests/unit/test-backends \
 	tests/unit/test-classify \
 	tests/unit/test-comparison \
 	tests/unit/test-runtime-check \
@@ -19,7 +20,6 @@ check_PROGRAMS += \
 	tests/unit/test-placement \
 	tests/unit/test-policy \
 	tests/unit/test-pools \
-	tests/unit/test-qemu-arguments \
 	tests/unit/test-vmsa-swap
 endif
 

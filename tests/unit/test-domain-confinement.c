@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
+#include "lib/backend/qemu/check/confinement.h"
 #include "lib/base/file.h"
-#include "lib/domain/confinement.h"
 #include "tests/unit/test-domain.h"
 
 #define HOME "/var/lib/libvirt/images/nsev/acme/"

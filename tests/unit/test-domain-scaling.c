@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
+#include "lib/backend/qemu/check/confinement.h"
+#include "lib/backend/qemu/render/render.h"
 #include "lib/base/clock.h"
-#include "lib/domain/confinement.h"
-#include "lib/domain/unrender.h"
 #include "policy/admission.h"
 #include "tests/unit/test-domain.h"
 
@@ -72,7 +72,7 @@ static void judge(const char *xml, const Policy *policy, const Target *target) {
     if (domain_parse_request("test", xml, NULL, &domain, &error) != 0)
         return;
     require(domain_check_confined(domain, target, &error) >= 0);
-    require(admission_check(target, domain, &compatibility) == 0);
+    require(target_hypervisor(target)->check(domain, target, &compatibility) == 0);
     require(admission_decide(policy, target, &(Usage){0}, domain, &compatibility, ADMIT_DEFINITION,
                              &admission) == 0);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/domain/unrender.h"
+#include "lib/backend/qemu/render/render.h"
 #include "tests/unit/test-domain.h"
 
 #define KERNEL "<kernel>/k</kernel>"

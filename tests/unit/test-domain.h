@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/compat/compat.h"
-#include "lib/domain/render.h"
+#include "lib/backend/qemu/qemu.h"
 #include "tests/unit/testing.h"
 
 /* The pieces of a small domain. <os> is on line 3, the devices on line 4, and the extra elements on line 5.
@@ -54,11 +53,11 @@ static inline Domain *parse_plain(const char *xml) {
 
 static inline Rendering render_fit(const char *xml, const Target *target, Choice choice) {
     _cleanup_(domain_freep) Domain *domain = parse_as(NULL, xml);
-    _cleanup_(findings_done) Findings findings = {0};
+    _cleanup_(compatibility_done) Compatibility found = {0};
     Rendering rendering = {0};
 
-    require(domain_check_compat(domain, target, &findings) == 0);
-    FOREACH_STRING (problem, findings_problems(&findings, choice))
+    require(domain_check_compat(domain, target, &found) == 0);
+    FOREACH_STRING (problem, findings_problems(&found.findings, choice))
         fail_msg("%s", *problem);
     require(domain_render(domain, target, choice, &rendering) == 0);
     return rendering;

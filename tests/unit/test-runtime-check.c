@@ -39,22 +39,42 @@ static json_t *parse_answers(const char *members) {
     return answers;
 }
 
+/* Which of an example's answers a command asks for. */
+static json_t *find_answer(json_t *answers, const char *command) {
+    static const char *const words[][2] = {
+        {"\"query-sev\"", "own-key"},      {"\"variant\"", "shared-key"}, {"\"info ramblock\"", "blocks"},
+        {"\"query-stats\"", "statistics"}, {"\"asids\"", "nested-asids"}, {"\"info mtree -f\"", "map"},
+    };
+    _cleanup_json_ json_t *parsed = json_loads(command, 0, NULL);
+
+    for (size_t i = 0; i < ELEMENTSOF(words); i++)
+        if (strstr(command, words[i][0]))
+            return json_object_get(answers, words[i][1]);
+
+    _cleanup_free_ char *key =
+        text_format("feature %s", member_text(json_object_get(parsed, "arguments"), "property"));
+    return json_object_get(answers, key);
+}
+
+static int monitor(void *answers, const char *command, char **ret_reply) {
+    _cleanup_json_ json_t *reply = json_pack("{s:O*}", "return", find_answer(answers, command));
+
+    *ret_reply = json_dumps(reply, 0);
+    return 0;
+}
+
 static void check(Choice choice, const RangeSet *ranges, bool rehearse, const char *name, Case example) {
     _cleanup_free_ char *xml = assemble((Pieces){.extra = example.extra}), *found = NULL;
     _cleanup_(domain_freep) Domain *domain = parse_plain(xml);
-    _cleanup_json_ json_t *asked = effect_asked(domain, choice), *answers = parse_answers(example.answers),
-                          *questions = effect_questions(asked), *heard = json_object();
-    const char *key;
+    _cleanup_json_ json_t *asked = effect_asked(domain, choice), *answers = parse_answers(example.answers);
+    Target target = {.host.backend = backends[0], .rehearse = rehearse};
+    Inquiry inquiry = {&target, monitor, answers, .asked = asked, .ranges = *ranges};
     json_t *item;
     size_t i;
 
-    /* QEMU answers only what it is asked. */
-    json_object_foreach (answers, key, item)
-        if (json_object_get(questions, key))
-            json_object_set(heard, key, item);
+    require(target_hypervisor(&target)->observe(&inquiry) == 0);
 
-    _cleanup_json_ json_t *rows = effect_compare(asked, ranges, heard, rehearse);
-    require(rows);
+    _cleanup_json_ json_t *rows = inquiry.rows;
     json_array_foreach (rows, i, item) {
         const char *row_name, *wanted, *reported, *status;
 

@@ -8,6 +8,7 @@
 
 #include <cmocka.h>
 
+#include "lib/backend/table.h"
 #include "lib/base/text.h"
 #include "lib/host/target.h"
 
@@ -36,6 +37,6 @@ static inline Target example_target(const char *name) {
     _cleanup_(error_done) Error error = {0};
     Target target = {.settings = default_settings};
 
-    require(host_facts_load(path, &target.host, &error) == 0);
+    require(host_facts_load(backends, path, &target.host, &error) == 0);
     return target;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* An L1 with Kyutech's kernel module and QEMU. */
 
-#include "lib/backend/qemu/qemu.h"
+#include "lib/backend/rehearsal/rehearsal.h"
 
 #define SHARED_DEVICE "/dev/sev-shared"
 
@@ -13,7 +13,8 @@ static Obstacle variant_obstacle(Variant wanted, _unused_ Variant hosts_own) {
 
 const Backend kyutech_backend = {
     .name = "kyutech",
-    .hypervisor = &qemu_hypervisor,
+    .hypervisor = &kvm_hypervisor.common,
+    .rehearsal = &rehearsal_backend,
     .markers = {{"/sys/module/sev_shared", "the sev-shared module"}, {SHARED_DEVICE, SHARED_DEVICE}},
     .variant_obstacle = variant_obstacle,
     .why_no_passthrough = "the kyutech stack has no passthrough",

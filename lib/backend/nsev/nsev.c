@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* An encrypted L1 with this project's kernel and QEMU. */
 
-#include "lib/backend/qemu/qemu.h"
+#include "lib/backend/rehearsal/rehearsal.h"
 
 static Obstacle variant_obstacle(Variant wanted, Variant hosts_own) {
     if (wanted == hosts_own)
@@ -12,7 +12,8 @@ static Obstacle variant_obstacle(Variant wanted, Variant hosts_own) {
 
 const Backend nsev_backend = {
     .name = "nsev",
-    .hypervisor = &qemu_hypervisor,
+    .hypervisor = &kvm_hypervisor.common,
+    .rehearsal = &rehearsal_backend,
     .markers = {{NESTED_SYSFS, NESTED_SYSFS}},
     .variant_obstacle = variant_obstacle,
     .nested_interface = true,

@@ -1,18 +1,22 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/backend/common/backend.h"
+#include "lib/backend/qemu/check/compat.h"
+#include "lib/backend/qemu/check/confinement.h"
+#include "lib/backend/qemu/log.h"
+#include "lib/backend/qemu/observe.h"
+#include "lib/backend/qemu/probe.h"
+#include "lib/backend/qemu/render/arguments.h"
+#include "lib/backend/qemu/render/render.h"
+#include "lib/base/paths.h"
 
-/* QEMU on KVM. */
-extern const Hypervisor qemu_hypervisor;
+extern const QemuHypervisor kvm_hypervisor;
 
-/* What QEMU demands of an L1's CPU. */
-extern const char *const l1_cpu_features[];
+Choice qemu_read_choice(const Domain *domain);
 
-/* The value in "type,name=value,...", up to the end of the argument, or NULL. The last one counts. */
-const char *qemu_find_property(const char *argument, const char *name);
-/* Reads what query-sev returned. VARIANT_NONE if the guest has no key of its own. */
-Variant qemu_read_sev_info(json_t *answer, uint64_t *ret_policy);
-
-#define QMP_QOM_GET(path, property) \
-    "{\"execute\": \"qom-get\", \"arguments\": {\"path\": \"" path "\", \"property\": \"" property "\"}}"
+/* The members of a Hypervisor that are the same however QEMU runs its guests. */
+#define QEMU_MEMBERS                                                                               \
+    .uri = "qemu:///system", .definitions_dir = LIBVIRT_DEFINITIONS_DIR, .has_qemu_monitor = true, \
+    .check = domain_check_compat, .check_live_devices = domain_check_live_devices,                 \
+    .check_confined = domain_check_confined, .render = domain_render, .unrender = domain_unrender, \
+    .read_choice = qemu_read_choice, .observe = qemu_observe, .first_error = qemu_log_first_error

@@ -1,22 +1,15 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/*
- * Launches guests under software emulation, without encryption. What would have been set up is named in
- * objects that stock QEMU accepts and never uses. The rehearsed host's own row still does the checking.
- */
+/* Launches guests under software emulation, without encryption. */
 
-#include "lib/backend/qemu/qemu.h"
+#include "lib/backend/rehearsal/rehearsal.h"
 
-#define STAND_IN_OBJECT "authz-simple,id=" QEMU_PROTECTION_OBJECT_ID ",identity="
-#define L1_STAND_IN_OBJECT "authz-simple,id=" QEMU_L1_OBJECT_ID ",identity=rehearsal:asids:"
-
-static ShortText identity_of(Choice choice) {
-    return short_text("rehearsal:%s:%s", mechanism_names[choice.mechanism], variant_names[choice.variant]);
-}
-
-static void add_arguments(const GuestSpec *guest, StringList *arguments) {
-    if (guest->is_l1)
-        string_list_add_option(arguments, "-object", L1_STAND_IN_OBJECT "%" PRIu64, guest->l1_asids);
-    string_list_add_option(arguments, "-object", STAND_IN_OBJECT "%s", identity_of(guest->choice).text);
+static void add_arguments(_unused_ const Target *target, Choice choice, const Domain *domain,
+                          StringList *arguments) {
+    if (domain->l1.node)
+        string_list_add_option(arguments, "-object", QEMU_L1_STAND_IN_OBJECT "%" PRIu64,
+                               domain->l1.grant.asids);
+    string_list_add_option(arguments, "-object", QEMU_STAND_IN_OBJECT "%s",
+                           qemu_stand_in_identity(choice).text);
 }
 
 static ShortText format_range(uint64_t base, uint64_t size) {
@@ -24,39 +17,21 @@ static ShortText format_range(uint64_t base, uint64_t size) {
                       size);
 }
 
-static Choice read_choice(const char *argument) {
-    const char *identity = startswith(argument, STAND_IN_OBJECT);
+static int confirm(Inquiry *inquiry) {
+    _cleanup_json_ json_t *question = qom_get("/objects/" QEMU_PROTECTION_OBJECT_ID, "identity"),
+                          *answer = NULL;
 
-    FOREACH_CHOICE (choice)
-        if (identity && streq(identity, identity_of(*choice).text))
-            return *choice;
-    return (Choice){0};
+    int r = qemu_ask(inquiry, question, &inquiry->answer, &answer);
+    inquiry->confirmed = streq_ptr(json_string_value(answer), qemu_stand_in_identity(inquiry->choice).text);
+    return r;
 }
 
-static const char *read_l1_asids(const char *argument) {
-    return startswith(argument, L1_STAND_IN_OBJECT);
-}
-
-static const char *confirm_command(_unused_ Choice choice) {
-    return QMP_QOM_GET("/objects/" QEMU_PROTECTION_OBJECT_ID, "identity");
-}
-
-static bool confirms(Choice choice, _unused_ bool debug, json_t *answer) {
-    return streq_ptr(json_string_value(answer), identity_of(choice).text);
-}
-
-static const Hypervisor emulator = {
-    .emulates = true,
+static const QemuHypervisor emulator = {
+    {QEMU_MEMBERS, .unconfirmed_evidence = "rehearsed", .format_range = format_range, .confirm = confirm},
     .domain_type = "qemu",
     .domain_type_reason = "a rehearsal uses software emulation",
     .add_arguments = add_arguments,
     .arguments_verb = "stand in for",
-    .format_range = format_range,
-    .read_choice = read_choice,
-    .read_l1_asids = read_l1_asids,
-    .confirm_command = confirm_command,
-    .confirms = confirms,
-    .unconfirmed_evidence = "rehearsed",
 };
 
-const Backend rehearsal_backend = {.name = "rehearsal", .hypervisor = &emulator};
+const Backend rehearsal_backend = {.name = "rehearsal", .hypervisor = &emulator.common};

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Mainline Linux and the distribution's QEMU, on a host that is not encrypted itself. */
 
-#include "lib/backend/qemu/qemu.h"
+#include "lib/backend/rehearsal/rehearsal.h"
 
 static Obstacle variant_obstacle(_unused_ Variant wanted, Variant hosts_own) {
     if (hosts_own == VARIANT_NONE)
@@ -12,7 +12,8 @@ static Obstacle variant_obstacle(_unused_ Variant wanted, Variant hosts_own) {
 
 const Backend upstream_backend = {
     .name = "upstream",
-    .hypervisor = &qemu_hypervisor,
+    .hypervisor = &kvm_hypervisor.common,
+    .rehearsal = &rehearsal_backend,
     .variant_obstacle = variant_obstacle,
     .real_firmware = true,
     .can_be_l0 = true,

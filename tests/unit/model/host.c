@@ -5,8 +5,8 @@
 #include "daemon/core/hooks.h"
 #include "daemon/core/job-start.h"
 #include "daemon/core/reconcile.h"
+#include "daemon/core/runtime-files.h"
 #include "lib/base/file.h"
-#include "lib/domain/qemu-arguments.h"
 #include "tests/unit/model/clock.h"
 
 static bool chance(ModelHost *host, uint64_t one_in) {
@@ -130,7 +130,7 @@ static void read_ranges(const ModelHost *host, ModelDomain *domain) {
 
     domain->ranges.count = 0;
     if (domain->mechanism == MECHANISM_PASSTHROUGH)
-        require(file_read_all(path, MIB, &text) == 0 && qemu_ranges_parse(text, &domain->ranges) &&
+        require(file_read_all(path, MIB, &text) == 0 && range_file_parse(text, &domain->ranges) &&
                 domain->ranges.count > 0);
 }
 
@@ -179,10 +179,23 @@ static void finish_launch(ModelHost *host, ModelDomain *domain) {
     }
 }
 
-static int answer_monitor(const ModelDomain *domain, char **ret) {
-    *ret = text_format("{\"return\": \"rehearsal:%s:sev-snp\"}",
-                       mechanism_names[domain->lies ? MECHANISM_NONE : domain->mechanism]);
+/* The model's QEMU knows only the question by which a rehearsal confirms. */
+static int answer_monitor(void *guest, const char *command, char **ret) {
+    const ModelDomain *domain = guest;
+
+    *ret = strstr(command, "identity")
+               ? text_format("{\"return\": \"rehearsal:%s:sev-snp\"}",
+                             mechanism_names[domain->lies ? MECHANISM_NONE : domain->mechanism])
+               : strdup("{}");
     return 0;
+}
+
+static int inquire(ModelDomain *domain, Call *call) {
+    const Hypervisor *hypervisor = target_hypervisor(call->inquiry->target);
+
+    call->inquiry->monitor = answer_monitor;
+    call->inquiry->guest = domain;
+    return (call->verb == VERB_CONFIRM ? hypervisor->confirm : hypervisor->observe)(call->inquiry);
 }
 
 static int change_state(ModelDomain *domain, DomainState from, DomainState to) {
@@ -222,9 +235,10 @@ static int run_on_domain(ModelHost *host, ModelDomain *domain, Call *call) {
         host->kills_unasked += domain->has_run && domain->kills_ordered == 0;
         model_end(host, domain);
         return 0;
-    case VERB_MONITOR:
-        return domain->live ? answer_monitor(domain, call->monitor.ret) : REFUSAL_CONFLICT;
-    default: /* The guest takes its time over a shutdown, and QEMU knows none of the other questions. */
+    case VERB_CONFIRM:
+    case VERB_OBSERVE:
+        return domain->live ? inquire(domain, call) : REFUSAL_CONFLICT;
+    default: /* The guest takes its time over a shutdown. */
         return domain->live ? 0 : REFUSAL_CONFLICT;
     }
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/compat/findings.h"
-#include "lib/domain/defaults.h"
+#include "lib/backend/qemu/render/defaults.h"
+#include "lib/domain/findings.h"
 
 /* The state and helpers that all compatibility checks share. */
 
@@ -37,14 +37,15 @@ const char *domain_file_open(const char *path, int *ret_fd, uint64_t *ret_size);
 
 /* Each area of a domain's XML has a file of its own. */
 
-void check_boot(Compat *check);                    /* boot.c */
-void check_firmware(Compat *check);                /* boot.c */
-void check_firmware_image(Compat *check);          /* boot.c */
-void check_cpu(Compat *check);                     /* machine.c */
-void check_memory(Compat *check);                  /* machine.c */
-void check_passthrough(Compat *check);             /* machine.c */
-void check_device(Compat *check, xmlNode *device); /* devices.c */
-void check_devices(Compat *check);                 /* devices.c */
-void check_host_has_machine(Compat *check);        /* devices.c */
-void check_l1(Compat *check);                      /* l1.c */
-void check_launch_security(Compat *check);         /* security.c */
+void check_boot(Compat *check);                            /* boot.c */
+void check_firmware(Compat *check);                        /* boot.c */
+void check_firmware_image(Compat *check);                  /* boot.c */
+void check_kernel_mark(Compat *check, Compatibility *ret); /* kernel-mark.c */
+void check_cpu(Compat *check);                             /* machine.c */
+void check_memory(Compat *check);                          /* machine.c */
+void check_passthrough(Compat *check);                     /* machine.c */
+void check_device(Compat *check, xmlNode *device);         /* devices.c */
+void check_devices(Compat *check);                         /* devices.c */
+void check_host_has_machine(Compat *check);                /* devices.c */
+void check_l1(Compat *check);                              /* l1.c */
+void check_launch_security(Compat *check);                 /* security.c */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/compat/findings.h"
+#include "lib/domain/findings.h"
 
 void findings_done(Findings *findings) {
     FOREACH_CHOICE (choice) {

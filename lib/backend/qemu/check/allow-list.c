@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/domain/allow-list.h"
+#include "lib/backend/qemu/check/allow-list.h"
 
 /* clang-format off */
 #define RULES(...) .children = (const ElementRule[]){__VA_ARGS__, {0}}

@@ -3,8 +3,8 @@
 /* Checks the owner's <launchSecurity>. */
 
 #include "lib/attest/digest.h"
-#include "lib/compat/check.h"
-#include "lib/domain/render.h"
+#include "lib/backend/qemu/check/check.h"
+#include "lib/backend/qemu/render/arguments.h"
 
 static void check_snp_policy(Compat *check, uint64_t policy, const xmlNode *node) {
     const HostFacts *host = &check->target->host;
@@ -129,7 +129,7 @@ static void check_snp_arguments(Compat *check) {
                                                "memoryBacking/allocation"};
     const LaunchSecurity *security = &check->domain->owner_security;
     const HostFacts *host = &check->target->host;
-    const char *device = host_backend(host)->memory_device;
+    const char *device = host->backend->memory_device;
     xmlNode *owner = security->variant == VARIANT_SNP ? security->node : NULL;
 
     if (host->cbitpos == AMOUNT_UNKNOWN && !security->cbitpos_node)

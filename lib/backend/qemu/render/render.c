@@ -1,84 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/domain/render.h"
+#include "lib/backend/qemu/render/render.h"
 
-#include "lib/base/paths.h"
+#include "lib/backend/qemu/render/arguments.h"
+#include "lib/backend/qemu/render/render-step.h"
 #include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
-#include "lib/domain/qemu-arguments.h"
-#include "lib/domain/render-step.h"
-
-bool snp_properties_carry_attribute(const xmlNode *owner, const xmlAttr *attribute) {
-    const char *name = (const char *)attribute->name;
-
-    return !attribute->ns &&
-           (streq(name, "type") || (words_contain(WORDS("kernelHashes", "authorKey", "vcek"), name) &&
-                                    words_contain(WORDS("yes", "no"), xml_attribute(owner, name))));
-}
-
-bool snp_properties_carry_field(const LaunchSecurity *owner, xmlNode *field) {
-    return launch_blob_of(field) || field == owner->policy_node || field == owner->cbitpos_node ||
-           field == owner->reduced_bits_node;
-}
-
-/* No value holds a comma or a space, so none can smuggle in another property. */
-static void snp_properties_build(const Domain *domain, const HostFacts *host, StringList *ret) {
-    LaunchSecurity security = domain->owner_security;
-
-    if (security.variant != VARIANT_SNP)
-        security = launch_security_default(VARIANT_SNP, false);
-
-    string_list_addf(ret, "policy=0x%" PRIx64, security.policy);
-    string_list_addf(ret, "cbitpos=%" PRIu64,
-                     host->cbitpos == AMOUNT_UNKNOWN ? security.cbitpos : host->cbitpos);
-    string_list_addf(ret, "reduced-phys-bits=%" PRIu64,
-                     security.reduced_bits_node ? security.reduced_bits : 1);
-    if (domain_measures_kernel(domain) || security.kernel_hashes)
-        string_list_add(ret, "kernel-hashes=on");
-    if (xml_attribute_is(security.node, "authorKey", "yes"))
-        string_list_add(ret, "author-key-enabled=on");
-    if (xml_attribute_is(security.node, "vcek", "no"))
-        string_list_add(ret, "vcek-disabled=on");
-    FOREACH_LAUNCH_BLOB (blob) {
-        xmlNode *field = launch_security_field(security.node, blob->element);
-
-        if (!field || !blob->property || launch_blob_size(field) > LAUNCH_BLOB_SIZE_MAX)
-            continue;
-
-        _cleanup_free_ char *digits = text_without(xml_text(field), WHITESPACE);
-        ret->failed |= !digits;
-        if (!isempty(digits))
-            string_list_addf(ret, "%s=%s", blob->property, digits);
-    }
-}
-
-void qemu_arguments_build(const Target *target, Choice choice, const Domain *domain, StringList *ret) {
-    _cleanup_(string_list_done) StringList properties = {0};
-
-    snp_properties_build(domain, &target->host, &properties);
-
-    _cleanup_free_ char *joined = string_list_join(&properties, ",");
-    GuestSpec guest = {
-        .choice = choice,
-        .memory_mib = domain->size.memory_mib,
-        .has_launch_security = target_uses_launch_security(target, choice),
-        .snp_properties = joined,
-        .memory_device = target_backend(target)->memory_device,
-        .has_address_width = xml_find(domain->root, "cpu/maxphysaddr"),
-        .host_is_emulated = target->host.emulated,
-        .is_l1 = domain->l1.node,
-        .l1_passthrough = domain->l1.passthrough,
-        .l1_asids = domain->l1.grant.asids,
-        .l1_vmsas = l1_request_vmsa_pool(&domain->l1, choice.variant, domain->size.vcpus),
-    };
-
-    if ((ret->failed |= properties.failed || !joined))
-        return;
-    target_hypervisor(target)->add_arguments(&guest, ret);
-    /* The file has only the ranges, so that an empty one cannot mean an unencrypted guest. */
-    if (choice_has_ranges(choice))
-        string_list_add_option(ret, "-readconfig", NSEV_GUEST_RUNTIME_DIR "/%s.cfg", domain->uuid.text);
-}
 
 static void render_metadata(Render *render) {
     const char *const attributes[][2] = {
@@ -96,7 +23,7 @@ static void render_metadata(Render *render) {
 }
 
 static void render_type(Render *render) {
-    const Hypervisor *hypervisor = target_hypervisor(render->target);
+    const QemuHypervisor *hypervisor = target_qemu(render->target);
     const char *type = hypervisor->domain_type;
     xmlNode *cpu = xml_find(render->root, "cpu");
 
@@ -105,7 +32,7 @@ static void render_type(Render *render) {
         rendered_note(render->guest, "type", type, xml_attribute(render->root, "type"));
         xml_set_attribute(render->root, "type", type);
     }
-    if (hypervisor->emulates && xml_attribute_is(cpu, "mode", "host-passthrough")) {
+    if (!hypervisor->common.encrypts && xml_attribute_is(cpu, "mode", "host-passthrough")) {
         changed(render, "set <cpu mode='maximum'>, as software emulation cannot pass the host's CPU through");
         rendered_note(render->guest, "cpu-mode", "maximum", "host-passthrough");
         xml_set_attribute(cpu, "mode", "maximum");
@@ -264,7 +191,7 @@ static int render_qemu_arguments(Render *render, const StringList *wanted) {
         return 0;
     }
 
-    changed(render, "set the QEMU arguments that %s %s %s", target_hypervisor(render->target)->arguments_verb,
+    changed(render, "set the QEMU arguments that %s %s %s", target_qemu(render->target)->arguments_verb,
             variant_names[render->choice.variant],
             render->domain->l1.node ? "nesting" : mechanism_names[render->choice.mechanism]);
     rendered_note(render->guest, "qemu-arguments", joined, NULL);
@@ -297,7 +224,7 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     _cleanup_(string_list_done) StringList arguments = {0};
     L1Request l1 = domain->l1;
 
-    l1.grant.huge_pages &= !target_hypervisor(target)->emulates;
+    l1.grant.huge_pages &= target_encrypts(target);
     int r = choice_has_ranges(choice) ? domain_ensure_uuid(domain) : 0;
     if (r < 0)
         return r;

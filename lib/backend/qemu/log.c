@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "daemon/libvirt/qemu-log.h"
+#include "lib/backend/qemu/log.h"
 
 #include <ctype.h>
 #include <fcntl.h>

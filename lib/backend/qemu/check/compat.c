@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/compat/compat.h"
+#include "lib/backend/qemu/check/compat.h"
 
-#include "lib/compat/check.h"
+#include "lib/backend/qemu/check/check.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
 
@@ -15,14 +15,14 @@ static bool is_pc_machine(const char *machine) {
 }
 
 static void check_platform(Compat *check) {
-    const Hypervisor *own = host_backend(&check->target->host)->hypervisor;
     xmlNode *type = xml_find(check->root, "os/type");
     const char *hypervisor = xml_attribute(check->root, "type"), *os_type = xml_text(type);
     const char *arch = xml_attribute(type, "arch"), *machine = xml_attribute(type, "machine");
 
-    if (!words_contain(own->convertible_types, hypervisor))
-        reject(check, CHOICES_ALL, check->root, "<domain type='%.40s'> %s", hypervisor ? hypervisor : "",
-               own->other_type_problem);
+    if (!words_contain(WORDS("kvm", "qemu"), hypervisor))
+        reject(check, CHOICES_ALL, check->root,
+               "<domain type='%.40s'> is not a QEMU guest; SEV needs type='kvm'",
+               hypervisor ? hypervisor : "");
     if (!streq_ptr(os_type, "hvm"))
         reject(check, CHOICES_ALL, type ? type : check->root,
                "SEV needs a fully virtualized guest; write <os><type>hvm</type></os>");
@@ -33,7 +33,8 @@ static void check_platform(Compat *check) {
         reject(check, CHOICES_ALL, type, "<type machine='%.40s'> cannot use SEV; use machine='q35' or 'pc'",
                machine);
 
-    if (target_encrypts(check->target) && domain_rendered_unencrypted(check->domain))
+    if (target_encrypts(check->target) &&
+        domain_rendered_for(check->domain, check->target->host.backend->rehearsal))
         reject(check, CHOICES_ALL, rendered_find(check->domain->guest_element),
                "<nsev:rendered> shows that this XML was made for a rehearsal, without encryption; give the "
                "original XML instead");
@@ -93,8 +94,8 @@ static void check_qemu(Compat *check) {
             xml_text(emulator));
 }
 
-int domain_check_compat(const Domain *domain, const Target *target, Findings *ret) {
-    Compat check = compat_begin(domain, target, ret);
+int domain_check_compat(const Domain *domain, const Target *target, Compatibility *ret) {
+    Compat check = compat_begin(domain, target, &ret->findings);
 
     check_platform(&check);
     check_repeats(&check);
@@ -112,7 +113,8 @@ int domain_check_compat(const Domain *domain, const Target *target, Findings *re
     check_launch_security(&check);
 
     check_qemu(&check);
-    return ret->failed ? -ENOMEM : 0;
+    check_kernel_mark(&check, ret);
+    return ret->findings.failed || ret->at_launch.failed ? -ENOMEM : 0;
 }
 
 int domain_check_live_devices(const Domain *domain, const Target *target, Choice choice,

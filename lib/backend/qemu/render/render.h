@@ -11,9 +11,9 @@
  */
 int domain_render(Domain *domain, const Target *target, Choice choice, Rendering *ret);
 
-/* The QEMU arguments that a guest needs. None, if libvirt can set everything up. */
-void qemu_arguments_build(const Target *target, Choice choice, const Domain *domain, StringList *ret);
-
-/* Whether those can express this part of the owner's SNP <launchSecurity>. */
-bool snp_properties_carry_attribute(const xmlNode *owner, const xmlAttr *attribute);
-bool snp_properties_carry_field(const LaunchSecurity *owner, xmlNode *field);
+/*
+ * Reverses rendering: removes <nsev:guest>, and undoes each listed change that the owner has not edited
+ * since. The domain may come from either parser; afterwards only its name and UUID may be read. `changes`
+ * gets a line for each edit, and so none if the domain is not nsev's.
+ */
+int domain_unrender(Domain *domain, char **ret_xml, StringList *changes);

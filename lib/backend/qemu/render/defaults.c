@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/domain/defaults.h"
+#include "lib/backend/qemu/render/defaults.h"
 
 static bool is_one_of(const char *value, const char *const *words) {
     return value && word_lookup(words, value) >= 0;
@@ -32,6 +32,19 @@ bool selection_has_secure_boot(const Domain *domain) {
            !xml_find_second(domain->root, "features/smm");
 }
 
+/* What is known of the QEMU that would run it. Nothing is, if the owner named another program. */
+static const QemuFacts *domain_qemu(const Domain *domain, const Target *target) {
+    static const QemuFacts unknown;
+    const xmlNode *emulator = xml_find(domain->root, "devices/emulator");
+    const char *path = xml_text(emulator);
+    bool nested = domain->l1.node || target->host.backend->own_emulator;
+
+    if (path && !emulator_is_distributions(path) && !domain_rendered(domain, "emulator", emulator) &&
+        !(nested && streq(path, target_nested_emulator(target))))
+        return &unknown;
+    return domain->l1.node ? &target->host.l0.qemu : &target->host.qemu;
+}
+
 bool machine_is_too_new(const Domain *domain, const Target *target) {
     const char *machine = xml_attribute(xml_find(domain->root, "os/type"), "machine");
     const char *number = machine ? strrchr(machine, '-') : NULL;
@@ -46,7 +59,7 @@ bool machine_is_default(const Domain *domain, const Target *target) {
     const char *emulator = xml_text(xml_find(domain->root, "devices/emulator"));
 
     return domain->never_rendered && emulator && emulator_is_distributions(emulator) &&
-           (domain->l1.node || host_backend(&target->host)->own_emulator);
+           (domain->l1.node || target->host.backend->own_emulator);
 }
 
 bool tpm_is_default(const Domain *domain, const xmlNode *device) {

@@ -18,3 +18,18 @@ void findings_add(Findings *findings, ChoiceSet choices, bool fatal, const char 
 static inline const StringList *findings_problems(const Findings *findings, Choice choice) {
     return &findings->problems[choice.mechanism][choice.variant].reasons;
 }
+
+/* Passthrough's firmware keeps this much at the top of RAM. */
+#define FIRMWARE_AREA_MIB 2
+
+/* What is wrong with a domain on a host, whatever other guests hold. */
+typedef struct Compatibility {
+    Findings findings;
+    Findings at_launch;  /* problems that count only then, such as a file that may still be put in place */
+    uint64_t kernel_mib; /* the room that a passthrough guest's kernel needs in one piece, if known */
+} Compatibility;
+
+static inline void compatibility_done(Compatibility *compatibility) {
+    findings_done(&compatibility->findings);
+    findings_done(&compatibility->at_launch);
+}

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/domain/unrender.h"
+#include "lib/backend/qemu/render/render.h"
 
+#include "lib/backend/qemu/render/defaults.h"
 #include "lib/domain/additions.h"
-#include "lib/domain/defaults.h"
 #include "lib/domain/metadata.h"
 #include "lib/domain/qemu-arguments.h"
 

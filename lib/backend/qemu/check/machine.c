@@ -2,7 +2,7 @@
 
 /* Checks a domain's memory, CPUs and board. */
 
-#include "lib/compat/check.h"
+#include "lib/backend/qemu/check/check.h"
 
 #define PASSTHROUGH_MEMORY_MIN_MIB 16
 /* What a guest with its own key needs beyond its RAM, in a limit on locked memory. */
@@ -59,7 +59,7 @@ static void check_nested_memory(Compat *check) {
 
 void check_memory(Compat *check) {
     const DomainSize *size = &check->domain->size;
-    const Backend *backend = host_backend(&check->target->host);
+    const Backend *backend = check->target->host.backend;
     const xmlNode *populates = domain_populates_memory(check->domain);
     uint64_t needed_kib = size->memory_kib + LOCKED_HEADROOM_MIB * UINT64_C(1024);
 

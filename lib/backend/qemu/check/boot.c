@@ -2,8 +2,8 @@
 
 /* Checks a domain's firmware and kernel. */
 
+#include "lib/backend/qemu/check/check.h"
 #include "lib/base/bytes.h"
-#include "lib/compat/check.h"
 #include "lib/sev/firmware.h"
 
 static void check_secure_boot(Compat *check, xmlNode *loader) {

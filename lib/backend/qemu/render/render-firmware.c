@@ -2,9 +2,9 @@
 
 /* Which firmware a guest gets. */
 
-#include "lib/domain/defaults.h"
+#include "lib/backend/qemu/render/defaults.h"
+#include "lib/backend/qemu/render/render-step.h"
 #include "lib/domain/metadata.h"
-#include "lib/domain/render-step.h"
 
 static const char *wanted_firmware(const Render *render) {
     const Settings *settings = &render->target->settings;

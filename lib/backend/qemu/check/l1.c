@@ -2,8 +2,8 @@
 
 /* Checks a domain that is to be an L1, and so to run encrypted guests of its own. */
 
-#include "lib/backend/qemu/qemu.h"
-#include "lib/compat/check.h"
+#include "lib/backend/qemu/check/check.h"
+#include "lib/backend/qemu/render/arguments.h"
 #include "lib/domain/additions.h"
 
 /* A q35 machine with at least the first amount of RAM has the second below 4 GiB, and the rest above. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/compat/check.h"
+#include "lib/backend/qemu/check/check.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

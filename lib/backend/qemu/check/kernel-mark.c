@@ -2,9 +2,8 @@
 
 /* Whether a kernel can boot under passthrough, to judge by its header. */
 
+#include "lib/backend/qemu/check/check.h"
 #include "lib/base/bytes.h"
-#include "lib/compat/check.h"
-#include "lib/compat/compat.h"
 
 /* From Linux's x86 boot protocol. */
 #define HEADER_MAGIC 0x202
@@ -51,32 +50,34 @@ static uint64_t check_room(Compat *check, xmlNode *kernel, const Header header) 
     return check->target->local ? kernel_mib : 0;
 }
 
-int domain_check_kernel_mark(const Domain *domain, const Target *target, bool launching, Findings *findings,
-                             uint64_t *ret_kernel_mib) {
+/* A kernel that cannot be read rules passthrough out only at launch, since it may be put in place until then.
+ */
+void check_kernel_mark(Compat *check, Compatibility *ret) {
+    const Domain *domain = check->domain;
+    const Target *target = check->target;
     xmlNode *kernel = xml_find(domain->root, "os/kernel");
     const char *path = xml_text(kernel);
-    Compat check = {.domain = domain, .target = target, .findings = findings};
+    Compat at_launch = {.domain = domain, .target = target, .findings = &ret->at_launch};
     Header header = {0};
 
     if (!path || domain->files_off_limits || !target_encrypts(target) || !target->host.passthrough.present ||
         !domain->request.trusts_l1)
-        return 0;
+        return;
 
     const char *unreadable = read_header(path, header);
     if (!unreadable && has_mark(header))
-        *ret_kernel_mib = check_room(&check, kernel, header);
+        ret->kernel_mib = check_room(check, kernel, header);
     else if (!unreadable) /* a described host may have another file at that path */
-        check_report(&check, target->local, CHOICES_PASSTHROUGH, kernel,
+        check_report(check, target->local, CHOICES_PASSTHROUGH, kernel,
                      "<kernel> \"%.200s\"%s %s, and would hang; use a bzImage built with nsev's kernel "
                      "patches and CONFIG_AMD_SEV_PASSTHROUGH=y",
                      path, target->local ? "" : ", as it is on this machine,",
                      is_bzimage(header) ? "is not marked for passthrough"
                                         : "is no bzImage marked for passthrough");
-    else if (target->local)
-        check_report(&check, launching, CHOICES_PASSTHROUGH, kernel,
+    for (int fatal = 0; unreadable && target->local && fatal <= 1; fatal++)
+        check_report(fatal ? &at_launch : check, fatal, CHOICES_PASSTHROUGH, kernel,
                      "nsevd cannot read <kernel> \"%.200s\" (%s), and starts a passthrough guest only once "
                      "it has seen the kernel's mark; put the file outside /home, /root and /tmp, such as in "
                      "/var/lib/libvirt/images",
                      path, unreadable);
-    return findings->failed ? -ENOMEM : 0;
 }

@@ -2,7 +2,7 @@
 
 /* Checks a domain's devices. */
 
-#include "lib/compat/check.h"
+#include "lib/backend/qemu/check/check.h"
 
 #define QEMU_VERSION_WITH_SNP_VFIO VERSION_OF(10, 1)
 
@@ -207,7 +207,7 @@ void check_device(Compat *check, xmlNode *device) {
             "<%.40s> is virtio-transitional, which QEMU refuses in an encrypted guest; use virtio-non-transitional",
             name);
 
-    if (host_backend(host)->memory_from_kvm && maps_host_file(device))
+    if (host->backend->memory_from_kvm && maps_host_file(device))
         reject(
             check, CHOICES_VIRTUALIZATION, device,
             "<%s> maps a file, but in an encrypted L1 all of this guest's memory comes from KVM; remove it",

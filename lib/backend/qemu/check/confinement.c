@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-#include "lib/domain/confinement.h"
+#include "lib/backend/qemu/check/confinement.h"
 
-#include "lib/domain/allow-list.h"
+#include "lib/backend/qemu/check/allow-list.h"
+#include "lib/backend/qemu/render/arguments.h"
 #include "lib/domain/metadata.h"
-#include "lib/domain/qemu-arguments.h"
-#include "lib/domain/render.h"
 
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 #define WORD_CHARACTERS ALPHANUMERIC "._:+-"

@@ -2,9 +2,9 @@
 
 /* Adapts the default devices that a guest's mechanism or QEMU cannot run. */
 
-#include "lib/domain/defaults.h"
+#include "lib/backend/qemu/render/defaults.h"
+#include "lib/backend/qemu/render/render-step.h"
 #include "lib/domain/metadata.h"
-#include "lib/domain/render-step.h"
 
 static void adapt_spice(Render *render, const DeviceDefaults *defaults) {
     bool lacks_spice = defaults->qemu->features[QEMU_SPICE] == SUPPORT_NO;

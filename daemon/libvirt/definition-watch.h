@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "daemon/core/core.h"
+
+/* libvirt announces some edits of a definition with no event, so nsevd also watches its files. */
+int definition_watch_start(Core *core, ev_io *watcher, Error *error);
+/* The directory may not be there until libvirtd has run. */
+void definition_watch_renew(ev_io *watcher);
+void definition_watch_stop(Core *core, ev_io *watcher);

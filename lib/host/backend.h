@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#pragma once
+
+#include "lib/base/choice.h"
+#include "lib/base/uuid.h"
+#include "lib/host/range.h"
+
+/* What a back end fills in. The back ends themselves are in lib/backend, above the types that they work on.
+ */
+
+#define BACKENDS_MAX 16
+/* Where a kernel with nsev's patches describes the L1 that it runs in. */
+#define NESTED_SYSFS "/sys/kernel/nested_sev"
+
+/* Why a host cannot offer something. Zeroed, there is no obstacle. */
+typedef struct Obstacle {
+    const char *problem;
+    const char *remedy;
+} Obstacle;
+
+struct Compatibility;
+struct Domain;
+struct Probe;
+struct ProbeInputs;
+struct Rendering;
+struct Settings;
+struct Target;
+
+/* A question about a running guest. It is asked on a worker thread, and so may block. */
+typedef struct Inquiry {
+    const struct Target *target;
+    /* Sends a command to the guest's QEMU monitor, if it has one. */
+    int (*monitor)(void *guest, const char *command, char **ret_reply);
+    void *guest;
+    Uuid uuid;
+
+    Choice choice; /* to confirm */
+    bool debug, confirmed;
+    char *answer; /* for people */
+
+    json_t *asked; /* to observe; see lib/domain/runtime-check.h */
+    RangeSet ranges;
+    json_t *rows;
+} Inquiry;
+
+/* All that differs between hypervisors. Several stacks may share one. */
+typedef struct Hypervisor {
+    bool encrypts;
+    const char *unconfirmed_evidence;  /* a guest's "evidence" until its protection is confirmed */
+    const char *uri, *definitions_dir; /* of its driver in libvirt */
+    bool has_qemu_monitor;
+
+    /* Finds what the host offers. The probe has its readings and its stack already. */
+    void (*probe)(struct Probe *probe, const struct ProbeInputs *inputs, const struct Settings *settings);
+
+    /* Finds what cannot work with encryption, for each choice. It may read the guest's files. */
+    int (*check)(const struct Domain *domain, const struct Target *target, struct Compatibility *ret);
+    int (*check_live_devices)(const struct Domain *domain, const struct Target *target, Choice choice,
+                              StringList *ret_problems);
+    int (*check_confined)(const struct Domain *domain, const struct Target *target, Error *error);
+
+    /* Edits a compatible domain into the XML that runs it with `choice`, and back. */
+    int (*render)(struct Domain *domain, const struct Target *target, Choice choice, struct Rendering *ret);
+    int (*unrender)(struct Domain *domain, char **ret_xml, StringList *changes);
+    /* The protection that the XML would set up if it were run as it is. */
+    Choice (*read_choice)(const struct Domain *domain);
+    ShortText (*format_range)(uint64_t base,
+                              uint64_t size); /* its properties, in the file of a guest's ranges */
+
+    int (*confirm)(Inquiry *inquiry);
+    int (*observe)(Inquiry *inquiry);
+    /* Why the guest's last launch failed, or NULL. */
+    char *(*first_error)(const char *name, const Uuid *uuid);
+} Hypervisor;
+
+typedef struct BackendMarker {
+    const char *path, *description;
+} BackendMarker;
+
+typedef struct Backend {
+    const char *name;
+    const Hypervisor *hypervisor;
+    const struct Backend *rehearsal; /* launches its guests without encryption */
+
+    /* Probe. A host has this stack if it has one of the marker files, whose list ends with a zeroed one. */
+    BackendMarker markers[3];
+    Obstacle (*variant_obstacle)(Variant wanted, Variant hosts_own);
+    bool nested_interface; /* L0 provides the variant, the ASIDs and the RMP, as NESTED_SYSFS says */
+    bool real_firmware;    /* /dev/sev is the Secure Processor, and not L0's imitation */
+    bool can_be_l0;
+    bool passthrough;
+    const char *why_no_passthrough;
+
+    /* Check and render */
+    bool own_emulator;            /* guests need the settings' nested_emulator, not the distribution's QEMU */
+    const char *default_emulator; /* replaces that setting's default */
+    const char *emulator_remedy;  /* if the program is missing */
+    bool snp_by_arguments;        /* <launchSecurity> cannot set SNP up */
+    bool memory_from_kvm;         /* so no file can back a guest's RAM */
+    const char *memory_device;    /* backs all of a guest's RAM, so QEMU needs access to it */
+    const char *memory_device_remedy;
+    bool digest_unknown; /* nsev cannot compute a launch's digest */
+} Backend;
