@@ -173,11 +173,16 @@ class Sandbox:
         self.signal("TERM", "nsevd")
         eventually(lambda: not self.signal("0", "nsevd"))
 
-    def restart_nsevd(self, *options):
+    def restart_nsevd(self, *options, preload=None):
         """Starts it with these options in place of the sandbox's."""
         self.terminate_nsevd()
         (self.state / "nsevd-options").write_text("".join(f"{option}\n" for option in options))
-        self.run("sandboxctl", "start", "nsevd")
+        self.run("env", *(self.preloading(preload) if preload else []), "sandboxctl", "start", "nsevd")
+
+    def preloading(self, library):
+        # ASan wants to be the first library, so that nothing gets in front of its malloc. Ours have none.
+        return [f"LD_PRELOAD={library}",
+                f"ASAN_OPTIONS={self.environment.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"]
 
     def reserve_together(self, domains):
         """The requests wait for a stopped nsevd, which then finds them all. Returns each one's error, or None."""

@@ -71,3 +71,18 @@ def test_a_guest_is_as_documented(sandbox):
 def test_every_error_is_documented():
     names = re.findall(r'"org\.nsev\.Error\.(\w+)"', (TOP / "lib/base/error.c").read_text())
     assert names and documented("Errors") == sorted(("Error", name) for name in names)
+
+
+def test_only_delete_deletes_a_guest(sandbox):
+    sandbox.nsevctl("define", "-", stdin=domain())
+    node = ElementTree.fromstring(sandbox.run("busctl", "introspect", "--xml-interface", NAME, PATH).stdout)
+    called = set()
+    for method in node.findall(f"interface[@name='{NAME}']/method"):
+        name, inputs = method.get("name"), method.findall("arg[@direction='in']")
+        if name != "Delete" and inputs and inputs[0].get("name") == "guest":
+            values = [{"s": "guest", "b": "true"}.get(argument.get("type"), "1") for argument in inputs]
+            sandbox.run("busctl", "call", NAME, PATH, NAME, name, "".join(argument.get("type") for argument in inputs),
+                        *values, expect=None)
+            called.add(name)
+            assert "guest" in sandbox.guests(), name
+    assert {"Start", "Stop", "Renew"} <= called

@@ -44,9 +44,7 @@ class Host(Sandbox):
         self.start_nsevd()
 
     def start_nsevd(self, **options):
-        # ASan wants to be the first library, so that nothing gets in front of its malloc. Ours has none.
-        sanitizer = f"ASAN_OPTIONS={self.environment.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0"
-        return self.run("env", f"LD_PRELOAD={self.library}", f"NSEV_FAULTS={self.state}", sanitizer,
+        return self.run("env", *self.preloading(self.library), f"NSEV_FAULTS={self.state}",
                         "sandboxctl", "start", "nsevd", **options)
 
     def kill(self, daemon):

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import BIN, Sandbox, domain, eventually, host, write_json
+from harness import BIN, TOP, Sandbox, domain, eventually, host, run, write_json
 
 UUID = "7c1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
 OTHER_UUID = "8d1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
@@ -241,3 +241,18 @@ def test_the_hook_is_answered_while_a_probe_waits_for_qemu(tmp_path):
         veto = sandbox.run(BIN / "nsev-hook", "guest", "prepare", stdin=domain(uuid=UUID), expect=1).stderr
         waiting.unlink()
         assert "SEV" in veto and "in time" not in veto
+
+
+def test_the_hook_is_answered_while_another_guests_kernel_is_being_read(tmp_path):
+    library, waiting = tmp_path / "slow-file.so", tmp_path / "kernel.slow.waiting"
+    run("cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o", library, TOP / "tests/faults/slow-file.c")
+    with Sandbox(tmp_path / "state") as sandbox, ThreadPoolExecutor() as pool:
+        sandbox.restart_nsevd("--host-facts", host("nested-snp"), "--state-dir", tmp_path / "real", preload=library)
+        sandbox.settle()
+        plan = pool.submit(sandbox.nsevctl, "plan", "-",
+                           stdin=domain("slow", "l1='trusted'", kernel=tmp_path / "kernel.slow"))
+        eventually(waiting.exists)
+        veto = sandbox.run(BIN / "nsev-hook", "guest", "prepare", stdin=domain(uuid=UUID), expect=1).stderr
+        assert not plan.done()
+        waiting.unlink()
+        assert "does not set up the protection" in veto
