@@ -159,6 +159,8 @@ static int filter_xml(virConnectPtr connection, HookEvent event, const char *xml
 static const char *filter(virConnectPtr connection, HookEvent event, const char *xml, char **ret_owned) {
     _cleanup_(error_done) Error error = {0};
 
+    if (!metadata_may_be_mentioned(xml) && !default_names_include(NULL))
+        return xml;
     if (!filter_report(filter_xml(connection, event, xml, ret_owned, &error), &error))
         return NULL;
     return *ret_owned ? *ret_owned : xml;

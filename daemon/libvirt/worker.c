@@ -116,6 +116,8 @@ static void *call_thread(void *userdata) {
 static void *event_thread(void *userdata) {
     Worker *worker = userdata;
 
+    /* libvirtd sends an event just ahead of its reply to the client that caused it, who should go first. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     while (!worker->events_stopping)
         virEventRunDefaultImpl();
     return NULL;

@@ -105,7 +105,7 @@ bool default_names_include(const char *name) {
     if (file_read_all(NSEV_RUNTIME_DIR "/" DEFAULT_NAMES_FILE, MIB, &text) == -ENOENT)
         file_read_all(NSEV_STATE_DIR "/" DEFAULT_NAMES_FILE, MIB, &text);
     for (char *rest = text, *pattern; (pattern = strsep(&rest, "\n"));)
-        if (*pattern && pattern_matches(pattern, name))
+        if (*pattern && (!name || pattern_matches(pattern, name)))
             return true;
     return false;
 }

@@ -22,4 +22,5 @@ const char *pattern_skip_element(const char **pattern);
 #define DEFAULT_NAME_NEEDS_REQUEST \
     "the policy gives a guest of this name a default request; rename it, or change the policy"
 
+/* With NULL, whether they include any name. */
 bool default_names_include(const char *name);

@@ -6,6 +6,7 @@ libdomain_a_SOURCES = \
 	lib/domain/findings.c lib/domain/findings.h \
 	lib/domain/l1-request.c lib/domain/l1-request.h \
 	lib/domain/launch-security.c lib/domain/launch-security.h \
+	lib/domain/metadata-edit.c lib/domain/metadata-edit.h \
 	lib/domain/metadata.c lib/domain/metadata.h \
 	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \
 	lib/domain/rendering.h \

@@ -81,6 +81,15 @@ static bool is_lost_request(const xmlNode *node) {
     return named_guest && has_own_words;
 }
 
+bool metadata_may_be_mentioned(const char *xml) {
+    /* A namespace that begins with "http" is no misspelling of ours. */
+    for (const char *at = xml; (at = strstr(at, "xmlns")); at++)
+        if (!(at = strpbrk(at, "'\"")) || !startswith(at + 1, "http"))
+            return true;
+    return strcasestr(xml, "nsev") || strcasestr(xml, "<guest") || strstr(xml, "l1") ||
+           strstr(xml, "min-variant") || strstr(xml, "&#");
+}
+
 static int check_placement(xmlNode *node, const xmlNode *metadata, const xmlNode *first, Error *error) {
     if (!is_nsev_element(node))
         return xml_complain(node, error,

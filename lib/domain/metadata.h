@@ -12,6 +12,8 @@ void metadata_remove_own(xmlNode *root);
 /* The request's <nsev:nested>. */
 xmlNode *metadata_find_l1(xmlNode *guest);
 
+/* Without parsing. If not, the XML has no request, no near miss and nothing left over from rendering. */
+bool metadata_may_be_mentioned(const char *xml);
 /* Refuses a request that is malformed, or that libvirt would drop. A domain need not have one. */
 int metadata_check_request(xmlNode *root, Error *error);
 

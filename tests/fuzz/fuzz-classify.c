@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* The hook's scanner survives anything, and agrees with libxml2 on XML such as libvirt writes. */
+/* The hook's and the filter's shortcuts survive anything, and agree with libxml2. */
 
+#include "lib/domain/metadata-edit.h"
 #include "lib/domain/metadata.h"
 #include "libvirt-hooks/classify.h"
 #include "tests/fuzz/fuzz.h"
@@ -21,11 +22,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     ensure(text);
     classify_domain(text);
-    if (xml_parse(FUZZ_SOURCE, text, &doc, &error) != 0 || !libvirt_could_write(xmlDocGetRootElement(doc)))
+    if (xml_parse(FUZZ_SOURCE, text, &doc, &error) != 0)
+        return 0;
+
+    xmlNode *root = xmlDocGetRootElement(doc), *security = xml_find(root, "launchSecurity");
+    ensure(metadata_may_be_mentioned(text) ||
+           (!metadata_is_managed(root) && metadata_check_request(root, &error) == 0 &&
+            metadata_check_leftovers(root, &error) == 0));
+    if (!libvirt_could_write(root))
         return 0;
     ensure(xml_format(doc, &formatted) == 0);
 
-    xmlNode *root = xmlDocGetRootElement(doc), *security = xml_find(root, "launchSecurity");
     DomainClass class = classify_domain(formatted);
 
     ensure(class.managed == metadata_is_managed(root));
