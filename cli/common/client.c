@@ -187,7 +187,9 @@ static int read_xml(const char *path, char **ret_xml, char **ret_source, Error *
     _cleanup_(domain_freep) Domain *domain = NULL;
 
     int r = (*ret_source = text_escape(input_name(path))) ? input_read(path, ret_xml, error) : -ENOMEM;
-    return r != 0 ? r : domain_parse_new(*ret_source, *ret_xml, &options, &domain, error);
+    if (r == 0)
+        r = domain_parse_request(*ret_source, *ret_xml, &options, &domain, error);
+    return r != 0 ? r : domain_check_size(*ret_source, domain, error);
 }
 
 int client_call_for(const DomainArgument *domain, CallKind kind, const char *method, json_t **ret,

@@ -28,7 +28,9 @@ static int plan_offline(const char *path, bool render, json_t **ret, Error *erro
 
     int r = input_read(path, &xml, error);
     if (r == 0)
-        r = domain_parse_new(input_name(path), xml, &options, &domain, error);
+        r = domain_parse_request(input_name(path), xml, &options, &domain, error);
+    if (r == 0)
+        r = domain_check_size(input_name(path), domain, error);
     keep_first(&r, host_facts_load(backends, host_facts_option.value, &target.host, error));
     keep_first(&r, settings_load(settings_option.value, &target.settings, error));
     keep_first(&r, policy_load(policy_option.value, &policy, error));

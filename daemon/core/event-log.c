@@ -17,11 +17,7 @@ void event_log_add(Core *core, Event *event) {
 }
 
 void event_log_guest(Core *core, const Guest *guest, const char *kind, const char *format, ...) {
-    va_list arguments;
-
-    va_start(arguments, format);
-    _cleanup_free_ char *raw = text_formatv(format, arguments), *detail = raw ? text_escape(raw) : NULL;
-    va_end(arguments);
+    _cleanup_free_ char *raw = TEXT_FORMAT_REST(format), *detail = text_escape(raw);
 
     log_about(LOG_NOTICE, (LogSubject){guest->uuid.text, guest->name, kind}, "%s: %s", kind,
               detail ? detail : "");

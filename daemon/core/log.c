@@ -45,12 +45,7 @@ static bool send_to_journal(int priority, LogSubject subject, const char *line) 
 
 void log_about(int priority, LogSubject subject, const char *format, ...) {
     const char *guest = !isempty(subject.name) ? subject.name : subject.uuid;
-    va_list arguments;
-
-    va_start(arguments, format);
-    _cleanup_free_ char *message = text_formatv(format, arguments);
-    va_end(arguments);
-
+    _cleanup_free_ char *message = TEXT_FORMAT_REST(format);
     _cleanup_free_ char *raw =
         message && !isempty(guest) ? text_format("guest %s: %s", guest, message) : TAKE_PTR(message);
     _cleanup_free_ char *line = raw ? text_escape(raw) : NULL;
@@ -59,12 +54,7 @@ void log_about(int priority, LogSubject subject, const char *format, ...) {
 }
 
 void log_result_about(int priority, LogSubject subject, const Error *error, int r, const char *format, ...) {
-    _cleanup_free_ char *reasons = error_text(error, r, "; ");
-    va_list arguments;
-
-    va_start(arguments, format);
-    _cleanup_free_ char *context = text_formatv(format, arguments);
-    va_end(arguments);
+    _cleanup_free_ char *reasons = error_text(error, r, "; "), *context = TEXT_FORMAT_REST(format);
 
     log_about(priority, subject, "%s: %s", context ? context : format, reasons ? reasons : "out of memory");
 }

@@ -16,7 +16,6 @@
 
 /* Of more than this, the end is kept. */
 #define OUTPUT_KEPT (10 * (off_t)MIB)
-#define POLL_MS 10
 
 void program_result_done(ProgramResult *result) {
     free(result->output);
@@ -44,14 +43,13 @@ static int spawn(const char *const *argv, int output, pid_t *ret) {
 
 /* A signal that the caller handles ends the wait as the deadline does, with -EINTR. */
 static int await_end(pid_t pid, uint64_t deadline_usec, int *ret_status) {
-    /* Without this descriptor, the end is noticed only at the next poll. */
     _cleanup_close_ int fd = (int)syscall(SYS_pidfd_open, pid, 0);
     int r = 0;
 
     while (r == 0 && waitpid(pid, ret_status, WNOHANG) == 0)
         if (clock_usec(CLOCK_MONOTONIC) > deadline_usec)
             r = REFUSAL_BUSY;
-        else if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, fd < 0 ? POLL_MS : 1000) < 0)
+        else if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 1000) < 0)
             r = -EINTR;
     if (r != 0) {
         kill(-pid, SIGKILL);

@@ -9,12 +9,6 @@
 #define WORD_LENGTH_MAX 63
 #define UNICODE_LIMIT 0x110000U
 
-char *text_formatv(const char *format, va_list arguments) {
-    char *text;
-
-    return vasprintf(&text, format, arguments) < 0 ? NULL : text;
-}
-
 char *text_format(const char *format, ...) {
     return TEXT_FORMAT_REST(format);
 }

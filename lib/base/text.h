@@ -10,15 +10,15 @@
 
 /* These return NULL when out of memory. */
 char *text_format(const char *format, ...) _printf_(1, 2);
-char *text_formatv(const char *format, va_list arguments) _printf_(1, 0);
 /* The same, for the arguments that follow `format` in the calling function. */
-#define TEXT_FORMAT_REST(format)                   \
-    __extension__({                                \
-        va_list _rest;                             \
-        va_start(_rest, format);                   \
-        char *_text = text_formatv(format, _rest); \
-        va_end(_rest);                             \
-        _text;                                     \
+#define TEXT_FORMAT_REST(format)                                     \
+    __extension__({                                                  \
+        va_list _rest;                                               \
+        char *_text;                                                 \
+        va_start(_rest, format);                                     \
+        _text = vasprintf(&_text, format, _rest) < 0 ? NULL : _text; \
+        va_end(_rest);                                               \
+        _text;                                                       \
     })
 /* For text of a known, small size, which then needs no freeing and cannot fail. More is cut off. */
 typedef struct ShortText {

@@ -119,16 +119,6 @@ int domain_check_size(const char *source, const Domain *domain, Error *error) {
     return 0;
 }
 
-int domain_parse_new(const char *source, const char *text, const RequestOptions *options, Domain **ret,
-                     Error *error) {
-    _cleanup_(domain_freep) Domain *domain = NULL;
-
-    int r = domain_parse_request(source, text, options, &domain, error);
-    if (r == 0 && (r = domain_check_size(source, domain, error)) == 0)
-        *ret = TAKE_PTR(domain);
-    return r;
-}
-
 int domain_ensure_uuid(Domain *domain) {
     if (!*domain->uuid.text) {
         sd_id128_t id;

@@ -35,11 +35,9 @@ typedef struct Domain {
 int domain_parse(const char *source, const char *text, Domain **ret, Error *error);
 int domain_parse_request(const char *source, const char *text, const RequestOptions *options, Domain **ret,
                          Error *error);
-/* domain_parse_request() for XML that libvirt is to store. Refuses what is too large to read back. */
-int domain_parse_new(const char *source, const char *text, const RequestOptions *options, Domain **ret,
-                     Error *error);
-/* The steps that those two add to the first. */
+/* The step that the second adds to the first. */
 int domain_read_request(Domain *domain, const RequestOptions *options, Error *error);
+/* For XML that libvirt is to store. Refuses what is too large to read back. */
 int domain_check_size(const char *source, const Domain *domain, Error *error);
 void domain_free(Domain *domain);
 DEFINE_CLEANUP(Domain *, domain_free)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 /*
- * Preloaded into nsevd, this puts any file whose name ends in ".slow" on a file system that hangs. A look at it
- * makes FILE.waiting, and lasts until somebody removes that.
+ * Preloaded into nsevd, this puts any file whose name ends in ".slow" on a file system that hangs. A look at
+ * it makes FILE.waiting, and lasts until somebody removes that.
  */
 
 #include <fcntl.h>
