@@ -37,7 +37,7 @@ typedef enum Verb {
 typedef enum Lane {
     LANE_HYPERVISOR, /* the calls of tasks, and all that have a verb */
     LANE_HOOK,
-    LANE_ROOT, /* these two take their calls in order */
+    LANE_ROOT,
     LANE_USERS,
     LANE_ACCOUNTS, /* looking callers up */
     LANE_REPORT,   /* the Secure Processor's reports on this L1 */

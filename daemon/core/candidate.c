@@ -23,6 +23,16 @@ void candidate_check(Candidate *candidate, const Target *target) {
             target_hypervisor(target)->check(candidate->domain, target, &candidate->compatibility);
 }
 
+bool candidate_check_at_once(Candidate *candidate, const Target *target) {
+    candidate->compatibility.findings.may_not_block = true;
+    candidate_check(candidate, target);
+    if (!candidate->compatibility.findings.would_block)
+        return true;
+    compatibility_done(&candidate->compatibility);
+    candidate->compatibility = (Compatibility){0};
+    return false;
+}
+
 int candidate_result(const Candidate *candidate, Error *error) {
     string_list_extend(&error->reasons, &candidate->error.reasons);
     return candidate->result;

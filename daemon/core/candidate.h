@@ -5,8 +5,7 @@
 
 /*
  * Domain XML that has arrived, and all that can be known of it without the ledger. It is parsed once, and
- * then handed on. Reading and checking happen on a worker thread, since they take long and open the guest's
- * files.
+ * then handed on.
  */
 typedef struct Candidate {
     char *xml;      /* NULL if there is none */
@@ -22,6 +21,8 @@ void candidate_done(Candidate *candidate);
 void candidate_parse(Candidate *candidate, const char *source);
 /* Checks a sound request against the host. */
 void candidate_check(Candidate *candidate, const Target *target);
+/* The same on the loop. Returns false, having found nothing, if the guest's files would have to be read. */
+bool candidate_check_at_once(Candidate *candidate, const Target *target);
 
 /* Returns the result so far, with its reasons. */
 int candidate_result(const Candidate *candidate, Error *error);

@@ -61,6 +61,7 @@ typedef struct Core {
     TAILQ_HEAD(, RuntimeCheck) runtime_checks;
     uint64_t checks_expired_usec; /* on CLOCK_BOOTTIME */
     TAILQ_HEAD(, Reservation) reservations;
+    size_t batch_size; /* how many of those were ready at the end of the last turn */
     ev_timer reservation_timer;
     struct Drain *drain;
     struct Reconciler *reconciler;
@@ -84,4 +85,7 @@ static inline void timer_start(struct ev_loop *loop, ev_timer *timer, TimerHandl
 }
 
 #define DEFINE_TIMER_HANDLER(name) \
-    static void name(_unused_ struct ev_loop *loop, _unused_ ev_timer *timer, _unused_ int events)
+    static inline void name(_unused_ struct ev_loop *loop, _unused_ ev_timer *timer, _unused_ int events)
+
+DEFINE_TIMER_HANDLER(take_another_turn) {
+}

@@ -236,9 +236,6 @@ DEFINE_TIMER_HANDLER(on_deferral_timer) {
     sync_each(timer->data, &((Core *)timer->data)->deferred_syncs);
 }
 
-DEFINE_TIMER_HANDLER(on_turn_timer) {
-}
-
 void reconcile_end_turn(Core *core) {
     Reconciler *self = core->reconciler;
 
@@ -249,7 +246,7 @@ void reconcile_end_turn(Core *core) {
     }
     /* One for each turn of the loop, so that a hook never waits for many. */
     if (answer_a_waiter(core))
-        timer_start(core->loop, &self->turn_timer, on_turn_timer, NULL, 0);
+        timer_start(core->loop, &self->turn_timer, take_another_turn, NULL, 0);
     if (core->comparison_due && !ev_is_active(&self->retry_timer))
         timer_start(core->loop, &self->retry_timer, on_retry_timer, core, RETRY_SEC);
     if (core->deferred_syncs.count > 0 && !ev_is_active(&self->deferral_timer))

@@ -9,7 +9,7 @@
 
 #define BATCH_MAX 64
 /* How long requests that have been read wait for those that are still being read. */
-#define BATCH_PATIENCE_SEC 0.1
+#define BATCH_PATIENCE_USEC 100000
 
 static int set_lifetime(Core *core, Guest *guest, uint64_t lifetime_sec, Error *error) {
     uint64_t most = core->target->settings.limits.reservation_sec;
@@ -127,10 +127,10 @@ static size_t find_batch(Core *core, Reservation *batch[static BATCH_MAX], bool 
 
     *ret_is_all = true;
     TAILQ_FOREACH (reservation, &core->reservations, link) {
-        if (reservation->is_read && count < BATCH_MAX)
+        if (reservation->deadline_usec > 0 && count < BATCH_MAX)
             batch[count++] = reservation;
         /* A user's request may be behind any amount of other users' XML. */
-        *ret_is_all &= reservation->is_read || !reservation->submission->caller->privileged;
+        *ret_is_all &= reservation->deadline_usec > 0 || !reservation->submission->caller->privileged;
     }
     return count;
 }
@@ -153,32 +153,26 @@ static void commit(Core *core, Reservation **batch, size_t count) {
     }
 }
 
-static void commit_if_due(Core *core, bool impatient);
-
-DEFINE_TIMER_HANDLER(on_timer) {
-    commit_if_due(timer->data, true);
-}
-
-static void commit_if_due(Core *core, bool impatient) {
+/* The bus reads only so much in one turn, so a batch waits for a turn that adds nothing to it. */
+void reservation_end_turn(Core *core) {
     Reservation *batch[BATCH_MAX];
     bool is_all;
 
     size_t count = find_batch(core, batch, &is_all);
-    if (count > 0 && (is_all || impatient || count == BATCH_MAX)) {
-        ev_timer_stop(core->loop, &core->reservation_timer);
-        commit(core, batch, count);
-    }
-    if (count > 0 && !TAILQ_EMPTY(&core->reservations) && !ev_is_active(&core->reservation_timer))
-        timer_start(core->loop, &core->reservation_timer, on_timer, core,
-                    count == BATCH_MAX ? 0 : BATCH_PATIENCE_SEC);
-}
+    bool growing = count > core->batch_size && count < BATCH_MAX;
+    double patience = count == 0 || is_all || count == BATCH_MAX
+                          ? 0
+                          : clock_seconds_until(CLOCK_BOOTTIME, batch[0]->deadline_usec);
 
-void reservation_end_turn(Core *core) {
-    commit_if_due(core, false);
+    core->batch_size = growing || patience > 0 ? count : 0;
+    if (count > 0 && core->batch_size == 0)
+        commit(core, batch, count);
+    if (count > 0 && !TAILQ_EMPTY(&core->reservations))
+        timer_start(core->loop, &core->reservation_timer, take_another_turn, NULL, patience);
 }
 
 static void on_read(void *reservation) {
-    ((Reservation *)reservation)->is_read = true;
+    ((Reservation *)reservation)->deadline_usec = clock_usec(CLOCK_BOOTTIME) + BATCH_PATIENCE_USEC;
 }
 
 void reservation_request(Core *core, Reservation *reservation) {

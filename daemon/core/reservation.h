@@ -18,7 +18,7 @@ typedef struct Reservation {
     int result;
     Error error;
     Guest guest;
-    bool is_read;
+    uint64_t deadline_usec; /* for its commit; 0 until its XML has been read */
     TAILQ_ENTRY(Reservation) link;
 } Reservation;
 

@@ -5,8 +5,10 @@
 #include "lib/base/input.h"
 #include "lib/base/text.h"
 
-static void read_xml(Call *call) {
-    Submission *submission = call->userdata;
+/* Parsing this much takes less time than a round trip to a worker. */
+#define SMALL_XML_SIZE 4096
+
+static void parse(Submission *submission) {
     Candidate *candidate = &submission->candidate;
     Error *error = &candidate->error;
     char source[1024];
@@ -24,7 +26,14 @@ static void read_xml(Call *call) {
         candidate->domain->files_off_limits =
             !caller_may_use_files(submission->caller, candidate->domain, submission->target);
     candidate->result = r == 0 && submission->to_keep ? domain_ensure_uuid(candidate->domain) : r;
-    candidate_check(candidate, submission->target);
+}
+
+static void read_xml(Call *call) {
+    Submission *submission = call->userdata;
+
+    if (!submission->candidate.xml)
+        parse(submission);
+    candidate_check(&submission->candidate, submission->target);
 }
 
 static void on_read(Call *call) {
@@ -34,9 +43,16 @@ static void on_read(Call *call) {
 }
 
 void submission_read(Core *core, Submission *submission) {
+    bool root = submission->caller->privileged;
+
     submission->target = core->target;
+    if (root && strnlen(submission->xml, SMALL_XML_SIZE) < SMALL_XML_SIZE) {
+        parse(submission);
+        if (candidate_check_at_once(&submission->candidate, core->target))
+            return submission->done(submission->userdata);
+    }
     core_submit(core, &submission->call,
-                (Call){.lane = submission->caller->privileged ? LANE_ROOT : LANE_USERS,
+                (Call){.lane = root ? LANE_ROOT : LANE_USERS,
                        .work = read_xml,
                        .done = on_read,
                        .userdata = submission});

@@ -19,5 +19,5 @@ typedef struct Submission {
     Call call;
 } Submission;
 
-/* Parses and checks it, on a worker. */
+/* Parses and checks it, on a worker unless that is quick. `done` may run before this returns. */
 void submission_read(Core *core, Submission *submission);

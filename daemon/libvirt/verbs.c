@@ -239,7 +239,6 @@ static int inquire(virDomainPtr domain, Call *call) {
 
     inquiry->monitor = monitor;
     inquiry->guest = domain;
-    inquiry->uuid = call->uuid;
     return (call->verb == VERB_CONFIRM ? hypervisor->confirm : hypervisor->observe)(inquiry);
 }
 

@@ -8,8 +8,9 @@
 typedef struct Findings {
     Error problems[_MECHANISM_MAX][_VARIANT_MAX]; /* each rules that choice out */
     Error warnings[_MECHANISM_MAX][_VARIANT_MAX];
-    Error general; /* the problems that rule out every choice */
-    bool failed;   /* out of memory */
+    Error general;                   /* the problems that rule out every choice */
+    bool failed;                     /* out of memory */
+    bool may_not_block, would_block; /* the caller sets the first; the second says that a file went unread */
 } Findings;
 
 void findings_done(Findings *findings);

@@ -32,7 +32,6 @@ typedef struct Inquiry {
     /* Sends a command to the guest's QEMU monitor, if it has one. */
     int (*monitor)(void *guest, const char *command, char **ret_reply);
     void *guest;
-    Uuid uuid;
 
     Choice choice; /* to confirm */
     bool debug, confirmed;
@@ -64,8 +63,7 @@ typedef struct Hypervisor {
     int (*unrender)(struct Domain *domain, char **ret_xml, StringList *changes);
     /* The protection that the XML would set up if it were run as it is. */
     Choice (*read_choice)(const struct Domain *domain);
-    ShortText (*format_range)(uint64_t base,
-                              uint64_t size); /* its properties, in the file of a guest's ranges */
+    ShortText (*format_range)(uint64_t base, uint64_t size); /* for the file of a guest's ranges */
 
     int (*confirm)(Inquiry *inquiry);
     int (*observe)(Inquiry *inquiry);

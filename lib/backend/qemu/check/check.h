@@ -33,7 +33,7 @@ void check_report(Compat *check, bool fatal, ChoiceSet choices, const xmlNode *n
  * Opens a file that a domain names, if it is a regular one: opening a device or a pipe could block, or do
  * something. Returns why it cannot be read, or NULL.
  */
-const char *domain_file_open(const char *path, int *ret_fd, uint64_t *ret_size);
+const char *domain_file_open(const Compat *check, const char *path, int *ret_fd, uint64_t *ret_size);
 
 /* Each area of a domain's XML has a file of its own. */
 

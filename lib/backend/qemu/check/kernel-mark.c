@@ -17,10 +17,10 @@
 typedef uint8_t Header[HEADER_INIT_SIZE + 4];
 
 /* Returns why it cannot be read, or NULL. */
-static const char *read_header(const char *path, Header ret) {
+static const char *read_header(const Compat *check, const char *path, Header ret) {
     _cleanup_close_ int fd = -1;
     uint64_t size;
-    const char *unreadable = domain_file_open(path, &fd, &size);
+    const char *unreadable = domain_file_open(check, path, &fd, &size);
 
     return !unreadable && read(fd, ret, sizeof(Header)) < 0 ? strerror(errno) : unreadable;
 }
@@ -64,7 +64,7 @@ void check_kernel_mark(Compat *check, Compatibility *ret) {
         !domain->request.trusts_l1)
         return;
 
-    const char *unreadable = read_header(path, header);
+    const char *unreadable = read_header(check, path, header);
     if (!unreadable && has_mark(header))
         ret->kernel_mib = check_room(check, kernel, header);
     else if (!unreadable) /* a described host may have another file at that path */
