@@ -21,7 +21,7 @@
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
 
-/* libvirtd may be ordered after nsevd, so readiness cannot wait for it for long. */
+/* nsevd reports readiness after this long even without libvirtd, which may be waiting for nsevd. */
 #define READY_PATIENCE_SEC 10
 
 typedef struct Service {
@@ -43,7 +43,7 @@ static int lock_directory(const char *path, int *ret_fd, Error *error) {
     if (r < 0)
         return fault(error, r, "cannot create %s", path);
 
-    /* A file that only we can open, or any user could keep nsevd from starting. */
+    /* Lock a file that only nsevd can open. Otherwise any user could take the lock and block startup. */
     _cleanup_free_ char *lock = text_format("%s/nsevd.lock", path);
     if (!lock)
         return -ENOMEM;
@@ -83,7 +83,7 @@ static int service_open(Service *service, const char *libvirt_uri, Error *error)
 
 static void service_close(Service *service) {
     if (!worker_stop(service->worker)) {
-        /* Exit handlers would pull the libraries from under the thread. */
+        /* Skip the exit handlers, which would tear down libraries that the stuck thread is using. */
         log_warning("leaving a call to libvirt unanswered");
         ledger_free(service->core.ledger);
         _exit(EXIT_SUCCESS);
@@ -111,7 +111,7 @@ DEFINE_TIMER_HANDLER(on_ready_timer) {
     notify(timer->data);
 }
 
-/* The watchdog vouches for the loop alone. A hung libvirt is no reason to restart nsevd. */
+/* The watchdog shows only that the loop is running. A hung libvirt is no reason to restart nsevd. */
 DEFINE_TIMER_HANDLER(on_watchdog_timer) {
     sd_notify(false, "WATCHDOG=1");
 }

@@ -13,9 +13,9 @@
 #include "lib/base/paths.h"
 
 #define RECONNECT_SEC 1.0
-/* Only connecting waits for the bus daemon. */
+/* The timeout for connecting, which is the only time that nsevd blocks on the bus daemon. */
 #define BUS_PATIENCE_USEC (5 * USEC_PER_SEC)
-/* A short turn, so that a flood of calls cannot keep a hook waiting. */
+/* How long one turn of the loop may spend on the bus, so that a flood of calls cannot delay a hook. */
 #define TURN_SEC 0.0002
 #define TRIM_AFTER_SEC 1.0
 
@@ -41,12 +41,12 @@ static int connect_bus(Bus *bus, Error *error) {
     return fault(error, r, "cannot own " NSEV_BUS_NAME " on the system bus");
 }
 
-/* The C library would keep the memory of a large answer for good. */
+/* Returns freed memory to the kernel. The C library would otherwise keep that of a large answer. */
 DEFINE_TIMER_HANDLER(on_trim_timer) {
     malloc_trim(0);
 }
 
-/* The bus takes no more answers while too many wait for a client that does not read. */
+/* Whether answers are queued here. The bus daemon stops taking them if a client never reads its own. */
 static bool has_backlog(const Bus *bus) {
     uint64_t unsent = 0;
 

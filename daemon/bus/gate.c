@@ -12,7 +12,7 @@
 #define POLKIT_ALLOW_INTERACTION 1
 
 #define USER_XML_SIZE_MAX (128 * (size_t)1024)
-/* The memory that requests may tie up. */
+/* Limits on the memory that calls in progress may use. */
 #define USER_BUDGET MIB
 #define ALL_USERS_BUDGET (8 * MIB)
 #define UNIDENTIFIED_BUDGET (4 * MIB) /* for each connection */
@@ -81,7 +81,7 @@ static int on_polkit_answer(sd_bus_message *answer, void *userdata, _unused_ sd_
     return 1;
 }
 
-/* polkit may be asking a person. */
+/* Limits the calls that wait for polkit, which takes long if it asks a person for a password. */
 static int ask_polkit(BusRequest *request) {
     _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = NULL;
     sd_bus *bus = sd_bus_message_get_bus(request->message);
@@ -174,7 +174,7 @@ void gate_forget_callers(Bus *bus) {
     free(TAKE_PTR(bus->callers));
 }
 
-/* The calls that came from the same connection meanwhile follow it, in their order. */
+/* The caller is now known, so this call and later ones from its connection proceed, in order. */
 static void end_identification(BusRequest *first, int r) {
     _cleanup_(sd_bus_message_unrefp) sd_bus_message *message = sd_bus_message_ref(first->message);
     const BusRequest model = {.message = message, .caller = first->caller};

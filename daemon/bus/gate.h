@@ -4,9 +4,9 @@
 #include "daemon/bus/request.h"
 
 /*
- * All that comes before a method's handler: who is calling, whether they have too much under way, whether
- * they may, and the wait for libvirt. None of it blocks the loop.
+ * The checks before a method's handler runs: identify the caller, limit its calls in progress, authorize
+ * it, and wait for the ledger to catch up with libvirt. None of these blocks the loop.
  */
 void gate_admit(Bus *bus, const Method *method, sd_bus_message *message);
-/* A unique name means the same caller only for one connection to the bus. */
+/* Empties the cache of callers. After a reconnection, a unique bus name may belong to someone else. */
 void gate_forget_callers(Bus *bus);

@@ -115,7 +115,7 @@ int method_start(BusRequest *request) {
     return r != 0 || !(flags & QUEUED) ? r : answer_queued(request, &order);
 }
 
-/* A reservation is cancelled here and now, whatever state libvirt is in. */
+/* Stopping a reserved guest cancels its reservation at once, which works even while libvirt is down. */
 int method_stop(BusRequest *request) {
     bool queued = request->method->flags & QUEUED;
     JobOrder order = order_for(request);
@@ -134,7 +134,7 @@ int method_delete(BusRequest *request) {
     Guest *guest = &request->guest;
     Uuid uuid;
 
-    /* A control plane retries by UUID, whereas an unknown name is more likely a typo. */
+    /* Deleting an unknown UUID succeeds, so that retries are safe. An unknown name is likely a typo. */
     int r = request_find_guest(request, FIND_OWN | STRICTLY);
     if (r == REFUSAL_NOT_FOUND && request->core->link == LINK_UP &&
         uuid_parse(request->arguments.guest, &uuid))

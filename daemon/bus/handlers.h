@@ -24,12 +24,12 @@ HandlerFunction method_show, method_get_guest, method_explain, method_capacity, 
 HandlerFunction method_cordon, method_drain, method_reload, method_reconcile, method_forecast,
     method_try_policy, method_list_domains;
 
-/* The order of a job for the request's guest. Unless it is queued, its end answers the request. */
+/* Describes a job for the request's guest. Unless the method is QUEUED, the job's end sends the answer. */
 JobOrder order_for(BusRequest *request);
 
 /* Writes the members that describe a guest, as its caller may see them. */
 int put_guest(BusRequest *request, const Guest *guest);
-/* The same by UUID. A guest that is gone, such as a transient one that has stopped, has that alone. */
+/* Like put_guest(). If the guest is gone, as a transient one is once stopped, writes only its UUID. */
 int put_guest_or_uuid(BusRequest *request, const Uuid *uuid);
 
 /* Every method, by interface. Each list ends with a zeroed row. */

@@ -19,7 +19,7 @@ static void answer_unless_failed(BusRequest *request, int r, const Error *error)
         request_run(request, request_answer);
 }
 
-/* Uncordon has no reason. */
+/* Also handles Uncordon, which has no `reason` argument. A NULL reason lifts the cordon. */
 int method_cordon(BusRequest *request) {
     int r = host_set_cordon(request->core, request->arguments.reason, &request->error);
 
@@ -60,7 +60,7 @@ static int answer_reconciled(BusRequest *request) {
     return request_answer(request);
 }
 
-/* A comparison that was under way when the request came may have missed what the caller has just done. */
+/* Starts a new comparison, because one that is under way may have missed what the caller has just done. */
 int method_reconcile(BusRequest *request) {
     reconcile_now(request->core);
     return request_wait(request, RECONCILE_PATIENCE_SEC, false, answer_reconciled);

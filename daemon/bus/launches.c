@@ -103,7 +103,7 @@ int method_get_evidence(BusRequest *request) {
     return request_answer(request);
 }
 
-/* What goes on to QEMU is base64 of nsevd's own writing. */
+/* Decodes the text and encodes it again, so that none of the caller's own text reaches QEMU. */
 static int read_base64(const char *name, const char *text, size_t min, size_t max, char **ret, Error *error) {
     _cleanup_blob_ Blob blob = {0};
 

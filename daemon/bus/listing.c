@@ -9,7 +9,7 @@
 
 /* The methods that visit every guest. They take a few at a time, so that no hook has to wait. */
 
-/* A guest takes about 2 KiB of an answer, and 12 at worst. The bus carries 32 MiB. */
+/* A guest takes about 2 KiB of an answer, and 12 KiB at worst. A bus message holds at most 32 MiB. */
 #define LIST_GUESTS_MAX 2048
 #define PAGE_GUESTS_MAX 256
 
@@ -23,7 +23,7 @@ typedef struct Listing {
     BusRequest *request;
     GuestVisitor visit;
     Handler finish;
-    uint64_t speed; /* how many of its visits cost as much as describing one guest */
+    uint64_t speed; /* how many visits cost as much time as describing one guest */
     uint64_t limit;
     uint64_t count;
     bool more;
@@ -69,7 +69,7 @@ static Listing *next_listing(Bus *bus) {
     return TAILQ_FIRST(&bus->listings);
 }
 
-/* One listing at a time, and none while the last answer has yet to leave, so that they take little memory. */
+/* To save memory, this serves one listing at a time, and pauses while an answer is still unsent. */
 DEFINE_TIMER_HANDLER(on_timer) {
     Bus *bus = timer->data;
     uint64_t unsent = 0;
@@ -88,7 +88,7 @@ DEFINE_TIMER_HANDLER(on_timer) {
                                                        : USER_PAUSE_SEC);
 }
 
-/* The sequence number is from before the first guest, so whatever changes meanwhile is in later events. */
+/* Reads the event sequence number first, so a change during the listing shows up in a later event. */
 static int begin(BusRequest *request, Listing wanted) {
     Listing *listing = request_new_state(request, sizeof(Listing), NULL);
     Bus *bus = request->bus;
@@ -141,7 +141,7 @@ int method_list(BusRequest *request) {
         (Listing){.visit = describe_guest, .finish = finish_list, .speed = 1, .limit = LIST_GUESTS_MAX});
 }
 
-/* A cursor is in base64, as the bus cannot carry every name. */
+/* The cursor is in base64, because it holds a guest's name, which may not be a valid D-Bus string. */
 static int finish_page(BusRequest *request) {
     const Listing *listing = request->state;
     _cleanup_free_ char *text = text_format("%s%s", listing->cursor.uuid.text, listing->cursor.name);

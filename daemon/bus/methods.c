@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* docs/dbus.md describes these, and a test holds the two together. */
+/* docs/dbus.md describes these methods, and a test checks that it matches this table. */
 
 #include "daemon/bus/handlers.h"
 
@@ -35,12 +35,12 @@ const Method manager_methods[] = {
     METHOD("QueueStop",    ARGS(GUEST, STOP),               GUESTS,  BRIEFLY, method_stop, .flags = FIND_OWN | STRICTLY | QUEUED),
     METHOD("Delete",       ARGS(GUEST, "b", force),         GUESTS,  JOB,     method_delete),
 
-    /* These reach domains that are not nsev's, which no tenant may touch. */
+    /* These need root, because they act on unmanaged domains, which no tenant may touch. */
     METHOD("ListDomains",  ARGS(NONE),                      ROOT,    JOB,     method_list_domains),
     METHOD("Adopt",        ARGS("s", uuid, "a{ss}", options, "b", change_firmware, "b", dry_run), ROOT, NONE, method_adopt),
     METHOD("Disown",       ARGS("s", uuid, "b", dry_run),   ROOT,    NONE,    method_adopt, .flags = REVERSED),
 
-    /* Even reading a launch needs the right, as a kernel's command line may hold what only its tenant should see. */
+    /* Even reading a launch needs authorization, as a kernel command line may hold a tenant's secrets. */
     METHOD("GetPlatform",  ARGS(NONE),                      GUESTS,  JOB,     method_get_platform, .limit = 2),
     METHOD("GetLaunch",    ARGS(LAUNCH),                    GUESTS,  STATUS,  method_get_launch, .flags = FIND_OWN),
     METHOD("GetEvidence",  ARGS(LAUNCH, "s", nonce),        GUESTS,  PROOF,   method_get_evidence, .flags = FIND_OWN, .limit = 32),

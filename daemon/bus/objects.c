@@ -9,7 +9,7 @@
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
 
-/* Callers who miss signals replay them, so a burst may be spread over several turns of the loop. */
+/* Spreads a burst of signals over several turns of the loop. Callers can replay any that they miss. */
 #define SIGNALS_PER_TURN 256
 
 #define DEFINE_GETTER(name)                                                                             \
@@ -128,7 +128,7 @@ static int add_path(const Guest *guest, void *paths, _unused_ Error *error) {
     return 0;
 }
 
-/* Anybody may introspect, and passes no gate to do so. */
+/* Introspection bypasses the limits in gate.c and anybody may use it, so it needs its own limit. */
 #define OBJECTS_LISTED_MAX 256
 
 static int list_objects(_unused_ sd_bus *handle, _unused_ const char *prefix, void *bus, char ***ret_paths,

@@ -25,7 +25,7 @@ void *request_new_state(BusRequest *request, size_t size, void (*done)(void *sta
     return request->state = calloc(1, size);
 }
 
-/* A caller who has gone changes nothing, so a failure to send is not reported further. */
+/* A failure to send is ignored: the caller has gone, which does not undo what the call did. */
 void request_fail(BusRequest *request, int r) {
     _cleanup_free_ char *text = error_text(&request->error, r, "\n");
 

@@ -5,7 +5,7 @@
 #include "daemon/core/reconcile.h"
 #include "daemon/core/submission.h"
 
-/* One call of a method, from its arrival to its answer. It is the one way in which a reply is deferred. */
+/* One D-Bus method call, from its arrival to its answer. Every deferred reply goes through this. */
 typedef struct BusRequest BusRequest;
 
 /* Returns a failure, which becomes the answer, or 0 once it has answered or passed the request on. */
@@ -14,7 +14,7 @@ typedef HandlerFunction *Handler;
 
 typedef enum Access {
     ACCESS_ANYBODY,
-    ACCESS_GUESTS, /* these two are polkit's actions */
+    ACCESS_GUESTS, /* this and the next need a polkit action */
     ACCESS_HOST,
     ACCESS_ROOT,
 } Access;
@@ -23,19 +23,19 @@ typedef enum Access {
 typedef enum Wait {
     WAIT_NONE,
     WAIT_BRIEFLY,
-    WAIT_STATUS, /* as briefly, but libvirt has to answer a ping. The result says whether it is `stale`. */
+    WAIT_STATUS, /* like WAIT_BRIEFLY, and pings libvirt. The result says whether it is `stale`. */
     WAIT_JOB,
-    WAIT_PROOF, /* as long, and for a ping */
+    WAIT_PROOF, /* like WAIT_JOB, and pings libvirt */
 } Wait;
 
 enum {
     /* What is done before the handler runs. */
-    FIND_ANY = 1 << 0, /* the guest that the call names */
-    FIND_OWN = 1 << 1, /* the same, but it has to be the caller's */
+    FIND_ANY = 1 << 0, /* look up the guest that the call names */
+    FIND_OWN = 1 << 1, /* likewise, but it must be the caller's */
     STRICTLY = 1 << 2, /* a UUID is never taken for a name */
     READ_XML = 1 << 3,
-    KEEP_XML = 1 << 4, /* it is to be defined, and so must be the caller's own */
-    /* What tells methods apart that share a handler. */
+    KEEP_XML = 1 << 4, /* the XML will be stored, so it must be the caller's own */
+    /* These distinguish methods that share a handler. */
     AS_DEFINITION = 1 << 5,
     PAUSED = 1 << 6,
     QUEUED = 1 << 7,
@@ -48,11 +48,11 @@ typedef struct Method {
     Wait wait;
     Handler handler;
     unsigned flags;
-    unsigned limit; /* on the calls under way, of all callers; 0 for none */
-    size_t weight;  /* about what its answer can come to, if that is large */
+    unsigned limit; /* the most calls in progress, over all callers; 0 for no limit */
+    size_t weight;  /* roughly how many bytes its answer can take, if that is large */
 } Method;
 
-/* Each method has some of these, by the same names. The strings are the message's own. */
+/* A method's arguments, by their D-Bus names. The strings point into the message. */
 typedef struct Arguments {
     const char *guest, *uuid, *xml, *source, *reason, *policy, *nonce, *header, *payload, *cursor;
     RequestOptions options;
@@ -66,7 +66,7 @@ typedef struct Bus {
     sd_bus *handle;
     TAILQ_HEAD(, BusRequest) requests; /* oldest first */
     struct KnownCaller *callers;
-    size_t next_caller; /* to be replaced */
+    size_t next_caller; /* the entry of `callers` to replace next */
     TAILQ_HEAD(, Listing) listings;
     uint64_t announced_sequence;
     sd_bus_vtable *manager_vtable, *guest_vtable;
@@ -97,7 +97,7 @@ struct BusRequest {
     Error error;
     Writer reply;
 
-    /* What it may be waiting for, and what runs then. */
+    /* What the request may be waiting for, and the handler that runs afterwards. */
     sd_bus_slot *slot;
     Waiter waiter;
     Call call;
@@ -112,15 +112,15 @@ struct BusRequest {
 void request_free(BusRequest *request);
 int request_find_guest(BusRequest *request, unsigned flags);
 void request_run(BusRequest *request, Handler handler);
-/* Zeroed, and freed with the request, after `done` if that is not NULL. NULL when out of memory. */
+/* Returns zeroed memory, or NULL. It is freed with the request, after the optional `done` has run. */
 void *request_new_state(BusRequest *request, size_t size, void (*done)(void *state));
 
-/* Each goes on with `next`, after the worker's call, however that went, or after the wait. */
+/* Both run `next` later: the first when the call has ended, even in failure, the second after the wait. */
 int request_call(BusRequest *request, Call call, Handler next);
 int request_wait(BusRequest *request, double patience_sec, bool ping, Handler next);
-/* For callbacks of the core. Runs `next`. */
+/* A callback to give to the core. It runs the request's `next` handler. */
 void request_continue(void *userdata);
-/* Returns a result, and makes its reasons the request's. */
+/* Copies the reasons in `error` to the request, and returns `r`. */
 int request_take(BusRequest *request, int r, const Error *error);
 
 /* The writer of the result's members. */

@@ -79,7 +79,7 @@ int method_get_guest(BusRequest *request) {
     return 0;
 }
 
-/* A detail may quote a tenant's XML, or the host's policy file. */
+/* Only the tenant and root get the details, which may quote the tenant's XML or the policy file. */
 static void put_details(BusRequest *request, const Event *event) {
     _cleanup_(string_list_done) StringList details = {0};
 
@@ -90,7 +90,7 @@ static void put_details(BusRequest *request, const Event *event) {
 
 typedef struct Reading {
     BusRequest *request;
-    uint64_t last; /* the sequence number of the latest event, whose guest the next two are */
+    uint64_t last; /* the latest event's sequence number; `uuid` and `name` are of its guest */
     Uuid uuid;
     char name[DOMAIN_NAME_SIZE];
 } Reading;
@@ -125,7 +125,7 @@ int method_events(BusRequest *request) {
     if (r != 0)
         return r;
 
-    /* A number from the future is from a ledger that has since been set aside. */
+    /* If `after` is beyond the last event, the caller got it from a ledger that has been replaced. */
     Reading reading = {request, .last = MIN_OF(after, last)};
     IN_LIST (writer, "events")
         r = events_list(request->core->ledger, after, EVENTS_PER_CALL, put_event, &reading, &request->error);
@@ -190,7 +190,7 @@ int method_explain(BusRequest *request) {
         r = refuse(&request->error, REFUSAL_NOT_FOUND,
                    "nsev has no guest \"%.255s\", and no event about one; see 'nsevctl list'", asked);
 
-    /* A user can reserve any name and UUID, so only root reads libvirt's log. */
+    /* Only root may read libvirt's log, as a user could reserve the name and UUID of any domain. */
     const char *name = known ? guest.name : reading.name;
     const Uuid *uuid = known ? &guest.uuid : &reading.uuid;
     _cleanup_free_ char *failure = r == 0 && request->caller.privileged && *uuid->text

@@ -8,7 +8,7 @@
 
 #define TRY(writer, call) ((void)((writer)->result >= 0 && ((writer)->result = (call))))
 
-/* libvirt allows characters in a name that would fail the whole message. */
+/* libvirt allows characters in a name that D-Bus forbids, and one would make the whole message fail. */
 static void append_string(Writer *writer, const char *text) {
     bool valid = text_is_valid(text);
     _cleanup_free_ char *escaped = valid ? NULL : text_escape_invalid(text);

@@ -28,7 +28,7 @@ void put_protection(Writer *writer, const char *key, Protection protection);
 /* The members of one range. */
 void put_range(Writer *writer, Range range);
 void put_json(Writer *writer, const char *key, json_t *value, bool holds_dictionaries);
-/* Each member of a document that is stored as JSON. The list `dictionaries`, if it has that, is aa{sv}. */
+/* Writes each member of a JSON object. Its member named `dictionaries`, if any, is written as aa{sv}. */
 void put_json_members(Writer *writer, json_t *object, const char *dictionaries);
 
 /* Each opens an a{sv} or an aa{sv}. With no key, it is an item of a list, or a whole result. */
@@ -36,7 +36,7 @@ void open_dictionary(Writer *writer, const char *key);
 void open_list(Writer *writer, const char *key);
 void close_member(Writer *writer, const char *key);
 
-/* Each runs the next statement between those calls. The variable is named by its line, so that they nest. */
+/* Each wraps the next statement in an open and a close. `once` is named by line, so that they can nest. */
 #define WITHIN(open, writer, key, once) \
     for (bool once = (open(writer, key), true); (once); (once) = (close_member(writer, key), false))
 #define ONCE_(line) once_##line

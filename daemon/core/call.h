@@ -6,8 +6,8 @@
 #include "daemon/core/candidate.h"
 
 /*
- * How the core has anything done that may block. It describes a call, and hands it to the worker that it was
- * made with: in nsevd, the threads of daemon/libvirt.
+ * The core never blocks. It describes blocking work as a Call, and hands that to its worker, which in
+ * nsevd is the thread pool in daemon/libvirt.
  */
 
 typedef enum Verb {
@@ -35,7 +35,7 @@ typedef enum Verb {
 
 /* Each lane has threads of its own, so that none can hold up another. */
 typedef enum Lane {
-    LANE_HYPERVISOR, /* the calls of tasks, and all that have a verb */
+    LANE_HYPERVISOR, /* tasks' calls, and every call that has a verb */
     LANE_HOOK,
     LANE_ROOT,
     LANE_USERS,
@@ -69,7 +69,7 @@ typedef struct DomainInfo {
     /* XML that is too large for libvirt to send is left out. */
     bool stored_oversized;
     bool live_oversized;
-    char *managed_name; /* if the stored XML is such, and has a request */
+    char *managed_name; /* the name, if the oversized stored XML has a request */
 } DomainInfo;
 
 static inline bool domain_is_active(const DomainInfo *info) {
@@ -116,13 +116,13 @@ typedef struct SealedSecret {
     char *payload;
 } SealedSecret;
 
-/* It lives in its owner, as does all that it points to. The worker has them from submission until `done`. */
+/* The caller owns a call and all that it points to, but leaves them to the worker until `done` runs. */
 typedef struct Call {
     Verb verb;
     Lane lane;
     Uuid uuid;
-    unsigned domain_id; /* libvirt's, for one launch: VERB_START_PAUSED sets it, and VERB_DESTROY spares any
-                           other */
+    /* libvirt's ID for one launch. VERB_START_PAUSED sets it, and VERB_DESTROY ends no other launch. */
+    unsigned domain_id;
     union {
         HypervisorInfo *describe;
         DomainList *list;

@@ -18,7 +18,7 @@ void caller_look_up(Caller *caller) {
         snprintf(caller->tenant, sizeof(caller->tenant), "uid:%u", caller->uid);
 }
 
-/* Stricter than tenant_equal(), by which the user "ross" would act for "Roß". */
+/* This is stricter than tenant_equal(), which would let the user "ross" act for the tenant "Roß". */
 bool caller_acts_for(const Caller *caller, const char *tenant) {
     return caller->privileged || (*caller->tenant && strcasecmp(caller->tenant, tenant) == 0);
 }

@@ -21,7 +21,7 @@ void caller_look_up(Caller *caller);
 bool caller_acts_for(const Caller *caller, const char *tenant);
 int caller_check_tenant(const Caller *caller, const char *tenant, Error *error);
 
-/* Makes a new request the caller's own, and refuses it if it could reach anything of the host's. */
+/* Makes the caller the domain's tenant, and refuses XML that could reach the host's files or devices. */
 int caller_bind_domain(const Caller *caller, Domain *domain, const Target *target, Error *error);
 /* Whether every file that the domain names is the caller's to use, as it must be for a definition. */
 bool caller_may_use_files(const Caller *caller, const Domain *domain, const Target *target);

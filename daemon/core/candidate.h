@@ -4,12 +4,12 @@
 #include "policy/admission.h"
 
 /*
- * Domain XML that has arrived, and all that can be known of it without the ledger. It is parsed once, and
- * then handed on.
+ * Domain XML that has arrived, with the results of the checks that do not need the ledger. It is passed
+ * around in this form so that it is parsed only once.
  */
 typedef struct Candidate {
     char *xml;      /* NULL if there is none */
-    Domain *domain; /* NULL if the XML is no domain. It is there even if its request is malformed. */
+    Domain *domain; /* NULL if the XML is not a domain; set even if the request is malformed */
     int result;
     Error error;
     Compatibility compatibility;
@@ -19,9 +19,9 @@ void candidate_done(Candidate *candidate);
 
 /* Parses `xml`, if there is any, and its request, if it has one. */
 void candidate_parse(Candidate *candidate, const char *source);
-/* Checks a sound request against the host. */
+/* If the request is well-formed, checks that the XML is compatible with the host. */
 void candidate_check(Candidate *candidate, const Target *target);
-/* The same on the loop. Returns false, having found nothing, if the guest's files would have to be read. */
+/* The same, but safe on the loop's thread. Returns false, with no result, if it would have to read files. */
 bool candidate_check_at_once(Candidate *candidate, const Target *target);
 
 /* Returns the result so far, with its reasons. */

@@ -25,7 +25,7 @@ typedef struct CoreOptions {
 
 /* Since nsevd started. */
 typedef struct Counters {
-    uint64_t refusals[_REFUSAL_MAX]; /* the first counts faults */
+    uint64_t refusals[_REFUSAL_MAX]; /* index 0 counts faults */
     uint64_t launches;
     uint64_t launch_usec;
 } Counters;
@@ -37,15 +37,14 @@ typedef struct Core {
     void (*submit)(void *worker, Call *call);
     void *worker;
 
-    const Target *target; /* it is replaced, never changed, so a worker may go on reading an earlier one */
+    const Target *target; /* replaced but never modified, so a worker can keep reading an older one */
     Policy policy;
     char *cordon;
     Counters counters;
     bool l1_reports_lost;
 
     Ledger *ledger;
-    bool ledger_complete; /* a new or restored ledger knows nothing of running guests until it has met libvirt
-                           */
+    bool ledger_complete; /* false until a new or restored ledger has been compared with libvirt */
     ev_timer expiry_timer;
 
     LinkState link;
@@ -53,8 +52,8 @@ typedef struct Core {
     bool comparison_due;       /* compare every domain with libvirt shortly */
     char sync_failure[256];    /* why a sync has failed since the last comparison began, or empty */
     StringList deferred_syncs; /* UUIDs */
-    bool definition_expected;  /* the filter has seen one of nsev's, of which libvirt will now tell */
-    StringList unrenderable; /* definitions that libvirt gives back as they were, however they are rendered */
+    bool definition_expected;  /* the filter has passed a managed definition, so its event is due */
+    StringList unrenderable;   /* XML that libvirt stores unchanged, however nsevd renders it */
 
     TAILQ_HEAD(, Task) tasks; /* oldest first */
     uint64_t last_serial;
@@ -67,7 +66,7 @@ typedef struct Core {
     struct Reconciler *reconciler;
 } Core;
 
-/* `storage` is the call's place in its owner, where an earlier call may have been. */
+/* Submits a call, which lives in `storage`. Frees the error that an earlier call may have left there. */
 static inline void core_submit(Core *core, Call *storage, Call call) {
     error_done(&storage->error);
     *storage = call;

@@ -28,7 +28,7 @@ static int check_guest(const Guest *guest, Error *error) {
     return 0;
 }
 
-/* The text that the report binds: the launch's record, with what the guest holds. */
+/* Builds the text whose hash goes into the report: the launch record and the guest's resources. */
 static int describe(Core *core, const Guest *guest, char **ret, Error *error) {
     _cleanup_json_ json_t *record = NULL;
     RangeSet ranges;

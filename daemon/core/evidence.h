@@ -4,7 +4,7 @@
 #include "daemon/core/core.h"
 #include "lib/sev/guest-device.h"
 
-/* Evidence about an SNP passthrough guest: L1's own report, which binds the launch's record. */
+/* Evidence about an SNP passthrough guest: L1's own report, whose data has a hash of the launch record. */
 typedef struct Evidence {
     Uuid uuid;
     uint64_t launch;
@@ -16,5 +16,5 @@ typedef struct Evidence {
 /* Fills in all but the report. Refuses if anything about the launch is in doubt. */
 int evidence_begin(Core *core, const Uuid *uuid, uint64_t launch, const char *nonce, Evidence *ret,
                    Error *error);
-/* Takes the result of own_report_get(). The launch must have outlasted that. */
+/* Takes the result of own_report_get(). Refuses if the launch ended while the report was being made. */
 int evidence_end(Core *core, const Evidence *evidence, int result, Error *error);

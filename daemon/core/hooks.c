@@ -39,7 +39,7 @@ static int render(Core *core, HookEvent event, Candidate *candidate, char **ret_
         r = launch_judge(core, candidate, ADMIT_NOW, &admission, error);
     if (r == 0)
         r = admission_result(&admission, error);
-    /* A start goes on to the hook, which records its own refusal. */
+    /* For a start, the prepare hook comes next and logs the refusal, so it is not logged twice. */
     if (r != 0 && event != HOOK_START)
         event_log_refusal(core, domain, r, error);
     core->definition_expected |= r == 0 && !launching;
@@ -108,7 +108,7 @@ static bool other_mechanism_has_room(Core *core, Candidate *candidate) {
            admission.verdict.protection.choice.mechanism != refused;
 }
 
-/* The XML may run only if rendering it would change nothing, so no marker in it needs to be believed. */
+/* The XML may run only if rendering would not change it, so a forged rendering record gains nothing. */
 static int prepare_managed(Core *core, HookQuestion *question, Error *error) {
     _cleanup_(admission_done) Admission admission = {0};
     Candidate *candidate = &question->candidate;
@@ -148,7 +148,7 @@ static int prepare(Core *core, HookQuestion *question, Error *error) {
     launch_believe_releases(core, uuid);
     note_hook(core, uuid);
 
-    /* Not a refusal: only the hook knows whether a guest that we cannot read is nsev's to veto. */
+    /* Unreadable XML gets an error and not a refusal, as only the hook knows if the guest is managed. */
     if (!domain || !uuid_equal(&domain->uuid, uuid))
         return candidate_result(&question->candidate, error) == -ENOMEM ? -ENOMEM : -EBADMSG;
 
@@ -166,7 +166,7 @@ static void check(Call *call) {
     _cleanup_(error_done) Error ignored = {0};
 
     candidate_check(candidate, question->target);
-    /* Without a stamp, the launch gets no evidence. */
+    /* A stamp shows later whether the boot files changed. If it fails, the launch gets no evidence. */
     if (question->event == HOOK_PREPARE &&
         choice_has_ranges(domain_choice_in_effect(candidate->domain, question->target)))
         launch_record_stamp(candidate->domain, &question->stamp, &ignored);
@@ -204,7 +204,7 @@ void hook_started(Core *core, const Uuid *uuid) {
     _cleanup_(error_done) Error error = {0};
 
     note_hook(core, uuid);
-    /* A job starts its guest paused, and sees to the state itself. */
+    /* A job starts its guest paused and updates the state itself, so there is nothing to do here. */
     const Task *job = task_find_job(core, uuid);
     if (job && !job->settling)
         return;

@@ -7,7 +7,7 @@
 
 /* Handles messages from nsev-hook and the filter, without ever waiting for libvirt. */
 
-/* A question. Its owner fills in the event, the UUID and the candidate's XML. */
+/* One message that needs an answer. The caller fills in the event, the UUID and the candidate's XML. */
 typedef struct HookQuestion {
     HookEvent event;
     Uuid uuid;
@@ -30,5 +30,5 @@ int hook_answer(Core *core, HookQuestion *question, char **ret_xml, Error *error
 
 void hook_started(Core *core, const Uuid *uuid);
 void hook_released(Core *core, const Uuid *uuid);
-/* QEMU reset a guest before it was told to exit instead. If that took a new launch, it is counted. */
+/* QEMU reset a guest in place, before nsevd told it to exit on reset. ES and SNP count that as a launch. */
 void hook_reset(Core *core, const Uuid *uuid);

@@ -18,7 +18,7 @@
 #define CORDON_FILE "cordon"
 #define CORDON_REASON_MAX 200
 
-/* A worker may be reading any of them. The facts seldom change, so all are kept. */
+/* A replaced Target is never freed, because a worker may still be reading it. Changes are rare. */
 typedef struct KeptTarget {
     Target target;
     struct KeptTarget *earlier;
@@ -64,7 +64,7 @@ static void update_facts(HostFacts *facts, const Probe *found) {
     for (Mechanism mechanism = MECHANISM_VIRTUALIZATION; mechanism < _MECHANISM_MAX; mechanism++) {
         const char *cause = found->facts.why_no_mechanism[mechanism];
 
-        /* Only an encrypted host could have passthrough. */
+        /* Missing passthrough deserves a warning only if this host is itself encrypted. */
         if (*cause && !streq(cause, facts->why_no_mechanism[mechanism]) &&
             (mechanism == MECHANISM_VIRTUALIZATION || found->facts.l1_variant != VARIANT_NONE))
             log_warning("this host offers no SEV %s: %s", mechanism_names[mechanism], cause);
@@ -177,14 +177,14 @@ int host_set_cordon(Core *core, const char *reason, Error *error) {
     if (streq_ptr(reason, core->cordon) || (core->cordon && streq_ptr(reason, "")))
         return 0;
 
-    /* Either of the two keeps the host cordoned, so a crash in between errs on that side. */
+    /* The file or the ledger alone keeps the host cordoned, so a crash between the writes is safe. */
     int r = state_file_update(core->options.state_dir, CORDON_FILE, reason, error);
     if (r == 0 && (r = store_cordon(core, reason, error)) != 0)
         state_file_update(core->options.state_dir, CORDON_FILE, core->cordon, &ignored);
     return r;
 }
 
-/* Tenants who pin a TCB, or keep certificates, need to hear of a change. nsevd itself never makes one. */
+/* Logs a change of the TCB, which tenants who pin it or cache certificates need. nsevd never changes it. */
 static int note_tcb(Core *core, Error *error) {
     const HostTcb *tcb = &core->target->host.tcb;
     _cleanup_free_ char *was = NULL, *is = NULL;

@@ -48,7 +48,7 @@ static bool is_stricter(const Request *a, const Request *b) {
            (a->mechanism != b->mechanism && a->mechanism == MECHANISM_VIRTUALIZATION);
 }
 
-/* Of a guest that is nsev's already, adoption can only raise the protection, since it is often run on all. */
+/* Adopting a managed guest can only raise its protection, because "adopt --all" includes such guests. */
 static int keep_stricter_options(Job *job, const Request *present, RequestOptions *options) {
     for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++) {
         Request changed = *present;

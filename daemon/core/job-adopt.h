@@ -4,5 +4,5 @@
 #include "daemon/core/job.h"
 
 /* Adds a request to a stored definition, or removes it. A running guest is not affected. */
-/* Without options, it disowns. */
+/* With NULL options, it removes the request. */
 int job_adopt(Core *core, JobOrder *order, const RequestOptions *options, bool change_firmware, Error *error);

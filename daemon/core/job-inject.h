@@ -3,5 +3,5 @@
 
 #include "daemon/core/job.h"
 
-/* Passes a tenant's sealed secrets to the firmware. nsevd has no key to them. Launch 0 stands for any. */
+/* Passes a tenant's sealed secrets, which nsevd cannot read, to the firmware. Launch 0 matches any. */
 int job_inject(Core *core, JobOrder *order, uint64_t launch, const SealedSecret *secret, Error *error);

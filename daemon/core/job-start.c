@@ -20,23 +20,23 @@
 typedef struct Start {
     Job job;
     Candidate *given;   /* the domain to define, or NULL to start the one that libvirt has */
-    char *request;      /* its XML as it was asked for, to know a repeated request by */
+    char *request;      /* the XML as submitted, to recognize a retry */
     Candidate reserved; /* the XML of the guest's reservation */
     bool only_define;
     bool paused;
-    uint64_t launch; /* the one to resume */
+    uint64_t launch; /* the number of the launch to resume */
     unsigned attempts;
     uint64_t reserved_until_usec;
 
     bool defined;
-    unsigned domain_id; /* of the launch that it has made, or 0 */
+    unsigned domain_id; /* libvirt's ID for the launch that this job made, or 0 */
     int veto;
     Error veto_error;
 } Start;
 
 static int inspect(Task *task);
 
-/* New XML had taken the reservation over. If the old no longer fits, the new keeps it. */
+/* Undoes new XML's takeover of a reservation. If the old XML no longer fits, the new one keeps it. */
 static int restore_reservation(Task *task) {
     _cleanup_(error_done) Error ignored = {0};
     Start *start = (Start *)task;
@@ -61,7 +61,7 @@ static int undo_claim(Task *task) {
     return start->given && start->reserved.xml ? sync_for_job(task, restore_reservation) : job_settle(task);
 }
 
-/* A failed call changes nothing, so an earlier definition comes back. */
+/* A failed job must change nothing, so this restores the earlier definition or removes the new one. */
 static int undo_definition(Task *task) {
     const char *earlier = task->info.stored.xml;
 
@@ -103,7 +103,7 @@ static int on_answered(Task *task) {
             "answered: %.300s",
             variant_names[guest.protection.choice.variant], task->inquiry.answer);
 
-    /* From here on the guest may have run, and is no longer ours to end. */
+    /* From here on the guest may have run, so a later failure must not destroy it. */
     start->job.undo = NULL;
     return start->paused ? on_started(task) : task_call(task, (Call){.verb = VERB_RESUME}, on_started);
 }
@@ -175,7 +175,7 @@ static int admit(Start *start, Candidate *candidate) {
     if (r != 0 || start->only_define)
         return r;
 
-    /* Claimed at once, so that the mechanism just chosen still has room when libvirt gets there. */
+    /* Claim now, so that the chosen mechanism still has room when libvirt runs the prepare hook. */
     Claim claim = claim_from_verdict(candidate->domain, &task->admission.verdict);
     claim.request = start->request;
     return lifecycle_claim(task->core, ON_HOLD, &claim, &task->error);
@@ -195,7 +195,7 @@ static int start_active(Task *task) {
         return refuse(&task->error, REFUSAL_CONFLICT,
                       "the guest is running already, but without protection; stop it, and start it again");
 
-    /* Paused is also how a start that nsevd did not live to finish leaves its guest. */
+    /* If nsevd died during a start, it left the guest paused. Confirm its protection, then resume it. */
     if (task->info.state == DOMAIN_PAUSED)
         return confirm(task);
     if (((Start *)task)->paused)
@@ -254,7 +254,7 @@ static bool asks_the_same(const Domain *a, const Domain *b) {
            a->size.vcpus == b->size.vcpus;
 }
 
-/* What was reserved starts. A definition that asks for the same is kept, as it may have been edited since. */
+/* Starts the reserved XML. A stored definition with the same request is kept, as it may have later edits. */
 static int launch_reserved(Start *start) {
     const Candidate *stored = &start->job.task.info.stored;
     const Domain *reserved = start->reserved.domain;
@@ -278,7 +278,7 @@ static int on_inspected(Task *task) {
     if (task->overtaken)
         return inspect(task);
 
-    /* Root may define something smaller over XML that is too large to read. */
+    /* Root may replace a definition that is too large to read, so that there is a way to repair it. */
     int r = start->only_define && start->job.order.caller.privileged ? 0 : task_require_xml(task);
     if (r == 0)
         r = job_check_owner(&start->job);
@@ -416,7 +416,7 @@ void job_relaunch(Core *core, const Uuid *uuid) {
     const Task *job = task_find_job(core, uuid);
     Guest guest;
 
-    /* QEMU can say so twice, as when libvirt resets a guest that has crashed. */
+    /* QEMU can report one reboot twice, for example when libvirt resets a guest that has crashed. */
     if ((job && job->type == &relaunch_type) || ledger_find_guest(core->ledger, uuid, &guest, &error) != 0 ||
         guest.protection.choice.variant < VARIANT_ES)
         return;

@@ -4,16 +4,16 @@
 #include "daemon/core/job.h"
 
 /*
- * A start: decide, claim, define, launch paused, confirm with QEMU, resume. A guest whose protection is not
- * confirmed is ended before it has run one instruction. For a tenant to attest it, a start can stop short of
- * the last step, which a resume then takes.
+ * A start has these steps: decide, claim, define, launch paused, confirm with QEMU, resume. If QEMU does
+ * not confirm the protection, the guest is destroyed before it has run one instruction. A paused start
+ * leaves out the last step, so that a tenant can attest the guest before job_resume() runs it.
  */
 
-/* Takes a domain that has a UUID, and fills in the order from it. Without `run`, it only defines it. */
+/* Defines the domain, which must have a UUID, and with `run` starts it. Fills in the order from it. */
 int job_create(Core *core, JobOrder *order, Candidate *candidate, bool run, bool paused, Error *error);
 
 int job_start(Core *core, JobOrder *order, bool paused, Error *error);
-/* Launch 0 stands for any. */
+/* A launch number of 0 matches any launch. */
 int job_resume(Core *core, JobOrder *order, uint64_t launch, Error *error);
 
 /*

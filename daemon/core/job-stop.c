@@ -15,7 +15,7 @@ typedef struct Stop {
 
 static int begin(Task *task);
 
-/* A launch that never ran would otherwise fall back to its reservation. */
+/* Clears the claim's expiry. Otherwise stopping a launch that never ran would restore its reservation. */
 static int end(Task *task) {
     _cleanup_(error_done) Error ignored = {0};
     Guest guest;
@@ -74,7 +74,7 @@ static int on_stop_asked(Task *task) {
 static int on_inspected(Task *task) {
     Stop *stop = (Stop *)task;
 
-    /* Stopping needs a domain's XML only to learn whose it is, and root may stop anybody's. */
+    /* The XML is needed only to find the guest's owner, and root may stop anybody's guest. */
     int r = stop->job.order.caller.privileged ? 0 : task_require_xml(task);
     if (r == 0)
         r = job_check_owner(&stop->job);
@@ -104,7 +104,7 @@ static int begin(Task *task) {
     if (!stop->force || !runtime_check_is_stuck(task->core, &task->uuid))
         return inspect(task);
 
-    /* Its XML cannot be read until it is killed, so only the ledger can tell whose it is. */
+    /* QEMU is hung, so libvirt cannot give the XML. Only the ledger can say who owns the guest. */
     int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
     if (r == 0 && guest.managed && caller_acts_for(&stop->job.order.caller, guest.tenant))
         return task_try(task, (Call){.verb = VERB_DESTROY}, inspect);

@@ -11,7 +11,7 @@
 #include "lib/base/text.h"
 
 #define JOBS_MAX 256
-/* One user cannot take every place. */
+/* Keeps one user from taking all of JOBS_MAX. */
 #define JOBS_PER_USER_MAX 32
 
 JobOrder job_order_for(const Guest *guest, const Caller *caller) {
@@ -51,7 +51,7 @@ static int check_room(Core *core, const TaskType *type, const JobOrder *order, E
     if (other && !(type->forces && other->type->yields_to_force))
         return refuse(error, REFUSAL_BUSY,
                       "another job for this guest is under way; try again when it has ended");
-    /* nsevd's own jobs are bounded by the number of guests. */
+    /* nsevd's own jobs are exempt from the limits, since the number of guests bounds them. */
     if (!order->by_nsevd &&
         (job_count(core, NULL) >= JOBS_MAX ||
          (!order->caller.privileged && job_count(core, &order->caller) >= JOBS_PER_USER_MAX)))
@@ -96,7 +96,7 @@ int job_submit(Core *core, const TaskType *type, const char *name, JobOrder *ord
 static int finish(Task *task) {
     Job *job = (Job *)task;
 
-    /* A guest that has been stopped is stopped, whether or not the disk has room to say so. */
+    /* A stop has succeeded even if the ledger cannot record it, as on a full disk. Only warn. */
     if (task->call.result != 0 && task->result == 0 && task->type->stops_guest) {
         job->unrecorded = true;
         FOREACH_STRING (reason, &task->call.error.reasons)

@@ -5,8 +5,8 @@
 #include "daemon/core/task.h"
 
 /*
- * A job is a task that a caller has asked for. It ends with a sync, however it went, so that the ledger
- * follows what libvirt did and not what the job hoped.
+ * A job is a task that a caller has asked for. Whether it succeeds or fails, it ends with a sync (see
+ * sync.h), so that the ledger records what libvirt really did.
  */
 typedef struct Job Job;
 
@@ -17,7 +17,7 @@ typedef struct JobOrder {
     char tenant[TENANT_SIZE];
     bool by_nsevd;
     bool dry_run;
-    /* Optional. All that the job was given has to last until this has run. */
+    /* Optional. Everything passed to the job must stay valid until this has run. */
     void (*done)(void *userdata, const Job *job);
     void *userdata;
 
@@ -45,16 +45,16 @@ int job_fail(Task *task);
 void job_free(Task *task);
 
 /*
- * Begins a job that is a copy of `wanted`, a struct of the type's kind whose Job is zeroed. Refuses if the
- * guest has a job already, or there are too many.
+ * Begins a job from a copy of `wanted`, which is the type's own struct with its Job member zeroed. Refuses
+ * if the guest already has a job, or if there are too many jobs.
  */
 int job_submit(Core *core, const TaskType *type, const char *name, JobOrder *order, const void *wanted,
                Error *error);
 /* Every job's last step. */
 int job_settle(Task *task);
 
-/* Asks libvirt's XML who owns the guest, since anybody can reserve the UUID of another's domain. */
+/* Checks the owner in libvirt's XML, not the ledger, as anybody can reserve the UUID of another's domain. */
 int job_check_owner(Job *job);
-/* With a caller, counts only that user's. */
+/* Counts the jobs under way: all of them, or only the caller's if one is given. */
 size_t job_count(const Core *core, const Caller *caller);
 bool job_is_running(const Core *core, uint64_t id);

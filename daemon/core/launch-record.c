@@ -61,7 +61,7 @@ int launch_record_read_inputs(LaunchRecord *record) {
     if (record->number == 0 || !choice_equal(choice, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SNP}))
         return 0;
 
-    /* Files that were the same before QEMU read them as after they were hashed are what it launched. */
+    /* The hashes match what QEMU loaded only if the files are unchanged since before the launch. */
     r = launch_inputs_stamp(record->inputs, &now, &record->problems);
     if (r == 0 && !streq(record->stamp.text, now.text))
         error_add(&record->problems,
@@ -134,11 +134,11 @@ void launch_record_name_changes(json_t *last, LaunchRecord *next, StringList *ch
     if (!before || (mechanism == MECHANISM_PASSTHROUGH && !next->protection.attested))
         return;
 
-    /* L1's evidence covers the kernel as kernel hashes would. */
+    /* L1's evidence covers a passthrough guest's kernel, so compare it as if it were measured. */
     if (mechanism == MECHANISM_PASSTHROUGH)
         changed->failed |= json_object_set(before, "kernel_hashes", json_true()) < 0 ||
                            json_object_set(after, "kernel_hashes", json_true()) < 0;
-    /* Only the launch turns "host-model" into a model. */
+    /* libvirt resolves "host-model" only at launch, so the next CPU model cannot be compared yet. */
     if (!json_object_get(after, "vcpu_signature"))
         json_object_del(after, "vcpu_type");
     launch_inputs_name_changes(before, after, changed);

@@ -9,17 +9,17 @@ typedef struct LaunchRecord {
     uint64_t number;
     Protection protection;
     const Domain *domain;
-    HexText stamp; /* what the files of an SNP passthrough guest had before its launch */
+    HexText stamp; /* identifies an SNP passthrough guest's boot files just before the launch */
 
-    json_t *inputs; /* as lib/attest has them for tenants too; NULL if they cannot be told */
+    json_t *inputs; /* in the format of lib/attest; NULL if they could not be determined */
     Error problems;
     Measurement measurement;
-    char *no_measurement; /* or why it has none */
+    char *no_measurement; /* why there is no measurement */
 } LaunchRecord;
 
 void launch_record_done(LaunchRecord *record);
 
-/* These two read the guest's files, and so are for a worker. The first finds the inputs, and hashes them. */
+/* Both read the guest's files, so they must run on a worker. The first finds and hashes the inputs. */
 int launch_record_read_inputs(LaunchRecord *record);
 int launch_record_stamp(const Domain *domain, HexText *ret, Error *error);
 

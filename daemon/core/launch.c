@@ -24,7 +24,7 @@ bool launch_believe_releases(Core *core, const Uuid *only) {
     TAILQ_FOREACH (sync, &core->tasks, link) {
         Guest guest;
 
-        /* What fails here is left to the sync. */
+        /* A failure here can be ignored, because the sync ends the launch later. */
         if (sync->released && (!only || uuid_equal(&sync->uuid, only)) &&
             ledger_find_claim(core->ledger, &sync->uuid, &guest, &ignored) == 0 && guest_is_active(&guest))
             any |= launch_end(core, &sync->uuid, &ignored) == 0;
@@ -104,7 +104,7 @@ int launch_judge(Core *core, Candidate *candidate, AdmissionMode mode, Admission
         return refuse(error, REFUSAL_BUSY,
                       "nsevd has a new ledger, and must learn from libvirt what is running first; try again");
 
-    /* In "virsh destroy a; virsh start b" on a full host, b's hook cannot wait for libvirt's word on a. */
+    /* In "virsh destroy a; virsh start b" on a full host, b cannot wait for a's sync, so free a now. */
     int r = decide(core, candidate, mode, ret, error);
     if (r == 0 && now && ret->verdict.refusal != 0 && ret->verdict.temporary &&
         launch_believe_releases(core, NULL))
@@ -134,7 +134,7 @@ Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain 
                             domain_populates_memory(domain) != NULL, &claim.cost);
     if (choice_has_ranges(choice))
         range_file_read(core, &domain->uuid, &claim.ranges, &claim.stamp);
-    /* The granule may have been another at its launch. */
+    /* Charge the ranges that it really has, since the granule setting may have changed since its launch. */
     if (claim.ranges.count > 0)
         claim.cost.of[POOL_GPA] = range_set_size(&claim.ranges);
 

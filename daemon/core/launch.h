@@ -4,11 +4,11 @@
 #include "daemon/core/lifecycle.h"
 #include "daemon/core/task.h"
 
-/* What hooks, jobs and syncs all do about a launch: admit it, count it, have QEMU confirm it, and end it. */
+/* The steps that hooks, jobs and syncs share: admit a launch, count it, have QEMU confirm it, end it. */
 
 /* Judges a checked domain against what every other guest holds now. A refusal is in the verdict. */
 int launch_judge(Core *core, Candidate *candidate, AdmissionMode mode, Admission *ret, Error *error);
-/* The same, but it is the result. */
+/* Like launch_judge(), but returns a refusal as its result. */
 int launch_admit(Core *core, Candidate *candidate, AdmissionMode mode, Admission *ret, Error *error);
 
 /* The claim of a domain that runs without having been admitted. `definition` may be NULL. */
@@ -18,9 +18,9 @@ Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain 
 Call launch_confirmation_call(Task *task, const Guest *guest);
 int launch_store_answer(Task *task, Guest *ret);
 
-/* Refuses unless the guest is active, and in that launch; 0 stands for any. */
+/* Refuses unless the guest is active and its current launch has that number. 0 matches any launch. */
 int launch_check_present(Core *core, const Uuid *uuid, uint64_t number, Guest *ret, Error *error);
 
 int launch_end(Core *core, const Uuid *uuid, Error *error);
-/* Acts on the releases, of one domain or of all, that libvirt has yet to confirm. Returns whether it did. */
+/* Ends launches whose release hook has run, without waiting for libvirt. Returns whether there were any. */
 bool launch_believe_releases(Core *core, const Uuid *only);

@@ -12,7 +12,7 @@
 #include "lib/domain/tenant-name.h"
 
 #define EXPIRY_RETRY_SEC 1.0
-/* So that the loop gets a turn in between. */
+/* Limits the work in one turn of the loop, so that many expiries cannot delay a hook. */
 #define EXPIRIES_PER_TURN 256
 
 /* clang-format off */
@@ -26,7 +26,7 @@ enum {
     {[FREE] = (free), [RESERVED] = (reserved), [HELD] = (held), [STARTING] = (starting), \
      [RUNNING] = (running), [PAUSED] = (paused), [STOPPING] = (stopping), [UNKNOWN] = (unknown)}
 
-/* The next state. `why` goes into the event if that is FREE. */
+/* The next state for each transition and current state. `why` is logged if the next state is FREE. */
 static const struct {
     unsigned next[_GUEST_STATE_MAX];
     const char *why;
@@ -84,7 +84,7 @@ static void take_step(Core *core, Transition transition, Guest *guest) {
 int lifecycle_apply(Core *core, Transition transition, const Uuid *uuid, Error *error) {
     Guest guest;
 
-    /* The file goes first: it must never name addresses that are free. */
+    /* Remove the range file first, so that it never names addresses that the ledger has freed. */
     int r = transition == ON_END || transition == ON_REBOOT ? range_file_remove(core, uuid, error) : 0;
     if (r == 0)
         r = read_claim(core, uuid, &guest, error);
@@ -113,7 +113,7 @@ Claim claim_from_verdict(const Domain *domain, const Verdict *verdict) {
     return claim;
 }
 
-/* What runs outranks what the ledger remembers. */
+/* A running guest already uses these addresses, so any reservation that overlaps them is cancelled. */
 static int displace_reservations(Core *core, const RangeSet *ranges, const Uuid *uuid, Error *error) {
     Guest other;
     int r = 0;
@@ -183,7 +183,7 @@ static int expire_some(Core *core, Error *error) {
             return MIN_OF(r, 0);
         if (i == EXPIRIES_PER_TURN || guest.expires_usec > clock_usec(CLOCK_BOOTTIME))
             break;
-        /* It lasts as long as the job that is starting it. */
+        /* A reservation does not expire while a job is starting its guest, so extend it by a second. */
         guest.expires_usec = clock_usec(CLOCK_BOOTTIME) + USEC_PER_SEC;
         r = task_find_job(core, &guest.uuid) ? lifecycle_renew(core, &guest, error)
                                              : lifecycle_apply(core, ON_EXPIRY, &guest.uuid, error);

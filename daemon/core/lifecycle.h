@@ -9,15 +9,15 @@
 typedef enum Transition {
     ON_RESERVE, /* a caller reserves it */
     ON_HOLD,    /* a job has admitted it, and will ask libvirt to launch it */
-    ON_PREPARE, /* libvirt's hooks: it is about to be launched, */
-    ON_STARTED, /* and has been */
+    ON_PREPARE, /* libvirt's prepare hook has run */
+    ON_STARTED, /* libvirt's started hook has run */
     ON_RUNNING, /* libvirt shows it in one of these three states */
     ON_PAUSED,
     ON_STOPPING,
     ON_END,    /* libvirt shows it as not active */
     ON_REBOOT, /* the same, but a job is going to launch it again */
     ON_LOSS,   /* libvirt went away during a job, which may or may not have launched it */
-    ON_CANCEL, /* the ends of a reservation */
+    ON_CANCEL, /* this and the next two end a reservation */
     ON_EXPIRY,
     ON_DISPLACE, /* a running guest turns out to have its addresses */
     ON_RESTORE,  /* the ledger is from a backup, so it is wrong about what runs */
@@ -30,7 +30,7 @@ typedef struct Claim {
     Amounts cost;
     RangeSet ranges;
     bool forced;          /* the guest runs whether or not it fits */
-    const char *request;  /* the XML that a caller asked with; NULL keeps that of the earlier claim */
+    const char *request;  /* the XML that a caller submitted; NULL keeps the earlier claim's */
     const Domain *domain; /* what is being launched */
     HexText stamp;        /* of the files that an SNP passthrough guest is about to boot */
 } Claim;
@@ -44,7 +44,7 @@ int lifecycle_apply(Core *core, Transition transition, const Uuid *uuid, Error *
 /* Stores a reservation's new expiry. */
 int lifecycle_renew(Core *core, const Guest *guest, Error *error);
 
-/* Frees the reservations that have run out, now and from now on. */
+/* Frees the expired reservations, and sets a timer for the next one. */
 void lifecycle_expire(Core *core);
-/* Applies ON_RESTORE to every claim. Belongs in a transaction. */
+/* Applies ON_RESTORE to every claim. Call it inside a transaction. */
 int lifecycle_forget_launches(Core *core, Error *error);

@@ -11,7 +11,7 @@
 
 #define FIELDS_MAX 6
 
-/* The variable is inherited, even by a process whose standard error has since been sent elsewhere. */
+/* Compares JOURNAL_STREAM with stderr, as a process inherits that variable even if stderr is redirected. */
 static bool stderr_is_journal(void) {
     const char *stream = getenv("JOURNAL_STREAM");
     struct stat status;

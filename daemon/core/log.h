@@ -15,7 +15,7 @@ typedef struct LogSubject {
 #define LOG_GUEST(guest) ((LogSubject){(guest)->uuid.text, (guest)->name, NULL})
 #define LOG_UUID(id) ((LogSubject){(id)->text, NULL, NULL})
 
-/* One line, whatever the arguments hold. It goes to the journal if standard error does. */
+/* Logs one line, even if the arguments hold newlines. It uses the journal if stderr is the journal. */
 void log_about(int priority, LogSubject subject, const char *format, ...) _printf_(3, 4);
 /* The same, followed by the reasons for a result. */
 void log_result_about(int priority, LogSubject subject, const Error *error, int r, const char *format, ...)

@@ -24,7 +24,7 @@ static int finish(Task *task) {
     return task_finish(task);
 }
 
-/* As the hook will, which is stricter about files, but on an empty host: a shortage passes. */
+/* Uses the prepare hook's stricter checks of files, but an empty host, as a shortage is only temporary. */
 static int on_files_read(Task *task) {
     _cleanup_(error_done) Error unrecorded = {0};
     NextLaunch *next = (NextLaunch *)task;
@@ -57,7 +57,7 @@ static void look_for(const char *path, StringList *unseen) {
         string_list_add(unseen, path);
 }
 
-/* The files without which QEMU does not start. */
+/* Lists the files that QEMU needs in order to start, and that nsevd cannot find. */
 static void look_for_files(const Domain *domain, json_t *inputs, StringList *unseen) {
     static const char *const booted[] = {"firmware", "kernel", "initrd"};
 
@@ -108,7 +108,7 @@ static int on_inspected(Task *task) {
 }
 
 static int begin(Task *task) {
-    /* Waiting for its XML would keep a forced stop waiting too. */
+    /* Reading its XML would block on the hung QEMU, and a forced stop would queue behind this task. */
     if (runtime_check_is_stuck(task->core, &task->uuid))
         return refuse(&task->error, REFUSAL_BUSY, "its QEMU does not answer, and may be hung");
     return task_inspect_with(task, INSPECT_AND_CHECK, on_inspected);
@@ -144,7 +144,7 @@ typedef struct PolicyCheck {
     void *userdata;
 } PolicyCheck;
 
-/* The ledger has all that a policy looks at, so what is wrong with a guest's XML or files does not count. */
+/* Judges a guest from the ledger alone, so that problems with its XML or files are not blamed on a policy. */
 static int judge_claim(const Guest *guest, void *userdata, Error *error) {
     static const Findings no_findings;
     _cleanup_(verdict_done) Verdict verdict = {0};
@@ -168,7 +168,7 @@ static int judge_claim(const Guest *guest, void *userdata, Error *error) {
     TEXT_COPY(demand.request.tenant, guest->tenant);
 
     int r = ledger_read_usage(check->core->ledger, &guest->uuid, guest->tenant, &usage, error);
-    /* Nor does a pool that others have overdrawn. */
+    /* Treat the pools as empty, because an overdrawn pool is not the policy's doing either. */
     usage.used = (Amounts){0};
     usage.n_ranges = 0;
     if (r == 0)

@@ -6,9 +6,9 @@
 /* What would happen at a guest's next launch, or under another policy. Nothing here changes anything. */
 
 typedef struct Preflight {
-    Error refusal; /* no reasons if an empty host would admit the guest */
+    Error refusal; /* empty if the guest would be admitted on an empty host */
     StringList unseen_files;
-    StringList changed_inputs; /* of its measurement, since its last launch */
+    StringList changed_inputs; /* measured inputs that have changed since the last launch */
 } Preflight;
 
 typedef void (*PreflightHandler)(void *userdata, int result, const Error *error, const Preflight *preflight);

@@ -19,7 +19,7 @@ typedef struct Reconciler {
     const Target *earlier;
     Probe found;
     DomainList domains;
-    uint64_t comparison_serial; /* that of the last sync of the comparison */
+    uint64_t comparison_serial; /* the serial of the comparison's last sync */
     bool failure_logged;
 
     Call ping;
@@ -28,7 +28,7 @@ typedef struct Reconciler {
     ev_timer retry_timer, turn_timer, deferral_timer, check_timer;
 } Reconciler;
 
-/* Empties the list. */
+/* Requests a sync for each UUID, and empties the list. */
 static void sync_each(Core *core, StringList *list) {
     StringList uuids = *list;
     Uuid uuid;
@@ -144,7 +144,7 @@ void reconcile_now(Core *core) {
         compare_everything(core);
 }
 
-/* The sync of an unknown domain is deferred, so that it does not slow the client at work on it. */
+/* Defers the sync of a domain that nsevd does not know, so as not to slow the client that is using it. */
 void reconcile_domain_changed(Core *core, const Uuid *uuid) {
     _cleanup_(error_done) Error ignored = {0};
     Guest guest;
@@ -160,7 +160,7 @@ void reconcile_domain_changed(Core *core, const Uuid *uuid) {
 }
 
 void reconcile_connection_lost(Core *core) {
-    /* A call to connect or list that is under way will fail by itself. */
+    /* While connecting, the call in progress fails by itself and reports the loss. */
     core->comparison_due = true;
     if (core->link != LINK_CONNECTING)
         link_failed(core, &(Error){0}, -ENOTCONN);
@@ -175,7 +175,7 @@ static void on_pong(Call *call) {
         TEXT_COPY(core->sync_failure, "libvirt has failed to answer");
         core->comparison_due = true;
     }
-    /* For the events that came ahead of the answer. */
+    /* Sync the domains whose events arrived before the ping's answer. */
     sync_each(core, &core->deferred_syncs);
     TAILQ_FOREACH (waiter, &core->reconciler->waiters, link)
         if (waiter->needs_ping) {
@@ -191,7 +191,7 @@ DEFINE_TIMER_HANDLER(on_patience_over) {
 void reconcile_wait(Core *core, Waiter *waiter) {
     Reconciler *self = core->reconciler;
 
-    /* libvirt, or the disk, may be back already. */
+    /* Retry now and not at the timer, since libvirt or the disk may have recovered. */
     if (core->link == LINK_DOWN || (core->link == LINK_UP && *core->sync_failure))
         compare_everything(core);
 
@@ -208,7 +208,7 @@ void reconcile_wait(Core *core, Waiter *waiter) {
     timer_start(core->loop, &waiter->timer, on_patience_over, waiter, waiter->patience_sec);
 }
 
-/* Returns whether there was one. */
+/* Answers one waiter that is ready, and returns whether there was one. */
 static bool answer_a_waiter(Core *core) {
     Waiter *waiter;
 
@@ -244,7 +244,7 @@ void reconcile_end_turn(Core *core) {
         if (!*core->sync_failure)
             host_note_compared(core);
     }
-    /* One for each turn of the loop, so that a hook never waits for many. */
+    /* Answer only one waiter in each turn of the loop, so that many cannot delay a hook. */
     if (answer_a_waiter(core))
         timer_start(core->loop, &self->turn_timer, take_another_turn, NULL, 0);
     if (core->comparison_due && !ev_is_active(&self->retry_timer))

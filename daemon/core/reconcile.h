@@ -3,7 +3,7 @@
 
 #include "daemon/core/core.h"
 
-/* Keeps a connection to libvirt, and compares every domain with the ledger each time that it is made. */
+/* Keeps nsevd connected to libvirt, and compares every domain with the ledger after each connection. */
 
 int reconcile_start(Core *core);
 void reconcile_stop(Core *core);
@@ -12,14 +12,14 @@ void reconcile_end_turn(Core *core);
 /* Probes the host again, and then compares everything with libvirt and QEMU. */
 void reconcile_now(Core *core);
 
-/* What libvirt has announced. */
+/* The worker calls these when libvirt announces an event. */
 void reconcile_domain_changed(Core *core, const Uuid *uuid);
 void reconcile_connection_lost(Core *core);
 
-/* Its owner fills in the first part, and keeps it until `done` has run. */
+/* A caller that waits for the ledger. It fills in the first members, and keeps this until `done` runs. */
 typedef struct Waiter {
     double patience_sec;
-    bool needs_ping; /* libvirt must also answer a call: a hung one announces nothing, like an idle one */
+    bool needs_ping; /* also ping libvirt, since a hung one sends no events and looks idle */
     /* `stale` is NULL, or says why the ledger may be behind libvirt. */
     void (*done)(void *userdata, const char *stale);
     void *userdata;

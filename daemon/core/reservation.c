@@ -8,7 +8,7 @@
 #include "lib/base/clock.h"
 
 #define BATCH_MAX 64
-/* How long requests that have been read wait for those that are still being read. */
+/* How long requests whose XML is parsed wait for the others, so that all can share one commit. */
 #define BATCH_PATIENCE_USEC 100000
 
 static int set_lifetime(Core *core, Guest *guest, uint64_t lifetime_sec, Error *error) {
@@ -129,7 +129,7 @@ static size_t find_batch(Core *core, Reservation *batch[static BATCH_MAX], bool 
     TAILQ_FOREACH (reservation, &core->reservations, link) {
         if (reservation->deadline_usec > 0 && count < BATCH_MAX)
             batch[count++] = reservation;
-        /* A user's request may be behind any amount of other users' XML. */
+        /* Do not wait for a non-root request, whose XML may be queued behind many other users'. */
         *ret_is_all &= reservation->deadline_usec > 0 || !reservation->submission->caller->privileged;
     }
     return count;
@@ -153,7 +153,7 @@ static void commit(Core *core, Reservation **batch, size_t count) {
     }
 }
 
-/* The bus reads only so much in one turn, so a batch waits for a turn that adds nothing to it. */
+/* Commits a batch once a turn adds nothing to it, because the bus reads only a few calls in each turn. */
 void reservation_end_turn(Core *core) {
     Reservation *batch[BATCH_MAX];
     bool is_all;

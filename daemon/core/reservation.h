@@ -8,7 +8,7 @@
  * UUID takes it over. Lifetimes run on the boot clock, so setting the time of day changes none.
  */
 
-/* A request for one. Its owner fills in the first part, and keeps it until `done` has run. */
+/* A request to reserve. The caller fills in the first members, and keeps this until `done` has run. */
 typedef struct Reservation {
     Submission *submission;
     uint64_t lifetime_sec;
@@ -18,11 +18,11 @@ typedef struct Reservation {
     int result;
     Error error;
     Guest guest;
-    uint64_t deadline_usec; /* for its commit; 0 until its XML has been read */
+    uint64_t deadline_usec; /* when it must be committed; 0 until its XML has been parsed */
     TAILQ_ENTRY(Reservation) link;
 } Reservation;
 
-/* The same request again renews the reservation, or finds the guest that it has become. */
+/* Repeating a request renews the reservation, or returns the guest if that has started. */
 void reservation_request(Core *core, Reservation *reservation);
 /* Requests that came together share one commit, and none is answered before that is on disk. */
 void reservation_end_turn(Core *core);

@@ -10,7 +10,7 @@
 #include "lib/domain/runtime-check.h"
 
 #define ANSWER_PATIENCE_SEC 10.0
-/* A hung QEMU blocks a worker thread, and killing it takes another. */
+/* Each hung QEMU blocks a worker thread, and some threads must stay free to kill it. */
 #define CHECKS_AT_ONCE 2
 
 /* A hung QEMU never answers, so a check can outlive the sync that began it. */
@@ -73,7 +73,7 @@ static void send_oldest(Core *core) {
         }
 }
 
-/* Neither silence nor a failure fails a job whose guest runs. The next round asks again. */
+/* A failed check is only logged. It does not fail the job that started the guest, and is tried again. */
 static void on_answered(Call *call) {
     RuntimeCheck *check = call->userdata;
     Task *waiting = check->waiting;

@@ -7,12 +7,12 @@
 
 /* A step of a sync. It goes on to `next` when QEMU has answered, or has been silent for too long. */
 int runtime_check_if_due(Task *task, Step next);
-/* Belongs in that next step. */
+/* Call this in that `next` step. */
 void runtime_check_stop_waiting(Task *task);
 
 /*
- * Whether the guest's QEMU is overdue with an answer. It lives, then, but libvirt holds back all other calls
- * about it, except the one that kills it. If so, the guest is synced once the answer comes or QEMU has gone.
+ * Whether the guest's QEMU is overdue with an answer. libvirt then blocks every other call about that
+ * guest, except the one that kills it. If so, this arranges a sync for when QEMU answers or exits.
  */
 bool runtime_check_is_stuck(Core *core, const Uuid *uuid);
 void runtime_check_say_unanswered(Core *core, StringList *lines);

@@ -24,7 +24,7 @@ static char *range_file_path(Core *core, const Uuid *uuid) {
     return text_format("%s/guests/%s.cfg", core->options.runtime_dir, uuid->text);
 }
 
-/* Only numbers go into the file: nothing in it is anybody's text. */
+/* QEMU reads this file as configuration, so it holds only numbers and never a caller's text. */
 int range_file_write(Core *core, const Uuid *uuid, const RangeSet *ranges, const HexText *stamp,
                      Error *error) {
     _cleanup_(string_list_done) StringList parts = {0};

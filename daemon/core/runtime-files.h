@@ -4,7 +4,7 @@
 #include "daemon/core/core.h"
 #include "lib/base/blob.h"
 
-/* What nsevd keeps under /run about running guests. It outlives nsevd and its ledger, but no boot. */
+/* Files under /run about running guests. They survive the loss of nsevd or its ledger, but not a reboot. */
 
 /* An SNP passthrough guest's address ranges, which QEMU reads, and the stamp of the files that it boots. */
 int range_file_write(Core *core, const Uuid *uuid, const RangeSet *ranges, const HexText *stamp,
@@ -15,9 +15,9 @@ void range_file_read(Core *core, const Uuid *uuid, RangeSet *ret_ranges, HexText
 int range_file_remove(Core *core, const Uuid *uuid, Error *error);
 int range_file_list(Core *core, StringList *uuids, Error *error);
 
-/* The time of the last event as of the latest launch. A ledger that lacks that event is from a backup. */
+/* Records the time of the newest event at each launch. A ledger that lacks that event is an old backup. */
 int launch_mark_write(Core *core, Error *error);
 uint64_t launch_mark_read(Core *core);
 
-/* Writes only a change, so that a full disk does not keep nsevd from starting. NULL removes the file. */
+/* Writes only if the text differs, so that nsevd can start on a full disk. NULL removes the file. */
 int state_file_update(const char *directory, const char *name, const char *text, Error *error);

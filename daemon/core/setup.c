@@ -14,7 +14,7 @@
 #include "daemon/ledger/open.h"
 #include "lib/base/text.h"
 
-/* After this or the next, nothing is admitted until a comparison with libvirt has rebuilt the claims. */
+/* After this or a rollback, no guest is admitted until a comparison with libvirt has rebuilt the claims. */
 static int replace_damaged_ledger(Core *core, const char *path, const LedgerHost *host, Error *error) {
     _cleanup_free_ char *aside = NULL;
 
@@ -29,7 +29,7 @@ static int replace_damaged_ledger(Core *core, const char *path, const LedgerHost
     return r;
 }
 
-/* With no backup to go back to, the refusal stands. */
+/* Replaces a later release's ledger with its backup. If there is no backup, nsevd refuses to start. */
 static int roll_ledger_back(Core *core, const char *path, const LedgerHost *host, Error *error) {
     _cleanup_free_ char *aside = NULL;
 
@@ -44,7 +44,7 @@ static int roll_ledger_back(Core *core, const char *path, const LedgerHost *host
     return r;
 }
 
-/* A ledger that somebody has put back from a backup knows nothing of the launches since. */
+/* Detects a ledger that was restored from a backup, and so lacks the launches since then. */
 static int check_complete(Core *core, Error *error) {
     _cleanup_free_ char *complete = NULL;
     uint64_t seen = 0;

@@ -3,7 +3,7 @@
 
 #include "daemon/core/core.h"
 
-/* Making and ending the core. Its owner fills in the loop, the options and the worker. */
+/* Starts and stops the core. The caller first fills in its loop, options and worker. */
 
 /* Opens the ledger, after host_load() has read the configuration. */
 int core_open(Core *core, const char *boot_id, Error *error);
@@ -11,5 +11,5 @@ int core_open(Core *core, const char *boot_id, Error *error);
 int core_start(Core *core);
 /* Has to run each time before the loop sleeps. */
 void core_end_turn(Core *core);
-/* The worker has to be stopped first. No `done` runs for what is under way. */
+/* Stop the worker first. Work that is still under way is dropped without running its `done`. */
 void core_close(Core *core);

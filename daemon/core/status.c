@@ -23,7 +23,7 @@ int status_find_guest(Core *core, const char *uuid_or_name, bool strictly, Guest
     return r;
 }
 
-/* The ledger holds what libvirt has shown; a job under way knows a little more. */
+/* The ledger has only what libvirt has reported, so a job under way decides "starting" and "stopping". */
 GuestState status_shown_state(Core *core, const Guest *guest) {
     const Task *job = task_find_job(core, &guest->uuid);
 
@@ -38,7 +38,7 @@ static int list_problems(Core *core, const Caller *caller, const Guest *guest, S
                          Error *error) {
     _cleanup_free_ char *of_definition = NULL;
 
-    /* A running guest is shown by its claim, which knows nothing of later edits. */
+    /* A running guest's claim does not reflect later edits, so also read its definition's problem. */
     int r = guest_runs(guest)
                 ? ledger_read_definition_problem(core->ledger, &guest->uuid, &of_definition, error)
                 : 0;

@@ -20,7 +20,7 @@ void guest_status_done(GuestStatus *status);
 int status_of_guest(Core *core, const Caller *caller, const Guest *guest, GuestStatus *ret, Error *error);
 GuestState status_shown_state(Core *core, const Guest *guest);
 
-/* Text in the form of a UUID may be another guest's name too. With `strictly`, it is never taken for that. */
+/* A guest's name can look like a UUID. With `strictly`, such text is matched only against UUIDs. */
 int status_find_guest(Core *core, const char *uuid_or_name, bool strictly, Guest *ret, Error *error);
 
 /* What the host offers, each as "virtualization/sev-snp", and why it lacks the rest. */

@@ -4,13 +4,13 @@
 #include "daemon/core/caller.h"
 #include "daemon/core/core.h"
 
-/* Domain XML from a caller. Its owner fills in the first part, and keeps that until `done` has run. */
+/* Domain XML from a caller. Fill in the first members, and keep this until `done` has run. */
 typedef struct Submission {
     const Caller *caller;
     const char *source; /* what messages call it */
     const char *xml;
     const RequestOptions *options;
-    bool to_keep; /* it is to be defined or reserved, and so must be the caller's own, and gets a UUID */
+    bool to_keep; /* it will be stored, so it must be the caller's own, and gets a UUID */
     void (*done)(void *userdata);
     void *userdata;
 

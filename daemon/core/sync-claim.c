@@ -14,7 +14,7 @@ static const Transition transitions[] = {
     [DOMAIN_STOPPING] = ON_STOPPING,
 };
 
-/* Hot-plug calls no hook, so an unfit device can only be reported. */
+/* libvirt runs no hook for a hot-plug, so nsevd can report an incompatible device but not refuse it. */
 static int check_devices(Core *core, const Claim *found, Guest *guest, Error *error) {
     _cleanup_(string_list_done) StringList problems = {0};
 
@@ -53,10 +53,10 @@ int sync_claim(Core *core, const Uuid *uuid, const DomainInfo *info, Error *erro
     int r = ledger_find_claim(core->ledger, uuid, &guest, error);
     if (r >= 0)
         r = ledger_read_ranges(core->ledger, uuid, &ranges, error);
-    /* The prepare hook speaks for a launch this young, unless the ledger has been lost since. */
+    /* While a guest is starting, the prepare hook's claim is right, unless the ledger was lost since. */
     if (r != 0 || (info->state == DOMAIN_STARTING && (core->ledger_complete || guest_is_active(&guest))))
         return r;
-    /* Without its XML, a guest keeps what the hook gave it. */
+    /* If its XML cannot be read, the guest keeps the claim that the hook made. */
     if (!info->live.domain)
         return guest_is_active(&guest) ? lifecycle_apply(core, transitions[info->state], uuid, error) : 0;
 

@@ -12,19 +12,19 @@
 #include "daemon/ledger/launches.h"
 #include "lib/base/text.h"
 
-/* Somebody who keeps changing a definition also keeps causing events, and so further syncs. */
+/* A sync may give up on a definition that keeps changing, because each change causes another sync. */
 #define REDEFINITIONS_MAX 4
 #define QUESTIONS_MAX 3
 
 /* Steps: inspect, settle the claim, render, confirm, record the launch, and the runtime check. */
 typedef struct Sync {
     Task task;
-    Task *job; /* that waits for it */
+    Task *job; /* the job that waits for this sync */
     AdmissionMode render_mode;
     unsigned redefinitions;
-    unsigned fruitless; /* of those */
+    unsigned fruitless; /* redefinitions that changed nothing */
     char *replaced_xml;
-    unsigned questions; /* to QEMU, that failed */
+    unsigned questions; /* failed attempts to ask QEMU */
     LaunchRecord record;
 } Sync;
 
@@ -43,7 +43,7 @@ static int finish(Task *task) {
     return task_finish(task);
 }
 
-/* Nothing is freed on a guess: a launch whose outcome is not known keeps what it holds. */
+/* Ends a failed sync. If a launch's outcome is unknown, it keeps its claim, as the guest may be running. */
 static int give_up(Task *task) {
     _cleanup_(error_done) Error ignored = {0};
     Core *core = task->core;
@@ -54,7 +54,7 @@ static int give_up(Task *task) {
     if (((Sync *)task)->job)
         lifecycle_apply(core, ON_LOSS, &task->uuid, &ignored);
 
-    /* Anybody may read this, and libvirt's errors can quote a tenant's XML. */
+    /* Any user can read sync_failure, so leave out libvirt's errors, which can quote a tenant's XML. */
     bool own = task->call.result == 0 && task->error.reasons.count > 0;
     TEXT_COPY(core->sync_failure,
               own ? task->error.reasons.items[0] : "libvirt has failed to describe a guest");
@@ -62,7 +62,7 @@ static int give_up(Task *task) {
     return finish(task);
 }
 
-/* A launch goes on without its record, which the next sync then makes. */
+/* If the record cannot be stored, the guest keeps running, and the next sync tries again. */
 static int on_record_read(Task *task) {
     LaunchRecord *record = &((Sync *)task)->record;
     Call *call = &task->call;
@@ -71,7 +71,7 @@ static int on_record_read(Task *task) {
     if (task->overtaken)
         return inspect(task);
 
-    /* A failure that waiting will not mend goes in the record, in place of the measurement. */
+    /* A permanent failure is stored in the record, in place of the measurement. Others are retried. */
     if (r != 0 && r != REFUSAL_UNREACHABLE && r != REFUSAL_BUSY && r != REFUSAL_NOT_FOUND && r != -ENOMEM &&
         (record->no_measurement = error_text(&call->error, r, "; ")))
         r = 0;
@@ -98,7 +98,7 @@ static int record_if_due(Task *task, const Guest *guest) {
     if (r != 0 || stored || guest->launches == 0 || !live->xml)
         return r != 0 ? r : runtime_check_if_due(task, finish);
 
-    /* Metadata that was spoilt since the launch leaves it without inputs, but not without its measurement. */
+    /* If the request was broken since the launch, the record gets its measurement but no inputs. */
     launch_record_done(record);
     if (live->result == 0 && !live->domain->managed)
         live->result = domain_read_request(live->domain, NULL, &live->error);
@@ -123,7 +123,7 @@ static int on_suspended(Task *task) {
     return r == 0 || r == REFUSAL_CONFLICT || r == REFUSAL_NOT_FOUND ? inspect(task) : task_take_result(task);
 }
 
-/* Its owner has asked for protection, so it must not go on without. It is not killed, either. */
+/* Pauses a guest that lacks the protection that it asked for. Killing it is left to the operator. */
 static int pause_if_denied(Task *task, const Guest *guest) {
     if (guest->confirmation != CONFIRMATION_DENIED || guest->state != GUEST_RUNNING)
         return record_if_due(task, guest);
@@ -163,7 +163,7 @@ static int confirm_if_due(Task *task) {
     return pause_if_denied(task, &guest);
 }
 
-/* Nobody would notice until a running guest's next start that its definition has been spoilt. */
+/* Logs an event if a running guest can no longer start, as nobody would notice until its next start. */
 static int store_definition(Task *task, const Guest *guest) {
     Ledger *ledger = task->core->ledger;
     _cleanup_free_ char *earlier = NULL;
@@ -219,7 +219,7 @@ static int on_redefined(Task *task) {
     return store_unrenderable(task, &task->call.error);
 }
 
-/* If defining the rendered XML gave back the old, its event would have us try for ever. */
+/* Detects libvirt turning rendered XML back into the old. Each try causes an event, so it would never end. */
 static bool rendering_is_futile(Sync *sync, const char *xml) {
     StringList *unrenderable = &sync->task.core->unrenderable;
 
@@ -283,7 +283,7 @@ static void sync_free(Task *task) {
 
 static const TaskType sync_type = {.size = sizeof(Sync), .begin = begin, .fail = give_up, .free = sync_free};
 
-/* One that has not begun serves for any number of requests. */
+/* Reuses a sync that has not begun, because it will see every change made so far. */
 static Sync *find_or_add(Core *core, const Uuid *uuid, bool for_job) {
     FOREACH_TASK_OF (task, core, uuid)
         if (task->type == &sync_type && !task->begun && task->next == begin &&

@@ -54,7 +54,7 @@ void task_advance(Core *core, Uuid uuid) {
 }
 
 int task_take_result(Task *task) {
-    /* After the first failure, later ones are only its echoes. */
+    /* Keep only the first failure's reasons, because later failures usually follow from it. */
     if (task->call.result != 0 && task->result == 0)
         string_list_extend(&task->error.reasons, &task->call.error.reasons);
     return task->call.result;

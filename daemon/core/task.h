@@ -4,8 +4,8 @@
 #include "daemon/core/core.h"
 
 /*
- * A chain of calls about one domain. A domain's tasks run one at a time, in order. Each kind has a struct of
- * its own, which begins with this one.
+ * A task is a chain of steps and calls about one domain. A domain's tasks run one at a time, in order.
+ * Each kind of task has its own struct, whose first member is a Task.
  */
 typedef struct Task Task;
 
@@ -19,8 +19,8 @@ typedef struct TaskType {
     void (*free)(Task *task);
     bool is_job;
     bool stops_guest;
-    bool forces, yields_to_force; /* force is the way out of a shutdown that the guest ignores */
-    bool keeps_claim;             /* the end of a launch is a reboot */
+    bool forces, yields_to_force; /* a forced stop may overtake a shutdown that is ignored */
+    bool keeps_claim;             /* the guest is rebooting, so it keeps its resources */
 } TaskType;
 
 struct Task {
@@ -32,7 +32,7 @@ struct Task {
     bool parked;    /* it is waiting, and lets later tasks pass */
     bool settling;  /* a job has done its work, and waits for its last sync */
     bool overtaken; /* a hook came during the last call, so the answer may be out of date */
-    bool released;  /* the domain's last hook was its release, which this sync is to check */
+    bool released;  /* the release hook has run, and this sync is to confirm it */
     Step next;
     ev_timer timer;
 
@@ -42,14 +42,14 @@ struct Task {
     DomainInfo info;      /* from the last inspection */
     Admission admission;  /* the last one */
     Inquiry inquiry;
-    uint64_t asked_launch; /* the launch that it is about */
+    uint64_t asked_launch; /* the launch that `inquiry` is about */
 
     int result; /* the first failure */
     Error error;
     TAILQ_ENTRY(Task) link;
 };
 
-/* Puts it last in the queue. */
+/* Allocates a task, and puts it at the end of the queue. */
 void *task_new(Core *core, const TaskType *type, const Uuid *uuid);
 /* Begins the domain's oldest task unless one is under way. The task may be freed on return. */
 void task_advance(Core *core, Uuid uuid);
@@ -57,14 +57,14 @@ void task_drop_all(Core *core);
 
 /* Runs `next` once the call has succeeded. */
 int task_call(Task *task, Call call, Step next);
-/* Runs it however the call went. */
+/* Runs `next` whether the call succeeds or fails. */
 int task_try(Task *task, Call call, Step next);
-/* Returns the last call's result, and makes its reasons the task's. */
+/* Copies the last call's reasons to the task, and returns that call's result. */
 int task_take_result(Task *task);
 
 enum {
-    INSPECT_SAVED = 1,     /* the XML of its managed save too */
-    INSPECT_AND_CHECK = 2, /* its definition, for admission */
+    INSPECT_SAVED = 1,     /* also read its managed save's XML */
+    INSPECT_AND_CHECK = 2, /* also check its definition for admission */
 };
 
 /* Reads and parses the domain's XML into `info`. */

@@ -19,7 +19,7 @@ typedef struct Connection {
     HookHeader header;
     HookQuestion question;
     size_t received; /* of the header and the XML together */
-    bool examining;  /* the core has the question */
+    bool examining;  /* the core is still working on `question` */
     char *answer;
     size_t answer_size;
     size_t sent;
@@ -51,7 +51,7 @@ static char verdict_of(int r) {
     return (char)(r == 0 ? HOOK_VERDICT_ALLOW : r > 0 ? HOOK_VERDICT_VETO : HOOK_VERDICT_FAULT);
 }
 
-/* Takes the text over. With none, the other side acts as if nsevd were down. */
+/* Takes ownership of the text. With NULL, the hook gets no answer, and acts as if nsevd were down. */
 static void set_answer(Connection *connection, char *text) {
     connection->answer = text;
     connection->answer_size = text ? strlen(text) : 0;
@@ -65,7 +65,7 @@ static void answer(Connection *connection, int r, const Error *error) {
                                    : text_format("%c", verdict_of(r)));
 }
 
-/* Returns whether more is to go. Rendered XML can be larger than the socket's buffer. */
+/* Returns whether some is still unsent, as rendered XML can be larger than the socket's buffer. */
 static bool send_answer(Connection *connection) {
     while (connection->sent < connection->answer_size) {
         ssize_t n = send(connection->watcher.fd, connection->answer + connection->sent,
@@ -91,7 +91,7 @@ static void watch(Connection *connection, int events) {
     ev_io_start(loop, &connection->watcher);
 }
 
-/* Frees the connection once all has gone. */
+/* Sends the answer, and frees the connection once all of it is sent. */
 static void reply(Connection *connection) {
     if (send_answer(connection))
         watch(connection, EV_WRITE);
@@ -206,7 +206,7 @@ static void on_ready(_unused_ struct ev_loop *loop, ev_io *watcher, _unused_ int
     advance(watcher->data);
 }
 
-/* Hooks run as libvirtd's user, which is ours. */
+/* Hooks run as libvirtd's user, which is root or the user that nsevd runs as. */
 static bool peer_is_trusted(int fd) {
     struct ucred peer;
 
@@ -214,7 +214,7 @@ static bool peer_is_trusted(int fd) {
            (peer.uid == 0 || peer.uid == geteuid());
 }
 
-/* A hook that has ended has sent all that it will, even if it had not when it was accepted. */
+/* Reads older connections first. Their hooks may have sent a message and exited since they were accepted. */
 static void receive_earlier(HookServer *server) {
     for (Connection *connection = TAILQ_FIRST(&server->connections), *next; connection; connection = next) {
         next = TAILQ_NEXT(connection, link);
@@ -268,7 +268,7 @@ int hook_server_new(Core *core, HookServer **ret, Error *error) {
     TAILQ_INIT(&server->connections);
     ev_io_init(&server->watcher, on_connection, fd, EV_READ);
     fd = -1;
-    /* Ahead of the bus, so that a caller who has seen virsh return sees its effect too. */
+    /* Hooks go before the bus, so that a D-Bus call made after virsh returns sees what virsh did. */
     ev_set_priority(&server->watcher, 1);
     server->watcher.data = server;
     ev_io_start(core->loop, &server->watcher);

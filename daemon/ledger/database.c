@@ -26,7 +26,7 @@ static int database_failure(Database *database, int code, Error *error) {
     }
 }
 
-/* fold(tenant) in SQL, whose own NOCASE knows only ASCII. */
+/* The SQL function fold(tenant), which folds case in Unicode. SQLite's NOCASE handles only ASCII. */
 static void fold(sqlite3_context *context, _unused_ int count, sqlite3_value **values) {
     const char *tenant = (const char *)sqlite3_value_text(values[0]);
     char *key = tenant ? tenant_fold(tenant) : NULL;

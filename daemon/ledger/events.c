@@ -9,7 +9,7 @@
 #define INSERT_EVENT "INSERT INTO event (time_usec, kind, uuid, name, tenant, detail, job, error) "
 #define SELECT_EVENTS "SELECT sequence, time_usec, kind, uuid, name, tenant, detail, job, error FROM event "
 
-/* In steps, since trimming at every event would dirty one more page in every commit. */
+/* Deletes old events in batches, since trimming at every event would add a page to every commit. */
 static int trim(Ledger *ledger, Error *error) {
     uint64_t newest = (uint64_t)sqlite3_last_insert_rowid(ledger->database.handle);
 

@@ -12,7 +12,7 @@ typedef enum GuestState {
     GUEST_RUNNING,
     GUEST_PAUSED,
     GUEST_STOPPING,
-    GUEST_UNKNOWN, /* libvirt was lost during its start */
+    GUEST_UNKNOWN, /* the connection to libvirt was lost during its start */
     GUEST_HELD,    /* a job is about to launch it; stored as a reservation without an expiry */
     _GUEST_STATE_MAX,
 } GuestState;

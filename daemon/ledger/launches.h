@@ -3,7 +3,7 @@
 
 #include "daemon/ledger/ledger.h"
 
-/* The records of a guest's latest launches. They go when its count of launches does. */
+/* The records of a guest's latest launches. They are deleted together with its count of launches. */
 #define LAUNCHES_KEPT 8
 
 /* Does nothing if the guest is gone, or that launch has its record. */

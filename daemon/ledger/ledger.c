@@ -84,7 +84,7 @@ static int insert_claim(Ledger *ledger, const Guest *guest, const char *request,
             confirmation_names[guest->confirmation], guest->expires_usec, request ? request : earlier,
             guest->nested_asids);
     *ret_id = (uint64_t)sqlite3_last_insert_rowid(db->handle);
-    /* A guest that is found running was launched unseen, which voids earlier evidence no less. */
+    /* A guest that is found running counts as a new launch too, which voids earlier evidence. */
     if (r == 0 && guest->managed && guest_is_active(guest))
         r = count_launch(ledger, &guest->uuid, error);
     return r;
@@ -145,7 +145,7 @@ int ledger_relaunch(Ledger *ledger, const Uuid *uuid, Error *error) {
     return ledger_end(ledger, r, error);
 }
 
-/* A guest's count of launches lasts as long as anything else is known of it. */
+/* Deletes a guest's count of launches once it has neither a claim nor a definition. */
 static int forget_launches(Ledger *ledger, const Uuid *uuid, Error *error) {
     return database_run(
         &ledger->database, error,

@@ -11,7 +11,7 @@ int ledger_begin(Ledger *ledger, Error *error);
 int ledger_end(Ledger *ledger, int r, Error *error);
 
 int ledger_set_totals(Ledger *ledger, const Amounts *totals, Error *error);
-/* Notes about the host. NULL is a note that is not there. */
+/* Key-value notes about the host. NULL stands for a note that does not exist. */
 int ledger_set_note(Ledger *ledger, const char *key, const char *value, Error *error);
 int ledger_get_note(Ledger *ledger, const char *key, char **ret, Error *error);
 

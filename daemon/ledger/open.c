@@ -14,8 +14,8 @@
 #include "lib/base/text.h"
 
 /*
- * A backup is a copy of the ledger as it was before its schema changed, which is what an earlier release can
- * open. It holds no claim and is not complete, so that it is safe for anybody to put in the ledger's place.
+ * A backup is a copy of the ledger from before a schema change, so an earlier release can open it. It has
+ * no claims and is not marked "complete", so nsevd rebuilds them from libvirt whenever it is restored.
  */
 static char *backup_path(const char *path, uint64_t version) {
     return text_format("%s.schema-%" PRIu64, path, version);
@@ -27,7 +27,7 @@ static int sync_path(const char *path) {
     return fd < 0 || fsync(fd) < 0 ? -errno : 0;
 }
 
-/* By the time that it is used, guests have come and gone, and only libvirt can tell who holds what. */
+/* Removes a backup's claims. They will be out of date when it is restored, so libvirt must supply them. */
 static int forget_claims(const char *draft, Error *error) {
     _cleanup_(database_close) Database database = {0};
 
@@ -107,14 +107,14 @@ int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *e
     if (r != 0)
         return r;
 
-    /* Closing would fold a log into a file that we refuse or set aside. It also removes one that we made. */
+    /* Closing must not merge an existing WAL into a file that we may refuse, but should remove our own. */
     sqlite3_db_config(ledger->database.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !file_is_absent(log), NULL);
     r = schema_prepare(&ledger->database, path, host->rehearse, &version, error);
     if (r == 0 && version > 0 && version < schema_version())
         r = backup_make(&ledger->database, path, version, error);
     if (r == 0 && version < schema_version())
         r = schema_migrate(&ledger->database, version, host->rehearse, error);
-    /* SQLite's own check passes a word that has turned to nonsense. */
+    /* Read every guest, because SQLite's integrity check does not notice corrupted values. */
     if (r == 0)
         r = ledger_list_guests(ledger, NULL, ALL_GUESTS, ignore_guest, NULL, error);
     if (r != 0)
@@ -128,7 +128,7 @@ int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *e
 }
 
 int ledger_set_aside(const char *path, const char *why, char **ret_new_path, Error *error) {
-    /* The log goes first, or a crash here would leave it to be replayed into a new ledger. */
+    /* Move the write-ahead log first. After a crash here, it would be replayed into a new ledger. */
     static const char *const suffixes[] = {"-wal", "-shm", ""};
     _cleanup_free_ char *aside = text_format("%s.%s-%" PRIu64, path, why, clock_usec(CLOCK_REALTIME));
 

@@ -14,8 +14,8 @@ typedef struct LedgerHost {
 int ledger_open(const char *path, const LedgerHost *host, Ledger **ret, Error *error);
 int ledger_set_aside(const char *path, const char *why, char **ret_new_path, Error *error);
 /*
- * If the file is a later release's, sets it aside for the backup from before the upgrade, and tells where it
- * went. Otherwise this changes nothing.
+ * If a later release wrote the file, renames it, returns the new path, and restores the backup from before
+ * the upgrade. Otherwise this changes nothing.
  */
 int ledger_roll_back(const char *path, bool rehearse, char **ret_new_path, Error *error);
 bool ledger_is_damaged(const Ledger *ledger);

@@ -21,7 +21,7 @@ static const char *const scripts[] = {
     "  name TEXT PRIMARY KEY, total INTEGER CHECK (total >= 0), used INTEGER NOT NULL DEFAULT 0 CHECK (used >= 0)"
     ") STRICT, WITHOUT ROWID;"
 
-    /* A persistent domain of nsev's, and what it would get. It holds nothing. */
+    /* The stored definition of a managed guest, and the protection it would get. It holds no resources. */
     "CREATE TABLE definition ("
     "  uuid TEXT PRIMARY KEY, name TEXT NOT NULL, tenant TEXT NOT NULL, rule TEXT NOT NULL,"
     "  mechanism TEXT NOT NULL, variant TEXT NOT NULL, debug INTEGER NOT NULL, attested INTEGER NOT NULL,"
@@ -36,7 +36,7 @@ static const char *const scripts[] = {
     "  mechanism TEXT NOT NULL, variant TEXT NOT NULL, debug INTEGER NOT NULL, attested INTEGER NOT NULL,"
     "  memory_kib INTEGER NOT NULL, memory_mib INTEGER NOT NULL, vcpus INTEGER NOT NULL, problem TEXT NOT NULL,"
     "  managed INTEGER NOT NULL, state TEXT NOT NULL, confirmation TEXT NOT NULL,"
-    "  expires_usec INTEGER, request TEXT," /* the XML that a caller asked for it with */
+    "  expires_usec INTEGER, request TEXT," /* the XML that the caller submitted */
     "  nested_asids INTEGER NOT NULL DEFAULT 0"
     ") STRICT;"
     "CREATE INDEX claim_by_name ON claim (name);"
@@ -82,7 +82,7 @@ static const char *const scripts[] = {
     "CREATE TRIGGER address_range_is_fixed BEFORE UPDATE ON address_range"
     "  BEGIN SELECT RAISE(ABORT, 'an address range never moves'); END;"
 
-    /* The ranges with neighbours merged, so that the cost of placement depends only on the holes. */
+    /* The ranges with neighbours merged, so that placing a guest takes time only for each gap. */
     "CREATE TABLE address_run (base_mib INTEGER PRIMARY KEY, end_mib INTEGER NOT NULL CHECK (end_mib > base_mib))"
     " STRICT;"
     "CREATE TRIGGER address_range_added AFTER INSERT ON address_range BEGIN"

@@ -3,7 +3,7 @@
 
 #include "daemon/ledger/database.h"
 
-/* Refuses a file that is not this daemon's to use, and leaves it untouched. A new one has version 0. */
+/* Refuses a file that this nsevd cannot use, and leaves it untouched. A new file has version 0. */
 int schema_prepare(Database *database, const char *path, bool rehearse, uint64_t *ret_version, Error *error);
 int schema_migrate(Database *database, uint64_t version, bool rehearse, Error *error);
 uint64_t schema_version(void);

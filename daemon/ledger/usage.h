@@ -7,7 +7,7 @@
 
 /* What all guests but `uuid` hold. */
 int ledger_read_usage(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *ret, Error *error);
-/* What guests that are not nsev's hold. */
+/* What unmanaged guests hold. */
 int ledger_read_unmanaged(Ledger *ledger, Amounts *ret, Error *error);
 int ledger_read_ranges(Ledger *ledger, const Uuid *uuid, RangeSet *ret, Error *error);
 

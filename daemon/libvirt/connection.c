@@ -27,7 +27,7 @@ virConnectPtr connection_borrow(Connection *connection) {
     pthread_mutex_lock(&connection->lock);
     virConnectPtr handle = connection->handle;
     if (handle)
-        virConnectRef(handle); /* only counts */
+        virConnectRef(handle); /* only increments a count, so it cannot block */
     pthread_mutex_unlock(&connection->lock);
     return handle;
 }
@@ -53,7 +53,7 @@ static void on_device(_unused_ virConnectPtr handle, virDomainPtr domain, _unuse
     note_change(connection, domain);
 }
 
-/* libvirt's own events do not tell a reboot that ends QEMU from a power-off. */
+/* Watches QEMU's events, because libvirt's cannot distinguish a reboot that ends QEMU from a power-off. */
 static void on_qemu_event(_unused_ virConnectPtr handle, virDomainPtr domain, const char *event,
                           _unused_ long long seconds, _unused_ unsigned micros, const char *details,
                           void *userdata) {

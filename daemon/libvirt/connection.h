@@ -9,7 +9,7 @@
 /* What libvirt has announced, as lists of UUIDs. */
 typedef struct Announcements {
     StringList changed;
-    StringList rebooted; /* QEMU is exiting where it would have reset its guest */
+    StringList rebooted; /* QEMU is exiting in place of a reboot or reset */
     StringList reset;    /* QEMU has reset its guest, and goes on */
     bool lost;
 } Announcements;
@@ -19,11 +19,11 @@ typedef struct Connection {
     const char *uri;
     bool has_qemu_monitor;
     struct ev_loop *loop;
-    ev_async *wakeup; /* is sent after each announcement */
+    ev_async *wakeup; /* signalled after each announcement */
     int callback_ids[4];
     int monitor_callback_id;
 
-    pthread_mutex_t lock; /* over the rest */
+    pthread_mutex_t lock; /* protects the members below */
     virConnectPtr handle;
     Announcements announcements;
 } Connection;

@@ -40,7 +40,7 @@ int definition_watch_start(Core *core, ev_io *watcher, Error *error) {
     if (fd < 0)
         return fault(error, -errno, "cannot watch libvirt's definitions");
     ev_io_init(watcher, on_readable, fd, EV_READ);
-    /* Ahead of the bus, so that 'nsevctl show' after an edit waits for its sync. */
+    /* This goes before the bus, so that 'nsevctl show' after an edit waits for the edit's sync. */
     ev_set_priority(watcher, 1);
     watcher->data = core;
     ev_io_start(core->loop, watcher);

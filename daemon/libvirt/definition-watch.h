@@ -3,7 +3,7 @@
 
 #include "daemon/core/core.h"
 
-/* libvirt announces some edits of a definition with no event, so nsevd also watches its files. */
+/* libvirt sends no event for some edits of a definition, so nsevd also watches libvirt's files. */
 int definition_watch_start(Core *core, ev_io *watcher, Error *error);
 /* The directory may not be there until libvirtd has run. */
 void definition_watch_renew(ev_io *watcher);

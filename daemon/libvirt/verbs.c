@@ -16,7 +16,7 @@ static int result_of(int code, int origin, const char *message) {
     case VIR_ERR_INTERNAL_ERROR:
     case VIR_ERR_NO_SOURCE:
     case VIR_ERR_NO_TARGET:
-        /* libvirt's XML parser has many errors from before it had codes for them. */
+        /* libvirt's XML parser reports many mistakes in the XML with these general codes. */
         return origin == VIR_FROM_DOMAIN ? REFUSAL_INVALID : -EIO;
     case VIR_ERR_NO_DOMAIN:
         return REFUSAL_NOT_FOUND;
@@ -55,7 +55,7 @@ int virt_failure(virConnectPtr connection, Error *error) {
     for (const char *prefix = "libvirt: ", *line; (line = strsep(&rest, "\n")); prefix = "")
         if (*line)
             error_add(error, "%s%s", prefix, line);
-    /* A call that dies with the connection has one of many codes. */
+    /* A lost connection shows up under many error codes, so ask whether it is still alive. */
     return r < 0 && (!connection || virConnectIsAlive(connection) != 1) ? REFUSAL_UNREACHABLE : r;
 }
 
@@ -126,7 +126,7 @@ static int get_measurement(virDomainPtr domain, Measurement *ret) {
     return 0;
 }
 
-/* With no address given, QEMU takes that of the firmware's own area. */
+/* No address is given, so QEMU puts the secret in the area that the firmware reserves for it. */
 static int set_secret(virDomainPtr domain, const SealedSecret *secret) {
     virTypedParameter parameters[] = {
         {VIR_DOMAIN_LAUNCH_SECURITY_SEV_SECRET_HEADER, VIR_TYPED_PARAM_STRING, {.s = secret->header}},
@@ -142,7 +142,7 @@ static DomainState state_of(int state, int reason) {
         return DOMAIN_INACTIVE;
     case VIR_DOMAIN_PAUSED:
         return reason == VIR_DOMAIN_PAUSED_STARTING_UP ? DOMAIN_STARTING : DOMAIN_PAUSED;
-    case VIR_DOMAIN_CRASHED: /* QEMU lives on, and holds what it held */
+    case VIR_DOMAIN_CRASHED: /* QEMU still runs, and keeps its resources */
     case VIR_DOMAIN_PMSUSPENDED:
         return DOMAIN_PAUSED;
     case VIR_DOMAIN_SHUTDOWN:

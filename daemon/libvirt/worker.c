@@ -20,7 +20,7 @@
 #define STOP_PATIENCE_SEC 2
 
 static const size_t lane_threads[_LANE_MAX] = {
-    [LANE_HYPERVISOR] = 4, /* libvirtd serves five requests of a client at a time, and keepalives need one */
+    [LANE_HYPERVISOR] = 4, /* libvirtd serves five calls per client at once, and keepalives need one */
     [LANE_HOOK] = 4,       [LANE_ROOT] = 1,   [LANE_USERS] = 1,
     [LANE_ACCOUNTS] = 1,   [LANE_REPORT] = 1, /* Linux makes one report at a time */
 };
@@ -44,7 +44,7 @@ struct Worker {
     bool has_event_thread;
     atomic_bool events_stopping;
 
-    pthread_mutex_t lock; /* over all that follows */
+    pthread_mutex_t lock; /* protects the members below */
     LaneState lanes[_LANE_MAX];
     CallQueue finished;
     unsigned slow_calls;
@@ -85,7 +85,7 @@ static void *call_thread(void *userdata) {
     LaneState *lane = userdata;
     Worker *worker = lane->worker;
 
-    /* Other users' XML gets only the processor time that nothing else wants. */
+    /* XML from users other than root is parsed at the lowest priority, so it cannot starve the host. */
     if (lane == &worker->lanes[LANE_USERS])
         setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MAX - 1);
 
@@ -116,7 +116,7 @@ static void *call_thread(void *userdata) {
 static void *event_thread(void *userdata) {
     Worker *worker = userdata;
 
-    /* libvirtd sends an event just ahead of its reply to the client that caused it, who should go first. */
+    /* libvirtd sends an event just before its reply to a client. SCHED_BATCH lets that client run first. */
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     while (!worker->events_stopping)
         virEventRunDefaultImpl();
@@ -139,7 +139,7 @@ static void on_wakeup(_unused_ struct ev_loop *loop, ev_async *watcher, _unused_
     TAILQ_CONCAT(&finished, &worker->finished, link);
     pthread_mutex_unlock(&worker->lock);
 
-    /* Reboots first, or the end of the launch would free what the next one needs. */
+    /* Handle reboots first. Otherwise the end of the old launch would free what the new one needs. */
     _cleanup_(announcements_done) Announcements news = connection_take_announcements(&worker->connection);
     tell_each(worker->core, &news.rebooted, job_relaunch);
     tell_each(worker->core, &news.reset, hook_reset);
@@ -170,7 +170,7 @@ static void ignore_error(_unused_ void *userdata, _unused_ virErrorPtr error) {
 static int start_threads(Worker *worker) {
     sigset_t all, before;
 
-    /* Signals are the loop's. */
+    /* Block signals in the new threads, so that only the loop's thread receives them. */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     int r = -pthread_create(&worker->event_thread, NULL, event_thread, worker);
@@ -222,7 +222,7 @@ static void on_stop_timer(int timer, _unused_ void *userdata) {
     virEventRemoveTimeout(timer);
 }
 
-/* Even closing a connection can block, so it too gets a thread that may be left behind. */
+/* Shutdown runs on its own thread, which can be abandoned, because even closing a connection can block. */
 static void *closing_thread(void *userdata) {
     Worker *worker = userdata;
 

@@ -4,13 +4,13 @@
 #include "daemon/core/core.h"
 
 /*
- * Makes the core's calls, and tells it what libvirt announces. Any libvirt call can block behind a hook that
- * is waiting for the loop, so calls run on threads of their own, and the loop only ever takes locks that are
- * never held over one.
+ * Runs the core's calls, and passes libvirt's events to the core. Any libvirt call can block behind a hook
+ * that is waiting for nsevd's loop, so the calls run on other threads. For the same reason, the loop never
+ * takes a lock that is held during such a call.
  */
 typedef struct Worker Worker;
 
-/* Makes it the core's worker. There can be one in a process. With no `uri`, it uses the back end's. */
+/* Creates the core's worker, of which a process can have one. With no `uri`, it uses the back end's. */
 int worker_new(Core *core, const char *uri, Worker **ret, Error *error);
 /* Forgets unfinished calls. Returns false, having freed nothing, if a thread is stuck in one. */
 bool worker_stop(Worker *worker);
