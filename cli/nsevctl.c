@@ -43,7 +43,7 @@ static void print_help(void) {
          "'nsevctl COMMAND --help' lists a command's options. Every command takes --json.\n\n"
          "Exit codes: 0 done, 1 fault, 2 bad usage or malformed input, 3 refused,\n"
          "4 no capacity or quota, 5 verification failed, 6 nsevd unreachable,\n"
-         "7 not found, 8 conflict or busy, 9 not authorised.");
+         "7 not found, 8 conflict or busy, 9 not authorized.");
 }
 
 static bool takes_request(const Command *command) {

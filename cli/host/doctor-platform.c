@@ -215,7 +215,7 @@ static void check_offer(Doctor *doctor) {
 
     if (!host->virtualization.present && !host->passthrough.present)
         doctor_fail(doctor, "guests", "fix what the checks above found",
-                    "no variant is offered, so nsevd admits nothing");
+                    "no variant is offered, so no guest can be encrypted here");
     else if (memory == AMOUNT_UNKNOWN)
         doctor_fail(doctor, "guests", "mount /proc", "the size of memory is not known");
     else if (memory == 0)

@@ -76,7 +76,7 @@ static int on_polkit_answer(sd_bus_message *answer, void *userdata, _unused_ sd_
         request_run(request, wait_for_libvirt);
     else
         request_fail(request, refuse(&request->error, REFUSAL_NOT_AUTHORIZED,
-                                     "not authorised; run this as root, or have polkit allow you %s",
+                                     "not authorized; run this as root, or have polkit allow you %s",
                                      actions[request->method->access]));
     return 1;
 }
