@@ -187,9 +187,10 @@ class Sandbox:
     def reserve_together(self, domains):
         """The requests wait for a stopped nsevd, which then finds them all. Returns each one's error, or None."""
         manager = DBusAddress(MANAGER[1], MANAGER[0], MANAGER[2])
+        bus = open_dbus_connection(f"unix:path=/proc/{self.holder}/root/run/dbus/system_bus_socket")
+        bus.send_and_get_reply(new_method_call(manager, "Capacity"))  # nsevd then knows who is calling
         self.signal("STOP", "nsevd")
         try:
-            bus = open_dbus_connection(f"unix:path=/proc/{self.holder}/root/run/dbus/system_bus_socket")
             for serial, xml in enumerate(domains, 1000):
                 bus.send(new_method_call(manager, "Reserve", "sa{ss}u", (xml, {}, 300)), serial)
             bus.send_and_get_reply(message_bus.GetId())  # by now the bus has passed them on

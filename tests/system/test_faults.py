@@ -227,9 +227,10 @@ def test_a_fault_at_every_point_of_rebuilding_the_ledger(host, kind, mode):
 
 
 def test_reservations_that_share_a_commit_share_its_failure(host):
-    domains = [domain(f"g{i}") for i in range(3)]
+    """They are more than nsevd reads in one turn of its loop."""
+    domains = [domain(f"g{i}") for i in range(12)]
     host.set_plan("ledger fail-once 1")
-    assert host.reserve_together(domains) == ["org.nsev.Error.Failed"] * 3
+    assert host.reserve_together(domains) == ["org.nsev.Error.Failed"] * 12
     assert host.set_plan("") == 1 and host.check_rules() is None
 
 
