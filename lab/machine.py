@@ -19,7 +19,9 @@ MEMORY_MIB = 3072
 CPUS = 2
 # Of each kind. So few that tests can use them all up.
 ASIDS = 4
-MODEL_NAME = "AMD EPYC-Milan Processor (emulated by QEMU TCG)"
+# What each has beyond QEMU's model of that name and the features that SEV needs.
+MODELS = {"milan": [],
+          "genoa": ["la57", "v-vmsave-vmload", "vnmi", "tsc-scale", "vmcb-clean", "sev-tsc-aux"]}
 
 # The TSC is the real host's, and a busy host would make Linux lose faith in it and in the timer.
 # Looking for further PCI root buses and for a keyboard would cost thousands of exits.
@@ -59,6 +61,7 @@ class Machine:
     on_terminal: bool = False
     # Let the clock follow the instructions that have run. By the real one, a nested guest does little but tick.
     counted_time: bool = False
+    model: str = field(default_factory=lambda: os.environ.get("NSEV_LAB_CPU", "milan"))
     # More for the emulator: properties of its CPU and its Secure Processor, and events to trace in machine.log.
     cpu_properties: list[str] = field(default_factory=list)
     psp_properties: list[str] = field(default_factory=list)
@@ -73,9 +76,14 @@ class Machine:
 def platform_arguments(machine: Machine) -> list[str]:
     levels = VARIANTS[:VARIANTS.index(machine.variant) + 1]
     es_asids = machine.asids if "sev-es" in levels else 0
-    features = ["x2apic", "svm", "npt", "vgif", "nrip-save", "lbrv", "flushbyasid", "decodeassists", *levels]
-    # TCG moves a byte at a time for REP MOVSB, which Linux would choose if told that it is fast.
-    cpu = [f"EPYC-Milan,model-id={MODEL_NAME},check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48",
+    if machine.model not in MODELS:
+        raise LabError(f"the lab has no CPU {machine.model!r}; set NSEV_LAB_CPU to {' or '.join(MODELS)}")
+    model = f"EPYC-{machine.model.capitalize()}"
+    features = ["x2apic", "svm", "npt", "vgif", "nrip-save", "lbrv", "flushbyasid", "decodeassists", *levels,
+                *MODELS[machine.model]]
+    # Told that REP MOVSB is fast, Linux would choose it even for a few bytes, and under TCG it is not.
+    cpu = [f"{model},model-id=AMD {model} Processor (emulated by QEMU TCG)",
+           "check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48",
            *(f"{name}=on" for name in features),
            f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + machine.asids}", *machine.cpu_properties]
     return [str(qemu.emulator()), "-cpu", ",".join(cpu),
