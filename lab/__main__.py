@@ -2,45 +2,24 @@
 """The commands of ./dev that use the lab or its builds."""
 
 import argparse
-import fcntl
-import signal
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from . import demo, experiments, hosts, kernel_packages, l1, linux, machine, ovmf, packages, qemu
-from .common import TOP, VARIANTS, LabError, say
+from . import command, demo, experiments, hosts, kernel_packages, linux, ovmf, packages, qemu
+from .command import positive, state_directory
+from .common import TOP, VARIANTS
 from .experiment_report import BASELINE
 from .guests import MECHANISMS
 
-NSEVD_FILES = ("policy", "settings")
 SERIES = {"qemu": qemu.SERIES, "kernel": linux.SERIES, "edk2": ovmf.SERIES}
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="./dev")
     commands = top.add_subparsers(required=True)
 
-    lab = commands.add_parser("lab", allow_abbrev=False, description="Run a shell or COMMAND in the emulated machine.")
-    lab.add_argument("--variant", choices=VARIANTS, required=True, help="the strongest variant that the CPU has")
-    lab.add_argument("--level", choices=("l0", "l1"), default="l1", help="where to run (default: l1)")
-    lab.add_argument("--stock", action="store_true", help="use Debian's own kernel and QEMU there")
-    lab.add_argument("--bare", action="store_true", help="start neither libvirtd nor nsevd")
-    for name in NSEVD_FILES:
-        lab.add_argument(f"--{name}", metavar="FILE", type=Path, help=f"nsevd's {name}")
-    lab.add_argument("--state", metavar="DIR", type=Path, help="keep the logs here; it is /lab inside")
-    lab.add_argument("--time-limit", metavar="SECONDS", type=int, help="stop the machine after this long")
-    lab.add_argument("command", metavar="-- COMMAND", nargs="*")
-    lab.set_defaults(run=run_lab, parser=lab)
+    command.add_options(commands.add_parser("lab", allow_abbrev=False, description=command.DESCRIPTION), "l1")
 
     show = commands.add_parser("lab-demo", allow_abbrev=False,
                                description="Run guests in an encrypted L1, and show who can read whose memory.")
@@ -82,37 +61,6 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-@contextmanager
-def state_directory(options: argparse.Namespace) -> Iterator[Path]:
-    with ExitStack() as stack:
-        state = (options.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nsev-lab.")))).resolve()
-        state.mkdir(parents=True, exist_ok=True)
-        try:
-            fcntl.flock(stack.enter_context((state / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            options.parser.error(f"another machine is using {state}; give this one its own --state")
-        yield state
-
-
-def run_lab(options: argparse.Namespace) -> int:
-    if not options.command and not (sys.stdin and sys.stdin.isatty()):
-        options.command = ["bash"]
-
-    with state_directory(options) as state:
-        nsevd_options = []
-        for name in NSEVD_FILES:
-            if file := getattr(options, name):
-                try:
-                    (state / f"{name}.json").write_bytes(file.read_bytes())
-                except OSError as error:
-                    options.parser.error(f"cannot read {file}: {error.strerror}")
-                nsevd_options += [f"--{name}", f"/lab/{name}.json"]
-        run = l1.run if options.level == "l1" else machine.run
-        status = run(machine.Machine(options.variant, options.stock, state, options.command, nsevd_options,
-                                     options.bare, options.time_limit))
-    return status
-
-
 def run_demo(options: argparse.Namespace) -> int:
     with state_directory(options) as state:
         demo.run(options.variant, state, options.time_limit, options.json)
@@ -142,17 +90,4 @@ def run_series(options: argparse.Namespace) -> int:
     return 0
 
 
-def main() -> int:
-    # As an exception, so that the machine is stopped and its files are removed.
-    for number in signal.SIGHUP, signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
-
-    options = parser().parse_args()
-    try:
-        return int(options.run(options))
-    except LabError as error:
-        say(str(error))
-        return 1
-
-
-sys.exit(main())
+sys.exit(command.main(parser()))

@@ -56,7 +56,7 @@ def encryption_arguments(variant: str, resources: Resources, cbit: int) -> list[
 
 
 def kernel_arguments(l1: Machine, resources: Resources) -> str:
-    words = [machine.KERNEL_ARGUMENTS, "swiotlb=16384"]
+    words = [machine.kernel_arguments(l1), "swiotlb=16384"]
     has_room = resources.memory_mib >= resources.low_memory_mib + resources.window_mib
     if resources.encrypted and l1.variant == "sev-snp" and has_room:
         words.append(f"sev_l1_window={resources.window_mib}M@{WINDOW_BASE:#x}")
@@ -102,7 +102,8 @@ def run(l1: Machine) -> int:
     script = prepare(l1, Resources())
     command = streams.followed(script) if l1.command else [str(script)]
     l0 = Machine(l1.variant, False, l1.state / "l0", command, bare=True, seconds=l1.seconds,
-                 memory_mib=L0_MEMORY_MIB, also_shared=[l1.state], on_terminal=not l1.command, counted_time=True)
+                 memory_mib=L0_MEMORY_MIB, also_shared=[l1.state], on_terminal=not l1.command, counted_time=True,
+                 model=l1.model, gdb_port=l1.gdb_port)
     l0.state.mkdir(exist_ok=True)
     machine.run(l0)
     return machine.exit_status(l1, "L1 stopped before the command had ended")

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import cache, factory, images, linux, ovmf, qemu, streams
+from . import cache, parts, streams
 from .common import TOP, VARIANTS, LabError
 
 MEMORY_MIB = 3072
@@ -20,8 +20,8 @@ CPUS = 2
 # Of each kind. So few that tests can use them all up.
 ASIDS = 4
 # What each has beyond QEMU's model of that name and the features that SEV needs.
-MODELS = {"milan": [],
-          "genoa": ["la57", "v-vmsave-vmload", "vnmi", "tsc-scale", "vmcb-clean", "sev-tsc-aux"]}
+MODELS: dict[str, list[str]] = {
+    "milan": [], "genoa": ["la57", "v-vmsave-vmload", "vnmi", "tsc-scale", "vmcb-clean", "sev-tsc-aux"]}
 
 # The TSC is the real host's, and a busy host would make Linux lose faith in it and in the timer.
 # Looking for further PCI root buses and for a keyboard would cost thousands of exits.
@@ -38,6 +38,10 @@ def built_programs() -> Path:
     path = Path(os.environ.get("NSEV_BIN", TOP / "build")).resolve()
     # The root image has no sanitizer libraries.
     return path.parent if path.name == "sanitized" else path
+
+
+def usual_model() -> str:
+    return os.environ.get("NSEV_LAB_CPU", "milan")
 
 
 @dataclass
@@ -61,7 +65,12 @@ class Machine:
     on_terminal: bool = False
     # Let the clock follow the instructions that have run. By the real one, a nested guest does little but tick.
     counted_time: bool = False
-    model: str = field(default_factory=lambda: os.environ.get("NSEV_LAB_CPU", "milan"))
+    model: str = field(default_factory=usual_model)
+    gdb_port: int | None = None
+    # From lab.own_builds, in place of the lab's.
+    own_kernel: Path | None = None
+    own_qemu: Path | None = None
+    own_firmware: Path | None = None
     # More for the emulator: properties of its CPU and its Secure Processor, and events to trace in machine.log.
     cpu_properties: list[str] = field(default_factory=list)
     psp_properties: list[str] = field(default_factory=list)
@@ -86,9 +95,10 @@ def platform_arguments(machine: Machine) -> list[str]:
            "check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48",
            *(f"{name}=on" for name in features),
            f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + machine.asids}", *machine.cpu_properties]
-    return [str(qemu.emulator()), "-cpu", ",".join(cpu),
+    fuses = (parts.get("chip") / "fuses").read_text()
+    return [str(parts.get("emulator")), "-cpu", ",".join(cpu),
             "-device", f"amd-iommu,pt=off,intremap=off,snp={'on' if 'sev-snp' in levels else 'off'}",
-            "-device", ",".join([f"amd-psp,fuses={(factory.chip() / 'fuses').read_text()}", *machine.psp_properties])]
+            "-device", ",".join([f"amd-psp,fuses={fuses}", *machine.psp_properties])]
 
 
 def escaped(path: Path) -> str:
@@ -107,7 +117,7 @@ def share(tag: str, path: Path, mode: str) -> list[str]:
 
 def share_arguments(machine: Machine) -> list[str]:
     """Each directory has the same path inside, so that arguments and symbolic links hold."""
-    shares = {cache.ROOT: "ro", TOP: "ro", machine.binaries: "ro",
+    shares = {**dict.fromkeys([TOP, machine.binaries, *([] if parts.PACKAGED.exists() else [cache.ROOT])], "ro"),
               **dict.fromkeys([machine.directory, machine.state, *machine.also_shared], "rw")}
     arguments = share("lab", machine.state, "rw")
     for index, (path, mode) in enumerate(sorted(shares.items())):
@@ -123,7 +133,8 @@ def share_arguments(machine: Machine) -> list[str]:
         *(f"{name}={shlex.quote(str(value))}" for name, value in dict(
             top=TOP, binaries=machine.binaries, directory=machine.directory, variant=machine.variant,
             bare=machine.bare, level=machine.level, on_terminal=machine.on_terminal,
-            qemu="" if machine.stock else qemu.shipped(), TERM=os.environ.get("TERM", "dumb"),
+            qemu=machine.own_qemu or ("" if machine.stock else parts.get("qemu")), firmware=machine.own_firmware or "",
+            TERM=os.environ.get("TERM", "dumb"),
             terminal_columns=terminal.columns, terminal_rows=terminal.lines).items()), ""]))
     return arguments
 
@@ -133,19 +144,24 @@ def link(path: Path, target: Path) -> None:
     path.symlink_to(target)
 
 
-def furnish(machine: Machine) -> Path:
-    """Puts in /lab what guests are made from. Returns the kernel."""
-    kernel = linux.stock_kernel() if machine.stock else linux.lab_kernel()
-    for name, target in {"vmlinuz": kernel / "vmlinuz", "initrd": images.initrd(kernel, "guest"),
-                         "stock-vmlinuz": linux.stock_kernel() / "vmlinuz",
-                         "stock-initrd": images.initrd(linux.stock_kernel(), "guest"),
-                         "host-initrd": images.initrd(kernel, "host"), "OVMF.amdsev.fd": ovmf.amdsev(),
-                         "chip": factory.chip(), "bin": images.programs()}.items():
+def kernel_files(machine: Machine) -> dict[str, Path]:
+    """By their names in /lab."""
+    if own := machine.own_kernel:
+        return {"vmlinuz": own / "vmlinuz", "initrd": own / "guest-initrd", "host-initrd": own / "host-initrd"}
+    prefix = "stock-" if machine.stock else ""
+    return {"vmlinuz": parts.get(f"{prefix}kernel") / "vmlinuz", "initrd": parts.get(f"{prefix}guest-initrd"),
+            "host-initrd": parts.get(f"{prefix}host-initrd")}
+
+
+def furnish(machine: Machine) -> None:
+    """Puts in /lab what guests are made from."""
+    for name, target in {**kernel_files(machine), "stock-vmlinuz": parts.get("stock-kernel") / "vmlinuz",
+                         "stock-initrd": parts.get("stock-guest-initrd"),
+                         **{name: parts.get(name) for name in ("OVMF.amdsev.fd", "chip", "bin")}}.items():
         link(machine.state / name, target)
     (machine.state / "init").write_bytes((TOP / "lab/init/host").read_bytes())
     (machine.state / "status").unlink(missing_ok=True)
     (machine.state / "log").mkdir(exist_ok=True)
-    return kernel
 
 
 def board_arguments(state: Path) -> list[str]:
@@ -155,15 +171,21 @@ def board_arguments(state: Path) -> list[str]:
     ]
 
 
-def host_arguments(machine: Machine, root: Path, kernel_arguments: str) -> list[str]:
+def host_arguments(machine: Machine, root: Path, command_line: str) -> list[str]:
     """What a host is made of at either level."""
-    kernel = furnish(machine)
+    furnish(machine)
+    kernel = kernel_files(machine)
     return [
         *board_arguments(machine.state),
         "-drive", f"id=root,file={escaped(root)},format=raw,if=none,readonly=on", *virtio("blk", "drive=root"),
-        "-kernel", str(kernel / "vmlinuz"), "-initrd", str(images.initrd(kernel, "host")), "-append", kernel_arguments,
+        "-kernel", str(kernel["vmlinuz"]), "-initrd", str(kernel["host-initrd"]), "-append", command_line,
         *virtio("serial"), *share_arguments(machine),
     ]
+
+
+def kernel_arguments(machine: Machine) -> str:
+    """gdb needs the kernel at the addresses of its symbols."""
+    return KERNEL_ARGUMENTS + (" nokaslr" if machine.gdb_port else "")
 
 
 def machine_arguments(machine: Machine) -> list[str]:
@@ -172,7 +194,8 @@ def machine_arguments(machine: Machine) -> list[str]:
         *(["-icount", "shift=1"] if machine.counted_time else []),
         "-d", "guest_errors,unimp", "-D", str(machine.state / "log/machine.log"),
         *(word for event in machine.traces for word in ("-trace", event)),
-        *(machine.system or host_arguments(machine, images.root_image(), KERNEL_ARGUMENTS)),
+        *(["-gdb", f"tcp:127.0.0.1:{machine.gdb_port}", "-S"] if machine.gdb_port else []),
+        *(machine.system or host_arguments(machine, parts.get("root.img"), kernel_arguments(machine))),
         *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
     ]
 

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The Debian packages that make a host an L0 or an L1."""
+"""The Debian packages that make a host an L0 or an L1, and that of the lab itself."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
 
-from . import cache, debian, kernel_packages, machine, ovmf, qemu
+from . import cache, debian, images, kernel_packages, machine, ovmf, parts, qemu
 from .changelog import changelog, our_version
 from .common import JOBS, LAB, TOP, LabError, Word, say
 
@@ -13,6 +14,9 @@ from .common import JOBS, LAB, TOP, LabError, Word, say
 LIBVIRT_WITH_SNP = "libvirt-daemon-driver-qemu (>= 10.5)"
 # Debian 12's cannot boot an SNP guest.
 OVMF_WITH_SNP = f"ovmf (>= {ovmf.WITH_SNP})"
+# The emulator loads Debian's BIOS and option ROMs.
+LAB_DEPENDS = ["${shlibs:Depends}", "cpio", "kmod", "python3 (>= 3.11)", "python3-cryptography",
+               "qemu-system-data (>= 1:10.0)", "seabios"]
 
 
 def only_package(directory: Path) -> Path:
@@ -26,10 +30,12 @@ def install(source: Path, target: Path, mode: int) -> None:
     target.chmod(mode)
 
 
-def seal(build: cache.Build, name: str, version: str, architecture: str, depends: list[str]) -> None:
+def seal(build: cache.Build, name: str, version: str, architecture: str, depends: list[str],
+         programs: list[Path], modules: list[Path]) -> None:
     """Makes a package of what is in debian/NAME, with its texts from lab/packaging.
 
-    A module is loaded only when it is used, so the libraries that only modules need are recommended.
+    It depends on the libraries of `programs`. A module is loaded only when it is used, so the libraries that only
+    `modules` need are recommended.
     """
     stanza = (LAB / f"packaging/{name}.control").read_text()
     control = build.work / "debian"
@@ -41,11 +47,11 @@ def seal(build: cache.Build, name: str, version: str, architecture: str, depends
     (control / "changelog").write_text(
         f"{name} ({version}) unstable; urgency=medium\n\n  * Built with nsev {changelog('Version')}.\n\n"
         f" -- {changelog('Maintainer')}  {changelog('Date')}\n")
-    modules = [f"-e{module}" for module in sorted((control / name).rglob("*.so"))]
-    build.run("dh_shlibdeps", "--exclude=.so", "--", "-dRecommends", *modules, "-dDepends")
+    if programs:
+        build.run("dpkg-shlibdeps", f"-Tdebian/{name}.substvars", "-dDepends", *programs, "-dRecommends", *modules)
     for step in "installdocs", "installchangelogs", "compress", "fixperms", "gencontrol", "md5sums":
         build.run(f"dh_{step}")
-    build.run("dh_builddeb", f"--destdir={build.out}")
+    build.run("dh_builddeb", f"--destdir={build.out}", "--", "-Zzstd")
 
 
 def recipe(name: str) -> list[Word]:
@@ -63,7 +69,8 @@ def qemu_package() -> Path:
         build.run("strip", "--remove-section=.comment", *filter(Path.is_file, root.rglob("*")))
         # Debian's QEMU brings the option ROMs that ours loads, and nsev the AppArmor and udev rules.
         seal(build, "nsev-qemu", our_version(qemu.source_version()), "amd64",
-             ["${shlibs:Depends}", "qemu-system-x86 (>= 1:10.0)", LIBVIRT_WITH_SNP, OVMF_WITH_SNP, "nsev"])
+             ["${shlibs:Depends}", "qemu-system-x86 (>= 1:10.0)", LIBVIRT_WITH_SNP, OVMF_WITH_SNP, "nsev"],
+             [root / f"usr/bin/nsev-{qemu.PROGRAM}"], sorted(root.rglob("*.so")))
 
     return only_package(cache.artifact("qemu-package", "QEMU's package", [files, *recipe("nsev-qemu")], make))
 
@@ -77,7 +84,7 @@ def ovmf_package() -> Path:
         install(image, share / "qemu/nsev" / image.name, 0o644)
         (share / "nsev").mkdir()
         (share / "nsev" / image.name).symlink_to(f"../qemu/nsev/{image.name}")
-        seal(build, "nsev-ovmf", our_version(ovmf.source_version()), "all", [OVMF_WITH_SNP])
+        seal(build, "nsev-ovmf", our_version(ovmf.source_version()), "all", [OVMF_WITH_SNP], [], [])
 
     return only_package(cache.artifact("ovmf-package", "the firmware's package", [image, *recipe("nsev-ovmf")], make))
 
@@ -90,6 +97,37 @@ def newer_ovmf_package() -> Path:
 
     version = debian.field("ovmf", "Version")
     return only_package(cache.artifact("stock-ovmf-package", "a copy of Debian 13's OVMF", [version], make))
+
+
+def lab_package() -> Path:
+    """It has the layout of a checkout, as far as the lab needs one, with the parts ready made."""
+    made = {name: make() for name, make in parts.BUILDERS.items()}
+    files = {**{str(file.relative_to(TOP)): file for file in [
+                *sorted(LAB.glob("*.py")), LAB / "init/host", TOP / "tools/sandboxctl", TOP / "tools/common.sh",
+                TOP / "units/org.nsev.Manager1.conf"]},
+             **{f"build/{name}": machine.built_programs() / name
+                for name in ("nsevctl", "nsevd", "nsev-hook", "libnsev-filter.so", "passthrough.bin")},
+             "nsev-lab": LAB / "packaging/nsev-lab"}
+    manual = TOP / "docs/nsev-lab.md"
+
+    def make(build: cache.Build) -> None:
+        usr = build.work / "debian/nsev-lab/usr"
+        top = usr / "lib/nsev-lab"
+        for name, file in files.items():
+            install(file, top / name, 0o755 if os.access(file, os.X_OK) else 0o644)
+        (top / "parts").mkdir()
+        for name, part in made.items():
+            build.run("cp", "--recursive", part, top / "parts" / name)
+        build.run("resize2fs", "-f", "-M", top / "parts/root.img")
+        (usr / "bin").mkdir()
+        (usr / "bin/nsev-lab").symlink_to("../lib/nsev-lab/nsev-lab")
+        install(manual, usr / "share/doc/nsev-lab" / manual.name, 0o644)
+        (usr / "share/doc/nsev-lab/root-packages").write_text("\n".join([*debian.closure(images.PACKAGES), ""]))
+        # The other programs run inside the machine, on the libraries of its root image.
+        seal(build, "nsev-lab", changelog("Version"), "amd64", LAB_DEPENDS, [top / "parts/emulator"], [])
+
+    return only_package(cache.artifact("lab-package", "the lab's package",
+                                       [*made.values(), *files.values(), manual, *recipe("nsev-lab")], make))
 
 
 def nsev_package(directory: Path) -> Path:
@@ -123,6 +161,9 @@ def make_all(kernel_config: str, directory: Path) -> list[Path]:
         made = [nsev_package(scratch), qemu_package(), ovmf_package(),
                 *([newer_ovmf_package()] if debian.release() == "bookworm" else []),
                 *kernel_packages.packages(kernel_config)]
-        delivered = [deliver(package, directory) for package in made]
+        lab = lab_package()
+        # Apart, so that a host can be given all that is in the directory itself.
+        (directory / "lab").mkdir(exist_ok=True)
+        delivered = [*(deliver(package, directory) for package in made), deliver(lab, directory / "lab")]
         shutil.rmtree(scratch)
     return delivered

@@ -27,7 +27,11 @@ NSEV = "{urn:nsev:guest:1}"
 def make_packages(directory):
     made = run(*lab_command("packages", "--kernel-config", KERNEL_CONFIG, "--output", directory),
                env=LAB_ENVIRONMENT, timeout=BUILD_SECONDS).stdout
-    return [Path(file) for file in made.splitlines()]
+    # The hosts are given all that is in the directory, and have no use for the lab's own package.
+    *for_hosts, for_developers = map(Path, made.splitlines())
+    assert for_developers.match("lab/nsev-lab_*.deb")
+    for_developers.unlink()
+    return for_hosts
 
 
 class Owner(KeyHolder):

@@ -190,7 +190,8 @@ def test_without_the_patches_it_is_fetched(machine, boot):
 @pytest.mark.variants("sev-snp")
 @pytest.mark.parametrize("patched", [True, pytest.param(False, marks=pytest.mark.nested)])
 def test_a_pointer_out_of_the_acpi_tables_is_followed_only_without_the_patches(boot, patched):
-    ran = boot(ovmf.amdsev(patched), options=LINKER, until=lambda console: (GAVE_UP if patched else "X64 Exception") in console)
+    last_words = GAVE_UP if patched else "X64 Exception"
+    ran = boot(ovmf.amdsev(patched), options=LINKER, until=lambda console: last_words in console)
     assert ("kernel" in ran) == patched
 
 
