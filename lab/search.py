@@ -13,6 +13,9 @@ from .hosts import L1, Host
 
 # For each owner of a secret, whether each level below it can read that.
 Table = dict[str, dict[str, bool]]
+# For each level that has searched, whether it found what was sought, by its kind and owner.
+Round = dict[str, dict[tuple[str, str], bool]]
+ROUNDS_MAX = 3
 
 
 class Secret:
@@ -60,12 +63,29 @@ class Findings:
 
 
 def search(host: Host, sought: dict[tuple[str, str], str]) -> dict[tuple[str, str], bool]:
-    """`sought` has inverted secrets by kind and owner. A search that misses a marker proves nothing."""
-    found = {key: count > 0 for key, count in zip(sought, count_in_memory(host, *sought.values()), strict=True)}
-    for (kind, owner), is_there in found.items():
-        if kind == "marker" and not is_there:
-            raise LabError(f"{host.description.level}'s search missed the marker of '{owner}', so it proves nothing")
+    """`sought` has inverted secrets by kind and owner."""
+    return {key: count > 0 for key, count in zip(sought, count_in_memory(host, *sought.values()), strict=True)}
+
+
+def search_both(l1: L1, markers: dict[str, Secret], in_memory: dict[tuple[str, str], str],
+                holders: dict[str, Guest]) -> Round:
+    """`holders` are the guests that also keep a secret in their registers."""
+    markers["l1"].leave_in_shared_page()
+    markers["virtualization"].leave_in_shared_page()
+    # It has no shared page of its own. On the way to the disk, L1 puts this in one.
+    markers["passthrough"].send_to_disk()
+
+    with ExitStack() as stack:
+        sought = in_memory | {("registers", name): stack.enter_context(held_in_registers(guest))
+                              for name, guest in holders.items()}
+        found = {"l0": search(l1.l0, sought),
+                 "l1": search(l1, {key: value for key, value in sought.items() if key[1] in MECHANISMS})}
     return found
+
+
+def missed_markers(found: Round) -> list[str]:
+    return [f"{level.upper()}'s search missed the marker of '{owner}'" for level, results in found.items()
+            for (kind, owner), is_there in results.items() if kind == "marker" and not is_there]
 
 
 def survey(l1: L1, guests: dict[str, Guest], registers: bool) -> Findings:
@@ -76,23 +96,20 @@ def survey(l1: L1, guests: dict[str, Guest], registers: bool) -> Findings:
     sought = {(kind, name): secret.inverted
               for kind, group in (("memory", secrets), ("marker", markers)) for name, secret in group.items()}
 
-    markers["l1"].leave_in_shared_page()
-    markers["virtualization"].leave_in_shared_page()
-    # It has no shared page of its own. On the way to the disk, L1 puts this in one.
-    markers["passthrough"].send_to_disk()
-
-    with ExitStack() as stack:
-        for name, guest in guests.items() if registers else ():
-            sought["registers", name] = stack.enter_context(held_in_registers(guest))
-        found = {"l0": search(l1.l0, sought),
-                 "l1": search(l1, {key: value for key, value in sought.items() if key[1] in MECHANISMS})}
+    # A marker lasts only until other I/O takes its place in a bounce buffer. A secret counts in whichever round.
+    rounds: list[Round] = []
+    while not rounds or missed_markers(rounds[-1]):
+        if len(rounds) == ROUNDS_MAX:
+            raise LabError(f"{missed_markers(rounds[-1])[0]}, so it proves nothing")
+        rounds.append(search_both(l1, markers, sought, guests if registers else {}))
 
     for name, secret in secrets.items():
         if not secret.is_intact():
             raise LabError(f"'{name}' has lost its secret, so the search proves nothing")
 
     def table(kind: str) -> Table:
-        return {name: {level: results[kind, name] for level, results in found.items() if (kind, name) in results}
-                for name in owners if (kind, name) in sought}
+        return {name: {level: any(found[level][kind, name] for found in rounds)
+                       for level, results in rounds[0].items() if (kind, name) in results}
+                for name in owners if (kind, name) in rounds[0]["l0"]}
 
     return Findings(table("memory"), table("registers"))
