@@ -332,6 +332,7 @@ __attribute__((ms_abi)) void efi_main(void) {
     probe_extensions();
 
     write_msr(MSR_APIC_BASE, read_msr(MSR_APIC_BASE) | 0xc00);
-    tell("the APIC's timer runs", read_msr(MSR_X2APIC_TIMER) != read_msr(MSR_X2APIC_TIMER));
+    uint64_t count = read_msr(MSR_X2APIC_TIMER);
+    tell("the APIC's timer runs", read_msr(MSR_X2APIC_TIMER) != count);
     out(DEBUG_EXIT, 0);
 }
