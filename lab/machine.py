@@ -3,6 +3,7 @@
 
 import ctypes
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -188,6 +189,16 @@ def kernel_arguments(machine: Machine) -> str:
     return KERNEL_ARGUMENTS + (" nokaslr" if machine.gdb_port else "")
 
 
+def tsc_khz() -> int:
+    """This computer's rate, from which Linux derives its BogoMIPS."""
+    return round(float(re.findall(r"(?m)^bogomips\s*: (\S+)", Path("/proc/cpuinfo").read_text())[0]) * 500)
+
+
+def l0_kernel_arguments(machine: Machine) -> str:
+    """On a busy computer, Linux can measure a fraction of the TSC's rate, and then every timeout comes early."""
+    return kernel_arguments(machine) + ("" if machine.counted_time else f" tsc_early_khz={tsc_khz()}")
+
+
 def machine_arguments(machine: Machine) -> list[str]:
     return [
         *platform_arguments(machine), "-accel", "tcg,thread=single", "-smp", str(CPUS), "-m", str(machine.memory_mib),
@@ -195,7 +206,7 @@ def machine_arguments(machine: Machine) -> list[str]:
         "-d", "guest_errors,unimp", "-D", str(machine.state / "log/machine.log"),
         *(word for event in machine.traces for word in ("-trace", event)),
         *(["-gdb", f"tcp:127.0.0.1:{machine.gdb_port}", "-S"] if machine.gdb_port else []),
-        *(machine.system or host_arguments(machine, parts.get("root.img"), kernel_arguments(machine))),
+        *(machine.system or host_arguments(machine, parts.get("root.img"), l0_kernel_arguments(machine))),
         *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
     ]
 
