@@ -172,6 +172,8 @@ static void print_cordon(json_t *result) {
     puts(member_is_true(result, "cordoned") ? "The host is cordoned: it accepts no new guests."
                                             : "The host accepts new guests.");
     print_lines(stdout, STYLE_WARNING, "remains: ", result, "remaining");
+    if (json_object_get(result, "remaining") && member_count(result, "remaining") == 0)
+        puts("No managed guest is running, and none is reserved.");
 }
 
 const Command capacity_commands[] = {

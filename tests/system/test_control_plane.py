@@ -175,6 +175,8 @@ def test_drain_asks_each_guest_and_reports_what_remains(sandbox):
         for name in "deaf", "obedient":
             sandbox.virsh("destroy", name)
         assert sandbox.json("drain")["remaining"] == []
+        assert "No managed guest is running" in sandbox.nsevctl("drain").stdout
+        assert "No managed guest" not in sandbox.nsevctl("cordon").stdout
     finally:
         sandbox.nsevctl("uncordon")
 
