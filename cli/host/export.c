@@ -36,7 +36,7 @@ static uint64_t pool_total(const Export *export, Pool pool) {
 
 /* Advertising an offer whose pool is empty or unknown would only attract guests that are then refused. */
 static bool is_usable(const Export *export, Choice choice) {
-    HostFacts host = {backends[0],
+    HostFacts host = {DEFAULT_BACKEND,
                       .virtualization.ciphertext_hiding_asids = find_pool(export, POOL_ASID_SNP) != NULL};
     Amounts cost = host_guest_cost(&host, &default_settings, choice, 1, 1);
 

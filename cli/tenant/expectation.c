@@ -52,7 +52,7 @@ static int plan_from_domain(const char *path, Variant fallback, LaunchPlan *ret,
     RequestOptions options = {
         {[REQUEST_VARIANT] = variant_option.value, [REQUEST_ATTESTATION] = attestation_option.value}};
     _cleanup_free_ char *xml = NULL;
-    Target target = {.host = {backends[0], .cbitpos = AMOUNT_UNKNOWN}};
+    Target target = {.host = {DEFAULT_BACKEND, .cbitpos = AMOUNT_UNKNOWN}};
 
     int r = read_domain(path, &target.settings, &xml, error);
     if (r == 0)

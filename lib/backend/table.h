@@ -5,3 +5,4 @@
 
 /* A row for each stack, and then NULL. The first is that of a host with no other's marker. */
 extern const Backend *const backends[];
+#define DEFAULT_BACKEND (backends[0])

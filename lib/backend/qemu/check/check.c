@@ -22,7 +22,8 @@ void check_report(Compat *check, bool fatal, ChoiceSet choices, const xmlNode *n
 const char *domain_file_open(const Compat *check, const char *path, int *ret_fd, uint64_t *ret_size) {
     struct stat status;
 
-    if ((check->findings->would_block = check->findings->may_not_block))
+    check->findings->would_block = check->findings->may_not_block;
+    if (check->findings->would_block)
         return strerror(EWOULDBLOCK);
     if (path[0] != '/')
         return "Not an absolute path";
