@@ -5,7 +5,6 @@
 #include <libvirt/virterror.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/resource.h>
 
 #include "daemon/core/hooks.h"
 #include "daemon/core/job-start.h"
@@ -85,9 +84,9 @@ static void *call_thread(void *userdata) {
     LaneState *lane = userdata;
     Worker *worker = lane->worker;
 
-    /* XML from users other than root is parsed at the lowest priority, so it cannot starve the host. */
+    /* Other users' XML must not delay a hook. Even at nice 19, a thread keeps its CPU for a whole slice. */
     if (lane == &worker->lanes[LANE_USERS])
-        setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MAX - 1);
+        pthread_setschedparam(pthread_self(), SCHED_IDLE, &(struct sched_param){0});
 
     pthread_mutex_lock(&worker->lock);
     while (!worker->stopping) {
