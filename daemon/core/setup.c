@@ -52,14 +52,14 @@ static int check_complete(Core *core, Error *error) {
     int r = ledger_get_note(core->ledger, "complete", &complete, error);
     if (r == 0)
         r = events_have_seen(core->ledger, launch_mark_read(core), &seen, error);
-    if (r != 0 || !complete)
+    core->ledger_complete = complete && seen;
+    if (r != 0 || seen)
         return r;
-    if ((core->ledger_complete = seen))
-        return 0;
 
     r = ledger_begin(core->ledger, error);
-    event_log_host(core, "ledger-restored",
-                   "it is older than the last launch, so the running guests are counted again");
+    if (complete) /* If not, it is new, or was copied before its first comparison had ended. */
+        event_log_host(core, "ledger-restored",
+                       "it is older than the last launch, so the running guests are counted again");
     if (r == 0)
         r = lifecycle_forget_launches(core, error);
     return ledger_end(core->ledger, r != 0 ? r : ledger_set_note(core->ledger, "complete", NULL, error),

@@ -157,6 +157,23 @@ def test_what_runs_outranks_a_ledger_that_was_restored(tmp_path, kernel):
         assert sandbox.json("create", "-", stdin=passthrough("a"))["gpa"] != addresses
 
 
+@pytest.mark.parametrize("counted", [True, False], ids=["usual", "made-while-counting"])
+def test_a_backup_does_not_vouch_for_a_later_launch(tmp_path, counted):
+    with Sandbox(tmp_path) as sandbox:
+        ledger, backup = tmp_path / "nsev/ledger.db", tmp_path / "backup.db"
+        sandbox.nsevctl("create", "-", stdin=domain())
+        with closing(sqlite3.connect(ledger)) as source, closing(sqlite3.connect(backup, isolation_level=None)) as copy:
+            source.backup(copy)
+            if not counted:
+                assert copy.execute("DELETE FROM host WHERE key = 'complete'").rowcount == 1
+        sandbox.virsh("destroy guest; start guest")
+
+        sandbox.terminate_nsevd()
+        backup.replace(ledger)
+        sandbox.run("sandboxctl", "start", "nsevd")
+        assert sandbox.json("show", "guest")["launches"] == 2
+
+
 def test_a_cordon_outlasts_a_damaged_ledger(tmp_path):
     with Sandbox(tmp_path) as sandbox:
         sandbox.nsevctl("cordon", "--reason=repairs")
