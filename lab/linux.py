@@ -5,6 +5,7 @@ A kernel is a directory with `vmlinuz`, and with `modules/` that holds those whi
 """
 
 import lzma
+import re
 import shutil
 from pathlib import Path
 
@@ -16,6 +17,10 @@ SOURCE_PACKAGE = "linux-source-6.12"
 CONFIG = LAB / "kernel.config"
 SELFTESTS = ["sev_init2_tests", "sev_smoke_test", "svm_int_ctl_test", "svm_nested_shutdown_test",
              "svm_nested_soft_inject_test", "svm_vmcall_test"]
+# Those that our series adds.
+INTERFACE_SELFTESTS = [f"nested_sev_{topic}_test"
+                       for topic in ("request", "run", "npt", "command", "rmp", "passthrough")]
+SELFTESTS_DIRECTORY = "tools/testing/selftests/kvm"
 
 # What each level's init loads, where the kernel has it as a module. Ciphers are looked up by name, so nothing
 # depends on them.
@@ -41,6 +46,11 @@ SERIES = Series(TOP / "kernel-patches", unpack)
 
 def source_version() -> str:
     return debian.field(SOURCE_PACKAGE, "Version")
+
+
+def patches_touching(paths: str) -> list[Path]:
+    """`paths` is a regular expression for the start of a path."""
+    return [patch for patch in SERIES.patches() if re.search(f"^diff --git a/(?:{paths})", patch.read_text(), re.M)]
 
 
 def stock_release() -> str:
@@ -130,15 +140,15 @@ def lab_kernel() -> Path:
         kbuild(build, tree, f"INSTALL_MOD_PATH={build.work}", "modules_install")
         collect_modules(build.work / "lib/modules", build.out)
 
-    return cache.artifact("lab-kernel", "the lab's kernel",
-                          [source_version(), CONFIG, str(MODULES), *SERIES.patches()], make)
+    patches = patches_touching(f"(?!{SELFTESTS_DIRECTORY}/)")
+    return cache.artifact("lab-kernel", "the lab's kernel", [source_version(), CONFIG, str(MODULES), *patches], make)
 
 
 def selftests() -> Path:
     """Built from the source as Debian ships it, which our series has not touched."""
     def make(build: cache.Build) -> None:
         source = build.work / "linux"
-        tests = source / "tools/testing/selftests/kvm"
+        tests = source / SELFTESTS_DIRECTORY
         unpack(source)
         build.run("make", JOBS, "headers", cwd=source)
         build.run("make", JOBS, *(tests / "x86_64" / name for name in SELFTESTS), cwd=tests)
@@ -146,6 +156,24 @@ def selftests() -> Path:
             shutil.copy(tests / "x86_64" / name, build.out)
 
     return cache.artifact("selftests", "KVM's selftests", [source_version(), *SELFTESTS], make)
+
+
+def interface_selftests() -> Path:
+    """They take nothing from the kernel but its headers for userspace, so most changes to it do not rebuild them."""
+    def make(build: cache.Build) -> None:
+        programs = [build.work / "x86_64" / name for name in INTERFACE_SELFTESTS]
+        with cache.locked("lab-kernel"):
+            tree = lab_tree()
+            SERIES.apply(tree / "source")
+            kbuild(build, tree, "headers")
+            build.run("make", JOBS, f"OUTPUT={build.work}", f"KHDR_INCLUDES=-isystem {tree}/build/usr/include",
+                      *programs, cwd=tree / "source" / SELFTESTS_DIRECTORY)
+        for program in programs:
+            shutil.copy(program, build.out)
+
+    patches = patches_touching(rf"{SELFTESTS_DIRECTORY}/|\S*include/uapi/")
+    return cache.artifact("interface-selftests", "the selftests of the L0-L1 interface",
+                          [source_version(), *INTERFACE_SELFTESTS, *patches], make)
 
 
 def build_module(build: cache.Build, source: Path, headers: Path) -> None:
