@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from . import command, demo, experiments, hosts, kernel_packages, linux, ovmf, packages, qemu
+from . import command, demo, experiments, hosts, kernel_checks, kernel_packages, linux, ovmf, packages, qemu
 from .command import positive, state_directory
 from .common import TOP, VARIANTS
 from .experiment_report import BASELINE
@@ -53,11 +53,15 @@ def parser() -> argparse.ArgumentParser:
                       help="where they go, in place of their earlier versions (default: build/packages)")
     pack.set_defaults(run=run_packages)
 
-    series = commands.add_parser("series", description="Turn a patch series into git commits, and back.")
-    series.add_argument("action", choices=("edit", "export"))
-    series.add_argument("project", choices=SERIES)
-    series.add_argument("repository", metavar="DIR", type=Path)
-    series.set_defaults(run=run_series)
+    series = commands.add_parser("series", description="Work on a patch series.").add_subparsers(required=True)
+    for action, does in ("edit", "turn a series into git commits"), ("export", "turn those commits into the series"):
+        convert = series.add_parser(action, help=does)
+        convert.add_argument("project", choices=SERIES)
+        convert.add_argument("repository", metavar="DIR", type=Path)
+        convert.set_defaults(run=run_series, action=action)
+    check = series.add_parser("check", help="build and link the kernel after each of its patches")
+    check.add_argument("project", choices=["kernel"])
+    check.set_defaults(run=run_series_check)
     return top
 
 
@@ -87,6 +91,11 @@ def run_packages(options: argparse.Namespace) -> int:
 def run_series(options: argparse.Namespace) -> int:
     series = SERIES[options.project]
     (series.edit if options.action == "edit" else series.export)(options.repository.resolve())
+    return 0
+
+
+def run_series_check(_: argparse.Namespace) -> int:
+    kernel_checks.build_each_step()
     return 0
 
 

@@ -72,5 +72,5 @@ def packages(config: str) -> list[Path]:
             configure_debian_tree(build, tree, config)
             pack(build, tree)
 
-    inputs: list[Word] = [version, debian.release(), *CONFIGS[config], *FLAGS[config], *linux.SERIES.patches()]
+    inputs: list[Word] = [version, debian.release(), *CONFIGS[config], *FLAGS[config], *linux.kernel_patches()]
     return sorted(cache.artifact(f"{config}-kernel-packages", "the kernel's packages", inputs, make).glob("*.deb"))

@@ -53,6 +53,11 @@ def patches_touching(paths: str) -> list[Path]:
     return [patch for patch in SERIES.patches() if re.search(f"^diff --git a/(?:{paths})", patch.read_text(), re.M)]
 
 
+def kernel_patches() -> list[Path]:
+    """Without those that change only the selftests."""
+    return patches_touching(f"(?!{SELFTESTS_DIRECTORY}/)")
+
+
 def stock_release() -> str:
     """As `uname -r` has it."""
     latest = "linux-image-6.12-amd64" if debian.release() == "bookworm" else "linux-image-amd64"
@@ -140,8 +145,8 @@ def lab_kernel() -> Path:
         kbuild(build, tree, f"INSTALL_MOD_PATH={build.work}", "modules_install")
         collect_modules(build.work / "lib/modules", build.out)
 
-    patches = patches_touching(f"(?!{SELFTESTS_DIRECTORY}/)")
-    return cache.artifact("lab-kernel", "the lab's kernel", [source_version(), CONFIG, str(MODULES), *patches], make)
+    return cache.artifact("lab-kernel", "the lab's kernel",
+                          [source_version(), CONFIG, str(MODULES), *kernel_patches()], make)
 
 
 def selftests() -> Path:
