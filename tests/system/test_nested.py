@@ -370,6 +370,7 @@ def test_the_hook_vetoes_a_kernel_that_was_swapped_or_cannot_be_read(tmp_path):
         path.mkdir()
         veto = sandbox.virsh("start", "either", expect=1).stderr
         assert "cannot read <kernel>" in veto and "start again" not in veto
+        sandbox.settle()  # A sync that saw the next kernel would render the guest again, and leave nothing to veto.
         path.rmdir()
 
         write_kernel(path, flags=0x7f)
