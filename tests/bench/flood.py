@@ -38,20 +38,28 @@ def time_hooks(sandbox, xml):
     return samples
 
 
+def p99(samples):
+    return statistics.quantiles(samples, n=100)[98]
+
+
 def main():
     with tempfile.TemporaryDirectory(dir="/var/tmp") as first, tempfile.TemporaryDirectory(dir="/var/tmp") as second:
         facts = TOP / "tests/bench/host.json"
         with Sandbox(first, facts) as idle, Sandbox(second, facts) as busy:
             reserve_many(busy, 10000)
             xml = idle.nsevctl("render", "-", stdin=domain(uuid="6b1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9")).stdout.encode()
-            quiet, flooded = [], []
+            quiet, flooded, beside = [], [], []
             for _ in range(TURNS):
                 quiet += time_hooks(idle, xml)
                 with flood(busy):
                     flooded += time_hooks(busy, xml)
-            p99 = [statistics.quantiles(samples, n=100)[98] for samples in (flooded, quiet)]
-            print("p99 of the hook with 10,000 live and a flood of calls, against an idle host", "ms", *p99,
-                  "3x at most", sep="\t")
+                # This host gets none of the calls, and only shares the CPUs with them.
+                with flood(busy):
+                    beside += time_hooks(idle, xml)
+            print("p99 of the hook with 10,000 live and a flood of calls, against an idle host", "ms", p99(flooded),
+                  p99(quiet), "3x at most", sep="\t")
+            print("The same, against an idle host that shares its CPUs with the flood", "ms", p99(flooded),
+                  p99(beside), "-", sep="\t")
             print("Peak resident memory in that flood", "MiB", peak_resident_mib(busy), "-", "under 64", sep="\t")
 
 
