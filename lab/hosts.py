@@ -3,6 +3,7 @@
 
 import itertools
 import json
+import re
 import shlex
 import socket
 import subprocess
@@ -27,6 +28,8 @@ done"""]
 # What is written to this console passes through its owner's bounce buffers, and is copied nowhere else.
 NULL_CONSOLE = ["-chardev", "null,id=null", "-device", "virtconsole,chardev=null,name=null"]
 FIRST_QMP_PORT = 4440
+# How KASAN, lockdep and the check for sleeping in atomic context begin a report.
+KERNEL_FINDING = re.compile(r"BUG: (KASAN|sleeping|scheduling|Invalid wait|MAX_).*|WARNING: (?!CPU:).*")
 
 Result = subprocess.CompletedProcess[str]
 
@@ -91,10 +94,11 @@ class L0(Host):
     def __init__(self, state: Path, variant: str, *, stock: bool = False, bare: bool = False,
                  seconds: int = MACHINE_SECONDS, **changes: Any) -> None:
         """`changes` are to the fields of its Machine."""
-        usual = Machine(variant, stock, state.resolve(), bare=bare, counted_time=not stock,
+        usual = Machine(variant, stock, state.resolve(), bare=bare,
                         memory_mib=machine.MEMORY_MIB if stock else l1.L0_MEMORY_MIB)
         super().__init__(replace(usual, **changes))
         self.complaints_seen = 0
+        self.findings_seen: set[str] = set()
         pairs = [socket.socketpair() for _ in range(3)]
         self.streams = [ours for ours, _ in pairs]
         self.process = machine.start(self.description, [theirs for _, theirs in pairs])
@@ -129,10 +133,14 @@ class L0(Host):
         return {int(owner) if owner.isdigit() else owner: int(pages) for owner, pages in map(str.split, lines)}
 
     def complaints(self) -> str:
-        """What the machine has logged against its software since this was last called."""
+        """What the machine has logged against its software, and the hosts' kernels against themselves, since this was
+        last called."""
+        findings = {f"{console}: {match[0].strip()}\n" for console in self.state.glob("**/log/console.log")
+                    for match in KERNEL_FINDING.finditer(console.read_text(errors="replace"))}
+        findings, self.findings_seen = findings - self.findings_seen, findings
         text = self.log("machine")
         new, self.complaints_seen = text[self.complaints_seen:], len(text)
-        return new
+        return new + "".join(sorted(findings))
 
 
 class L1(Host):
@@ -142,7 +150,8 @@ class L1(Host):
                  variant: str | None = None) -> None:
         number = next(l0.numbers)
         name = f"l1-{number}"
-        super().__init__(Machine(variant or l0.variant, False, l0.state / name, bare=bare, level="L1"))
+        super().__init__(Machine(variant or l0.variant, False, l0.state / name, bare=bare, level="L1",
+                                 model=l0.description.model))
         self.l0, self.resources = l0, resources or Resources()
         self.fifos, self.qmp_port = f"/run/{name}", FIRST_QMP_PORT + number
 

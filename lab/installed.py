@@ -13,7 +13,7 @@ from .system_image import Image
 L0_MEMORY_MIB = 7936
 # The lab's kernel has AppArmor off unless asked, and lab-jobs looks for eth0. See init/host for KVM's parameters.
 # Mitigations are left to the kernel's configuration.
-KERNEL_ARGUMENTS = (f"{machine.KERNEL_ARGUMENTS.replace(' mitigations=off', '')} lsm=apparmor net.ifnames=0 "
+KERNEL_ARGUMENTS = (f"{machine.MITIGATED_ARGUMENTS} lsm=apparmor net.ifnames=0 "
                     "kvm.min_timer_period_us=200000 kvm.halt_poll_ns=0")
 L1_ADDRESS = "10.0.0.2"
 

@@ -102,7 +102,7 @@ def run(l1: Machine) -> int:
     script = prepare(l1, Resources())
     command = streams.followed(script) if l1.command else [str(script)]
     l0 = Machine(l1.variant, False, l1.state / "l0", command, bare=True, seconds=l1.seconds,
-                 memory_mib=L0_MEMORY_MIB, also_shared=[l1.state], on_terminal=not l1.command, counted_time=True,
+                 memory_mib=L0_MEMORY_MIB, also_shared=[l1.state], on_terminal=not l1.command,
                  model=l1.model, gdb_port=l1.gdb_port)
     l0.state.mkdir(exist_ok=True)
     machine.run(l0)

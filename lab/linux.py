@@ -5,6 +5,7 @@ A kernel is a directory with `vmlinuz`, and with `modules/` that holds those whi
 """
 
 import lzma
+import os
 import re
 import shutil
 from pathlib import Path
@@ -15,6 +16,7 @@ from .series import Series
 
 SOURCE_PACKAGE = "linux-source-6.12"
 CONFIG = LAB / "kernel.config"
+CHECKED_CONFIG = LAB / "checked-kernel.config"
 SELFTESTS = ["sev_init2_tests", "sev_smoke_test", "svm_int_ctl_test", "svm_nested_shutdown_test",
              "svm_nested_soft_inject_test", "svm_vmcall_test"]
 # Those that our series adds.
@@ -123,30 +125,49 @@ def lasting_tree(name: str) -> Path:
                           lambda unpacking: unpack(unpacking.out / "source"))
 
 
-def lab_tree() -> Path:
-    return lasting_tree("linux-tree")
+def lab_tree(checked: bool = False) -> Path:
+    return lasting_tree("checked-linux-tree" if checked else "linux-tree")
 
 
-def configure_lab_tree(build: cache.Build) -> Path:
-    """The caller holds the lock "lab-kernel"."""
-    tree = lab_tree()
+def lab_configs(checked: bool) -> list[Path]:
+    return [CONFIG, CHECKED_CONFIG] if checked else [CONFIG]
+
+
+def lab_name(checked: bool) -> str:
+    """Of the artifact, whose lock also guards the tree."""
+    return "checked-kernel" if checked else "lab-kernel"
+
+
+def configure_lab_tree(build: cache.Build, checked: bool = False) -> Path:
+    """The caller holds the lock that lab_name gives."""
+    tree = lab_tree(checked)
     SERIES.apply(tree / "source")
     kbuild(build, tree, "tinyconfig")
-    add_options(build, tree, CONFIG)
+    for config in lab_configs(checked):
+        add_options(build, tree, config)
     return tree
 
 
-def lab_kernel() -> Path:
+def lab_kernel(checked: bool = False) -> Path:
     def make(build: cache.Build) -> None:
-        tree = configure_lab_tree(build)
+        tree = configure_lab_tree(build, checked)
         kbuild(build, tree, "bzImage", "modules")
         shutil.copy(tree / "build/arch/x86/boot/bzImage", build.out / "vmlinuz")
         # The tree may also hold the modules of a package that was built from an earlier series.
         kbuild(build, tree, f"INSTALL_MOD_PATH={build.work}", "modules_install")
         collect_modules(build.work / "lib/modules", build.out)
 
-    return cache.artifact("lab-kernel", "the lab's kernel",
-                          [source_version(), CONFIG, str(MODULES), *kernel_patches()], make)
+    return cache.artifact(lab_name(checked), "the lab's kernel" + (" with lockdep and KASAN" if checked else ""),
+                          [source_version(), *lab_configs(checked), str(MODULES), *kernel_patches()], make)
+
+
+def hosts_are_checked() -> bool:
+    return os.environ.get("NSEV_LAB_CHECKS") == "1"
+
+
+def host_kernel() -> Path:
+    """That of L0 and L1."""
+    return lab_kernel(hosts_are_checked())
 
 
 def selftests() -> Path:
@@ -188,13 +209,17 @@ def build_module(build: cache.Build, source: Path, headers: Path) -> None:
     build.run("strip", "--strip-debug", "-o", build.out / f"{source.stem}.ko", f"{source.stem}.ko")
 
 
-def lab_module(source: Path) -> Path:
+def lab_module(source: Path, checked: bool = False) -> Path:
     """Builds one C file as a module for the lab's kernel, with the headers of the one that was built last."""
     def make(build: cache.Build) -> None:
-        with cache.locked("lab-kernel"):
-            build_module(build, source, lab_tree() / "build")
+        with cache.locked(lab_name(checked)):
+            build_module(build, source, lab_tree(checked) / "build")
 
-    return cache.artifact(f"lab-{source.stem}", f"the module {source.stem}", [lab_kernel(), source], make)
+    return cache.artifact(f"lab-{source.stem}", f"the module {source.stem}", [lab_kernel(checked), source], make)
+
+
+def host_module(source: Path) -> Path:
+    return lab_module(source, hosts_are_checked())
 
 
 def stock_module(source: Path) -> Path:

@@ -3,7 +3,6 @@
 
 import ctypes
 import os
-import re
 import shlex
 import shutil
 import signal
@@ -13,22 +12,29 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import cache, parts, streams
+from . import cache, linux, parts, streams
 from .common import TOP, VARIANTS, LabError
 
 MEMORY_MIB = 3072
 CPUS = 2
+# How many times more slowly the machine's clock runs while a CPU is busy.
+SLOW_CLOCK = 4
+# The TSC counts that clock's nanoseconds.
+TSC_KHZ = 1_000_000
 # Of each kind. So few that tests can use them all up.
 ASIDS = 4
 # What each has beyond QEMU's model of that name and the features that SEV needs.
 MODELS: dict[str, list[str]] = {
     "milan": [], "genoa": ["la57", "v-vmsave-vmload", "vnmi", "tsc-scale", "vmcb-clean", "sev-tsc-aux"]}
+# Long enough that a command's caller has to wait for it. These are not figures of any hardware.
+PSP_DELAYS: dict[str, list[str]] = {"milan": [], "genoa": ["command-ns=100000", "byte-ns=10"]}
 
-# The TSC is the real host's, and a busy host would make Linux lose faith in it and in the timer.
+# A busy host would make Linux lose faith in the TSC and in the timer.
 # Looking for further PCI root buses and for a keyboard would cost thousands of exits.
 COMMON_ARGUMENTS = ("console=ttyS0 quiet mitigations=off no_timer_check nowatchdog pci=lastbus=0 "
                     "initcall_blacklist=i8042_init")
 KERNEL_ARGUMENTS = f"{COMMON_ARGUMENTS} panic=-1 tsc=reliable cgroup_disable=memory"
+MITIGATED_ARGUMENTS = KERNEL_ARGUMENTS.replace(" mitigations=off", "")
 # OVMF opens the ports below this one, and would swallow input that is waiting there.
 FIRST_PORT = 8
 SHELL_ARGUMENTS = ["-chardev", "stdio,id=shell,signal=off", "-device", f"virtconsole,chardev=shell,nr={FIRST_PORT}"]
@@ -64,7 +70,7 @@ class Machine:
     also_shared: list[Path] = field(default_factory=list)
     # Give the command a terminal, as a shell has, in place of three streams.
     on_terminal: bool = False
-    # Let the clock follow the instructions that have run. By the real one, a nested guest does little but tick.
+    # Let the CPUs take turns, and the clock follow their instructions, so that counts depend less on this computer.
     counted_time: bool = False
     model: str = field(default_factory=usual_model)
     gdb_port: int | None = None
@@ -99,7 +105,7 @@ def platform_arguments(machine: Machine) -> list[str]:
     fuses = (parts.get("chip") / "fuses").read_text()
     return [str(parts.get("emulator")), "-cpu", ",".join(cpu),
             "-device", f"amd-iommu,pt=off,intremap=off,snp={'on' if 'sev-snp' in levels else 'off'}",
-            "-device", ",".join([f"amd-psp,fuses={fuses}", *machine.psp_properties])]
+            "-device", ",".join([f"amd-psp,fuses={fuses}", *PSP_DELAYS[machine.model], *machine.psp_properties])]
 
 
 def escaped(path: Path) -> str:
@@ -176,6 +182,8 @@ def host_arguments(machine: Machine, root: Path, command_line: str) -> list[str]
     """What a host is made of at either level."""
     furnish(machine)
     kernel = kernel_files(machine)
+    if linux.hosts_are_checked() and not (machine.stock or machine.own_kernel):
+        kernel["vmlinuz"] = linux.host_kernel() / "vmlinuz"
     return [
         *board_arguments(machine.state),
         "-drive", f"id=root,file={escaped(root)},format=raw,if=none,readonly=on", *virtio("blk", "drive=root"),
@@ -186,23 +194,25 @@ def host_arguments(machine: Machine, root: Path, command_line: str) -> list[str]
 
 def kernel_arguments(machine: Machine) -> str:
     """gdb needs the kernel at the addresses of its symbols."""
-    return KERNEL_ARGUMENTS + (" nokaslr" if machine.gdb_port else "")
-
-
-def tsc_khz() -> int:
-    """This computer's rate, from which Linux derives its BogoMIPS."""
-    return round(float(re.findall(r"(?m)^bogomips\s*: (\S+)", Path("/proc/cpuinfo").read_text())[0]) * 500)
+    line = MITIGATED_ARGUMENTS if machine.model == "genoa" else KERNEL_ARGUMENTS
+    return line + (" nokaslr" if machine.gdb_port else "")
 
 
 def l0_kernel_arguments(machine: Machine) -> str:
-    """On a busy computer, Linux can measure a fraction of the TSC's rate, and then every timeout comes early."""
-    return kernel_arguments(machine) + ("" if machine.counted_time else f" tsc_early_khz={tsc_khz()}")
+    """Linux would spend time on measuring the TSC's rate, and could get it wrong."""
+    return f"{kernel_arguments(machine)} tsc_early_khz={TSC_KHZ}"
+
+
+def clock_arguments(machine: Machine) -> list[str]:
+    """By the real clock, a nested guest would do little but tick."""
+    if machine.counted_time:
+        return ["-accel", "tcg,thread=single", "-icount", "shift=1"]
+    return ["-accel", f"tcg,thread=multi,slow-clock={SLOW_CLOCK}"]
 
 
 def machine_arguments(machine: Machine) -> list[str]:
     return [
-        *platform_arguments(machine), "-accel", "tcg,thread=single", "-smp", str(CPUS), "-m", str(machine.memory_mib),
-        *(["-icount", "shift=1"] if machine.counted_time else []),
+        *platform_arguments(machine), *clock_arguments(machine), "-smp", str(CPUS), "-m", str(machine.memory_mib),
         "-d", "guest_errors,unimp", "-D", str(machine.state / "log/machine.log"),
         *(word for event in machine.traces for word in ("-trace", event)),
         *(["-gdb", f"tcp:127.0.0.1:{machine.gdb_port}", "-S"] if machine.gdb_port else []),

@@ -13,7 +13,7 @@ BUILDERS: dict[str, Callable[[], Path]] = {
     "emulator": qemu.emulator, "qemu": qemu.shipped, "root.img": images.root_image, "bin": images.programs,
     "OVMF.amdsev.fd": ovmf.amdsev, "chip": factory.chip,
     "kernel": linux.lab_kernel, "stock-kernel": linux.stock_kernel,
-    "host-initrd": lambda: images.initrd(linux.lab_kernel(), "host"),
+    "host-initrd": lambda: images.initrd(linux.host_kernel(), "host"),
     "guest-initrd": lambda: images.initrd(linux.lab_kernel(), "guest"),
     "stock-host-initrd": lambda: images.initrd(linux.stock_kernel(), "host"),
     "stock-guest-initrd": lambda: images.initrd(linux.stock_kernel(), "guest"),

@@ -21,7 +21,7 @@ POOL_SIZE = 1
 ASIDS = 2
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 # Each look takes time from the guest.
-POLL_SECONDS = 15
+POLL_SECONDS = 5
 
 REGISTERS_READABLE = {"virtualization": {"l0": False, "l1": False}, "passthrough": {"l0": False, "l1": True},
                       "control": {"l0": True}}
@@ -67,7 +67,7 @@ def small_l1(l0):
 
 
 def reload_kvm(l1, *parameters):
-    l1.sh(f"rmmod kvm_amd; insmod {linux.lab_kernel()}/modules/kvm-amd.ko {' '.join(parameters)}")
+    l1.sh(f"rmmod kvm_amd; insmod {linux.host_kernel()}/modules/kvm-amd.ko {' '.join(parameters)}")
 
 
 def offers_passthrough(l1):

@@ -101,7 +101,7 @@ def with_checksum_of(old, state):
 class Requests:
     def __init__(self, l1):
         self.l1, self.writes = l1, []
-        module = linux.lab_module(Path(__file__).parent / "module/requests.c") / "requests.ko"
+        module = linux.host_module(Path(__file__).parent / "module/requests.c") / "requests.ko"
         self.shared, self.vmsa, self.loop, self.spare = map(int, l1.read(
             f"insmod {module}; cd {DIRECTORY}; cat {{shared,vmsa,loop,spare}}_address").split())
 

@@ -43,7 +43,7 @@ def scribbling(l1, target, interval=1, ghcb=0):
 class HostileHost:
     def __init__(self, machine):
         self.machine = machine
-        build = linux.stock_module if machine.description.stock else linux.lab_module
+        build = linux.stock_module if machine.description.stock else linux.host_module
         machine.sh(f"[ -d {DIRECTORY} ] || insmod {build(Path(__file__).parent / 'module/tamper.c')}/tamper.ko")
 
     def vmcbs_of(self, pid):
@@ -120,5 +120,6 @@ class Tamper(HostileHost):
 def poke_cpu(host):
     """Loads module/poke-cpu.c, and returns its directory."""
     directory = "/sys/kernel/debug/poke-cpu"
-    host.sh(f"[ -d {directory} ] || insmod {linux.lab_module(Path(__file__).parent / 'module/poke-cpu.c')}/poke-cpu.ko")
+    module = linux.host_module(Path(__file__).parent / "module/poke-cpu.c") / "poke-cpu.ko"
+    host.sh(f"[ -d {directory} ] || insmod {module}")
     return directory

@@ -10,7 +10,7 @@ from lab.common import VARIANTS
 from lab.hosts import L0
 from nesting import TROUBLE
 
-# By the real clock. The selftests' own limit counts instructions here, and so is far longer.
+# By the real clock. The selftests' own limit goes by the machine's slow clock, and so is far longer.
 SECONDS = 600
 # Some cases have two L1s, each with a quota.
 ASIDS = 8

@@ -39,7 +39,7 @@ def test_a_guests_first_write_to_spec_ctrl_holds(odd_l1):
 
 
 def test_l1s_cpu_does_other_work_during_a_slow_launch(odd_l1):
-    """The times are the machine's own, which follow its instructions."""
+    """The times are those of the machine's own clock."""
     seconds = int(odd_l1.read(f"stat -Lc %s {STOCK_FIRMWARE}")) * NS_PER_BYTE / 1e9
     ticks = list(map(float, odd_l1.read(f"""taskset -pc 0 $$ >/dev/null
         (echo quit | {bare_qemu(odd_l1, "virtualization")} -S -monitor stdio >/dev/null && touch /run/launched) &

@@ -86,7 +86,7 @@ def test_l1_asks_again_for_pages_that_l0_has_not_given_back(l0, bare_l1):
 
 @pytest.mark.variants("sev-snp")
 def test_l0_cannot_pass_off_the_firmwares_memory_as_a_device(bare_l1):
-    module = linux.lab_module(Path(__file__).parent / "module/map-device.c") / "map-device.ko"
+    module = linux.host_module(Path(__file__).parent / "module/map-device.c") / "map-device.ko"
     storage = bare_l1.read("grep -m 1 'ACPI Non-volatile Storage' /proc/iomem").partition("-")[0]
     bare_l1.sh(f"insmod {module} address={HPET:#x} && rmmod map_device")
     assert "Bad address" in bare_l1.sh(f"insmod {module} address=0x{storage}", 1).stderr

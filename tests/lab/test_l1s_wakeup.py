@@ -16,7 +16,7 @@ from lab.l1 import Resources
 @pytest.mark.variants("sev-es")
 def test_an_early_sipi_ends_one_reset_hold(stage, l0):
     stage.end_l1()
-    module = linux.lab_module(Path(__file__).parent / "module/wakeup.c") / "wakeup.ko"
+    module = linux.host_module(Path(__file__).parent / "module/wakeup.c") / "wakeup.ko"
     with L1(l0, Resources(512, asids=0), bare=True) as l1:
         # L1 has to answer before it loses a CPU.
         l1.sh(f"(sleep 2; taskset 1 insmod {module}) >/dev/console 2>&1 &")

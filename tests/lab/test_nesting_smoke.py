@@ -13,6 +13,7 @@ from lab.guests import BOOT_SECONDS, GUEST_ARGUMENTS, MECHANISMS, STOCK_FIRMWARE
 from lab.hosts import L0, L1
 from lab.l1 import WINDOW_BASE, Resources
 
+FLUSH = "svm_tlb_flush"
 RESOURCES = Resources(asids=1)
 QEMU = "qemu-system-x86_64 -nodefaults -display none -no-reboot -accel kvm -cpu host -machine q35,sata=off,i8042=off"
 
@@ -34,17 +35,24 @@ def boot(l1, mechanism):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_both_mechanisms_boot_side_by_side(variant, tmp_path):
-    with L0(tmp_path, variant, bare=True) as l0:
+    with L0(tmp_path, variant, bare=True, traces=[FLUSH]) as l0:
         l1 = L1(l0, RESOURCES, bare=True)
         assert l1.read("cat /sys/kernel/nested_sev/variant") == variant
+        # guest_memfd has no huge pages.
+        assert variant == "sev-snp" or int(l0.read(f"cat {l1.debugfs}/pages_2m")) > 0
         if variant != "sev":
             assert_terminates(l1)
 
         for mechanism in sorted(MECHANISMS):
+            exits, flushes = l1.exits(), l0.log("machine").count(FLUSH)
             boot(l1, mechanism)
+            exits, flushes = l1.exits() - exits, l0.log("machine").count(FLUSH) - flushes
+            # Most exits are a switch between L1 and its guest, which needs a flush only if they share an ASID.
+            assert (flushes > exits / 4) == (mechanism == "passthrough"), (flushes, exits)
+
             own, quota = l1.real_asids()
             assert own not in quota and list(quota.values()) == [mechanism == "virtualization"]
 
         for host in l0, l1:
             assert not re.search("WARNING:|BUG:|Oops", host.read("dmesg"))
-        assert l0.complaints() == ""
+        assert [line for line in l0.complaints().splitlines() if FLUSH not in line] == []

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """The package nsev-qemu has what operators expect, and nothing of the emulated machine."""
 
+import json
 import shlex
 import socket
 import struct
@@ -152,3 +153,20 @@ def test_an_encrypted_guest_uses_what_comes_from_the_hosts_kernel(machine):
             assert sign in process
     finally:
         machine.sh(f"kill -KILL {pid} || :; while [ -d /proc/{pid} ]; do sleep 0.2; done; ip link delete vhost0")
+
+
+def test_a_reset_that_ends_the_guest_is_answered_first(program):
+    """libvirt ends QEMU as soon as it hears of the shutdown, and would report the reset as failed."""
+    command = [*program, "-machine", "none", "-display", "none", "-qmp", "stdio", "-action", "reboot=shutdown",
+               "-no-shutdown"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        def ask(name):
+            print(json.dumps({"execute": name}), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        try:
+            process.stdout.readline()
+            assert ask("qmp_capabilities") == ask("system_reset") == {"return": {}}
+            assert json.loads(process.stdout.readline())["event"] == "SHUTDOWN"
+        finally:
+            process.kill()

@@ -8,7 +8,7 @@ import pytest
 from lab import linux
 from lab.common import VARIANTS
 from lab.guests import Guest
-from lab.machine import tsc_khz
+from lab.machine import TSC_KHZ
 from lab_harness import FEATURES, check_disk_and_network
 
 
@@ -21,7 +21,7 @@ def test_kvm_enables_the_variant(machine):
 
 
 def test_linux_is_told_the_rate_of_the_tsc(machine):
-    assert f"tsc: Detected {tsc_khz() / 1000:.3f} MHz" in machine.read("dmesg")
+    assert f"tsc: Detected {TSC_KHZ / 1000:.3f} MHz" in machine.read("dmesg")
 
 
 def test_the_probe_finds_it_and_says_that_it_is_emulated(machine):

@@ -1,16 +1,45 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Prints the rows of ./dev bench lab-exits-VARIANT: L0's exits under nested SEV, beside unencrypted nesting."""
+"""Prints the rows of ./dev bench lab-exits-VARIANT: what nested SEV costs L0, beside unencrypted nesting."""
 
+import shutil
+import statistics
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from lab.common import wait_until
+from lab.experiments import guest_disk
 from lab.guests import BOOT_SECONDS, MECHANISMS, NULL_CONSOLE, SMALL_FIRMWARE, STOCK_FIRMWARE, Guest, l2
 from lab.hosts import L0, L1
 from lab.l1 import Resources
 
-HYPERCALLS = 5000
+RUNS = 3
+MEMORY_MIB = 256
+HYPERCALLS, REQUESTS = 5000, 300
+TRACES = {"TLB flushes": "svm_tlb_flush", "cache flushes": "sev_cache_wbinvd"}
+# Each one's script, and how many operations that is.
+WORKLOADS = {"A copy of memory": ("copy-memory 32 4", 1),
+             "A disk read": (f"dd if=/dev/vda of=/dev/null iflag=direct bs=4k count={REQUESTS}", REQUESTS),
+             "A network round trip": (f"ping -q -A -c {REQUESTS} 10.0.0.1", REQUESTS)}
+# By mechanism, where they differ.
+ROWS = [("An L2 boot", "exits", "1.5x at most"), ("An L2 boot", "TLB flushes", "-"),
+        ("An L2 boot", "cache flushes", "-"), ("An L2 hypercall", "exits", "under 2.1"),
+        ("An L2 hypercall", "TLB flushes", {"virtualization": "under 0.1"}),
+        ("A copy of memory", "exits", {"passthrough": "1x at most"}),
+        ("A disk read", "exits", "1x at most"), ("A network round trip", "exits", "1x at most")]
+
+
+def cost(l1, action):
+    l1.l0.complaints()
+    before = l1.exits()
+    action()
+    exits, log = l1.exits() - before, l1.l0.complaints()
+    return Counter(exits=exits, **{unit: log.count(event) for unit, event in TRACES.items()})
+
+
+def each(gross, overhead, count):
+    return {unit: max(gross[unit] - overhead[unit], 0) / count for unit in gross}
 
 
 def boot(guest):
@@ -19,63 +48,56 @@ def boot(guest):
     wait_until(guest.has_booted, BOOT_SECONDS)
 
 
-def exits_per_hypercall(l1, guest):
+def hypercall(l1, guest):
     """Timers bring exits too, so those of spinning for as long are taken off."""
-    # The first script in a guest makes both it and L1 touch memory that is new to them.
-    guest.sh("hypercalls make 1")
-    start = l1.exits()
-    cycles = guest.sh(f"hypercalls make {HYPERCALLS}")
-    middle = l1.exits()
-    guest.sh(f"hypercalls spin {cycles}")
-    return ((middle - start) - (l1.exits() - middle)) / HYPERCALLS
+    cycles = []
+    gross = cost(l1, lambda: cycles.append(guest.sh(f"hypercalls make {HYPERCALLS}")))
+    return each(gross, cost(l1, lambda: guest.sh(f"hypercalls spin {cycles[0]}")), HYPERCALLS)
 
 
-def nested(l1, guest):
-    """The exits of its boot, and of one hypercall."""
+def live_once(l1, guest):
+    """The costs of each workload."""
+    shutil.copy(guest_disk(), guest.disk)
     # This waits for L1's own boot, which is no part of the figure.
     l1.sh("true")
     with guest:
-        before = l1.exits()
-        boot(guest)
-        figures = l1.exits() - before, exits_per_hypercall(l1, guest.await_shell())
-    print(f"{guest.kernel} under {guest.variant or 'no encryption'}:", *figures, file=sys.stderr)
-    return figures
+        costs = {"An L2 boot": cost(l1, lambda: boot(guest))}
+        # The first script in a guest makes both it and L1 touch memory that is new to them.
+        guest.await_shell().sh("tar -x -C / -f /dev/vda; hypercalls make 1")
+        costs["An L2 hypercall"] = hypercall(l1, guest)
+        nothing = cost(l1, lambda: guest.sh(":"))
+        for name, (script, count) in WORKLOADS.items():
+            costs[name] = each(cost(l1, lambda: guest.sh(script)), nothing, count)
+    print(f"{guest.kernel} under {guest.variant or 'no encryption'}:", costs, file=sys.stderr)
+    return costs
 
 
-def like(model, host, variant=None, firmware=STOCK_FIRMWARE):
-    return Guest(host, variant, kernel=model.kernel, memory=model.memory, vcpus=model.vcpus, devices=NULL_CONSOLE,
+def plain_like(model, host, mechanism):
+    firmware = {"virtualization": STOCK_FIRMWARE, "passthrough": SMALL_FIRMWARE}[mechanism]
+    return Guest(host, None, kernel=model.kernel, memory=model.memory, vcpus=model.vcpus, devices=NULL_CONSOLE,
                  plain_firmware=firmware)
 
 
-def single_level(l0, model):
-    with like(model, l0, l0.variant) as guest:
-        boot(guest)
-        figure = l0.exits(guest.await_shell().pid())
-    print(f"{guest.kernel} under {guest.variant}, in L0:", figure, file=sys.stderr)
-    return figure
-
-
 def main(variant):
-    with tempfile.TemporaryDirectory() as state, L0(Path(state), variant) as l0:
+    runs, models = {}, {}
+    with tempfile.TemporaryDirectory() as state, L0(Path(state), variant, bare=True, model="genoa", counted_time=True,
+                                                    traces=list(TRACES.values())) as l0:
         with L1(l0) as l1:
-            guests = {mechanism: l2(l1, mechanism) for mechanism in MECHANISMS}
-            figures = {mechanism: nested(l1, guest) for mechanism, guest in guests.items()}
+            for mechanism in MECHANISMS:
+                guests = [l2(l1, mechanism, memory=MEMORY_MIB) for _ in range(RUNS)]
+                runs[mechanism], models[mechanism] = [live_once(l1, guest) for guest in guests], guests[0]
         with L1(l0, Resources(encrypted=False)) as l1:
-            firmware = {"virtualization": STOCK_FIRMWARE, "passthrough": SMALL_FIRMWARE}
-            plain = {mechanism: nested(l1, like(guest, l1, firmware=firmware[mechanism]))
-                     for mechanism, guest in guests.items()}
-        alone = single_level(l0, guests["virtualization"]) if variant == "sev-snp" else None
+            plain = {mechanism: [live_once(l1, plain_like(model, l1, mechanism)) for _ in range(RUNS)]
+                     for mechanism, model in models.items()}
 
-    for mechanism in MECHANISMS:
-        (figure, _), (baseline, _) = figures[mechanism], plain[mechanism]
-        label = f"An L2 boot, {mechanism} on {variant}, against unencrypted nesting"
-        if alone and mechanism == "virtualization":
-            print(f"{label} plus a single-level SNP boot\texits\t{figure}\t{baseline + alone}\t2.5x at most")
-        else:
-            print(f"{label}\texits\t{figure}\t{baseline}\t1.5x at most")
-    for mechanism in MECHANISMS:
-        print(f"An L2 hypercall, {mechanism} on {variant}, against unencrypted nesting\texits\t"
-              f"{figures[mechanism][1]}\t{plain[mechanism][1]}\tunder 2.1")
+    for workload, unit, targets in ROWS:
+        for mechanism in MECHANISMS:
+            ours, theirs = (sorted(run[workload][unit] for run in side[mechanism]) for side in (runs, plain))
+            spread = "; ".join(f"{side[0]:.6g} to {side[-1]:.6g}" for side in (
+                [round(figure, 2) for figure in side] for side in (ours, theirs)))
+            print(f"{workload}, {mechanism} on {variant} ({spread})", unit, statistics.median(ours),
+                  statistics.median(theirs), targets if isinstance(targets, str) else targets.get(mechanism, "-"),
+                  sep="\t")
 
 
 main(sys.argv[1].removeprefix("lab-exits-"))
