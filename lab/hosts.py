@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import threading
@@ -119,9 +120,13 @@ class L0(Host):
     def submit(self, job: str) -> str:
         try:
             self.streams[0].sendall(f"{job}\n".encode())
-            return self.answers.readline()
+            answer = self.answers.readline()
         except OSError:
-            return ""
+            answer = ""
+        if not answer and self.process.wait() < 0:
+            raise LabError(f"the emulator has ended with {signal.Signals(-self.process.returncode).name}; "
+                           f"its logs are in {self.state}/log")
+        return answer
 
     def exits(self, pid: int) -> int:
         """Of one of its guests, and all that runs in it."""
