@@ -17,6 +17,8 @@ from .series import Series
 SOURCE_PACKAGE = "linux-source-6.12"
 CONFIG = LAB / "kernel.config"
 CHECKED_CONFIG = LAB / "checked-kernel.config"
+# Under ES and SNP, Linux decodes an instruction for its first #VC before KASAN has its shadow memory.
+UNCHECKED = [f"KASAN_SANITIZE_{name}.o=n" for name in ("maccess", "inat", "insn", "insn-eval")]
 SELFTESTS = ["sev_init2_tests", "sev_smoke_test", "svm_int_ctl_test", "svm_nested_shutdown_test",
              "svm_nested_soft_inject_test", "svm_vmcall_test"]
 # Those that our series adds.
@@ -151,14 +153,15 @@ def configure_lab_tree(build: cache.Build, checked: bool = False) -> Path:
 def lab_kernel(checked: bool = False) -> Path:
     def make(build: cache.Build) -> None:
         tree = configure_lab_tree(build, checked)
-        kbuild(build, tree, "bzImage", "modules")
+        kbuild(build, tree, *(UNCHECKED if checked else []), "bzImage", "modules")
         shutil.copy(tree / "build/arch/x86/boot/bzImage", build.out / "vmlinuz")
         # The tree may also hold the modules of a package that was built from an earlier series.
         kbuild(build, tree, f"INSTALL_MOD_PATH={build.work}", "modules_install")
         collect_modules(build.work / "lib/modules", build.out)
 
     return cache.artifact(lab_name(checked), "the lab's kernel" + (" with lockdep and KASAN" if checked else ""),
-                          [source_version(), *lab_configs(checked), str(MODULES), *kernel_patches()], make)
+                          [source_version(), *lab_configs(checked), str(MODULES), *kernel_patches(),
+                           *(UNCHECKED if checked else [])], make)
 
 
 def hosts_are_checked() -> bool:
