@@ -195,6 +195,8 @@ def host_arguments(machine: Machine, root: Path, command_line: str) -> list[str]
 def kernel_arguments(machine: Machine) -> str:
     """gdb needs the kernel at the addresses of its symbols."""
     line = MITIGATED_ARGUMENTS if machine.model == "genoa" else KERNEL_ARGUMENTS
+    # KASAN misjudges addresses in a #VC that comes while Linux has forgotten its five-level paging.
+    line += " no5lvl" if linux.hosts_are_checked() else ""
     return line + (" nokaslr" if machine.gdb_port else "")
 
 
