@@ -12,6 +12,9 @@ from nesting import TROUBLE, Stage, small_l1
 
 MACHINES = ("machine", "l0")
 NESTED_SECONDS = 2 * 3600
+# Secrecy and I/O, exhaustion, a dishonest host, and clean-up.
+ESSENTIAL = ("test_l1_guests", "test_l1_quota", "test_l1_protection", "test_l1_scribble", "test_l1s_deceived",
+             "test_l1_teardown")
 
 
 # Tests that share a machine stay together, and in one process.
@@ -109,3 +112,5 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.timeout(SECONDS_WITH_BUILDS))
             if item.path.name.startswith("test_l1"):
                 item.add_marker(pytest.mark.nested)
+            if item.path.stem in ESSENTIAL:
+                item.add_marker(pytest.mark.essential)

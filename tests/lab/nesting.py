@@ -59,9 +59,9 @@ def await_end(guest):
     assert wait_until(lambda: guest.show()["state"] == "defined", BOOT_SECONDS, POLL_SECONDS), guest.console()
 
 
-def small_l1(l0):
+def small_l1(l0, asids=1):
     """Unlike other hosts of the lab, it has the memory controller."""
-    resources = Resources(640, 512, 128, asids=1)
+    resources = Resources(640, 512, 128, asids=asids)
     line = kernel_arguments(l0.description, resources).replace("cgroup_disable=memory", "")
     return L1(l0, replace(resources, arguments=["-append", line]), bare=True)
 

@@ -157,8 +157,9 @@ class Requests:
         snp = self.l1.variant == "sev-snp"
         # Under SNP it must see the page where L1 does. Under ES it starts at 0, as L1's kernel left the pool's first.
         self.code = self.loop if snp else 0
-        targets = [*(self.address(FIRST_TABLE + level) for level in (1, 2, 3)), page or self.loop]
-        for level, (shift, target) in enumerate(zip((39, 30, 21, 12), targets)):
+        shifts = range(48 if " la57" in self.l1.read("grep -m 1 ^flags /proc/cpuinfo") else 39, 11, -9)
+        targets = [*(self.address(FIRST_TABLE + level) for level in range(1, len(shifts))), page or self.loop]
+        for level, (shift, target) in enumerate(zip(shifts, targets)):
             entry = struct.pack("<Q", target | PRESENT_WRITABLE_USER)
             self.write(FIRST_TABLE + level, bytes((self.code >> shift) % 512 * 8) + entry)
 

@@ -47,14 +47,16 @@ def protect_a_guests_pages(l0):
 
 
 def reuse_a_guests_pages(l0):
-    with small_l1(l0) as l1:
+    """With the next guest, which has an ASID of its own: to reuse the first's, L0 would flush anyway."""
+    with small_l1(l0, asids=2) as l1:
         l1.sh("true")
         # Linux shares the 2 MiB of its .bss..decrypted without a flush.
         assert len(l0.complaints().splitlines()) <= 512
-        pid = start_in_background(l1, bare_qemu(l1, "virtualization"))
-        await_exits(l1, pid, 50)
-        kill(l1, pid)
-        l1.sh("sleep 1; dd if=/dev/zero of=/dev/null bs=256M count=1")
+        for _ in range(2):
+            pid = start_in_background(l1, bare_qemu(l1, "virtualization"))
+            await_exits(l1, pid, 50)
+            kill(l1, pid)
+            l1.sh("sleep 2")
 
 
 @dataclass

@@ -19,7 +19,8 @@ def test_the_measurement_of_an_es_l1_counts_its_pool(stage, l0, vmsas):
     # Never started: it describes L1 to nsevctl.
     domain = Guest(l0, "sev-es", kernel=None)
     security = f"<launchSecurity type='sev'><policy>{POLICIES['sev-es']}</policy></launchSecurity>"
-    domain.xml.write_text(domain.xml.read_text().replace("</domain>", f"{security}</domain>"))
+    xml = domain.xml.read_text().replace("EPYC-Milan", f"EPYC-{l0.description.model.capitalize()}")
+    domain.xml.write_text(xml.replace("</domain>", f"{security}</domain>"))
     platform, keys, launch, record = (domain.xml.with_suffix(f".{name}")
                                       for name in ("platform", "keys", "launch", "record"))
     platform.write_text(l0.read("nsevctl platform show"))

@@ -22,9 +22,9 @@ TRACES = {"TLB flushes": "svm_tlb_flush", "cache flushes": "sev_cache_wbinvd"}
 WORKLOADS = {"A copy of memory": ("copy-memory 32 4", 1),
              "A disk read": (f"dd if=/dev/vda of=/dev/null iflag=direct bs=4k count={REQUESTS}", REQUESTS),
              "A network round trip": (f"ping -q -A -c {REQUESTS} 10.0.0.1", REQUESTS)}
-# By mechanism, where they differ.
+# A workload, what is counted, and the target, by mechanism where they differ.
 ROWS = [("An L2 boot", "exits", "1.5x at most"), ("An L2 boot", "TLB flushes", "-"),
-        ("An L2 boot", "cache flushes", "-"), ("An L2 hypercall", "exits", "under 2.1"),
+        ("An L2's boot and end", "cache flushes", "-"), ("An L2 hypercall", "exits", "under 2.1"),
         ("An L2 hypercall", "TLB flushes", {"virtualization": "under 0.1"}),
         ("A copy of memory", "exits", {"passthrough": "1x at most"}),
         ("A disk read", "exits", "1x at most"), ("A network round trip", "exits", "1x at most")]
@@ -60,14 +60,14 @@ def live_once(l1, guest):
     shutil.copy(guest_disk(), guest.disk)
     # This waits for L1's own boot, which is no part of the figure.
     l1.sh("true")
-    with guest:
-        costs = {"An L2 boot": cost(l1, lambda: boot(guest))}
-        # The first script in a guest makes both it and L1 touch memory that is new to them.
-        guest.await_shell().sh("tar -x -C / -f /dev/vda; hypercalls make 1")
-        costs["An L2 hypercall"] = hypercall(l1, guest)
-        nothing = cost(l1, lambda: guest.sh(":"))
-        for name, (script, count) in WORKLOADS.items():
-            costs[name] = each(cost(l1, lambda: guest.sh(script)), nothing, count)
+    costs = {"An L2 boot": cost(l1, lambda: boot(guest))}
+    # The first script in a guest makes both it and L1 touch memory that is new to them.
+    guest.await_shell().sh("tar -x -C / -f /dev/vda; hypercalls make 1")
+    costs["An L2 hypercall"] = hypercall(l1, guest)
+    nothing = cost(l1, lambda: guest.sh(":"))
+    for name, (script, count) in WORKLOADS.items():
+        costs[name] = each(cost(l1, lambda: guest.sh(script)), nothing, count)
+    costs["An L2's boot and end"] = costs["An L2 boot"] + cost(l1, guest.destroy)
     print(f"{guest.kernel} under {guest.variant or 'no encryption'}:", costs, file=sys.stderr)
     return costs
 
