@@ -7,6 +7,7 @@ import socket
 import struct
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -155,18 +156,48 @@ def test_an_encrypted_guest_uses_what_comes_from_the_hosts_kernel(machine):
         machine.sh(f"kill -KILL {pid} || :; while [ -d /proc/{pid} ]; do sleep 0.2; done; ip link delete vhost0")
 
 
-def test_a_reset_that_ends_the_guest_is_answered_first(program):
-    """libvirt ends QEMU as soon as it hears of the shutdown, and would report the reset as failed."""
-    command = [*program, "-machine", "none", "-display", "none", "-qmp", "stdio", "-action", "reboot=shutdown",
-               "-no-shutdown"]
+@contextmanager
+def on_stdio(program, *arguments, chardev=""):
+    """Gives the process, a function that sends QMP commands in one write, and one that receives a message."""
+    command = [*program, "-machine", "none", "-display", "none", "-chardev", f"stdio,id=qmp{chardev}",
+               "-mon", "qmp,mode=control", *arguments]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        def ask(name):
-            print(json.dumps({"execute": name}), file=process.stdin, flush=True)
+        def send(*commands):
+            print("\r\n".join(map(json.dumps, commands)), file=process.stdin, flush=True)
+
+        def receive():
             return json.loads(process.stdout.readline())
 
         try:
-            process.stdout.readline()
-            assert ask("qmp_capabilities") == ask("system_reset") == {"return": {}}
-            assert json.loads(process.stdout.readline())["event"] == "SHUTDOWN"
+            assert "QMP" in receive()
+            yield process, send, receive
         finally:
             process.kill()
+
+
+def test_a_reset_that_ends_the_guest_is_answered_first(program):
+    """libvirt ends QEMU as soon as it hears of the shutdown, and would report the reset as failed."""
+    with on_stdio(program, "-action", "reboot=shutdown", "-no-shutdown") as (_, send, receive):
+        for name in "qmp_capabilities", "system_reset":
+            send({"execute": name})
+            assert receive() == {"return": {}}
+        assert receive()["event"] == "SHUTDOWN"
+
+
+@pytest.mark.parametrize("chardev", ["", ",mux=on"], ids=["plain", "multiplexed"])
+@pytest.mark.parametrize("capabilities", [[], ["oob"]], ids=["in-band", "out-of-band"])
+def test_commands_that_are_sent_at_once_are_all_answered_in_order(program, chardev, capabilities):
+    with on_stdio(program, chardev=chardev) as (_, send, receive):
+        send({"execute": "qmp_capabilities", "arguments": {"enable": capabilities}, "id": 0},
+             *({"execute": "query-name", "id": number} for number in range(1, 500)))
+        assert [receive() for _ in range(500)] == [{"return": {}, "id": number} for number in range(500)]
+
+
+def test_a_command_is_not_read_byte_by_byte(program):
+    """libvirt sends tens of kilobytes to start a guest."""
+    size = 100_000
+    with on_stdio(program) as (process, send, receive):
+        send({"execute": "qmp_capabilities", "id": "x" * size})
+        assert "return" in receive()
+        counts = dict(line.split(": ") for line in Path(f"/proc/{process.pid}/io").read_text().splitlines())
+        assert int(counts["syscr"]) < size / 10
