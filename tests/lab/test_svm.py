@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The emulated CPU's SVM, without Linux in between. svm-probe.c says what each name stands for."""
+"""The emulated CPU's SVM, mostly without Linux in between. svm-probe.c says what each name stands for."""
 
 import re
 
@@ -8,7 +8,8 @@ import pytest
 import efi
 from harness import run
 from lab import machine
-from lab.guests import STOCK_FIRMWARE
+from lab.guests import SMALL_FIRMWARE, STOCK_FIRMWARE
+from lab.hosts import L0
 
 VMMCALL, SELECTIVE_CR0, ALIGNMENT_CHECK, NESTED_FAULT, INVALID = 0x81, 0x65, 0x51, 0x400, 2**64 - 1
 USER_ACCESS, FETCH, LAST_STAGE = 4, 0x10, 1 << 32
@@ -42,3 +43,17 @@ def test_the_cpu_does_as_the_architecture_says(model, tmp_path):
     found = {name: int(value, 16) for name, value in re.findall(r"<([^<=]+)=(\w+)>", result.stdout)}
     assert found == EVERY_MODEL | BY_MODEL[model]
     assert re.findall("^svm: .*", result.stderr, re.MULTILINE) == COMPLAINTS[model]
+
+
+def test_one_cpu_runs_guests_while_the_other_restores_its_fpu(tmp_path):
+    """Each restore clears a pin of the first CPU, which QEMU keeps in one word with GIF and the nested paging flag."""
+    run("gcc", "-static", "-x", "c", "-o", tmp_path / "restore", "-", stdin="""int main(void) {
+        static _Alignas(16) char area[512];
+        for (__builtin_ia32_fxsave(area);;) __builtin_ia32_fxrstor(area);
+    }""")
+    with L0(tmp_path, "sev", bare=True, seconds=300) as l0:
+        l0.sh("taskset 2 /lab/restore &")
+        assert "Unable to mount root fs" in l0.read(f"""taskset 1 qemu-system-x86_64 -nodefaults -display none \\
+            -accel kvm -cpu host -machine q35 -no-reboot -serial stdio -bios {SMALL_FIRMWARE} \\
+            -kernel /lab/vmlinuz -append 'console=ttyS0 panic=-1'""")
+        assert l0.complaints() == ""
