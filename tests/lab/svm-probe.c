@@ -35,6 +35,7 @@
 #define INTERCEPT_NMI (UINT64_C(1) << 1)
 #define INTERCEPT_SELECTIVE_CR0 (UINT64_C(1) << 5)
 #define INTERCEPT_VMRUN_AND_VMMCALL (UINT64_C(3) << 32)
+#define INTERCEPT_SKINIT (UINT64_C(1) << 38)
 #define EXIT_VMMCALL 0x81
 #define V_LBR 1
 #define V_VMLOAD_VMSAVE 2
@@ -89,6 +90,7 @@ static Tables host PAGE, guest PAGE, nested PAGE;
 
 GUEST(nothing, "");
 GUEST(load_status_word, "lmsw %ax");
+GUEST(secure_init, "skinit");
 GUEST(load, "mov (%rax), %rax");
 GUEST(jump, "jmp 1f; nop; nop; 1:");
 GUEST(read_tsc, "rdtsc");
@@ -209,6 +211,10 @@ static void probe_faults(void) {
     set(INTERCEPTS, get(INTERCEPTS) | INTERCEPT_SELECTIVE_CR0);
     set(RAX, CR0_PROTECTED);
     tell("LMSW that changes nothing", run());
+
+    prepare(secure_init);
+    set(INTERCEPTS, get(INTERCEPTS) | INTERCEPT_SKINIT);
+    tell("SKINIT, which the CPU lacks", run());
 
     tell("aligned load", load_as_user(CR0_AM, 8));
     tell("unaligned load", load_as_user(CR0_AM, 4));

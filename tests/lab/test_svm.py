@@ -12,6 +12,7 @@ from lab.guests import SMALL_FIRMWARE, STOCK_FIRMWARE
 from lab.hosts import L0
 
 VMMCALL, SELECTIVE_CR0, ALIGNMENT_CHECK, NESTED_FAULT, INVALID = 0x81, 0x65, 0x51, 0x400, 2**64 - 1
+INVALID_OPCODE = 0x46
 USER_ACCESS, FETCH, LAST_STAGE = 4, 0x10, 1 << 32
 NMI = 0x80000202
 
@@ -21,7 +22,7 @@ EVERY_MODEL = {
     "nested fetch fault": LAST_STAGE | USER_ACCESS, "nested fetch fault with SMEP": LAST_STAGE | USER_ACCESS | FETCH,
     "global PML4E": NESTED_FAULT, "unrecorded branch": 0, "branch from": 0, "branch to": 4,
     "filled": 6000, "copied over itself": 9001, "copied": 12001, "left to copy at a fault": 2900,
-    "blocked NMI": VMMCALL, "the APIC's timer runs": 1,
+    "blocked NMI": VMMCALL, "the APIC's timer runs": 1, "SKINIT, which the CPU lacks": INVALID_OPCODE,
 }
 BY_MODEL = {
     "milan": {"event with a pending NMI": 0, "virtual NMIs without the intercept": VMMCALL, "TSC ratio": 1},
