@@ -154,9 +154,12 @@ def link(path: Path, target: Path) -> None:
 def kernel_files(machine: Machine) -> dict[str, Path]:
     """By their names in /lab."""
     if own := machine.own_kernel:
-        return {"vmlinuz": own / "vmlinuz", "initrd": own / "guest-initrd", "host-initrd": own / "host-initrd"}
+        return {"vmlinuz": own / "vmlinuz", "initrd": own / "guest-initrd",
+                "host-vmlinuz": own / "vmlinuz", "host-initrd": own / "host-initrd"}
     prefix = "stock-" if machine.stock else ""
-    return {"vmlinuz": parts.get(f"{prefix}kernel") / "vmlinuz", "initrd": parts.get(f"{prefix}guest-initrd"),
+    vmlinuz = parts.get(f"{prefix}kernel") / "vmlinuz"
+    return {"vmlinuz": vmlinuz, "initrd": parts.get(f"{prefix}guest-initrd"),
+            "host-vmlinuz": vmlinuz if machine.stock else parts.get("host-vmlinuz"),
             "host-initrd": parts.get(f"{prefix}host-initrd")}
 
 
@@ -182,12 +185,10 @@ def host_arguments(machine: Machine, root: Path, command_line: str) -> list[str]
     """What a host is made of at either level."""
     furnish(machine)
     kernel = kernel_files(machine)
-    if linux.hosts_are_checked() and not (machine.stock or machine.own_kernel):
-        kernel["vmlinuz"] = linux.host_kernel() / "vmlinuz"
     return [
         *board_arguments(machine.state),
         "-drive", f"id=root,file={escaped(root)},format=raw,if=none,readonly=on", *virtio("blk", "drive=root"),
-        "-kernel", str(kernel["vmlinuz"]), "-initrd", str(kernel["host-initrd"]), "-append", command_line,
+        "-kernel", str(kernel["host-vmlinuz"]), "-initrd", str(kernel["host-initrd"]), "-append", command_line,
         *virtio("serial"), *share_arguments(machine),
     ]
 

@@ -13,12 +13,25 @@ BUILDERS: dict[str, Callable[[], Path]] = {
     "emulator": qemu.emulator, "qemu": qemu.shipped, "root.img": images.root_image, "bin": images.programs,
     "OVMF.amdsev.fd": ovmf.amdsev, "chip": factory.chip,
     "kernel": linux.lab_kernel, "stock-kernel": linux.stock_kernel,
-    "host-initrd": lambda: images.initrd(linux.host_kernel(), "host"),
+    "host-vmlinuz": lambda: linux.lab_kernel() / "vmlinuz",
+    "host-initrd": lambda: images.initrd(linux.lab_kernel(), "host"),
     "guest-initrd": lambda: images.initrd(linux.lab_kernel(), "guest"),
     "stock-host-initrd": lambda: images.initrd(linux.stock_kernel(), "host"),
     "stock-guest-initrd": lambda: images.initrd(linux.stock_kernel(), "guest"),
 }
+# What takes their place with NSEV_LAB_CHECKS=1.
+CHECKED: dict[str, Callable[[], Path]] = {
+    "host-vmlinuz": lambda: linux.lab_kernel(checked=True) / "vmlinuz",
+    "host-initrd": lambda: images.initrd(linux.lab_kernel(checked=True), "host"),
+}
 
 
 def get(name: str) -> Path:
-    return PACKAGED / name if PACKAGED.exists() else BUILDERS[name]()
+    if PACKAGED.exists():
+        return PACKAGED / name
+    return (BUILDERS | CHECKED if linux.hosts_are_checked() else BUILDERS)[name]()
+
+
+def build_all() -> None:
+    for name in BUILDERS:
+        get(name)
