@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -32,9 +33,11 @@ def booted(machine):
 
     def get(variant):
         if variant not in guests or not guests[variant].is_alive():
-            guests[variant] = Guest(machine, variant)
-            guests[variant].create()
-            guests[variant].await_shell()
+            with ExitStack() as on_failure:
+                guest = on_failure.enter_context(Guest(machine, variant))
+                guest.create()
+                guests[variant] = guest.await_shell()
+                on_failure.pop_all()
         return guests[variant]
 
     return get
