@@ -20,10 +20,17 @@ from .machine import Machine
 
 MACHINE_SECONDS = 2400
 JOB_SECONDS = 600
+# By the real clock, since the machine's own may have stopped.
+HUNG_SECONDS = 2 * JOB_SECONDS
 
-# Runs each script whose name it is given, and answers with the exit status.
-SERVER = ["bash", "-c", f"""while read -r job; do
-    timeout --foreground {JOB_SECONDS} bash -e /lab/$job.sh >/lab/$job.out 2>/lab/$job.err </dev/null; echo $?
+# Runs each script whose name it is given, and answers with the exit status. If an L1's FIFOs are named too, it passes
+# the name on to that L1's server. Opened in this order, a FIFO whose writer has died gives an end of file at once.
+SERVER = ["bash", "-c", f"""while read -r job fifos; do
+    if [ -z "$fifos" ]; then
+        timeout --foreground {JOB_SECONDS} bash -e /lab/$job.sh >/lab/$job.out 2>/lab/$job.err </dev/null; echo $?
+    else
+        {{ echo $job 1<>$fifos.in; read -rt {JOB_SECONDS} status; echo $status; }} 3<>$fifos.out <$fifos.out 3>&-
+    fi
 done"""]
 
 # What is written to this console passes through its owner's bounce buffers, and is copied nowhere else.
@@ -103,6 +110,7 @@ class L0(Host):
         pairs = [socket.socketpair() for _ in range(3)]
         self.streams = [ours for ours, _ in pairs]
         self.process = machine.start(self.description, [theirs for _, theirs in pairs])
+        self.streams[1].settimeout(HUNG_SECONDS)
         self.answers = self.streams[1].makefile()
         streams.start_thread(lambda: streams.relay_output(self.streams[2], 2))
         self.time_limit = threading.Timer(seconds, self.process.terminate)
@@ -121,6 +129,9 @@ class L0(Host):
         try:
             self.streams[0].sendall(f"{job}\n".encode())
             answer = self.answers.readline()
+        except TimeoutError:
+            self.process.terminate()
+            answer = ""
         except OSError:
             answer = ""
         if not answer and self.process.wait() < 0:
@@ -178,10 +189,7 @@ class L1(Host):
             self.l0.sh(f"kill -KILL {self.pid} || exit 0; while [ -d /proc/{self.pid} ]; do sleep 0.2; done")
 
     def submit(self, job: str) -> str:
-        # Opened in this order, a FIFO whose writer has died gives an end of file and does not block.
-        return self.l0.sh(f"""exec 3<>{self.fifos}.out 4<{self.fifos}.out 3>&-
-            echo {job} 1<>{self.fifos}.in
-            read -ru 4 status && echo $status""", None).stdout
+        return self.l0.submit(f"{job} {self.fifos}").strip()
 
     def qmp(self, command: str) -> Any:
         """What L1's QEMU returns for a command without arguments."""
