@@ -17,7 +17,7 @@ ASIDS = 8
 
 # How many cases each program has under SEV, SEV-ES and SEV-SNP, so that none can go missing.
 CASES = {"nested_sev_request_test": (13, 12, 12), "nested_sev_run_test": (46, 49, 49),
-         "nested_sev_npt_test": (22, 22, 22), "nested_sev_command_test": (29, 30, 30),
+         "nested_sev_npt_test": (24, 24, 24), "nested_sev_command_test": (29, 30, 30),
          "nested_sev_rmp_test": (1, 1, 19), "nested_sev_passthrough_test": (1, 6, 8)}
 
 # What the emulator says of the bad VMSAs that some cases give it on purpose.
