@@ -6,14 +6,16 @@ import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from . import encryption, machine, streams
+from . import encryption, linux, machine, streams
 from .common import VARIANTS
 from .machine import Machine
 
 FIRMWARE = "/usr/share/ovmf/OVMF.fd"
-L0_MEMORY_MIB = 3584
+# KASAN keeps an eighth of a host's memory, and more for what has been freed.
+KASAN_MIB = 512 if linux.hosts_are_checked() else 0
+L0_MEMORY_MIB = 3584 + 3 * KASAN_MIB
 # What L1 has above 4 GiB starts with its window for SNP passthrough guests.
-LOW_MEMORY_MIB, WINDOW_BASE, WINDOW_MIB = 1536, 1 << 32, 512
+LOW_MEMORY_MIB, WINDOW_BASE, WINDOW_MIB = 1536 + KASAN_MIB, 1 << 32, 512
 # nsevd's defaults are for hosts and guests of many gigabytes.
 DEFAULT_SETTINGS = {"format": 1, "gpa_granule_mib": 2, "host_reserve_mib": 384,
                     "memory_overhead_mib": dict.fromkeys(VARIANTS, 64)}
