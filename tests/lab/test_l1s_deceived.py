@@ -90,3 +90,8 @@ def test_l0_cannot_pass_off_the_firmwares_memory_as_a_device(bare_l1):
     storage = bare_l1.read("grep -m 1 'ACPI Non-volatile Storage' /proc/iomem").partition("-")[0]
     bare_l1.sh(f"insmod {module} address={HPET:#x} && rmmod map_device")
     assert "Bad address" in bare_l1.sh(f"insmod {module} address=0x{storage}", 1).stderr
+
+
+@with_ghcbs
+def test_an_msr_that_l0_refuses_lets_no_interrupt_into_the_vc_handler(bare_l1):
+    bare_l1.sh(f"insmod {linux.host_module(Path(__file__).parent / 'module/refused-msr.c')}/refused-msr.ko")
