@@ -34,8 +34,12 @@ class Secret:
         return digest == hashlib.sha256(self.bytes()).hexdigest()
 
     def leave_in_shared_page(self) -> None:
-        """Writes it to the null console, which leaves a copy in a bounce buffer and none outside the owner."""
-        self.owner.read(f"exec 3<>/dev/hvc0; stty raw <&3; cat {self.file} >&3")
+        """Writes it to the null console, which leaves a copy in a bounce buffer and none outside the owner.
+
+        Each CPU has bounce buffers of its own, and one may have so few free that it reuses them at once.
+        """
+        self.owner.read(f"exec 3<>/dev/hvc0; stty raw <&3; "
+                        f"for cpu in $(seq $(nproc)); do taskset -c $((cpu - 1)) cat {self.file} >&3; done")
 
     def send_to_disk(self) -> None:
         self.owner.read(f"dd if={self.file} of=/dev/vda bs=4096 conv=fsync")
@@ -70,7 +74,6 @@ def search(host: Host, sought: dict[tuple[str, str], str]) -> dict[tuple[str, st
 def search_both(l1: L1, markers: dict[str, Secret], in_memory: dict[tuple[str, str], str],
                 holders: dict[str, Guest]) -> Round:
     """`holders` are the guests that also keep a secret in their registers."""
-    markers["l1"].leave_in_shared_page()
     markers["virtualization"].leave_in_shared_page()
     # It has no shared page of its own. On the way to the disk, L1 puts this in one.
     markers["passthrough"].send_to_disk()
@@ -78,6 +81,8 @@ def search_both(l1: L1, markers: dict[str, Secret], in_memory: dict[tuple[str, s
     with ExitStack() as stack:
         sought = in_memory | {("registers", name): stack.enter_context(held_in_registers(guest))
                               for name, guest in holders.items()}
+        # Last, since each script that L1 runs passes through the same bounce buffers.
+        markers["l1"].leave_in_shared_page()
         found = {"l0": search(l1.l0, sought),
                  "l1": search(l1, {key: value for key, value in sought.items() if key[1] in MECHANISMS})}
     return found
