@@ -16,6 +16,7 @@ NESTED_SECONDS = 2 * 3600
 # Secrecy and I/O, exhaustion, a dishonest host, and clean-up.
 ESSENTIAL = ("test_l1_guests", "test_l1_quota", "test_l1_protection", "test_l1_scribble", "test_l1s_deceived",
              "test_l1_teardown")
+LONGEST = ("nested-sev-snp", "nested-sev-es", "nested-sev", "installed")
 
 
 # Tests that share a machine stay together, and in one process.
@@ -117,3 +118,20 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.nested)
             if item.path.stem in ESSENTIAL:
                 item.add_marker(pytest.mark.essential)
+
+
+class LongestFirst:
+    """A long group that starts last would leave the other core idle. The order within a group stays."""
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items):
+        def rank(item):
+            marker = item.get_closest_marker("xdist_group")
+            return LONGEST.index(marker.args[0]) if marker and marker.args[0] in LONGEST else len(LONGEST)
+
+        items.sort(key=rank)
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        config.pluginmanager.register(LongestFirst())
