@@ -58,7 +58,9 @@ def encryption_arguments(variant: str, resources: Resources, cbit: int) -> list[
 
 
 def kernel_arguments(l1: Machine, resources: Resources) -> str:
-    words = [machine.kernel_arguments(l1), "swiotlb=16384"]
+    # In one area. With one for each CPU, idle virtqueues would nearly fill the first, whose few free buffers would
+    # then be reused too soon for lab.search to find a marker in them.
+    words = [machine.kernel_arguments(l1), "swiotlb=16384,1"]
     has_room = resources.memory_mib >= resources.low_memory_mib + resources.window_mib
     if resources.encrypted and l1.variant == "sev-snp" and has_room:
         words.append(f"sev_l1_window={resources.window_mib}M@{WINDOW_BASE:#x}")

@@ -34,12 +34,8 @@ class Secret:
         return digest == hashlib.sha256(self.bytes()).hexdigest()
 
     def leave_in_shared_page(self) -> None:
-        """Writes it to the null console, which leaves a copy in a bounce buffer and none outside the owner.
-
-        Each CPU has bounce buffers of its own, and one may have so few free that it reuses them at once.
-        """
-        self.owner.read(f"exec 3<>/dev/hvc0; stty raw <&3; "
-                        f"for cpu in $(seq $(nproc)); do taskset -c $((cpu - 1)) cat {self.file} >&3; done")
+        """Writes it to the null console, which leaves a copy in a bounce buffer and none outside the owner."""
+        self.owner.read(f"exec 3<>/dev/hvc0; stty raw <&3; cat {self.file} >&3")
 
     def send_to_disk(self) -> None:
         self.owner.read(f"dd if={self.file} of=/dev/vda bs=4096 conv=fsync")
