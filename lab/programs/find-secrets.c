@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 /*
- * usage: find-secrets [--in DUMP] INVERTED-SECRET...
+ * usage: find-secrets INVERTED-SECRET...
  * Searches all of this machine's physical memory, as its kernel sees it, and prints how often each secret is
- * there. A search of a VMM's own mappings would miss guest_memfd. DUMP is an ELF core file of a guest's
- * memory, to search instead.
+ * there. A search of a VMM's own mappings would miss guest_memfd.
  */
 
 #include <elf.h>
@@ -30,7 +29,6 @@ typedef struct Search {
     unsigned long found;
 } Search;
 
-static const char *core = "/proc/kcore";
 static Search searches[MAX_SECRETS];
 static size_t n_searches;
 /* Says from a word's low bits whether any secret starts like it. Most words stop here. */
@@ -66,7 +64,7 @@ static void search_part(int fd, const Elf64_Phdr *segment, uint64_t start, uint6
         size_t size = left < sizeof(chunk) ? left : sizeof(chunk);
 
         if (pread(fd, chunk, size, (off_t)(segment->p_offset + done)) != (ssize_t)size)
-            err(1, "cannot read %s", core);
+            err(1, "cannot read /proc/kcore");
         for (size_t word = 0; word < size / sizeof(*chunk); word += SECRET_WORDS)
             for (size_t i = 0; worth_a_look[(uint16_t)chunk[word]] && i < n_searches; i++)
                 searches[i].found += matches(&searches[i], chunk + word);
@@ -118,34 +116,29 @@ int main(int argc, char **argv) {
     size_t n_segments = 0;
     Elf64_Ehdr header;
 
-    if (argc > 2 && strcmp(argv[1], "--in") == 0) {
-        core = argv[2];
-        argc -= 2;
-        argv += 2;
-    }
     if (argc < 2 || argc > MAX_SECRETS + 1)
-        errx(2, "usage: find-secrets [--in DUMP] INVERTED-SECRET... (%d at most)", MAX_SECRETS);
+        errx(2, "usage: find-secrets INVERTED-SECRET... (%d at most)", MAX_SECRETS);
     for (int i = 1; i < argc; i++)
         add_search(argv[i]);
 
-    int fd = open(core, O_RDONLY | O_CLOEXEC);
+    int fd = open("/proc/kcore", O_RDONLY | O_CLOEXEC);
     if (fd < 0 || read(fd, &header, sizeof(header)) != sizeof(header))
-        err(1, "cannot read %s", core);
+        err(1, "cannot read /proc/kcore");
 
     for (size_t i = 0; i < header.e_phnum; i++) {
         Elf64_Phdr segment;
 
         if (pread(fd, &segment, sizeof(segment), (off_t)(header.e_phoff + i * sizeof(segment))) < 0)
-            err(1, "cannot read %s", core);
+            err(1, "cannot read /proc/kcore");
         /* The others are views of virtual memory. */
         if (segment.p_type != PT_LOAD || segment.p_paddr == UINT64_MAX)
             continue;
         if (n_segments == MAX_SEGMENTS)
-            errx(1, "%s has more than %d ranges of memory", core, MAX_SEGMENTS);
+            errx(1, "/proc/kcore has more than %d ranges of memory", MAX_SEGMENTS);
         segments[n_segments++] = segment;
     }
     if (n_segments == 0)
-        errx(1, "%s shows no physical memory", core);
+        errx(1, "/proc/kcore shows no physical memory");
     search_segments(fd, segments, n_segments);
 
     for (size_t i = 0; i < n_searches; i++)

@@ -77,9 +77,10 @@ def test_who_can_read_whom(stage, l1, l2s):
 def test_a_dump_of_a_passthrough_guest_holds_its_secret_and_not_its_neighbours(l1, l2s):
     guest, neighbour = l2s["passthrough"]
     own, other = Secret(guest, "dumped"), Secret(neighbour, "dumped")
-    counts = l1.read(f"""virsh --quiet dump --memory-only {guest.name} /tmp/dump
-        find-secrets --in /tmp/dump {own.inverted} {other.inverted}; rm /tmp/dump""")
-    assert [int(count) > 0 for count in counts.split()] == [True, False]
+    l1.sh(f"virsh dump --memory-only {guest.name} /lab/dump")
+    dump = (l1.state / "dump").read_bytes()
+    (l1.state / "dump").unlink()
+    assert own.bytes() in dump and other.bytes() not in dump
     assert own.is_intact()
 
 
