@@ -130,8 +130,10 @@ class L0(Host):
             self.streams[0].sendall(f"{job}\n".encode())
             answer = self.answers.readline()
         except TimeoutError:
-            self.process.terminate()
-            answer = ""
+            # An emulator that is deadlocked would not act on SIGTERM.
+            self.process.kill()
+            self.process.wait()
+            return ""
         except OSError:
             answer = ""
         if not answer and self.process.wait() < 0:

@@ -10,6 +10,8 @@ from contextlib import suppress
 import pytest
 
 from harness import eventually, run
+from lab import hosts
+from lab.common import LabError
 from lab_harness import LAB_ENVIRONMENT, SECONDS_WITH_BUILDS, lab_command
 
 LEVELS = ["l0", pytest.param("l1", marks=pytest.mark.nested)]
@@ -81,3 +83,12 @@ def test_the_machine_stops_when_its_reader_has_gone(lab):
         assert process.stdout.readline() == b"y\n"
         process.stdout.close()
     assert process.returncode == 128 + signal.SIGPIPE
+
+
+def test_a_machine_that_hangs_is_ended(tmp_path, monkeypatch):
+    monkeypatch.setattr(hosts, "HUNG_SECONDS", 1)
+    with hosts.L0(tmp_path, "sev", bare=True) as l0:
+        l0.process.send_signal(signal.SIGSTOP)
+        with pytest.raises(LabError, match="L0 has stopped or hangs"):
+            l0.sh("true")
+        assert l0.process.poll() == -signal.SIGKILL
