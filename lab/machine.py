@@ -209,7 +209,7 @@ def l0_kernel_arguments(machine: Machine) -> str:
 def clock_arguments(machine: Machine) -> list[str]:
     """By the real clock, a nested guest would do little but tick."""
     # Debian's KVM never wakes an ES vCPU whose SIPI has overtaken it, as happens when its thread is preempted.
-    if machine.counted_time or (machine.stock and machine.variant != "sev"):
+    if machine.counted_time or (machine.stock and not machine.own_kernel and machine.variant != "sev"):
         return ["-accel", "tcg,thread=single", "-icount", "shift=1"]
     return ["-accel", f"tcg,thread=multi,slow-clock={SLOW_CLOCK}"]
 
