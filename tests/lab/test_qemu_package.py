@@ -187,7 +187,8 @@ def test_a_reset_that_ends_the_guest_is_answered_first(program):
 @pytest.mark.parametrize("chardev", ["", ",mux=on"], ids=["plain", "multiplexed"])
 @pytest.mark.parametrize("capabilities", [[], ["oob"]], ids=["in-band", "out-of-band"])
 def test_commands_that_are_sent_at_once_are_all_answered_in_order(program, chardev, capabilities):
-    with on_stdio(program, chardev=chardev) as (_, send, receive):
+    # QEMU opens a multiplexer late, and the RESUME of a machine that starts at once may come before the greeting.
+    with on_stdio(program, "-S", chardev=chardev) as (_, send, receive):
         send({"execute": "qmp_capabilities", "arguments": {"enable": capabilities}, "id": 0},
              *({"execute": "query-name", "id": number} for number in range(1, 500)))
         assert [receive() for _ in range(500)] == [{"return": {}, "id": number} for number in range(500)]
