@@ -15,9 +15,10 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
 from . import cache
 
-# What the Secure Processor reports, in Milan's layout, and the OID of each level in a VCEK.
+# What the Secure Processor reports, in the layout of both models, and the OID of each level in a VCEK.
 TCB = bytes([4, 0, 0, 0, 0, 0, 24, 219])
 TCB_OIDS = {"3.1": 0, "3.2": 1, "3.4": 2, "3.5": 3, "3.6": 4, "3.7": 5, "3.3": 6, "3.8": 7}
+PRODUCTS = {"milan": "Milan-B0", "genoa": "Genoa"}
 AMD_OID = "1.3.6.1.4.1.3704.1"
 ORGANIZATION = "nsev lab test root - NOT AMD"
 
@@ -78,7 +79,7 @@ def write_public(path: Path, key: rsa.RSAPublicKey | ec.EllipticCurvePublicKey) 
     path.write_bytes(key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo))
 
 
-def manufacture(build: cache.Build) -> None:
+def manufacture(build: cache.Build, model: str) -> None:
     fuses = secrets.token_hex(32)
     ark, ask = (rsa.generate_private_key(65537, RSA_BITS) for _ in range(2))
     (build.out / "fuses").write_text(fuses)
@@ -95,14 +96,15 @@ def manufacture(build: cache.Build) -> None:
     write_public(build.work / "vcek.public", chip_key(fuses, "vcek", TCB))
 
     authority = ["basicConstraints=critical,CA:true", "keyUsage=critical,keyCertSign,cRLSign"]
-    certify(build, "ark", "TEST-ARK-Milan", "ark", authority)
-    certify(build, "ask", "TEST-SEV-Milan", "ark", authority)
+    certify(build, "ark", f"TEST-ARK-{model.capitalize()}", "ark", authority)
+    certify(build, "ask", f"TEST-SEV-{model.capitalize()}", "ark", authority)
     certify(build, "vcek", "TEST-SEV-VCEK", "ask", [
-        f"{AMD_OID}.1=ASN1:INTEGER:0", f"{AMD_OID}.2=ASN1:IA5STRING:Milan-B0",
+        f"{AMD_OID}.1=ASN1:INTEGER:0", f"{AMD_OID}.2=ASN1:IA5STRING:{PRODUCTS[model]}",
         f"{AMD_OID}.4=DER:{chip_id(fuses).hex()}",
         *(f"{AMD_OID}.{oid}=ASN1:INTEGER:{TCB[index]}" for oid, index in TCB_OIDS.items())])
     (build.out / "chain.pem").write_text((build.out / "ask.pem").read_text() + (build.out / "ark.pem").read_text())
 
 
-def chip() -> Path:
-    return cache.artifact("chip", "a chip and its test certificates", [Path(__file__)], manufacture)
+def chip(model: str) -> Path:
+    return cache.artifact(f"{model}-chip", "a chip and its test certificates", [Path(__file__)],
+                          lambda build: manufacture(build, model))

@@ -102,7 +102,7 @@ def platform_arguments(machine: Machine) -> list[str]:
            "check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48",
            *(f"{name}=on" for name in features),
            f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + machine.asids}", *machine.cpu_properties]
-    fuses = (parts.get("chip") / "fuses").read_text()
+    fuses = (parts.get(f"{machine.model}-chip") / "fuses").read_text()
     return [str(parts.get("emulator")), "-cpu", ",".join(cpu),
             "-device", f"amd-iommu,pt=off,intremap=off,snp={'on' if 'sev-snp' in levels else 'off'}",
             "-device", ",".join([f"amd-psp,fuses={fuses}", *PSP_DELAYS[machine.model], *machine.psp_properties])]
@@ -167,7 +167,8 @@ def furnish(machine: Machine) -> None:
     """Puts in /lab what guests are made from."""
     for name, target in {**kernel_files(machine), "stock-vmlinuz": parts.get("stock-kernel") / "vmlinuz",
                          "stock-initrd": parts.get("stock-guest-initrd"),
-                         **{name: parts.get(name) for name in ("OVMF.amdsev.fd", "chip", "bin")}}.items():
+                         "chip": parts.get(f"{machine.model}-chip"),
+                         **{name: parts.get(name) for name in ("OVMF.amdsev.fd", "bin")}}.items():
         link(machine.state / name, target)
     (machine.state / "init").write_bytes((TOP / "lab/init/host").read_bytes())
     (machine.state / "status").unlink(missing_ok=True)

@@ -11,7 +11,8 @@ PACKAGED = TOP / "parts"
 
 BUILDERS: dict[str, Callable[[], Path]] = {
     "emulator": qemu.emulator, "qemu": qemu.shipped, "root.img": images.root_image, "bin": images.programs,
-    "OVMF.amdsev.fd": ovmf.amdsev, "chip": factory.chip,
+    "OVMF.amdsev.fd": ovmf.amdsev, "milan-chip": lambda: factory.chip("milan"),
+    "genoa-chip": lambda: factory.chip("genoa"),
     "kernel": linux.lab_kernel, "stock-kernel": linux.stock_kernel,
     "host-vmlinuz": lambda: linux.lab_kernel() / "vmlinuz",
     "host-initrd": lambda: images.initrd(linux.lab_kernel(), "host"),

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness import TOP, nsevctl, run
 from lab import factory, linux
 from lab.guests import STOCK_KERNEL
+from lab.machine import usual_model
 
 # Whichever test comes first has to wait for the lab to be built.
 SECONDS_WITH_BUILDS = 3600
@@ -20,15 +21,19 @@ def lab_command(*arguments):
     return ["/usr/bin/python3", "-P", "-m", "lab", *map(str, arguments)]
 
 
+def chip():
+    return factory.chip(usual_model())
+
+
 def trust(*names):
     return ["--offline", *(word for option, name in zip(("--cert", "--chain", "--root"), names)
-                           for word in (option, factory.chip() / name))]
+                           for word in (option, chip() / name))]
 
 
 def trust_in_reports():
     """The lab's root publishes no revocation list, and its chip has older firmware than nsev's minimum."""
     return [*trust("vcek.pem", "chain.pem", "ark.pem"), "--skip", "revocation",
-            "--min-tcb", "milan:snp={},ucode={}".format(*factory.TCB[6:])]
+            "--min-tcb", "{}:snp={},ucode={}".format(usual_model(), *factory.TCB[6:])]
 
 
 def tenant(*arguments, **options):

@@ -16,7 +16,7 @@ from evidence import der
 from harness import run
 from lab import factory
 from lab.guests import GUEST_ARGUMENTS, Guest
-from lab_harness import tenant
+from lab_harness import chip, tenant
 from launches import MEASURED, ask_for_report, expecting, launch_paused, secret_area
 from second_opinion import Verifiers, altered
 
@@ -93,7 +93,7 @@ def test_a_report_verifies_under_the_test_root(guest):
 def test_go_sev_guest_agrees_on_a_report_and_on_altered_ones(guest, tmp_path):
     both, nonce = Verifiers(tmp_path), os.urandom(64)
     report = bytes.fromhex(ask_for_report(guest, nonce.hex()).read_text())
-    vcek, *chain = (x509.load_pem_x509_certificate((factory.chip() / f"{name}.pem").read_bytes())
+    vcek, *chain = (x509.load_pem_x509_certificate((chip() / f"{name}.pem").read_bytes())
                     for name in ("vcek", "ask", "ark"))
     demands = {"measurement": bytes.fromhex(tenant("measure", guest.xml, *guest.inputs())["digest"]), "data": nonce,
                "snp": factory.TCB[6]}
