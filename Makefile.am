@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 
 AM_CPPFLAGS = -I$(top_srcdir) -D_GNU_SOURCE \
-	-DSYSCONFDIR='"$(sysconfdir)"' -DLOCALSTATEDIR='"$(localstatedir)"' \
+	-DSYSCONFDIR='"$(sysconfdir)"' -DLOCALSTATEDIR='"$(localstatedir)"' -DPKGDATADIR='"$(pkgdatadir)"' \
 	$(CRYPTO_CFLAGS) $(CURL_CFLAGS) $(JANSSON_CFLAGS) $(LIBVIRT_CFLAGS) $(LIBXML2_CFLAGS) \
 	$(LZMA_CFLAGS) $(SQLITE_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
 warning_flags = -Wall -Wextra -Wformat=2 -Wno-format-nonliteral -Wmissing-prototypes -Wshadow \
@@ -88,7 +88,8 @@ compile_commands.json: Makefile tools/compile-commands
 hookdir = $(sysconfdir)/libvirt/hooks/qemu.d
 
 install-exec-hook:
-	$(MKDIR_P) "$(DESTDIR)$(hookdir)" "$(DESTDIR)$(sysconfdir)/nsev"
+	$(MKDIR_P) "$(DESTDIR)$(hookdir)" "$(DESTDIR)$(sysconfdir)/nsev" \
+		"$(DESTDIR)$(localstatedir)/lib/libvirt/images/nsev"
 	$(LN_S) -f "$(sbindir)/nsev-hook" "$(DESTDIR)$(hookdir)/nsev"
 	rm -f "$(DESTDIR)$(hookdir)/nsev-removed"
 
@@ -101,11 +102,11 @@ uninstall-hook:
 CLEANFILES = $(noinst_DATA) $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
 EXTRA_DIST = CONTRIBUTING.md COPYING NEWS.md README.md SECURITY.md dev docs \
 	.ci .clang-format .clang-tidy .editorconfig setup.cfg \
-	edk2-patches examples kernel-patches lab qemu-patches tests tools man/fill-in \
+	edk2-patches examples image kernel-patches lab qemu-patches tests tools man/fill-in \
 	$(generated_mans:=.in) $(libvirtddropin_DATA:=.in) \
 	$(systemdsystemunit_DATA:=.in) debian/changelog debian/control debian/copyright debian/nsev.nsevd.default \
 	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/nsev.prerm debian/rules \
-	debian/source/format
+	debian/source/format units/nsev-unlock.service
 
 dist-hook:
 	find "$(distdir)" -name __pycache__ -prune -exec rm -rf {} +
@@ -122,5 +123,6 @@ include daemon/Makefile.am
 include cli/Makefile.am
 include libvirt-hooks/Makefile.am
 include firmware/Makefile.am
+include guest/Makefile.am
 include tests/unit/Makefile.am
 include tests/bench/Makefile.am

@@ -17,6 +17,7 @@ AM_CONDITIONAL([HOST_X86_64], [test "$x86_64" = yes])
 AC_CHECK_TOOL([OBJCOPY], [objcopy], [objcopy])
 
 PKG_CHECK_MODULES([CRYPTO], [libcrypto >= 3.0])
+AC_SUBST([STATIC_CRYPTO_LIBS], [$($PKG_CONFIG --static --libs libcrypto)])
 # Only its headers: nsevctl loads the library when it first needs it.
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])

@@ -11,6 +11,19 @@ nsevctl_SOURCES += \
 	cli/common/output.c cli/common/output.h \
 		cli/common/shared-options.c cli/common/shared-options.h \
 	cli/common/table.c cli/common/table.h \
+	cli/deploy/attest.c cli/deploy/attest.h \
+	cli/deploy/deploy.c \
+	cli/deploy/deployment.c cli/deploy/deployment.h \
+	cli/deploy/domain.c cli/deploy/domain.h \
+	cli/deploy/image.c cli/deploy/image.h \
+	cli/deploy/image-build.c \
+	cli/deploy/remembered.c cli/deploy/remembered.h \
+	cli/deploy/ssh.c cli/deploy/ssh.h \
+	cli/deploy/store.c cli/deploy/store.h \
+	cli/deploy/transfer.c cli/deploy/transfer.h \
+	cli/deploy/unlock.c \
+	cli/deploy/unlocking.c cli/deploy/unlocking.h \
+	cli/deploy/watch.c cli/deploy/watch.h \
 	cli/guests/adopt.c \
 		cli/guests/launch.c \
 	cli/guests/lifecycle.c \
@@ -40,6 +53,7 @@ nsevctl_SOURCES += \
 		cli/tenant/expectation.c cli/tenant/expectation.h \
 	cli/tenant/report-options.c cli/tenant/report-options.h \
 	cli/tenant/session.c \
+	cli/tenant/verification.c cli/tenant/verification.h \
 	cli/tenant/verify.c
 
 # ASan looks up the XDR functions at start-up. If libvirt is the first to load them, its calls go to NULL.

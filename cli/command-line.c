@@ -9,7 +9,7 @@
     for (const CommandTable *_table = (tables); _table->commands; _table++) \
         for (const Command *command = _table->commands; (command)->name; (command)++)
 
-#define ENTRIES_MAX 160
+#define ENTRIES_MAX 192
 
 enum {
     KEY_VERSION = 256,

@@ -6,6 +6,9 @@
 #include "cli/common/client.h"
 
 static const CommandTable tables[] = {
+    {image_commands, "Deploy attested guests, from the tenant's own machine"},
+    {deploy_commands, NULL},
+    {unlock_commands, NULL},
     {plan_commands, "Run guests"},
     {lifecycle_commands, NULL},
     {adopt_commands, NULL},

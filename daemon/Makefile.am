@@ -22,6 +22,7 @@ libcore_a_SOURCES = \
 	daemon/core/hooks.c daemon/core/hooks.h \
 	daemon/core/host.c daemon/core/host.h \
 	daemon/core/job-adopt.c daemon/core/job-adopt.h \
+	daemon/core/job-autostart.c daemon/core/job-autostart.h \
 	daemon/core/job-inject.c daemon/core/job-inject.h \
 	daemon/core/job-start.c daemon/core/job-start.h \
 	daemon/core/job-stop.c daemon/core/job-stop.h \
@@ -40,11 +41,15 @@ libcore_a_SOURCES = \
 	daemon/core/submission.c daemon/core/submission.h \
 	daemon/core/sync-claim.c daemon/core/sync-claim.h \
 	daemon/core/sync.c daemon/core/sync.h \
-	daemon/core/task.c daemon/core/task.h
+	daemon/core/task.c daemon/core/task.h \
+	daemon/core/tenant-files.c daemon/core/tenant-files.h \
+	daemon/core/uploads.c daemon/core/uploads.h
 
 libworker_a_SOURCES = \
+	daemon/libvirt/channel.c daemon/libvirt/channel.h \
 	daemon/libvirt/connection.c daemon/libvirt/connection.h \
 	daemon/libvirt/definition-watch.c daemon/libvirt/definition-watch.h \
+	daemon/libvirt/failure.c daemon/libvirt/failure.h \
 	daemon/libvirt/verbs.c daemon/libvirt/verbs.h \
 	daemon/libvirt/worker.c daemon/libvirt/worker.h
 
@@ -53,6 +58,7 @@ libhook_a_SOURCES = \
 
 libbus_a_SOURCES = \
 	daemon/bus/connection.c daemon/bus/connection.h \
+	daemon/bus/files.c \
 	daemon/bus/gate.c daemon/bus/gate.h \
 	daemon/bus/guests.c daemon/bus/handlers.h \
 	daemon/bus/host.c \

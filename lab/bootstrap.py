@@ -4,7 +4,7 @@
 import shlex
 from pathlib import Path
 
-from . import cache
+from . import cache, debian
 from .common import Word
 
 # Even for root: the packages' scripts must not see this machine's processes and mounts.
@@ -28,6 +28,14 @@ def install(name: str, suite: str, sources: str, packages: list[str], versions: 
 
     inputs = [suite, *packages, *versions, *options]
     return cache.artifact(name, f"an installed Debian {suite}", inputs, make) / SYSTEM
+
+
+def install_debian_13(name: str, packages: list[str], *options: str) -> Path:
+    """Whichever release this machine has."""
+    sources = (f"Types: deb\nURIs: {debian.mirror(debian.release())}\nSuites: trixie\nComponents: main\n"
+               f"Signed-By: {debian.KEYRING}\n")
+    records = debian.ask("apt-cache", "show", *(f"{package}/trixie" for package in packages))
+    return install(name, "trixie", sources, packages, [records], *options)
 
 
 def customize(build: cache.Build, system: Path, files: dict[str, Path], script: str, *results: str) -> None:

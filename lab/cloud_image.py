@@ -3,11 +3,10 @@
 
 from pathlib import Path
 
-from . import bootstrap, cache, debian
+from . import bootstrap, cache
 from .common import LAB, Word
 from .machine import COMMON_ARGUMENTS
 
-SUITE = "trixie"
 PACKAGES = """
     cloud-guest-utils cloud-init dbus e2fsprogs grub-efi-amd64-signed initramfs-tools iproute2 linux-image-amd64
     openssh-server shim-signed sudo systemd-sysv udev zstd
@@ -18,13 +17,10 @@ ROOT_START_MIB = EFI_START_MIB + EFI_MIB
 
 
 def system() -> Path:
-    sources = (f"Types: deb\nURIs: {debian.mirror(debian.release())}\nSuites: {SUITE}\nComponents: main\n"
-               f"Signed-By: {debian.KEYRING}\n")
-    records = debian.ask("apt-cache", "show", *(f"{name}/{SUITE}" for name in PACKAGES))
     # The initrd gets only the modules that SET_UP lists.
-    return bootstrap.install("cloud-system", SUITE, sources, PACKAGES, [records],
-                             '--essential-hook=mkdir -p "$1"/etc/initramfs-tools/conf.d',
-                             '--essential-hook=echo MODULES=list >"$1"/etc/initramfs-tools/conf.d/modules')
+    return bootstrap.install_debian_13("cloud-system", PACKAGES,
+                                       '--essential-hook=mkdir -p "$1"/etc/initramfs-tools/conf.d',
+                                       '--essential-hook=echo MODULES=list >"$1"/etc/initramfs-tools/conf.d/modules')
 
 
 def image() -> Path:

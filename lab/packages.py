@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The Debian packages that make a host an L0 or an L1, and that of the lab itself."""
+"""The Debian packages that make a host an L0 or an L1, and those of tenants and of the lab itself."""
 
 import os
 import shutil
@@ -17,6 +17,7 @@ OVMF_WITH_SNP = f"ovmf (>= {ovmf.WITH_SNP})"
 # The emulator loads Debian's BIOS and option ROMs.
 LAB_DEPENDS = ["${shlibs:Depends}", "cpio", "kmod", "python3 (>= 3.11)", "python3-cryptography",
                "qemu-system-data (>= 1:10.0)", "seabios"]
+TENANT_DEPENDS = ["${shlibs:Depends}", "ca-certificates", "libcurl4", "openssh-client"]
 
 
 def only_package(directory: Path) -> Path:
@@ -140,7 +141,28 @@ def nsev_package(directory: Path) -> Path:
     return only_package(build.work)
 
 
+def tenant_package(directory: Path, built: Path, kernel: Path) -> Path:
+    """`built` is the tree in which nsev's own package was made."""
+    build = cache.Build("the tenant's package", directory)
+    usr = build.work / "debian/nsev-tenant/usr"
+    kit = usr / "share/nsev/image"
+    shutil.copytree(built / "image", kit)
+    for name in ("bin/nsevctl", "share/man/man1/nsevctl.1.gz", "share/bash-completion/completions/nsevctl"):
+        install(built / "debian/nsev/usr" / name, usr / name, 0o755 if name.startswith("bin") else 0o644)
+    install(built / "debian/build/nsev-init", kit / "nsev-init", 0o755)
+    install(built / "debian/build/passthrough.bin", kit / "passthrough.bin", 0o644)
+    install(ovmf.amdsev(), kit / "OVMF.amdsev.fd", 0o644)
+    install(kernel, kit / "linux-image.deb", 0o644)
+    install(built / "units/nsev-unlock.service", usr / "lib/systemd/user/nsev-unlock.service", 0o644)
+    for page in built.glob("docs/*.md"):
+        install(page, usr / "share/doc/nsev-tenant/docs" / page.name, 0o644)
+    build.run("strip", kit / "nsev-init")
+    seal(build, "nsev-tenant", changelog("Version"), "amd64", TENANT_DEPENDS, [usr / "bin/nsevctl"], [])
+    return only_package(build.out)
+
+
 def deliver(package: Path, directory: Path) -> Path:
+    directory.mkdir(exist_ok=True)
     for earlier in directory.glob(f"{package.name.partition('_')[0]}_*.deb"):
         earlier.unlink()
     return Path(shutil.copy(package, directory))
@@ -161,9 +183,9 @@ def make_all(kernel_config: str, directory: Path) -> list[Path]:
         made = [nsev_package(scratch), qemu_package(), ovmf_package(),
                 *([newer_ovmf_package()] if debian.release() == "bookworm" else []),
                 *kernel_packages.packages(kernel_config)]
-        lab = lab_package()
         # Apart, so that a host can be given all that is in the directory itself.
-        (directory / "lab").mkdir(exist_ok=True)
-        delivered = [*(deliver(package, directory) for package in made), deliver(lab, directory / "lab")]
+        others = {"tenant": tenant_package(scratch / "tenant", scratch / "work/nsev", made[-1]), "lab": lab_package()}
+        delivered = [*(deliver(package, directory) for package in made),
+                     *(deliver(package, directory / name) for name, package in others.items())]
         shutil.rmtree(scratch)
     return delivered

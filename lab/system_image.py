@@ -12,17 +12,18 @@ from .common import LAB
 PACKAGES = """
     apparmor apt busybox-static dbus initramfs-tools iproute2 kmod libcurl4 libev4 libfdt1 libhogweed6 libjansson4
     librbd1 libsqlite3-0 libvirt-clients libvirt-daemon libvirt-daemon-config-network libvirt-daemon-driver-qemu
-    libvirt-daemon-driver-storage nftables openssh-client ovmf procps qemu-system-x86 qemu-utils systemd-sysv udev
-    virtinst zstd
+    libvirt-daemon-driver-storage nftables openssh-client openssh-server ovmf polkitd procps qemu-system-x86 qemu-utils
+    systemd-sysv udev virtinst zstd
 """.split()
 FILES = LAB / "system-files"
-FREE_MIB = 768
+# For the files of an L1 and its guests. The disk is sparse.
+FREE_MIB = 6144
 SET_UP = """chmod +x /usr/local/sbin/lab-jobs
     echo nsev-lab >/etc/hostname
     echo 127.0.0.1 localhost nsev-lab >/etc/hosts
     systemctl enable lab-jobs
-    systemctl mask timers.target
-    apt-get install --yes --no-install-recommends /tmp/packages/*.deb
+    systemctl mask timers.target"""
+INSTALL = """apt-get install --yes --no-install-recommends /tmp/packages/*.deb
     cp /boot/vmlinuz-* /tmp/vmlinuz
     cp /boot/initrd.img-* /tmp/initrd"""
 
@@ -43,17 +44,21 @@ def system() -> Path:
                              *bootstrap.upload("setup", debian.STATE / "preferences", "/etc/apt/preferences"))
 
 
-def make(directory: Path, packages: list[Path], files: dict[str, Path]) -> Image:
-    """Has apt install `packages`, of which one is a kernel, and adds `files` by their paths in the image."""
+def make_disk(directory: Path, files: dict[str, Path], script: str, *results: str) -> Path:
     build = cache.Build("a host's disk", directory)
     files = {"/usr/local/sbin/lab-jobs": FILES / "lab-jobs",
-             "/etc/systemd/system/lab-jobs.service": FILES / "lab-jobs.service",
-             **{f"/tmp/packages/{package.name}": package for package in packages}, **files}
-    bootstrap.customize(build, system(), files, SET_UP, "/tmp/vmlinuz", "/tmp/initrd")
+             "/etc/systemd/system/lab-jobs.service": FILES / "lab-jobs.service", **files}
+    bootstrap.customize(build, system(), files, f"{SET_UP}\n{script}", *results)
 
-    image = Image(build.out / "disk.img", build.out / "vmlinuz", build.out / "initrd")
     # A tarball takes less room than its files do.
     used_mib = (build.work / bootstrap.SYSTEM).stat().st_size * 5 // 4 >> 20
-    bootstrap.make_ext4(build, image.disk, used_mib + FREE_MIB)
+    bootstrap.make_ext4(build, build.out / "disk.img", used_mib + FREE_MIB)
     shutil.rmtree(build.work)
-    return image
+    return build.out / "disk.img"
+
+
+def make(directory: Path, packages: list[Path]) -> Image:
+    """Has apt install `packages`, of which one is a kernel."""
+    disk = make_disk(directory, {f"/tmp/packages/{package.name}": package for package in packages}, INSTALL,
+                     "/tmp/vmlinuz", "/tmp/initrd")
+    return Image(disk, disk.with_name("vmlinuz"), disk.with_name("initrd"))

@@ -13,7 +13,7 @@
 
 #define QUOTA_MAX (UINT64_C(1) << 40)
 
-const char *const quota_names[] = {"guests", "asids", "memory_mib", NULL};
+const char *const quota_names[] = {"guests", "asids", "memory_mib", "storage_mib", NULL};
 
 const char default_policy_text[] =
     "{\"format\": 1, \"rules\": [{\"name\": \"default\", \"mechanisms\": [\"passthrough\", \"virtualization\"]}]}";

@@ -12,6 +12,7 @@ typedef enum Quota {
     QUOTA_GUESTS,
     QUOTA_ASIDS,
     QUOTA_MEMORY_MIB,
+    QUOTA_STORAGE_MIB, /* of uploads, which launches have no part in */
     _QUOTA_MAX,
 } Quota;
 

@@ -5,6 +5,7 @@
 #include <systemd/sd-bus.h>
 
 #include "cli/common/shared-options.h"
+#include "lib/base/clock.h"
 #include "lib/base/input.h"
 #include "lib/base/paths.h"
 #include "lib/base/text.h"
@@ -76,11 +77,12 @@ static int bus_read_json(sd_bus_message *message, json_t **ret) {
     return 0;
 }
 
-#define QUERY_TIMEOUT_USEC (8 * UINT64_C(1000000))
 #define JOB_TIMEOUT_USEC UINT64_MAX
 
 OPTION(host_option, "host", "[USER@]HOST",
        "Talk to nsevd on another host, through SSH; :PORT may follow the host");
+
+uint64_t client_patience_sec = 8;
 
 static sd_bus *bus;
 static bool event_signalled;
@@ -154,7 +156,7 @@ static int send_request(sd_bus_message *request, CallKind kind, json_t **ret, Er
     _cleanup_(sd_bus_error_free) sd_bus_error failure = SD_BUS_ERROR_NULL;
     _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
 
-    int r = sd_bus_set_method_call_timeout(bus, QUERY_TIMEOUT_USEC);
+    int r = sd_bus_set_method_call_timeout(bus, client_patience_sec * USEC_PER_SEC);
     if (r >= 0 && kind == CALL_JOB)
         r = sd_bus_call_method(bus, NSEV_BUS_NAME, NSEV_BUS_PATH, "org.freedesktop.DBus.Peer", "Ping",
                                &failure, NULL, NULL);
@@ -214,6 +216,21 @@ int client_call_for(const DomainArgument *domain, CallKind kind, const char *met
     return send_request(request, kind, ret, error);
 }
 
+int client_upload(const char *tenant, const char *name, uint64_t size, uint64_t offset, const Blob *data,
+                  Error *error) {
+    _cleanup_(sd_bus_message_unrefp) sd_bus_message *request = NULL;
+    _cleanup_json_ json_t *result = NULL;
+
+    int r = new_request("Upload", &request, error);
+    if (r != 0)
+        return r;
+    r = sd_bus_message_append(request, "sstt", tenant, name, size, offset);
+    if (r >= 0)
+        r = sd_bus_message_append_array(request, 'y', data->bytes, data->size);
+    return r < 0 ? fault(error, r, "cannot make the call")
+                 : send_request(request, CALL_QUERY, &result, error);
+}
+
 int client_list_guests(json_t **ret, Error *error) {
     int r = client_call(CALL_QUERY, "ListPage", ret, error, "su", "", 0);
 
@@ -257,11 +274,11 @@ int client_subscribe_events(Error *error) {
     return r < 0 ? fault(error, r, "cannot listen for events") : 0;
 }
 
-int client_wait_for_event(Error *error) {
+int client_wait_for_event(uint64_t timeout_usec, Error *error) {
     int r;
 
     while ((r = sd_bus_process(bus, NULL)) > 0 || (r == 0 && !event_signalled))
-        if (r == 0 && (r = sd_bus_wait(bus, UINT64_MAX)) < 0)
+        if (r == 0 && (r = sd_bus_wait(bus, timeout_usec)) <= 0)
             break;
     event_signalled = false;
     return r < 0 ? refuse(error, REFUSAL_UNREACHABLE, "lost the system bus: %s", strerror(-r)) : 0;

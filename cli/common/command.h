@@ -32,5 +32,8 @@ int command_probe(char **operands, json_t **ret, Error *error);
 /* Commands that measure the performance of guests. */
 extern const Command compare_commands[], exits_commands[];
 
-/* Commands that a tenant runs on its own machine. None of them talks to nsevd. */
+/* Commands with which a tenant makes an image, and runs it on a host that it distrusts. */
+extern const Command deploy_commands[], image_commands[], unlock_commands[];
+
+/* Other commands that a tenant runs on its own machine. None of them talks to nsevd. */
 extern const Command measure_commands[], session_commands[], verify_commands[];

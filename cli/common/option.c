@@ -2,8 +2,11 @@
 
 #include "cli/common/option.h"
 
+#include <ctype.h>
+
 #include "lib/base/blob.h"
 #include "lib/base/text.h"
+#include "lib/domain/size.h"
 
 const Option *options_first_given(Option *const *options) {
     const Option *found = NULL;
@@ -45,6 +48,26 @@ int option_get_number(const Option *option, uint64_t min, uint64_t max, uint64_t
                       option->name, max, option->value);
     return *value < min ? refuse(error, REFUSAL_INVALID, "--%s takes at least %" PRIu64, option->name, min)
                         : 0;
+}
+
+int option_get_mib(const Option *option, uint64_t min, uint64_t max, uint64_t *value, Error *error) {
+    char *unit;
+    uint64_t bytes;
+
+    if (!option->value)
+        return 0;
+
+    uint64_t number = strtoull(option->value, &unit, 10);
+    unit += strspn(unit, " ");
+    if (!isdigit((unsigned char)*option->value) || !*unit || size_unit_bytes(unit) == 0)
+        return refuse(error, REFUSAL_INVALID,
+                      "--%s takes a whole number with a unit, as in 512M or 2G, not \"%.40s\"", option->name,
+                      option->value);
+    if (__builtin_mul_overflow(number, size_unit_bytes(unit), &bytes) ||
+        (*value = DIV_ROUND_UP(bytes, MIB)) > max || *value < min)
+        return refuse(error, REFUSAL_INVALID, "--%s takes %s to %s", option->name,
+                      format_kib(min * 1024).text, format_kib(max * 1024).text);
+    return 0;
 }
 
 int option_get_hex(const Option *option, size_t min, size_t max, uint8_t *value, Error *error) {

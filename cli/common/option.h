@@ -39,8 +39,9 @@ int options_require(Option *const *options, Error *error);
 /* Refuses two different values for an option that is not repeatable. Without this, the last one wins. */
 int options_refuse_repeats(Option *const *options, Error *error);
 
-/* These leave `value` alone if the option was not given. The limits of the second are in bytes. */
+/* These leave `value` alone if the option was not given. The limits of the last are in bytes. */
 int option_get_number(const Option *option, uint64_t min, uint64_t max, uint64_t *value, Error *error);
+int option_get_mib(const Option *option, uint64_t min, uint64_t max, uint64_t *value, Error *error);
 int option_get_hex(const Option *option, size_t min, size_t max, uint8_t *value, Error *error);
 
 /* Splits all the option's values at commas. */

@@ -127,7 +127,7 @@ static int follow_events(uint64_t after, Error *error) {
                 putchar('\n');
             }
         r = fflush(stdout) != 0 ? fault(error, -errno, "cannot write the output")
-                                : client_wait_for_event(error);
+                                : client_wait_for_event(UINT64_MAX, error);
     }
     return r;
 }

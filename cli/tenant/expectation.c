@@ -6,6 +6,7 @@
 
 #include "cli/common/command.h"
 #include "lib/attest/launch-inputs.h"
+#include "lib/attest/trustee.h"
 #include "lib/backend/table.h"
 #include "lib/base/input.h"
 
@@ -205,15 +206,22 @@ int passthrough_expectation_from_options(EvidenceDemands *ret, Error *error) {
     return r;
 }
 
+static OPTION(
+    trustee_option, "trustee", "PROCESSOR",
+    "Print SNP reference values for Trustee, with nsev's minimum TCB for this processor, such as milan");
+
 static int command_measure(char **operands, json_t **ret, Error *error) {
     _cleanup_(expectation_done) Expectation launch = {0};
     _cleanup_(string_list_done) StringList omissions = {0};
+    _cleanup_json_ json_t *values = NULL;
     const char *domain = operands[0];
 
     /* Filling OpenSSL's legacy tables would take longer than hashing the firmware. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ADD_ALL_CIPHERS | OPENSSL_INIT_NO_ADD_ALL_DIGESTS, NULL);
 
     int r = launch_from_options(domain, domain ? VARIANT_SNP : VARIANT_NONE, &launch, error);
+    if (r == 0 && trustee_option.value)
+        r = trustee_reference_values(&launch, trustee_option.value, &values, error);
     if (r != 0)
         return r;
 
@@ -223,12 +231,21 @@ static int command_measure(char **operands, json_t **ret, Error *error) {
                      variant_names[launch.plan.variant], "inputs", launch_inputs_new(&launch.plan),
                      "assumptions", json_from_string_list(&launch.plan.assumptions), "not_measured",
                      json_from_string_list(&omissions));
+    if (values)
+        json_build_member(ret, "trustee", TAKE_PTR(values));
     return *ret ? 0 : -ENOMEM;
 }
 
 /* Only the digest goes to standard output, for $(nsevctl measure ...). */
 static void print_digest(json_t *result) {
-    puts(member_text(result, "digest"));
+    json_t *values = json_object_get(result, "trustee");
+
+    if (values) {
+        json_dumpf(values, stdout, JSON_COMPACT);
+        putchar('\n');
+    } else {
+        puts(member_text(result, "digest"));
+    }
     print_lines(stderr, STYLE_WARNING, "assumed: ", result, "assumptions");
     print_lines(stderr, STYLE_PLAIN, "left out: ", result, "not_measured");
 }
@@ -238,6 +255,6 @@ const Command measure_commands[] = {
      "Compute the measurement that a launch should have\n"
      "The measurement is the processor's hash of what a guest starts with. Give a domain's XML, or "
      "--variant and --firmware.",
-     OPTION_LIST(&settings_option, &launch_options), command_measure, print_digest},
+     OPTION_LIST(&settings_option, &trustee_option, &launch_options), command_measure, print_digest},
     {0},
 };

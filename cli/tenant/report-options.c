@@ -39,10 +39,11 @@ OPTION(vmpl_option, "vmpl", "NUMBER",
 static OPTION(at_option, "at", "UNIXTIME",
               "Check that the certificates are valid at this time instead of now");
 
+OPTION_GROUP(processor_options, NULL, &min_tcb_option, &mitigations_option, &platform_info_option,
+             &product_option, &signer_option);
 OPTION_GROUP(report_options, "What the report must say:", &report_data_option, &host_data_option,
-             &min_tcb_option, &mitigations_option, &platform_info_option, &product_option, &signer_option,
-             &id_key_option, &author_key_option, &family_id_option, &image_id_option, &min_guest_svn_option,
-             &vmpl_option, &at_option);
+             &processor_options, &id_key_option, &author_key_option, &family_id_option, &image_id_option,
+             &min_guest_svn_option, &vmpl_option, &at_option);
 
 /* The end of the year 9999, and of X.509's dates. */
 #define UNIX_TIME_MAX UINT64_C(253402300799)

@@ -8,5 +8,7 @@
 
 /* A group, and those of its options whose checks can be skipped. */
 extern Option report_options, report_data_option, min_tcb_option, vmpl_option;
+/* Its options that are about the host's processor, and not about the guest. */
+extern Option processor_options;
 
 int report_requirements_from_options(ReportDemands *ret, Error *error);

@@ -6,6 +6,7 @@
 #include "cli/tenant/checks.h"
 #include "cli/tenant/expectation.h"
 #include "cli/tenant/report-options.h"
+#include "cli/tenant/verification.h"
 #include "lib/base/input.h"
 
 static OPTION(nonce_option, "nonce", "HEX",
@@ -23,14 +24,7 @@ static Option *const verify_options[] = {
     &expectation_options, &nonce_option,    &l1_measurement_option, &record_option,       &skip_option,
     &crl_option,          &settings_option, &report_options,        &certificate_options, NULL};
 
-/* The host wrote this certificate table, so --cert lets a tenant ignore it. */
-static int add_hosts_table(const char *path, const Blob *table, Endorsement *endorsement, Error *error) {
-    if (table->size == 0 || cert_option.value)
-        return 0;
-    return bundle_add(&endorsement->given, input_name(path), table, error);
-}
-
-static int read_report(const char *path, Report *ret, Endorsement *endorsement, Error *error) {
+static int read_report(const char *path, Report *ret, Verification *v, Error *error) {
     _cleanup_blob_ Blob raw = {0}, blob = {0};
 
     int r = blob_read_raw(path, BLOB_SIZE_MAX, &raw, error);
@@ -45,7 +39,7 @@ static int read_report(const char *path, Report *ret, Endorsement *endorsement, 
 
     Unwrapped parts = report_unwrap(&blob);
     r = report_parse(input_name(path), &parts.report, ret, error);
-    return r != 0 ? r : add_hosts_table(path, &parts.certificates, endorsement, error);
+    return r != 0 ? r : verification_add_table(v, input_name(path), &parts.certificates, error);
 }
 
 static int read_record(const char *path, Expectation *expectation, Error *error) {
@@ -64,47 +58,6 @@ static int read_record(const char *path, Expectation *expectation, Error *error)
     return expectation_read_record(expectation, &file);
 }
 
-/* The state that verifying a guest's own report and L1's have in common. */
-typedef struct Verification {
-    ReportDemands required;
-    Endorsement endorsement;
-    Kds kds;
-    Checks checks;
-    bool complete;
-} Verification;
-
-static void verification_done(Verification *v) {
-    endorsement_done(&v->endorsement);
-    kds_done(&v->kds);
-    checks_done(&v->checks);
-}
-
-static int verification_read(Verification *v, Error *error) {
-    int r = report_requirements_from_options(&v->required, error);
-
-    v->endorsement.without_crl = v->checks.skipped & REQUIRED_BIT(REQUIRED_REVOCATION);
-    keep_first(&r, endorsement_from_options(&v->endorsement, error));
-    keep_first(&r, kds_from_options(&v->kds, error));
-    return r;
-}
-
-/* `guest` is the record that L1 vouches for, or NULL. */
-static int verification_to_result(Verification *v, const Report *report, json_t *guest, int r, json_t **ret,
-                                  Error *error) {
-    const Certificate *root = v->endorsement.root;
-
-    if (r == 0 && !v->complete && report_signer(report) != SIGNER_NONE)
-        r = refuse(error, REFUSAL_NOT_FOUND,
-                   "%s sent other certificates than were asked for; give --cert and --chain", v->kds.url);
-    kds_add_warnings(&v->kds, &v->checks.warnings);
-
-    bool amd_root = root && certificate_is_amds_root(root);
-    json_t *details = report_to_json(report, v->endorsement.product);
-    if (json_object_update_new(details, json_pack("{s:b, s:O*}", "amd_root", amd_root, "guest", guest)) < 0)
-        r = -ENOMEM;
-    return checks_to_result(&v->checks, r, details, ret, error);
-}
-
 static int verify_report(const char *path, Verification *v, json_t **ret, Error *error) {
     _cleanup_(expectation_done) Expectation expectation = {0};
     Report report = {0};
@@ -113,17 +66,11 @@ static int verify_report(const char *path, Verification *v, json_t **ret, Error 
         return refuse(error, REFUSAL_INVALID,
                       "--l1-measurement is for a passthrough guest's evidence; add --nonce");
 
-    int r = read_report(path, &report, &v->endorsement, error);
+    int r = read_report(path, &report, v, error);
     keep_first(&r, verification_read(v, error));
     keep_first(&r, expectation_from_options(VARIANT_SNP, &expectation, error));
     keep_first(&r, read_record(record_option.value, &expectation, error));
-    if (r != 0)
-        return r;
-
-    r = endorsement_complete(&v->endorsement, &report, v->required.now, &v->kds, error);
-    keep_first(&r, report_check(&report, &v->endorsement, &v->required, &expectation, &v->checks,
-                                &v->complete, error));
-    return verification_to_result(v, &report, NULL, r, ret, error);
+    return r != 0 ? r : verification_check_report(v, &report, &expectation, ret, error);
 }
 
 static int read_evidence(const char *path, PassthroughEvidence *ret, Error *error) {
@@ -160,15 +107,9 @@ static int verify_evidence(const char *path, Verification *v, json_t **ret, Erro
     int r = expect_evidence(&expected, error);
     keep_first(&r, read_evidence(path, &evidence, error));
     if (r == 0)
-        r = add_hosts_table(path, &evidence.certificates, &v->endorsement, error);
+        r = verification_add_table(v, input_name(path), &evidence.certificates, error);
     keep_first(&r, verification_read(v, error));
-    if (r != 0)
-        return r;
-
-    r = endorsement_complete(&v->endorsement, &evidence.report, v->required.now, &v->kds, error);
-    v->complete = report_check_origin(&evidence.report, &v->endorsement, &v->required, NULL, &v->checks);
-    keep_first(&r, evidence_check(&evidence, &expected, &v->checks, error));
-    return verification_to_result(v, &evidence.report, evidence.record, r, ret, error);
+    return r != 0 ? r : verification_check_evidence(v, &evidence, &expected, ret, error);
 }
 
 /* --nonce selects the kind, not the host's file, so L1's evidence cannot pass for a guest's own report. */

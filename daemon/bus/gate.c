@@ -19,7 +19,6 @@
 
 /* A status call must answer within a second. */
 #define BRIEF_PATIENCE_SEC 0.7
-#define JOB_PATIENCE_SEC 10.0
 
 typedef struct KnownCaller {
     char sender[32];
@@ -34,14 +33,24 @@ static const char *const actions[] = {
          (other) = TAILQ_NEXT(other, link))                                   \
         if ((other) != (request))
 
-static int run(BusRequest *request) {
-    unsigned under_way = 0, limit = request->method->limit, flags = request->method->flags;
+static bool is_at_limit(const BusRequest *request) {
+    const Method *method = request->method;
+    unsigned all = 0, own = 0;
 
-    if (limit > 0)
-        FOREACH_OTHER (other, request)
-            under_way += other->method == request->method && other->stage == STAGE_RUNNING;
-    if (limit > 0 && under_way >= limit)
-        return refuse(&request->error, REFUSAL_BUSY, "%u such calls are under way already; try again", limit);
+    FOREACH_OTHER (other, request)
+        if (other->method == method && other->stage == STAGE_RUNNING) {
+            all++;
+            own += other->caller.uid == request->caller.uid;
+        }
+    return all >= method->limit ||
+           (method->user_limit > 0 && !request->caller.privileged && own >= method->user_limit);
+}
+
+static int run(BusRequest *request) {
+    unsigned flags = request->method->flags;
+
+    if (request->method->limit > 0 && is_at_limit(request))
+        return refuse(&request->error, REFUSAL_BUSY, "too many such calls are under way already; try again");
     request->stage = STAGE_RUNNING;
 
     int r = flags & (FIND_ANY | FIND_OWN) ? request_find_guest(request, flags) : 0;

@@ -3,6 +3,7 @@
 #include "daemon/bus/handlers.h"
 
 #include "daemon/core/job-adopt.h"
+#include "daemon/core/job-autostart.h"
 #include "daemon/core/job-start.h"
 #include "daemon/core/job-stop.h"
 #include "daemon/core/launch.h"
@@ -153,6 +154,12 @@ int method_delete(BusRequest *request) {
 
     JobOrder order = order_for(request);
     return job_delete(request->core, &order, force, &request->error);
+}
+
+int method_set_autostart(BusRequest *request) {
+    JobOrder order = order_for(request);
+
+    return job_set_autostart(request->core, &order, request->arguments.enable, &request->error);
 }
 
 int method_adopt(BusRequest *request) {

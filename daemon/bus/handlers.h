@@ -8,11 +8,13 @@
 
 /* guests.c */
 HandlerFunction method_plan, method_create, method_reserve, method_renew, method_start, method_stop,
-    method_delete, method_adopt;
+    method_delete, method_set_autostart, method_adopt;
 
 /* launches.c */
 HandlerFunction method_get_platform, method_get_launch, method_get_evidence, method_inject_secret,
-    method_resume;
+    method_resume, method_ask_guest;
+/* files.c */
+HandlerFunction method_list_files, method_upload, method_create_file, method_remove_file;
 
 /* listing.c */
 HandlerFunction method_list, method_list_page, method_count_guests;

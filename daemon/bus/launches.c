@@ -6,8 +6,10 @@
 #include "daemon/core/job-inject.h"
 #include "daemon/core/job-start.h"
 #include "daemon/core/launch-record.h"
+#include "daemon/core/launch.h"
 #include "lib/attest/secret.h"
 #include "lib/base/bytes.h"
+#include "lib/base/guest-channel.h"
 
 static void certificates_done(void *state) {
     Certificates *certificates = state;
@@ -77,18 +79,25 @@ static void get_report(Call *call) {
     call->result = own_report_get(evidence->report_data, &evidence->report, &call->error);
 }
 
-static void evidence_done(void *evidence) {
-    free(((Evidence *)evidence)->record);
+static void evidence_done(void *state) {
+    Evidence *evidence = state;
+
+    free(evidence->record);
+    free(evidence->question.answer);
 }
 
-int method_get_evidence(BusRequest *request) {
-    Evidence *evidence = request_new_state(request, sizeof(Evidence), evidence_done);
-
-    int r = evidence ? 0 : -ENOMEM;
-    if (r == 0 && *request->stale)
-        r = refuse(
+static int refuse_if_stale(BusRequest *request) {
+    if (*request->stale)
+        return refuse(
             &request->error, REFUSAL_BUSY,
             "nsevd is not in step with libvirt, so it cannot say that the guest still runs; try again");
+    return 0;
+}
+
+static int vouch(BusRequest *request) {
+    Evidence *evidence = request->state;
+
+    int r = refuse_if_stale(request);
     if (r == 0)
         r = evidence_begin(request->core, &request->guest.uuid, request->arguments.launch,
                            request->arguments.nonce, evidence, &request->error);
@@ -101,6 +110,54 @@ int method_get_evidence(BusRequest *request) {
         return request_call(request, (Call){.lane = LANE_REPORT, .work = get_report}, answer_evidence);
     put_string(request_result(request), "no_report", "this is a rehearsal, which has no Secure Processor");
     return request_answer(request);
+}
+
+int method_get_evidence(BusRequest *request) {
+    return request_new_state(request, sizeof(Evidence), evidence_done) ? vouch(request) : -ENOMEM;
+}
+
+/* The UUID may have passed to another launch, even another tenant's, while the question was on its way. */
+static int pass_answer_on(BusRequest *request) {
+    const Evidence *evidence = request->state;
+    Guest guest;
+
+    int r = refuse_if_stale(request);
+    if (r == 0)
+        r = launch_check_present(request->core, &request->guest.uuid, request->arguments.launch, &guest,
+                                 &request->error);
+    if (r == 0)
+        r = caller_check_tenant(&request->caller, guest.tenant, &request->error);
+    if (r != 0)
+        return r;
+    put_string(request_result(request), "answer", evidence->question.answer);
+    return *request->arguments.nonce ? vouch(request) : request_answer(request);
+}
+
+static int on_guest_answered(BusRequest *request) {
+    int r = request_take(request, request->call.result, &request->call.error);
+
+    return r != 0 ? r : request_wait(request, JOB_PATIENCE_SEC, true, pass_answer_on);
+}
+
+int method_ask_guest(BusRequest *request) {
+    Evidence *evidence = request_new_state(request, sizeof(Evidence), evidence_done);
+    Guest guest;
+
+    if (!channel_text_is_valid(request->arguments.message))
+        return refuse(&request->error, REFUSAL_INVALID,
+                      "a message is one line of up to %d printable ASCII characters", CHANNEL_TEXT_MAX);
+
+    int r = evidence ? refuse_if_stale(request) : -ENOMEM;
+    if (r == 0)
+        r = launch_check_present(request->core, &request->guest.uuid, request->arguments.launch, &guest,
+                                 &request->error);
+    if (r != 0)
+        return r;
+    request->arguments.launch = guest.launches;
+    evidence->question.message = request->arguments.message;
+    return request_call(request,
+                        (Call){VERB_ASK_GUEST, LANE_GUESTS, guest.uuid, .question = &evidence->question},
+                        on_guest_answered);
 }
 
 /* Decodes the text and encodes it again, so that none of the caller's own text reaches QEMU. */

@@ -16,6 +16,7 @@
 #define DOMAIN "s", xml, "a{ss}", options
 #define GUEST "s", guest
 #define LAUNCH GUEST, "t", launch
+#define UPLOAD "s", tenant, "s", name
 #define STOP "b", force, "u", timeout_sec
 #define LARGE .weight = MIB / 5
 
@@ -34,6 +35,7 @@ const Method manager_methods[] = {
     METHOD("Stop",         ARGS(GUEST, STOP),               GUESTS,  JOB,     method_stop, .flags = FIND_OWN | STRICTLY),
     METHOD("QueueStop",    ARGS(GUEST, STOP),               GUESTS,  BRIEFLY, method_stop, .flags = FIND_OWN | STRICTLY | QUEUED),
     METHOD("Delete",       ARGS(GUEST, "b", force),         GUESTS,  JOB,     method_delete),
+    METHOD("SetAutostart", ARGS(GUEST, "b", enable),        GUESTS,  JOB,     method_set_autostart, .flags = FIND_OWN),
 
     /* These need root, because they act on unmanaged domains, which no tenant may touch. */
     METHOD("ListDomains",  ARGS(NONE),                      ROOT,    JOB,     method_list_domains),
@@ -46,6 +48,12 @@ const Method manager_methods[] = {
     METHOD("GetEvidence",  ARGS(LAUNCH, "s", nonce),        GUESTS,  PROOF,   method_get_evidence, .flags = FIND_OWN, .limit = 32),
     METHOD("InjectSecret", ARGS(LAUNCH, "s", header, "s", payload), GUESTS, JOB, method_inject_secret, .flags = FIND_OWN),
     METHOD("Resume",       ARGS(LAUNCH),                    GUESTS,  JOB,     method_resume, .flags = FIND_OWN),
+    METHOD("AskGuest",     ARGS(LAUNCH, "s", message, "s", nonce), GUESTS, PROOF, method_ask_guest, .flags = FIND_OWN, .limit = 32, .user_limit = 2),
+
+    METHOD("ListFiles",    ARGS("s", tenant),               GUESTS,  NONE,    method_list_files, LARGE),
+    METHOD("Upload",       ARGS(UPLOAD, "t", size, "t", offset, "ay", data), GUESTS, NONE, method_upload),
+    METHOD("CreateFile",   ARGS(UPLOAD, "t", size),         GUESTS,  NONE,    method_create_file),
+    METHOD("RemoveFile",   ARGS(UPLOAD),                    GUESTS,  NONE,    method_remove_file),
 
     METHOD("List",         ARGS(NONE),                      ANYBODY, STATUS,  method_list, LARGE),
     METHOD("ListPage",     ARGS("s", cursor, "u", limit),   ANYBODY, STATUS,  method_list_page, LARGE),

@@ -127,7 +127,8 @@ static const struct {
     FIELD(policy),          FIELD(nonce),       FIELD(header), FIELD(payload),
     FIELD(cursor),          FIELD(launch),      FIELD(after),  FIELD(job),
     FIELD(lifetime_sec),    FIELD(timeout_sec), FIELD(limit),  FIELD(force),
-    FIELD(change_firmware), FIELD(dry_run),
+    FIELD(change_firmware), FIELD(dry_run),     FIELD(enable), FIELD(message),
+    FIELD(tenant),          FIELD(name),        FIELD(size),   FIELD(offset),
 };
 
 bool guest_from_path(const char *path, Uuid *ret) {
@@ -167,6 +168,14 @@ static int read_options(BusRequest *request) {
     return MIN_OF(r, 0);
 }
 
+static int read_data(BusRequest *request) {
+    Arguments *arguments = &request->arguments;
+
+    int r = sd_bus_message_read_array(request->message, 'y', &arguments->data, &arguments->data_size);
+    request->size += arguments->data_size;
+    return MIN_OF(r, 0);
+}
+
 static int read_field(BusRequest *request, char type, const char *name) {
     for (size_t i = 0; i < ELEMENTSOF(fields); i++) {
         void *place = (char *)&request->arguments + fields[i].offset;
@@ -191,7 +200,9 @@ int arguments_read(BusRequest *request) {
     if (guest_from_path(sd_bus_message_get_path(request->message), &request->path_uuid))
         arguments->guest = request->path_uuid.text;
     for (; (r = sd_bus_message_peek_type(request->message, &type, NULL)) > 0; name += strlen(name) + 1)
-        if ((r = type == 'a' ? read_options(request) : read_field(request, type, name)) != 0)
+        if ((r = type != 'a'           ? read_field(request, type, name)
+                 : streq(name, "data") ? read_data(request)
+                                       : read_options(request)) != 0)
             return r;
 
     request->submission = (Submission){&request->caller,

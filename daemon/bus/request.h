@@ -19,6 +19,8 @@ typedef enum Access {
     ACCESS_ROOT,
 } Access;
 
+#define JOB_PATIENCE_SEC 10.0
+
 /* How long a method first waits for the ledger to catch up with libvirt. */
 typedef enum Wait {
     WAIT_NONE,
@@ -48,17 +50,21 @@ typedef struct Method {
     Wait wait;
     Handler handler;
     unsigned flags;
-    unsigned limit; /* the most calls in progress, over all callers; 0 for no limit */
-    size_t weight;  /* roughly how many bytes its answer can take, if that is large */
+    unsigned limit;      /* the most calls in progress, over all callers; 0 for no limit */
+    unsigned user_limit; /* the same for each user other than root */
+    size_t weight;       /* roughly how many bytes its answer can take, if that is large */
 } Method;
 
 /* A method's arguments, by their D-Bus names. The strings point into the message. */
 typedef struct Arguments {
-    const char *guest, *uuid, *xml, *source, *reason, *policy, *nonce, *header, *payload, *cursor;
+    const char *guest, *uuid, *xml, *source, *reason, *policy, *nonce, *header, *payload, *cursor, *message,
+        *tenant, *name;
+    const void *data;
+    size_t data_size;
     RequestOptions options;
-    uint64_t launch, after, job;
+    uint64_t launch, after, job, size, offset;
     uint32_t lifetime_sec, timeout_sec, limit;
-    int force, change_firmware, dry_run;
+    int force, change_firmware, dry_run, enable;
 } Arguments;
 
 typedef struct Bus {

@@ -22,6 +22,7 @@ typedef enum Verb {
     VERB_INSPECT,
     VERB_REDEFINE,
     VERB_UNDEFINE,
+    VERB_SET_AUTOSTART,
     VERB_START_PAUSED,
     VERB_RESUME,
     VERB_SUSPEND,
@@ -31,16 +32,19 @@ typedef enum Verb {
     VERB_OBSERVE,
     VERB_GET_MEASUREMENT,
     VERB_SET_SECRET,
+    VERB_ASK_GUEST,
 } Verb;
 
 /* Each lane has threads of its own, so that none can hold up another. */
 typedef enum Lane {
-    LANE_HYPERVISOR, /* tasks' calls, and every call that has a verb */
+    LANE_HYPERVISOR, /* tasks' calls, and every verb but VERB_ASK_GUEST */
     LANE_HOOK,
     LANE_ROOT,
     LANE_USERS,
     LANE_ACCOUNTS, /* looking callers up */
     LANE_REPORT,   /* the Secure Processor's reports on this L1 */
+    LANE_GUESTS,   /* waiting for what a guest answers */
+    LANE_FILES,    /* tenants' uploads */
     _LANE_MAX,
 } Lane;
 
@@ -116,6 +120,11 @@ typedef struct SealedSecret {
     char *payload;
 } SealedSecret;
 
+typedef struct GuestQuestion {
+    const char *message;
+    char *answer;
+} GuestQuestion;
+
 /* The caller owns a call and all that it points to, but leaves them to the worker until `done` runs. */
 typedef struct Call {
     Verb verb;
@@ -129,7 +138,9 @@ typedef struct Call {
         Certificates *certificates;
         Measurement *measurement;
         const SealedSecret *secret;
+        GuestQuestion *question;
         Inquiry *inquiry;
+        bool autostart;
         bool discard_saved_state; /* for VERB_UNDEFINE: snapshots, checkpoints and a managed save */
         struct {
             DomainInfo *ret;

@@ -4,6 +4,7 @@
 #include <ev.h>
 
 #include "daemon/core/call.h"
+#include "daemon/core/uploads.h"
 #include "daemon/ledger/ledger.h"
 
 /* How far the ledger can be trusted to agree with libvirt. */
@@ -62,6 +63,12 @@ typedef struct Core {
     TAILQ_HEAD(, Reservation) reservations;
     size_t batch_size; /* how many of those were ready at the end of the last turn */
     ev_timer reservation_timer;
+    struct {
+        Uploads in_progress; /* only for the thread of LANE_FILES */
+        bool sweep_due;
+        ev_timer timer;
+        Call sweep;
+    } uploads;
     struct Drain *drain;
     struct Reconciler *reconciler;
 } Core;

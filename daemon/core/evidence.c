@@ -29,7 +29,7 @@ static int check_guest(const Guest *guest, Error *error) {
 }
 
 /* Builds the text whose hash goes into the report: the launch record and the guest's resources. */
-static int describe(Core *core, const Guest *guest, char **ret, Error *error) {
+static int describe(Core *core, const Guest *guest, const char *answer, char **ret, Error *error) {
     _cleanup_json_ json_t *record = NULL;
     RangeSet ranges;
 
@@ -43,9 +43,9 @@ static int describe(Core *core, const Guest *guest, char **ret, Error *error) {
     if (problem)
         return refuse(error, REFUSAL_CONFLICT,
                       "nsevd cannot tell what was launched: %s; stop the guest, and start it again", problem);
-    if (json_object_update_new(record, json_pack("{s:s, s:I, s:o}", "tenant", guest->tenant, "memory_mib",
-                                                 (json_int_t)guest->memory_mib, "gpa",
-                                                 range_set_to_json(&ranges))) < 0)
+    if (json_object_update_new(record, json_pack("{s:s, s:I, s:o, s:s*}", "tenant", guest->tenant,
+                                                 "memory_mib", (json_int_t)guest->memory_mib, "gpa",
+                                                 range_set_to_json(&ranges), "answer", answer)) < 0)
         return -ENOMEM;
     *ret = json_dumps(record, JSON_COMPACT | JSON_ENSURE_ASCII);
     return *ret ? 0 : -ENOMEM;
@@ -62,7 +62,7 @@ int evidence_begin(Core *core, const Uuid *uuid, uint64_t launch, const char *no
     if (r == 0)
         r = check_guest(&guest, error);
     if (r == 0)
-        r = describe(core, &guest, &ret->record, error);
+        r = describe(core, &guest, ret->question.answer, &ret->record, error);
     if (r != 0)
         return r;
     ret->uuid = *uuid;

@@ -8,6 +8,7 @@
 typedef struct Evidence {
     Uuid uuid;
     uint64_t launch;
+    GuestQuestion question; /* if the guest has answered one, the record says so */
     char *record;
     uint8_t report_data[REPORT_DATA_SIZE];
     OwnReport report;

@@ -11,6 +11,7 @@
 #include "daemon/core/reservation.h"
 #include "daemon/core/runtime-check.h"
 #include "daemon/core/runtime-files.h"
+#include "daemon/core/tenant-files.h"
 #include "daemon/ledger/open.h"
 #include "lib/base/text.h"
 
@@ -109,6 +110,7 @@ void core_close(Core *core) {
     drain_drop(core);
     task_drop_all(core);
     runtime_check_drop_all(core);
+    tenant_files_close(core);
     ev_timer_stop(core->loop, &core->reservation_timer);
     ev_timer_stop(core->loop, &core->expiry_timer);
     string_list_done(&core->deferred_syncs);

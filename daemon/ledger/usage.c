@@ -25,7 +25,7 @@ static int read_tenant(Ledger *ledger, const Uuid *uuid, const char *tenant, Usa
         "ss", uuid->text, tenant);
 
     if (query_next(&query))
-        for (Quota quota = 0; quota < _QUOTA_MAX; quota++)
+        for (Quota quota = 0; quota <= QUOTA_MEMORY_MIB; quota++)
             usage->by_tenant[quota] = query_number(&query);
     return query.result;
 }

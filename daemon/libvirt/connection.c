@@ -4,7 +4,7 @@
 
 #include <libvirt/libvirt-qemu.h>
 
-#include "daemon/libvirt/verbs.h"
+#include "daemon/libvirt/failure.h"
 
 #define KEEPALIVE_INTERVAL_SEC 5
 #define KEEPALIVE_MISSES 6

@@ -7,5 +7,3 @@
 
 /* Carries a call's verb out. It can block indefinitely, so only worker threads may call it. */
 int verb_run(Call *call, virConnectPtr connection);
-/* Turns the thread's last libvirt error into a result. */
-int virt_failure(virConnectPtr connection, Error *error);

@@ -11,9 +11,10 @@
 #include "daemon/core/reconcile.h"
 #include "daemon/libvirt/connection.h"
 #include "daemon/libvirt/definition-watch.h"
+#include "daemon/libvirt/failure.h"
 #include "daemon/libvirt/verbs.h"
 
-#define THREADS_PER_LANE_MAX 4
+#define THREADS_PER_LANE_MAX 8
 /* Leaves a thread for rendering definitions while many guests start. */
 #define SLOW_CALLS_MAX 3
 #define STOP_PATIENCE_SEC 2
@@ -22,6 +23,7 @@ static const size_t lane_threads[_LANE_MAX] = {
     [LANE_HYPERVISOR] = 4, /* libvirtd serves five calls per client at once, and keepalives need one */
     [LANE_HOOK] = 4,       [LANE_ROOT] = 1,   [LANE_USERS] = 1,
     [LANE_ACCOUNTS] = 1,   [LANE_REPORT] = 1, /* Linux makes one report at a time */
+    [LANE_GUESTS] = 8,     [LANE_FILES] = 1,
 };
 
 typedef TAILQ_HEAD(CallQueue, Call) CallQueue;

@@ -16,4 +16,6 @@ libattest_a_SOURCES = \
 	lib/attest/secret.c lib/attest/secret.h \
 	lib/attest/session.c lib/attest/session.h \
 	lib/attest/sev-certificate.c lib/attest/sev-certificate.h \
+	lib/attest/trustee.c lib/attest/trustee.h \
+	lib/attest/unlock.c lib/attest/unlock.h \
 	lib/attest/verify.c lib/attest/verify.h

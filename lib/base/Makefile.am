@@ -7,6 +7,7 @@ libbase_a_SOURCES = \
 	lib/base/clock.h \
 	lib/base/error.c lib/base/error.h \
 	lib/base/file.c lib/base/file.h \
+	lib/base/guest-channel.c lib/base/guest-channel.h \
 	lib/base/hook-protocol.h \
 	lib/base/input.c lib/base/input.h \
 	lib/base/json-file.c lib/base/json-file.h \

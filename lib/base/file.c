@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -44,6 +45,33 @@ int file_read_all(const char *path, size_t limit, char **ret_text) {
     if (fd < 0)
         return errno > 0 ? -errno : -EIO;
     return fd_read_all(fd, limit, ret_text, &size);
+}
+
+int fd_write_all(int fd, const void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t n = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+
+        if (n < 0)
+            return -errno;
+        done += (size_t)n;
+    }
+    return 0;
+}
+
+int file_sync_parent(const char *path) {
+    _cleanup_free_ char *copy = strdup(path);
+    _cleanup_close_ int fd = copy ? open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+    return fd < 0 || fsync(fd) < 0 ? -errno : 0;
+}
+
+int file_link_durably(int fd, const char *path) {
+    char self[32];
+
+    snprintf(self, sizeof(self), "/proc/self/fd/%d", fd);
+    if (fsync(fd) < 0 || linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) < 0)
+        return -errno;
+    return file_sync_parent(path);
 }
 
 int file_replace(const char *path, const char *text) {

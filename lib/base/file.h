@@ -13,6 +13,12 @@ DEFINE_CLEANUP(DIR *, closedir)
 int fd_read_all(int fd, size_t limit, char **ret_bytes, size_t *ret_size);
 int file_read_all(const char *path, size_t limit, char **ret_text);
 
+int fd_write_all(int fd, const void *bytes, size_t size);
+
+/* Syncs a file that was opened with O_TMPFILE, and gives it its name for good. It replaces nothing. */
+int file_link_durably(int fd, const char *path);
+int file_sync_parent(const char *path);
+
 /* Readers see the old content or the new, never a part. For files under /run, so nothing is synced. */
 int file_replace(const char *path, const char *text);
 

@@ -7,6 +7,7 @@
 
 #define NSEV_POLICY_PATH SYSCONFDIR "/nsev/policy.json"
 #define NSEV_SETTINGS_PATH SYSCONFDIR "/nsev/nsevd.json"
+#define NSEV_IMAGE_KIT_DIR PKGDATADIR "/image"
 #define NSEV_STATE_DIR LOCALSTATEDIR "/lib/nsev"
 
 /* libvirt's own, whatever nsev's prefix. It has a file NAME.xml for each stored domain. */

@@ -7,6 +7,11 @@
 #include "lib/base/macro.h"
 
 #define WHITESPACE " \t\r\n"
+#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
+static inline bool text_consists_of(const char *text, const char *characters) {
+    return text[strspn(text, characters)] == '\0';
+}
 
 /* These return NULL when out of memory. */
 char *text_format(const char *format, ...) _printf_(1, 2);

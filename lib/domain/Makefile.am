@@ -13,4 +13,5 @@ libdomain_a_SOURCES = \
 	lib/domain/request.c lib/domain/request.h \
 	lib/domain/runtime-check.c lib/domain/runtime-check.h \
 	lib/domain/size.c lib/domain/size.h \
+	lib/domain/tenant-directory.c lib/domain/tenant-directory.h \
 	lib/domain/tenant-name.c lib/domain/tenant-name.h

@@ -29,8 +29,7 @@ int xml_read_number(xmlNode *node, const char *attribute, int base, uint64_t max
     return 0;
 }
 
-/* Bytes in a unit, as libvirt's virScaleInteger() has it, or 0. */
-static uint64_t unit_bytes(const char *unit) {
+uint64_t size_unit_bytes(const char *unit) {
     static const char prefixes[] = "kmgtpe";
     uint64_t bytes = 1;
 
@@ -56,7 +55,7 @@ static int read_kib(xmlNode *node, const char *attribute, uint64_t *kib, Error *
         return 0;
 
     const char *unit = xml_attribute(node, "unit");
-    if (unit_bytes(unit) == 0)
+    if (size_unit_bytes(unit) == 0)
         return xml_complain(node, error,
                             "<%s> has the unknown unit \"%.40s\"; use b, KB, KiB, MB, MiB, GiB or the like",
                             xml_name(node), unit);
@@ -64,7 +63,8 @@ static int read_kib(xmlNode *node, const char *attribute, uint64_t *kib, Error *
     int r = xml_read_number(node, attribute, 10, UINT64_MAX, &value, error);
     if (r != 0)
         return r;
-    if (__builtin_mul_overflow(value, unit_bytes(unit), &bytes) || DIV_ROUND_UP(bytes, 1024) > MEMORY_KIB_MAX)
+    if (__builtin_mul_overflow(value, size_unit_bytes(unit), &bytes) ||
+        DIV_ROUND_UP(bytes, 1024) > MEMORY_KIB_MAX)
         return xml_complain(node, error, "<%s> is 8 EiB or more; check its number and its unit",
                             xml_name(node));
     *kib = DIV_ROUND_UP(bytes, 1024);
@@ -97,7 +97,7 @@ static void read_huge_pages(xmlNode *root, DomainSize *size) {
         uint64_t count, bytes;
 
         if (text && text_to_uint64(text, 10, &count) &&
-            !__builtin_mul_overflow(count, unit_bytes(xml_attribute(page, "unit")), &bytes))
+            !__builtin_mul_overflow(count, size_unit_bytes(xml_attribute(page, "unit")), &bytes))
             size->page_kib = MAX_OF(size->page_kib, bytes / 1024);
     }
 }

@@ -36,9 +36,10 @@ typedef struct Settings {
     struct {
         uint64_t reservations;
         uint64_t reservation_sec;
-        uint64_t guests_per_user; /* definitions and reservations, for a caller other than root */
-        uint64_t events;          /* the length of the audit trail */
-        uint64_t relaunches;      /* of one guest in ten minutes */
+        uint64_t guests_per_user;      /* definitions and reservations, for a caller other than root */
+        uint64_t storage_mib_per_user; /* for such a caller, if its rule has no such quota */
+        uint64_t events;               /* the length of the audit trail */
+        uint64_t relaunches;           /* of one guest in ten minutes */
     } limits;
 
     /* Only for nsevctl, on a tenant's machine. */

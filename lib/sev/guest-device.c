@@ -8,9 +8,6 @@
 
 #include "lib/sev/bundle.h"
 
-/* Not configfs, which is newer, and where a killed nsevd would leave its request behind. */
-#define DEVICE "/dev/sev-guest"
-
 typedef union Response {
     struct snp_report_resp whole;
     ReportMessage message;
@@ -31,10 +28,10 @@ static int ask(int fd, unsigned long command, void *request, Response *ret) {
 int own_report_fault(int r, Error *error) {
     if (r == -ETIMEDOUT || r == -EIO || r == -EBADMSG || r == -ENOTTY)
         return fault(error, OWN_REPORTS_LOST,
-                     "cannot get a report from " DEVICE
+                     "cannot get a report from " GUEST_DEVICE
                      " until L1 reboots, as Linux gave up its key when L0 held "
                      "back or failed a request");
-    return fault(error, r, "cannot get a report from " DEVICE);
+    return fault(error, r, "cannot get a report from " GUEST_DEVICE);
 }
 
 int own_report_get(const uint8_t data[static REPORT_DATA_SIZE], OwnReport *ret, Error *error) {
@@ -45,10 +42,10 @@ int own_report_get(const uint8_t data[static REPORT_DATA_SIZE], OwnReport *ret, 
     *ret = (OwnReport){0};
     memcpy(request.data.user_data, data, REPORT_DATA_SIZE);
 
-    _cleanup_close_ int fd = open(DEVICE, O_RDWR | O_CLOEXEC);
+    _cleanup_close_ int fd = open(GUEST_DEVICE, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return refuse(error, REFUSAL_UNSUPPORTED,
-                      "L1 can get no report on itself, as " DEVICE
+                      "L1 can get no report on itself, as " GUEST_DEVICE
                       " cannot be opened: %s; run 'modprobe sev-guest', and restart nsevd",
                       strerror(errno));
 

@@ -3,6 +3,9 @@
 
 #include "lib/sev/report.h"
 
+/* Not configfs, which is newer, and where a killed nsevd would leave its request behind. */
+#define GUEST_DEVICE "/dev/sev-guest"
+
 /* The most that Linux takes. */
 #define GUEST_CERTIFICATES_SIZE 16384
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from installing import Provider, Site, make_packages
 from lab.common import VARIANTS
+from lab.computer import Computer
 from lab.guests import Guest
 from lab.hosts import L0
 from lab_harness import SECONDS_WITH_BUILDS
@@ -16,7 +18,7 @@ NESTED_SECONDS = 2 * 3600
 # Secrecy and I/O, exhaustion, a dishonest host, and clean-up.
 ESSENTIAL = ("test_l1_guests", "test_l1_quota", "test_l1_protection", "test_l1_scribble", "test_l1s_deceived",
              "test_l1_teardown")
-LONGEST = ("nested-sev-snp", "nested-sev-es", "nested-sev", "installed")
+LONGEST = ("installed", "nested-sev-snp", "nested-sev-es", "nested-sev", "dishonest")
 
 
 # Tests that share a machine stay together, and in one process.
@@ -74,6 +76,24 @@ def bare_l1(stage):
 @pytest.fixture
 def l2s(stage):
     return stage.guests()
+
+
+@pytest.fixture(scope="session")
+def packages(tmp_path_factory):
+    return make_packages(tmp_path_factory.mktemp("packages"))
+
+
+@pytest.fixture(scope="session")
+def computer(tmp_path_factory, packages):
+    with Computer(tmp_path_factory.mktemp("computer") / "root", packages.for_tenants) as computer:
+        yield computer
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, packages, computer):
+    """An L0 and an L1, both set up as docs/install.md says."""
+    with Site(tmp_path_factory.mktemp("site"), packages, Provider(computer)) as site:
+        yield site
 
 
 @pytest.fixture(autouse=True)

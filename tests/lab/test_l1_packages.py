@@ -8,20 +8,16 @@ import shutil
 import pytest
 
 from harness import TOP, domain, run
-from installing import (ASIDS, BOOT, BUILD_SECONDS, KERNEL_CONFIG, STEP_SECONDS, WINDOW_MIB, Owner, await_console,
-                        check_confined, check_doctor, make_packages, start_l1, unlock)
-from lab import cache, images, kernel_packages, linux, system_image
+from installing import (ASIDS, BUILD_SECONDS, KERNEL_CONFIG, SITE_SECONDS, STEP_SECONDS, WINDOW_MIB, await_console,
+                        check_confined, check_doctor)
+from lab import cache, images, kernel_packages, linux
 from lab.common import environment
 from lab.guests import GUEST_ARGUMENTS, MECHANISMS
-from lab.installed import InstalledL0
 from nesting import pool
 
-SECONDS = 2 * 3600
-OURS = "nsev nsev-qemu nsev-ovmf"
+BOOT = "/var/lib/libvirt/boot"
 
-
-def install(host, directory):
-    host.sh(f"DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends {directory}/*.deb")
+pytestmark = [pytest.mark.xdist_group("installed"), pytest.mark.timeout(BUILD_SECONDS + SITE_SECONDS)]
 
 
 def check_selftest(l1):
@@ -53,60 +49,22 @@ def run_both_mechanisms(l1):
         (mechanism, "running", True) for mechanism in sorted(MECHANISMS)]
 
 
-def changes_to_debian(host):
-    """Never nothing: the disk has no manual pages."""
-    return host.read("dpkg --verify qemu-system-x86 libvirt-daemon-driver-qemu")
+def test_the_packages_make_an_l0(site):
+    check_doctor(site.l0, "l0", "l0-emulator", "measured-firmware", "device-acl", "hook", "nsevd")
+    check_confined(site.l0, "l1")
+    assert pool(site.l0, "asid-es-snp")["used"] == 1 + ASIDS
 
 
-def go_back(l0, owner):
-    l0.sh("nsevctl delete --force l1")
-    assert pool(l0, "asid-es-snp")["used"] == 0
-    l0.sh(f"apt-get purge --yes {OURS} linux-{{image,headers}}-{owner.release_name}")
-    assert l0.read("find /boot /etc /usr /var/lib -xdev -name '*nsev*'") == ""
-    assert l0.read("virsh list --all --name") == ""
+def test_the_packages_make_an_l1_that_runs_both_mechanisms(site):
+    l1 = site.l1
+    check_doctor(l1, "passthrough", "passthrough-firmware", "l1-debug", "l1-swap", "l1-ledger")
+    assert (pool(l1, "asid-es-snp")["total"], pool(l1, "gpa")["total"]) == (ASIDS, WINDOW_MIB)
+    check_selftest(l1)
+    run_both_mechanisms(l1)
+    for name in MECHANISMS:
+        l1.sh(f"nsevctl delete --force {name}")
 
 
-@pytest.mark.xdist_group("installed")
-@pytest.mark.timeout(BUILD_SECONDS + SECONDS)
-def test_the_packages_make_an_l0_and_an_l1_that_runs_both_mechanisms(tmp_path):
-    state = tmp_path / "l0"
-    made = make_packages(state / "packages")
-    assert {file.name.partition("_")[0] for file in made} >= set(OURS.split())
-    # The hosts need their kernel's modules to boot at all.
-    kernel = [file for file in made if file.name.startswith("linux-")]
-    image = system_image.make(tmp_path / "image", kernel, {})
-    owner = Owner(tmp_path / "owner", state / "packages", image.disk)
-    for file in kernel:
-        file.unlink()
-
-    def boot():
-        return InstalledL0(state, image, owner.home / "disk.img", SECONDS)
-
-    with boot() as l0:
-        at_first = changes_to_debian(l0)
-        install(l0, "/lab/packages")
-        l0.power_off()
-
-    with boot() as l0:
-        check_doctor(l0, "l0", "l0-emulator", "measured-firmware", "device-acl", "hook", "nsevd")
-        start_l1(l0, owner)
-        l1 = unlock(l0, owner)
-
-        l1.receive("/lab/packages", "/run/packages")
-        install(l1, "/run/packages")
-        # Under emulation, libvirt's first look at QEMU takes longer than doctor waits.
-        l1.sh("systemctl restart libvirtd; virsh domcapabilities")
-        check_doctor(l1, "passthrough", "passthrough-firmware", "l1-debug", "l1-swap", "l1-ledger")
-        assert (pool(l1, "asid-es-snp")["total"], pool(l1, "gpa")["total"]) == (ASIDS, WINDOW_MIB)
-        check_selftest(l1)
-        run_both_mechanisms(l1)
-
-        go_back(l0, owner)
-        assert changes_to_debian(l0) == at_first
-        assert l0.complaints() == ""
-
-
-@pytest.mark.timeout(BUILD_SECONDS)
 def test_the_headers_build_a_module_for_the_packaged_kernel(tmp_path):
     headers, image = kernel_packages.packages(KERNEL_CONFIG)
     root = tmp_path / "root"

@@ -9,19 +9,15 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import TOP, domain
-from installing import (BUILD_SECONDS, KERNEL_CONFIG, Owner, await_console, check_confined, check_doctor, make_packages,
-                        start_l1, unlock)
-from lab import cloud_image, system_image
+from installing import INSTALLED, KERNEL_CONFIG, await_console, check_confined, check_doctor
 from lab.guests import MECHANISMS
-from lab.installed import InstalledL0
 from lab_harness import FEATURES
 
-SECONDS = 4 * 3600
 BOOT_SECONDS = 3600
 IMAGE = "/var/lib/libvirt/images/debian-13.qcow2"
 FILTER = "libnsev-filter.so"
 
-pytestmark = [pytest.mark.nested, pytest.mark.xdist_group("installed"), pytest.mark.timeout(BUILD_SECONDS + SECONDS)]
+pytestmark = INSTALLED
 
 
 def commands(heading):
@@ -53,26 +49,20 @@ class RealGuest:
 
 
 @pytest.fixture(scope="module")
-def l0(tmp_path_factory):
-    """It has every package installed, and runs an L1 with a copy of its own disk."""
-    top = tmp_path_factory.mktemp("real-guests")
-    # The default reserve is for larger hosts, and would leave this L1 no room for the page's guest.
-    (top / "nsevd.json").write_text(json.dumps({"format": 1, "host_reserve_mib": 768}))
-    image = system_image.make(top / "image", make_packages(top / "packages"),
-                              {IMAGE: cloud_image.image(), "/etc/nsev/nsevd.json": top / "nsevd.json"})
-    owner = Owner(top / "owner", top / "packages", image.disk)
-    with InstalledL0(top / "l0", image, owner.home / "disk.img", SECONDS) as l0:
-        start_l1(l0, owner)
-        l0.l1 = unlock(l0, owner)
-        yield l0
+def l0(site):
+    return site.l0
 
 
 @pytest.fixture(scope="module")
-def l1(l0):
-    # Under emulation, libvirt's first look at QEMU takes longer than doctor waits.
-    l0.l1.sh("virsh domcapabilities")
-    l0.l1.sh(commands("What you need"))
-    return l0.l1
+def l1(site):
+    """The cloud image comes on a disk of its own, as copying it through two levels would take minutes."""
+    site.l0.sh("virsh attach-disk l1 /dev/vdb vdc --sourcetype block")
+    site.l1.sh(f"""until [ -e /dev/vdc ]; do sleep 1; done
+        mount /dev/vdc /mnt; touch {IMAGE}; mount --bind /mnt/debian-13.qcow2 {IMAGE}""")
+    site.l1.sh(commands("What you need"))
+    yield site.l1
+    for guest in site.l1.json("list")["guests"]:
+        site.l1.sh(f"nsevctl delete --force {guest['name']}")
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,7 @@ RULES = f"""polkit.addRule(function (action, subject) {{
 def sandbox_with_polkit(tmp_path_factory):
     state = tmp_path_factory.mktemp("polkit")
     settings = write_json(state / "settings.json", tenant_images=f"{state}/images",
-                          limits={"guests_per_user": 2, "reservations": 3})
+                          limits={"guests_per_user": 2, "reservations": 3, "storage_mib_per_user": 1})
     with Sandbox(state, options=["--settings", settings]) as sandbox:
         sandbox.run("sh", "-ec", f"""
             mount -t tmpfs tmpfs /etc/polkit-1/rules.d
@@ -258,3 +258,22 @@ def test_the_hook_socket_checks_its_peer(host):
     host.run("/run/nsev-hook", "guest", "prepare", stdin=xml)
     assert host.used() != {}
     host.run("/run/nsev-hook", "guest", "release", stdin=xml)
+
+
+def test_a_user_keeps_files_only_as_its_own_tenant_and_within_the_default_quota(host):
+    def call(user, method, signature, *arguments, expect=0):
+        result = host.run(*become(user), "busctl", "call", *MANAGER, method, signature, *arguments, expect=expect)
+        return result.stdout + result.stderr
+
+    assert "polkit" in call(STRANGER, "CreateFile", "sst", "", "disk", 1, expect=1)
+    call(TENANT, "CreateFile", "sst", TENANT.upper(), "disk", 1 << 20)
+    assert "quota of 1 MiB" in call(TENANT, "CreateFile", "sst", "", "more", 1, expect=1)
+    for method, signature, *arguments in (("ListFiles", "s"), ("RemoveFile", "ss", "disk"),
+                                          ("CreateFile", "sst", "x", 1)):
+        assert "may act only for" in call(OTHER_TENANT, method, signature, TENANT, *arguments, expect=1)
+    assert [path.name for path in host.state.glob(f"images/{TENANT}/upload.*")] == ["upload.disk"]
+    call(TENANT, "RemoveFile", "ss", "", "disk")
+
+    as_user(host, TENANT, "create", "--paused", "-", stdin=domain())
+    assert "may act only for" in call(OTHER_TENANT, "AskGuest", "stss", "guest", 0, "hello", "", expect=1)
+    assert "may act only for" in call(OTHER_TENANT, "SetAutostart", "sb", "guest", "true", expect=1)

@@ -226,3 +226,15 @@ def test_firmware_in_a_container_has_no_digest(files):
 def test_qemu_arguments_that_launch_something_else_have_no_digest(files, arguments, cause):
     line = "".join(f"<qemu:arg value='{argument}'/>" for argument in arguments)
     assert cause in measure(files, guest(extra=f"<qemu:commandline>{line}</qemu:commandline>"), expect=3)["reasons"][0]
+
+
+def test_reference_values_have_the_names_and_types_that_trustees_policy_reads(files):
+    xml = guest(extra="<launchSecurity type='sev-snp'><policy>0x120137</policy></launchSecurity>")
+    values = json.loads(tenant(files, "measure", "-", "--settings", "settings.json", "--trustee", "genoa",
+                               stdin=xml).stdout)
+    assert values == {
+        "snp_launch_measurement": [measure(files, xml)["digest"]], "snp_bootloader": [*range(256)],
+        "snp_tee_svn": [*range(256)], "snp_snp_svn": [*range(27, 256)], "snp_microcode": [*range(86, 256)],
+        "snp_guest_abi_major": 1, "snp_guest_abi_minor": 0x37, "snp_smt_allowed": False, "snp_single_socket": True}
+    assert "milan" in measure(files, xml, "--trustee", "milano", expect=2)["reasons"][0]
+    assert "SNP" in measure(files, guest(), "--trustee", "milan", "--variant", "sev-es", expect=2)["reasons"][0]

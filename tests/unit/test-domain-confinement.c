@@ -95,6 +95,8 @@ static void test_each_way_to_the_host_is_refused(_unused_ void **state) {
         {{.os = "<acpi><table type='slic'>/etc/shadow</table></acpi>"}, "test:3: <acpi> in <os>"},
         {{.os = "<nvram>" HOME "vars</nvram>"}, "test:3: <nvram> in <os>"},
         {{.os = "<loader type='pflash'>/usr/share/ovmf/OVMF.fd</loader>"}, "test:3: <loader type='pflash'>"},
+        {{.os = "<loader type='pflash'>" HOME "firmware</loader>"}, "test:3: <loader type='pflash'>"},
+        {{.os = "<loader type='rom'>" HOME "../bank/firmware</loader>"}, "test:3: <loader> names"},
         {{.devices = DISK("raw", "/dev/sda", "")}, "test:4: <source> names"},
         {{.devices = DISK("raw", HOME "a.qcow2", "")}, "is opened as raw"},
         {{.devices = "<disk><source file='" HOME "a.qcow2'/></disk>"}, "is opened as raw"},

@@ -245,7 +245,7 @@ static void test_each_quota_admits_up_to_its_limit(_unused_ void **state) {
     static const uint64_t last_that_fits[_QUOTA_MAX] = {7, 3, 3072};
     Target target = example_target("bare-metal");
 
-    for (Quota quota = 0; quota < _QUOTA_MAX; quota++)
+    for (Quota quota = 0; quota <= QUOTA_MEMORY_MIB; quota++)
         for (uint64_t over = 0; over <= 1; over++) {
             Usage usage = {0};
 

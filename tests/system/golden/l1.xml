@@ -27,7 +27,7 @@
     <loader readonly="yes" type="rom">/usr/share/nsev/OVMF.amdsev.fd</loader>
     <kernel>/var/lib/libvirt/boot/l1/vmlinuz</kernel>
     <initrd>/var/lib/libvirt/boot/l1/initrd</initrd>
-    <cmdline>sev_l1_window=16384M@0x100000000 console=ttyS0 address=192.168.122.60/24 next_init=/sbin/init systemd.import_credentials=no</cmdline>
+    <cmdline>sev_l1_window=16384M@0x100000000 console=ttyS0 systemd.import_credentials=no</cmdline>
   </os>
   <features>
     <acpi/>

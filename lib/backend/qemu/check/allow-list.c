@@ -2,6 +2,8 @@
 
 #include "lib/backend/qemu/check/allow-list.h"
 
+#include "lib/base/guest-channel.h"
+
 /* clang-format off */
 #define RULES(...) .children = (const ElementRule[]){__VA_ARGS__, {0}}
 
@@ -59,9 +61,9 @@ static const ElementRule devices[] = {
     {"serial|console", .attributes = "type=pty|null", .repeats = true,
      RULES({"target", .attributes = "type port", RULES({"model", .attributes = "name"})}, ANY_DEVICE)},
     /* With no path, libvirt makes the socket in the guest's private directory, under the target's name. */
-    {"channel", .attributes = "type=unix",
+    {"channel", .attributes = "type=unix", .repeats = true,
      RULES({"source", .attributes = "mode=bind"},
-           {"target", .attributes = "type=virtio name=org.qemu.guest_agent.0"},
+           {"target", .attributes = "type=virtio name=org.qemu.guest_agent.0|" CHANNEL_NAME},
            ANY_DEVICE)},
     {"input", .attributes = "type=mouse|keyboard|tablet bus=ps2|usb|virtio model", .repeats = true,
      RULES({"driver", .attributes = VIRTIO_OPTIONS}, ANY_DEVICE)},

@@ -5,16 +5,14 @@
 #include "lib/backend/qemu/check/allow-list.h"
 #include "lib/backend/qemu/render/arguments.h"
 #include "lib/domain/metadata.h"
+#include "lib/domain/tenant-directory.h"
 
-#define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 #define WORD_CHARACTERS ALPHANUMERIC "._:+-"
-#define FILE_NAME_CHARACTERS ALPHANUMERIC "._@+-"
-#define QCOW2_SUFFIX ".qcow2"
 
 typedef struct Tenancy {
     const Domain *domain;
     const Target *target;
-    char directory[SETTINGS_PATH_SIZE + TENANT_SIZE + 2]; /* the tenant's, with a final slash */
+    char directory[TENANT_DIRECTORY_SIZE + 1]; /* the tenant's, with a final slash */
     Error *error;
     size_t refusals;
     bool failed;
@@ -22,14 +20,6 @@ typedef struct Tenancy {
 
 #define forbid(check, node, ...) \
     ((check)->refusals++, (check)->failed |= xml_complain((node), (check)->error, __VA_ARGS__) < 0)
-
-static bool consists_of(const char *text, const char *characters) {
-    return text[strspn(text, characters)] == '\0';
-}
-
-static bool is_plain_name(const char *name) {
-    return *name && *name != '.' && consists_of(name, FILE_NAME_CHARACTERS);
-}
 
 /* `choices` is "a|b", and ends at a space if not before. */
 static bool is_among(const char *word, const char *choices) {
@@ -62,7 +52,7 @@ static void check_attribute(Tenancy *check, const xmlNode *node, const xmlAttr *
 
     if (!rule)
         forbid(check, node, "<%s %.40s=...> is only for root; remove the attribute", xml_name(node), name);
-    else if (*rule != '=' && !consists_of(value, WORD_CHARACTERS))
+    else if (*rule != '=' && !text_consists_of(value, WORD_CHARACTERS))
         forbid(check, node, "<%s %s='%.80s'> is not a plain word; use letters, digits and ._:+-",
                xml_name(node), name, value);
     else if (*rule == '=' && rule[1] != '*' && !is_among(value, rule + 1))
@@ -73,13 +63,13 @@ static void check_attribute(Tenancy *check, const xmlNode *node, const xmlAttr *
 static void check_file(Tenancy *check, const xmlNode *node, const char *path) {
     const char *name = startswith(path, check->directory), *tenant = check->domain->request.tenant;
 
-    if (!is_plain_name(tenant))
+    if (!file_name_is_plain(tenant))
         forbid(
             check, node,
             "<%s> names a file, but tenant \"%.80s\" can have no directory; remove it, or use a tenant named "
             "with letters, digits and ._@+-",
             xml_name(node), tenant);
-    else if (!name || !is_plain_name(name))
+    else if (!name || !file_name_is_plain(name))
         forbid(
             check, node,
             "<%s> names \"%.200s\", which is only for root; use a file directly in %s, named with letters, "
@@ -101,9 +91,9 @@ static void check_image(Tenancy *check, xmlNode *image) {
     if (!path)
         return;
     check_file(check, source, path);
-    if (qcow2 != streq_ptr(strrchr(path, '.'), QCOW2_SUFFIX))
+    if (qcow2 != file_name_means_qcow2(path))
         forbid(check, source,
-               "<source> \"%.200s\" is opened as %s; use the format qcow2 for a file named *" QCOW2_SUFFIX
+               "<source> \"%.200s\" is opened as %s; use the format qcow2 for a file named *.qcow2"
                ", and raw for any other",
                path, qcow2 ? "qcow2" : "raw");
     if (qcow2 && !xml_find(image, "backingStore"))
@@ -117,12 +107,15 @@ static void check_loader(Tenancy *check, const xmlNode *loader) {
     const Settings *settings = &check->target->settings;
     const char *path = xml_text(loader);
 
-    if (!streq_ptr(path, settings->firmware) && !streq_ptr(path, settings->measured_firmware) &&
-        !streq_ptr(path, settings->passthrough_firmware))
-        forbid(check, loader, "<loader> \"%.200s\" is not the host's firmware; remove it, and nsev picks one",
-               path ? path : "");
-    else if (xml_attribute_is(loader, "type", "pflash") &&
-             !(xml_attribute(loader, "readonly") && xml_attribute(loader, "stateless")))
+    if (path && startswith(path, check->directory))
+        check_file(check, loader, path);
+    else if (!streq_ptr(path, settings->firmware) && !streq_ptr(path, settings->measured_firmware) &&
+             !streq_ptr(path, settings->passthrough_firmware))
+        forbid(check, loader,
+               "<loader> \"%.200s\" is neither the host's firmware nor in %s; remove it, and nsev picks one",
+               path ? path : "", check->directory);
+    if (xml_attribute_is(loader, "type", "pflash") &&
+        !(xml_attribute(loader, "readonly") && xml_attribute(loader, "stateless")))
         forbid(check, loader, "<loader type='pflash'> would let the guest write to the host; use type='rom'");
 }
 
@@ -143,7 +136,7 @@ static bool check_content(Tenancy *check, xmlNode *node, Content content) {
                 "the guest OVMF");
         return false;
     case CONTENT_WORD:
-        if (!consists_of(text, WORD_CHARACTERS))
+        if (!text_consists_of(text, WORD_CHARACTERS))
             forbid(check, node, "<%s> \"%.80s\" is not a plain word; use letters, digits and ._:+-",
                    xml_name(node), text);
         return true;
@@ -207,7 +200,7 @@ static void check_element(Tenancy *check, xmlNode *node, const ElementRule *rule
         check_attribute(check, node, attribute, rule->attributes);
     if (rule->required && !xml_attribute(node, rule->required))
         forbid(check, node, "<%s> does not say its %s; add that attribute", xml_name(node), rule->required);
-    if (!check_content(check, node, rule->content) && text && !consists_of(text, WHITESPACE))
+    if (!check_content(check, node, rule->content) && text && !text_consists_of(text, WHITESPACE))
         forbid(check, node, "<%s> takes no text; remove it", xml_name(node));
 
     FOREACH_CHILD (child, rule->content == CONTENT_OPAQUE ? NULL : node) {
@@ -249,13 +242,9 @@ static void check_set_aside(Tenancy *check) {
 
 int domain_check_confined(const Domain *domain, const Target *target, Error *error) {
     Tenancy check = {.domain = domain, .target = target, .error = error};
-    const char *images = target->settings.tenant_images;
-    size_t length = strlen(images);
 
-    while (length > 0 && images[length - 1] == '/')
-        length--;
-    snprintf(check.directory, sizeof(check.directory), "%.*s/%s/", (int)length, images,
-             domain->request.tenant);
+    tenant_directory(&target->settings, domain->request.tenant, check.directory);
+    TEXT_APPEND(check.directory, "/");
 
     check_element(&check, domain->root, &allowed_domain);
     check_set_aside(&check);
