@@ -49,7 +49,7 @@ int transfer_choose_files(Deployment *deployment, const Image *image, const Shap
         if (r != 0)
             return r;
 
-        ShortText name = short_text("%s-%.*s", *part, TAG_LENGTH, HEX_OF(hash));
+        ShortText name = short_text("%s-%.*s%s", *part, TAG_LENGTH, HEX_OF(hash), streq(*part, "firmware") ? ".fd" : "");
         if (link(source.text, path_in(&deployment->directory, name.text).text) < 0 && errno != EEXIST)
             return fault(error, -errno, "cannot link %s into %s", source.text, deployment->directory.text);
         json_build_member(&files, *part, json_string(name.text));

@@ -189,7 +189,10 @@ static int begin(Uploads *uploads, UploadOrder *order, const char *path, Error *
 }
 
 static int finish(Upload *upload, const char *path, Error *error) {
-    int r = file_link_durably(upload->fd, path);
+    /* libvirt gives QEMU's user a guest's disks and kernel, but expects firmware to be public. */
+    bool is_firmware = streq_ptr(strrchr(upload->name, '.'), ".fd");
+
+    int r = is_firmware && fchmod(upload->fd, 0644) < 0 ? -errno : file_link_durably(upload->fd, path);
 
     upload_free(upload);
     return r < 0 ? fault(error, r, "cannot store %s", path) : 0;

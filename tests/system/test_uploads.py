@@ -71,6 +71,11 @@ def test_a_file_appears_only_when_it_is_whole(files):
     assert files.listed("other") == {}
 
 
+def test_only_firmware_is_public(files):
+    files.call("Upload", "", "OVMF.fd", 1, 0, b"a")
+    assert (files.top / "default/upload.OVMF.fd").stat().st_mode & 0o777 == 0o644
+
+
 def test_nothing_is_replaced(files):
     files.call("Upload", "", "file", 1, 0, b"a")
     assert [files.call("Upload", "", "file", 1, 0, b"b"), files.call("CreateFile", "", "file", 1)] == ["Conflict"] * 2
