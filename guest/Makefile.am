@@ -5,13 +5,12 @@
 if HOST_X86_64
 noinst_PROGRAMS = nsev-init
 endif
-nsev_init_SOURCES = \
-	guest/agent.c guest/agent.h \
+nsev_init_SOURCES = guest/agent.c guest/agent.h guest/port.c guest/port.h $(init_sources)
+init_sources = \
 	guest/disks.c guest/disks.h \
 	guest/grant.c guest/grant.h \
 	guest/mapper.c guest/mapper.h \
 	guest/nsev-init.c \
-	guest/port.c guest/port.h \
 	guest/progress.c guest/progress.h \
 	guest/root.c guest/root.h \
 	lib/attest/unlock.c lib/sev/crypto.c lib/sev/guest-device.c \

@@ -3,7 +3,6 @@
 #include "guest/disks.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 
 #include "guest/grant.h"
 
@@ -12,8 +11,9 @@
 #define SECTORS_PER_BLOCK (DISK_BLOCK_SIZE / SECTOR_SIZE)
 /* A random IV, and the HMAC of the sector's number, its IV and its ciphertext. */
 #define TAG_SIZE (AES_IV_SIZE + SHA256_SIZE)
-#define EXT4_MAGIC_OFFSET 1080
-#define EXT4_GROUP_SIZE (128 * MIB)
+#define BTRFS_SUPERBLOCK 65536
+#define BTRFS_MAGIC_OFFSET 64
+#define BTRFS_MAGIC "_BHRfS_M"
 
 static int find_size(const char *disk, const char *role, uint64_t *ret_sectors, Error *error) {
     _cleanup_close_ int fd = open(disk, O_RDONLY | O_CLOEXEC);
@@ -25,10 +25,10 @@ static int find_size(const char *disk, const char *role, uint64_t *ret_sectors, 
     return 0;
 }
 
-static bool read_first_block(const char *disk, uint8_t ret[static DISK_BLOCK_SIZE]) {
+static bool read_block(const char *disk, off_t offset, uint8_t ret[static DISK_BLOCK_SIZE]) {
     _cleanup_close_ int fd = open(disk, O_RDONLY | O_CLOEXEC);
 
-    return fd >= 0 && read(fd, ret, DISK_BLOCK_SIZE) == DISK_BLOCK_SIZE;
+    return fd >= 0 && pread(fd, ret, DISK_BLOCK_SIZE, offset) == DISK_BLOCK_SIZE;
 }
 
 /* The disk has the file system, then the verity superblock, which is not read, and then the tree of hashes.
@@ -75,7 +75,7 @@ static int open_tags(bool may_format, Mapping *ret, Error *error) {
     *ret = (Mapping){"nsev-data-tags", .target = "integrity"};
 
     int r = find_size(DATA_DISK, "data", &ret->sectors, error);
-    if (r == 0 && !may_format && read_first_block(DATA_DISK, superblock) &&
+    if (r == 0 && !may_format && read_block(DATA_DISK, 0, superblock) &&
         bytes_are_zero(superblock, SECTOR_SIZE))
         return refuse(error, REFUSAL_UNVERIFIED,
                       "the data disk is blank, so the host has wiped or replaced it");
@@ -103,21 +103,10 @@ int disks_open_data(const DiskKey *key, bool may_format, Mapping *ret, Error *er
     return mapping_load(ret, error);
 }
 
-/* mke2fs writes this last. */
+/* mkfs.btrfs writes this last. */
 bool disks_has_file_system(const Mapping *data) {
     uint8_t block[DISK_BLOCK_SIZE];
 
-    return read_first_block(data->node, block) && read_le(block + EXT4_MAGIC_OFFSET, 2) == EXT4_SUPER_MAGIC;
-}
-
-/* It writes a part of each group's first block, for a superblock. Writing the whole disk could take an hour.
- */
-int disks_prepare_format(const Mapping *data, Error *error) {
-    static const uint8_t zeros[2 * DISK_BLOCK_SIZE];
-    _cleanup_close_ int fd = open(data->node, O_WRONLY | O_CLOEXEC);
-
-    for (uint64_t at = 0; at + sizeof(zeros) <= data->sectors * SECTOR_SIZE; at += EXT4_GROUP_SIZE)
-        if (fd < 0 || pwrite(fd, zeros, sizeof(zeros), (off_t)at) < 0)
-            return fault(error, -errno, "cannot write to the data disk");
-    return fsync(fd) < 0 ? fault(error, -errno, "cannot write to the data disk") : 0;
+    return read_block(data->node, BTRFS_SUPERBLOCK, block) &&
+           memcmp(block + BTRFS_MAGIC_OFFSET, BTRFS_MAGIC, strlen(BTRFS_MAGIC)) == 0;
 }

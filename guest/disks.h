@@ -14,5 +14,3 @@ int disks_open_root(const DiskKey *key, Mapping *ret, Error *error);
 int disks_open_data(const DiskKey *key, bool may_format, Mapping *ret, Error *error);
 
 bool disks_has_file_system(const Mapping *data);
-/* A block that was never written cannot be read. This writes those that mke2fs reads. */
-int disks_prepare_format(const Mapping *data, Error *error);

@@ -45,6 +45,12 @@ bool progress_find_damage(Progress *progress, Error *error) {
                       strtoull(sector + strlen(aead), NULL, 10));
             return true;
         }
+        if (strstr(line, ";BTRFS ") && (strstr(line, "csum failed") || strstr(line, "verify failed") ||
+                                        strstr(line, "bad tree block"))) {
+            error_add(error,
+                      "the host has put an old block back on the data disk, and the guest has refused it");
+            return true;
+        }
     }
     return false;
 }

@@ -34,18 +34,22 @@ static int run(const char *const *argv, Error *error) {
     return r;
 }
 
+/*
+ * A block's tag does not say when it was written, so the host could put back one from a file that has since
+ * been deleted, with content of its choice. Btrfs notices, as its trees have each block's hash or generation.
+ * It also reads only what it has written, so the disk need not be wiped first.
+ */
 static int format(const Mapping *data, Error *error) {
     _cleanup_close_ int initrd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    int r = disks_prepare_format(data, error);
-    if (r != 0 || (r = bind_at("/dev", "/image/dev", error)) != 0)
+    int r = bind_at("/dev", "/image/dev", error);
+    if (r != 0)
         return r;
     if (initrd < 0 || chroot("/image") < 0)
         return fault(error, -errno, "cannot enter the image");
 
-    /* Tables that are written lazily could be read first, which would look like damage. */
-    r = run(WORDS("/sbin/mke2fs", "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "1", "-E",
-                  "nodiscard,lazy_itable_init=0,lazy_journal_init=0", data->node),
+    r = run(WORDS("/sbin/mkfs.btrfs", "--quiet", "--force", "--nodiscard", "--checksum", "sha256",
+                  "--metadata", "single", data->node),
             error);
     return fchdir(initrd) < 0 || chroot(".") < 0 ? fault(error, -errno, "cannot leave the image") : r;
 }
@@ -63,10 +67,10 @@ static int mount_disks(const Grant *grant, Progress *progress, Mapping *data, Er
     if (r != 0)
         return r;
 
-    /* Reading ahead has gone past the blocks that were written. */
+    /* Looking for a file system has read blocks that were never written. */
     if (grant->may_format)
         progress_ignore_damage(progress);
-    return mount_at(data->node, "/data", "ext4", MS_NOATIME, "errors=remount-ro", error);
+    return mount_at(data->node, "/data", "btrfs", MS_NOATIME, NULL, error);
 }
 
 /* What the guest has changed hides the image's file. Programs never do, or a new image would not update them.

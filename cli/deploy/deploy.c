@@ -103,7 +103,28 @@ static int describe(Deployment *deployment, const Image *image, const Shape *sha
     return r != 0 ? r : ask_if_admissible(deployment, error);
 }
 
-static int provide(Deployment *deployment, Error *error) {
+static bool is_same_option(json_t *before, json_t *options, const char *name) {
+    json_t *old = json_object_get(before, name), *new = json_object_get(options, name);
+
+    return old == new || json_equal(old, new);
+}
+
+/* A host may have got another name. If it is another host, nothing could remove the guest from the first. */
+static int check_same_place(const Deployment *deployment, json_t *before, json_t *listing, Error *error) {
+    json_t *options = json_object_get(deployment->record, "options");
+
+    if (json_object_size(before) == 0 || transfer_has_disk(deployment, listing) ||
+        (is_same_option(before, options, host_option.name) &&
+         is_same_option(before, options, owner_option.name)))
+        return 0;
+    return refuse(
+        error, REFUSAL_CONFLICT,
+        "%s has another host or tenant; give it up with 'nsevctl undeploy %s --delete-data', or name this "
+        "guest otherwise and give --image",
+        deployment->name, deployment->name);
+}
+
+static int provide(Deployment *deployment, json_t *old_options, Error *error) {
     _cleanup_json_ json_t *listing = NULL,
                           *old_files = json_incref(json_object_get(deployment->record, "files"));
     _cleanup_(image_done) Image image = NO_IMAGE;
@@ -117,6 +138,8 @@ static int provide(Deployment *deployment, Error *error) {
         r = ssh_check_name(deployment->name, host_option.value, error);
     if (r == 0)
         r = transfer_list(&listing, error);
+    if (r == 0)
+        r = check_same_place(deployment, old_options, listing, error);
     if (r == 0)
         r = describe(deployment, &image, &shape, listing, error);
     /* Such keys were made a moment ago, and nothing has used them. */
@@ -138,19 +161,18 @@ static int command_deploy(char **operands, json_t **ret, Error *error) {
     _cleanup_json_ json_t *guest = NULL;
 
     int r = deployment_open(operands[0], true, &deployment, error);
+    _cleanup_json_ json_t *old_options = json_copy(json_object_get(deployment.record, "options"));
     if (r == 0)
         r = remembered_update(json_object_get(deployment.record, "options"), &forget_option, error);
     if (r == 0)
         r = unlocking_prepare(&deployment, error);
     if (r == 0)
-        r = provide(&deployment, error);
+        r = provide(&deployment, old_options, error);
     if (r == 0)
         r = start_guest(&deployment, &guest, error);
     if (r == 0)
         r = transfer_tidy(&deployment, json_object_get(deployment.record, "files"), NULL, error);
-    if (r == 0)
-        r = unlock_guest(&deployment, guest, ret, error);
-    return r != 0 ? r : ssh_include_deployments(error);
+    return r != 0 ? r : unlock_guest(&deployment, guest, ret, error);
 }
 
 static int remove_guest(Deployment *deployment, Error *error) {
@@ -175,7 +197,7 @@ static int command_undeploy(char **operands, json_t **ret, Error *error) {
 
     for (const char *const *key = WORDS("xml", "initdata", "files", "started"); *key; key++)
         json_object_del(deployment.record, *key);
-    ssh_unpin(&deployment);
+    ssh_forget_address(&deployment);
     r = deployment_save(&deployment, error);
     if (r == 0)
         r = transfer_tidy(&deployment, NULL, NULL, error);

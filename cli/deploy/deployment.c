@@ -108,7 +108,7 @@ static int make_ssh_key(const Deployment *deployment, Error *error) {
 int deployment_make_keys(const Deployment *deployment, Error *error) {
     Path path = path_in(&deployment->directory, DISK_KEY);
 
-    if (file_is_absent(path.text) && member_is_true(deployment->record, "formatted"))
+    if (file_is_absent(path.text) && member_is_true(deployment->record, "released"))
         return refuse(error, REFUSAL_NOT_FOUND,
                       "%s is missing, and only it opens the guest's data; restore it from your backup",
                       path.text);

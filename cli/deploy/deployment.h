@@ -12,8 +12,8 @@ typedef struct Deployment {
     int lock;
     /*
      * deployment.json. It has "uuid" and "options" from the start. Once a launch is wanted, it has that
-     * launch's "xml", "initdata" and "files". "started" is the XML that the host was last given, and
-     * "formatted" says that the data disk may hold something.
+     * launch's "xml", "initdata" and "files". "started" is the XML that the host was last given. Once the key
+     * is "released" the data disk may hold something, and once it is "formatted" it must.
      */
     json_t *record;
 } Deployment;

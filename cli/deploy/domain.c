@@ -9,7 +9,7 @@
 #include "lib/base/paths.h"
 
 #define MEMORY_MIN_MIB 256
-#define DISK_MIN_MIB 32
+#define DISK_MIN_MIB 128
 #define SIZE_MAX_MIB (16 * MIB)
 #define ASIDS_MAX 4095
 

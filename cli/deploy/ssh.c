@@ -49,7 +49,7 @@ int ssh_read_public_keys(const Deployment *deployment, const StringList *files, 
         return r != 0 ? r : -ENOMEM;
     if (strlen(*ret) > KEYS_SIZE_MAX)
         return refuse(error, REFUSAL_INVALID,
-                      "the SSH keys come to over 16 KiB; add the rest inside the guest");
+                      "the SSH keys come to over 16 KiB; put the rest in the image, with --files");
     return 0;
 }
 
@@ -92,7 +92,7 @@ int ssh_check_name(const char *name, const char *host, Error *error) {
 }
 
 /* At the top, as ssh takes the first value of each setting. */
-int ssh_include_deployments(Error *error) {
+static int include_deployments(Error *error) {
     _cleanup_free_ char *text = NULL;
     struct stat status = {.st_mode = 0600};
     Path directory, guests;
@@ -114,6 +114,20 @@ int ssh_include_deployments(Error *error) {
     if (r != 0)
         error_add(error, "put this line at the top of that file yourself: %s", line);
     return r;
+}
+
+/* The guest keeps its key with its data, so a new one may mean that the host has swapped the disk. */
+static int check_unchanged(const Deployment *deployment, const char *data, Error *error) {
+    Path path = path_in(&deployment->directory, KNOWN_HOSTS);
+    _cleanup_free_ char *pinned = NULL;
+
+    if (file_read_all(path.text, INPUT_SIZE_MAX, &pinned) != -ENOENT && !text_find_word(pinned, data))
+        return refuse(
+            error, REFUSAL_UNVERIFIED,
+            "the guest has another SSH host key than before, so it may have another data disk; if you "
+            "have replaced that key yourself, remove %s",
+            path.text);
+    return 0;
 }
 
 int ssh_pin(const Deployment *deployment, const char *host_key, const char *address, const char *host,
@@ -146,13 +160,17 @@ int ssh_pin(const Deployment *deployment, const char *host_key, const char *addr
                     "    ControlPath none\n",
                     deployment->name, address, host, directory, deployment->name, directory);
 
-    int r = known && config
-                ? store_write(path_in(&deployment->directory, KNOWN_HOSTS).text, known, 0600, error)
-                : -ENOMEM;
-    return r != 0 ? r : store_write(path_in(&deployment->directory, CONFIG).text, config, 0600, error);
+    Path path = path_in(&deployment->directory, CONFIG);
+    bool is_first = file_is_absent(path.text);
+
+    int r = known && config ? check_unchanged(deployment, data, error) : -ENOMEM;
+    if (r == 0 && is_first)
+        r = include_deployments(error);
+    if (r == 0)
+        r = store_write(path_in(&deployment->directory, KNOWN_HOSTS).text, known, 0600, error);
+    return r != 0 ? r : store_write(path.text, config, 0600, error);
 }
 
-void ssh_unpin(const Deployment *deployment) {
+void ssh_forget_address(const Deployment *deployment) {
     unlink(path_in(&deployment->directory, CONFIG).text);
-    unlink(path_in(&deployment->directory, KNOWN_HOSTS).text);
 }

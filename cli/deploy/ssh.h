@@ -10,10 +10,8 @@ int ssh_read_public_keys(const Deployment *deployment, const StringList *files, 
 
 /* Refuses a name that already means another machine in the user's configuration. */
 int ssh_check_name(const char *name, const char *host, Error *error);
-/* Has ~/.ssh/config include every deployment's. */
-int ssh_include_deployments(Error *error);
 
 /* The key must come from a verified report. The address may be anybody's word. */
 int ssh_pin(const Deployment *deployment, const char *host_key, const char *address, const char *host,
             Error *error);
-void ssh_unpin(const Deployment *deployment);
+void ssh_forget_address(const Deployment *deployment);

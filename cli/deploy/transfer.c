@@ -10,8 +10,9 @@
 #include "cli/deploy/remembered.h"
 #include "lib/base/file.h"
 #include "lib/base/input.h"
+#include "lib/domain/tenant-directory.h"
 
-#define DATA_DISK "data"
+#define DATA_DISK "data" DISK_SUFFIX
 /* With the call around it, this fits in what nsevd lets one user have in progress. */
 #define CHUNK_SIZE (MIB / 2)
 #define TAG_LENGTH 16
@@ -35,9 +36,9 @@ int transfer_list(json_t **ret, Error *error) {
 }
 
 int transfer_choose_files(Deployment *deployment, const Image *image, const Shape *shape, Error *error) {
-    _cleanup_json_ json_t *files =
-        json_pack("{s:s, s:s}", "data", DATA_DISK, "root",
-                  short_text("root-%.*s", TAG_LENGTH, member_text(image->manifest, "root_hash")).text);
+    _cleanup_json_ json_t *files = json_pack(
+        "{s:s, s:s}", "data", DATA_DISK, "root",
+        short_text("root-%.*s" DISK_SUFFIX, TAG_LENGTH, member_text(image->manifest, "root_hash")).text);
 
     for (const char *const *part = measured_parts; *part; part++) {
         Path source =
@@ -49,7 +50,8 @@ int transfer_choose_files(Deployment *deployment, const Image *image, const Shap
         if (r != 0)
             return r;
 
-        ShortText name = short_text("%s-%.*s%s", *part, TAG_LENGTH, HEX_OF(hash), streq(*part, "firmware") ? ".fd" : "");
+        ShortText name =
+            short_text("%s-%.*s%s", *part, TAG_LENGTH, HEX_OF(hash), streq(*part, "firmware") ? ".fd" : "");
         if (link(source.text, path_in(&deployment->directory, name.text).text) < 0 && errno != EEXIST)
             return fault(error, -errno, "cannot link %s into %s", source.text, deployment->directory.text);
         json_build_member(&files, *part, json_string(name.text));
@@ -63,10 +65,14 @@ static json_t *find_complete(json_t *listing, const char *name) {
     return member_is_true(file, "complete") ? file : NULL;
 }
 
+bool transfer_has_disk(const Deployment *deployment, json_t *listing) {
+    return find_complete(listing, remote_name(deployment, DATA_DISK).text);
+}
+
 int transfer_check_disk(const Deployment *deployment, const Shape *shape, json_t *listing, Error *error) {
     json_t *disk = find_complete(listing, remote_name(deployment, DATA_DISK).text);
 
-    if (!member_is_true(deployment->record, "formatted"))
+    if (!member_is_true(deployment->record, "released"))
         return 0;
     if (!disk)
         return refuse(

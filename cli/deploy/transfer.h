@@ -14,6 +14,7 @@ int transfer_list(json_t **ret, Error *error);
 
 /* Sets the record's "files", and takes copies of those that are measured, since the image may be rebuilt. */
 int transfer_choose_files(Deployment *deployment, const Image *image, const Shape *shape, Error *error);
+bool transfer_has_disk(const Deployment *deployment, json_t *listing);
 /* Refuses a host whose data disk is missing, or has another size. */
 int transfer_check_disk(const Deployment *deployment, const Shape *shape, json_t *listing, Error *error);
 int transfer_send(const Deployment *deployment, const Image *image, const Shape *shape, json_t *listing,

@@ -57,12 +57,20 @@ static int seal_grant(const Deployment *deployment, json_t *statement, char **re
     return text ? box_seal(recipient.bytes, text, ret, error) : -ENOMEM;
 }
 
+static int note(Deployment *deployment, const char *fact, Error *error) {
+    if (member_is_true(deployment->record, fact))
+        return 0;
+
+    int r = deployment_set(deployment, fact, json_true());
+    return r != 0 ? r : deployment_save(deployment, error);
+}
+
 static int release_key(const Conversation *conversation, const Proof *proof, Error *error) {
     _cleanup_json_ json_t *answer = NULL;
     _cleanup_free_ char *box = NULL;
 
     int r = seal_grant(conversation->deployment, proof->statement, &box, error);
-    if (r != 0)
+    if (r != 0 || (r = note(conversation->deployment, "released", error)) != 0)
         return r;
     deployment_log(conversation->deployment, "launch %" PRIu64 ": key released, %s %s", conversation->launch,
                    json_object_get(proof->result, "guest") ? "on the word of the L1 with the measurement"
@@ -70,14 +78,6 @@ static int release_key(const Conversation *conversation, const Proof *proof, Err
                    member_text(proof->result, "measurement"));
     return conversation_ask(conversation, json_pack("{s:s, s:s}", "request", "unlock", "box", box), &answer,
                             error);
-}
-
-static int note_formatted(Deployment *deployment, Error *error) {
-    if (member_is_true(deployment->record, "formatted"))
-        return 0;
-
-    int r = deployment_set(deployment, "formatted", json_true());
-    return r != 0 ? r : deployment_save(deployment, error);
 }
 
 static int refuse_failure(const Deployment *deployment, json_t *status, Error *error) {
@@ -101,7 +101,7 @@ static int await_ready(const Conversation *conversation, json_t **status, Error 
                 error,
                 "the guest has stopped while it booted, as it does if systemd's own blocks were changed");
         if (r == 0 && (is_in(*status, INIT_BOOTING) || is_in(*status, INIT_READY)))
-            r = note_formatted(conversation->deployment, error);
+            r = note(conversation->deployment, "formatted", error);
         if (r == 0 && (is_in(*status, INIT_FAILED) || json_object_get(*status, "damage")))
             r = refuse_failure(conversation->deployment, *status, error);
         if (r != 0 || is_in(*status, INIT_READY))

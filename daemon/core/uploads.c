@@ -10,8 +10,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 
-/* Keeps uploads apart from root's files in the same directory, which a tenant must not replace. */
-#define PREFIX "upload."
 #define FILES_PER_TENANT_MAX 4096
 #define IN_PROGRESS_PER_TENANT_MAX 8
 #define IN_PROGRESS_MAX 128
@@ -63,7 +61,7 @@ static int make_path(const UploadOrder *order, char **ret, Error *error) {
             error, REFUSAL_INVALID,
             "\"%.200s\" cannot name a file; use up to %d letters, digits and ._@+-, with no dot first",
             order->name, UPLOAD_NAME_MAX);
-    *ret = text_format("%s/" PREFIX "%s", order->directory, order->name);
+    *ret = text_format("%s/" UPLOAD_PREFIX "%s", order->directory, order->name);
     if (*ret && file_name_means_qcow2(*ret))
         return refuse(error, REFUSAL_NOT_AUTHORIZED,
                       "a qcow2 header can name the host's files, so none is uploaded; send a raw image under "
@@ -88,7 +86,7 @@ int uploads_list(Uploads *uploads, UploadOrder *order, Error *error) {
 
     json_t *files = json_array();
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
-        const char *name = startswith(entry->d_name, PREFIX);
+        const char *name = startswith(entry->d_name, UPLOAD_PREFIX);
 
         if (name && file_name_is_plain(name) &&
             fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
@@ -99,8 +97,8 @@ int uploads_list(Uploads *uploads, UploadOrder *order, Error *error) {
         add_file(&files, upload->name, upload->size, false, &used_mib);
 
     order->result =
-        json_pack("{s:s+, s:o, s:I, s:o*}", "path_prefix", order->directory, "/" PREFIX, "files", files,
-                  "used_mib", (json_int_t)used_mib, "quota_mib",
+        json_pack("{s:s+, s:o, s:I, s:o*}", "path_prefix", order->directory, "/" UPLOAD_PREFIX, "files",
+                  files, "used_mib", (json_int_t)used_mib, "quota_mib",
                   order->quota_mib == UINT64_MAX ? NULL : json_integer((json_int_t)order->quota_mib));
     return order->result ? 0 : -ENOMEM;
 }
@@ -173,6 +171,10 @@ static int begin(Uploads *uploads, UploadOrder *order, const char *path, Error *
     if (!file_is_absent(path))
         return refuse(error, REFUSAL_CONFLICT, "%s exists; remove it first, or use another name",
                       order->name);
+    if (order->size > BOOT_FILE_MAX_MIB * MIB && !file_name_means_disk(path))
+        return refuse(error, REFUSAL_INVALID,
+                      "only a disk may be over %d MiB; give it a name that ends in " DISK_SUFFIX,
+                      BOOT_FILE_MAX_MIB);
     if (upload)
         upload_free(upload);
 

@@ -17,3 +17,9 @@ bool file_name_is_plain(const char *name) {
 bool file_name_means_qcow2(const char *path) {
     return streq_ptr(strrchr(path, '.'), ".qcow2");
 }
+
+bool file_name_means_disk(const char *path) {
+    const char *slash = strrchr(path, '/');
+
+    return startswith(slash ? slash + 1 : path, UPLOAD_PREFIX) && streq(strrchr(path, '.'), DISK_SUFFIX);
+}

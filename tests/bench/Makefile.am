@@ -2,8 +2,8 @@
 
 # Built only by "make bench-programs".
 bench_programs = tests/bench/bench tests/bench/empty
-EXTRA_PROGRAMS = $(bench_programs)
-MOSTLYCLEANFILES = $(bench_programs)
+EXTRA_PROGRAMS = $(bench_programs) tests/bench/keyed-init
+MOSTLYCLEANFILES = $(EXTRA_PROGRAMS)
 
 tests_bench_bench_SOURCES = \
 	tests/bench/attestation.c \
@@ -16,6 +16,11 @@ tests_bench_bench_SOURCES = \
 tests_bench_bench_LDADD = tests/unit/libvmsa-swap.a $(libnsevd)
 EXTRA_tests_bench_bench_DEPENDENCIES = $(noinst_LIBRARIES)
 tests_bench_empty_LDADD =
+
+tests_bench_keyed_init_SOURCES = tests/bench/keyed-agent.c $(init_sources)
+tests_bench_keyed_init_CFLAGS = $(nsev_init_CFLAGS)
+tests_bench_keyed_init_LDFLAGS = $(nsev_init_LDFLAGS)
+tests_bench_keyed_init_LDADD = $(nsev_init_LDADD)
 
 .PHONY: bench-programs
 bench-programs: $(bench_programs)

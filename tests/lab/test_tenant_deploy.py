@@ -76,7 +76,7 @@ def test_the_searches_find_what_is_there(site, tenant):
 def test_three_commands_give_a_login_and_a_disk_that_outlasts_a_reboot(site, tenant, mechanism):
     own_key, text = mechanism == "virtualization", os.urandom(16).hex()
     shared = "" if own_key else f"--mechanism passthrough --l1-measurement {site.l1_measurement}"
-    said = tenant.sh(f"nsevctl deploy web --host tenant@provider.example --memory 384M --disk 64M {shared} "
+    said = tenant.sh(f"nsevctl deploy web --host tenant@provider.example --memory 384M --disk 128M {shared} "
                      f"{tenant.trust} --wait {STEP_SECONDS}").stdout
     assert ("The proof is L1's word" in said) != own_key
     assert not own_key or tenant.read("jq -r .measurement .local/share/nsev/images/web/manifest.json") in said
@@ -108,7 +108,7 @@ def test_three_commands_give_a_login_and_a_disk_that_outlasts_a_reboot(site, ten
 
 
 def test_a_passthrough_guest_in_another_l1_gets_no_key(site, tenant):
-    result = tenant.deploy("other --image web --host tenant@provider.example --memory 256M --disk 32M "
+    result = tenant.deploy("other --image web --host tenant@provider.example --memory 256M --disk 128M "
                            f"--mechanism passthrough --l1-measurement {'0' * 96}", expect=5)
     assert not result["key_released"] and result["reasons"][0].startswith("l1-measurement: ")
     tenant.sh("nsevctl undeploy other --delete-data")

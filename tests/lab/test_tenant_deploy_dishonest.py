@@ -37,7 +37,7 @@ def tenant(host, computer):
     tenant = Account(computer, "wary")
     tenant.get_login(host, "host.example", host.ports[SSH_PORT])
     tenant.json(BUILD)
-    tenant.deploy("web --host wary@host.example --memory 384M --disk 64M")
+    tenant.deploy("web --host wary@host.example --memory 384M --disk 128M")
     tenant.sh(f"ssh web 'printf {TEXT} >/root/file; sync'")
     return tenant
 
@@ -109,6 +109,14 @@ def test_a_changed_host_key_is_not_pinned(host, tenant):
     assert (tenant.store / "guests/web/known_hosts").read_text() == pinned
 
 
+def test_a_guest_with_another_host_key_is_not_pinned(tenant):
+    pin = tenant.store / "guests/web/known_hosts"
+    pinned = pin.read_text()
+    pin.write_text(pinned.replace("AAAAI", "AAAAJ"))
+    assert "another SSH host key than before" in refusal(tenant)[1]
+    pin.write_text(pinned)
+
+
 def test_another_machine_at_the_guests_address_gets_no_login(tenant):
     assert "Host key verification failed" in tenant.sh("ssh -o HostName=192.168.122.1 web true", 255).stderr
 
@@ -141,20 +149,41 @@ def test_changed_host_data_gets_no_key(host, tenant):
 @pytest.mark.parametrize("part, damage, cause", [
     ("root", "bs=16 count=1 seek=64 if=/dev/urandom", "block 0 of the root disk is not the image's"),
     ("data", "bs=1M count=8 seek=1 if=/dev/urandom", "of the data disk is not what the guest wrote"),
-    ("data", "bs=1M count=64 if=/dev/zero", "the data disk is blank")], ids=["root", "data", "wiped"])
+    ("data", "bs=1M count=128 if=/dev/zero", "the data disk is blank")], ids=["root", "data", "wiped"])
 def test_a_changed_disk_is_not_believed(host, tenant, part, damage, cause):
     with relaunched(host, f"dd {damage} of=$file conv=notrunc", part):
         assert cause in refusal(tenant)[1]
 
 
+def test_old_blocks_of_a_deleted_file_are_not_believed(host, tenant):
+    """Their tags are good. The host may have chosen what was in them."""
+    def fill(word):
+        tenant.sh(f"ssh web 'rm -f /data/file; sync; yes {word} | head -c 40M >/data/file; sync'")
+
+    with relaunched(host):
+        tenant.json(f"unlock web --wait {STEP_SECONDS}")
+        fill("old")
+        host.sh(f"cp {FILES}.data.img earlier")
+        fill("new")
+        host.sh(f"dd if=earlier of=$(echo {FILES}.data.img) bs=1M skip=36 seek=36 conv=notrunc")
+        result = tenant.sh("""ssh web 'dd if=/data/file iflag=nocache count=0; dd if=/data/file bs=1M conv=noerror |
+            grep -ac old; dmesg | grep -c "csum failed"'""", None)
+        believed, refused = map(int, result.stdout.split())
+        assert believed == 0 and refused > 0, result.stderr
+        assert "data disk" in refusal(tenant)[1]
+
+
 def test_a_new_image_keeps_the_data_and_the_old_one_gets_no_key(host, tenant):
     """The new one is a cloud image in qcow2, with all that a host could use to get in."""
     shutil.copy(cloud_image.image(), tenant.home)
+    tenant.sh('''mkdir -p lax/etc/ssh
+        printf '%s\\n' 'UsePAM yes' 'Match User root' 'PasswordAuthentication yes' >lax/etc/ssh/sshd_config''')
     host.sh(f"mkdir old; cp {FILES}-* old; virsh dumpxml --inactive web >old.xml")
-    tenant.json(f"{BUILD} --from debian-13.qcow2 --package qemu-guest-agent")
+    tenant.json(f"{BUILD} --from debian-13.qcow2 --package qemu-guest-agent --files lax")
     tenant.deploy("web")
     assert tenant.read("ssh web 'cat /root/file; echo; command -v cloud-init qemu-ga'").split() == [
         TEXT, "/usr/bin/cloud-init", "/usr/sbin/qemu-ga"]
+    assert "Permission denied (publickey)." in tenant.sh("ssh -o PubkeyAuthentication=no web true", 255).stderr
     assert len(host.read(f"ls {FILES}").split()) == 5
 
     with relaunched(host, f"cp -n old/* {UPLOADS}/wary/ || :; cp old.xml web.xml"):

@@ -21,7 +21,7 @@ from init_protocol import encrypt_root, initdata, seal
 pytestmark = pytest.mark.skipif(os.getuid() != 0, reason="only root can give itself another home")
 
 PASSTHROUGH = ["--mechanism", "passthrough", "--l1-measurement", "0" * 96]
-SMALL = ["--host", "far", "--memory", "256M", "--disk", "32M", "--vcpus", "1"]
+SMALL = ["--host", "far", "--memory", "256M", "--disk", "128M", "--vcpus", "1"]
 START_SSH = r"""
 cd "$0"
 sed "s|^\(root:.*\):/root:|\1:$0:|" /etc/passwd >passwd
@@ -94,7 +94,7 @@ class Tenant:
 @pytest.fixture(scope="module")
 def shared_tenant(tmp_path_factory):
     state, home = tmp_path_factory.mktemp("host"), tmp_path_factory.mktemp("home")
-    policy = write_json(state / "policy.json", rules=[{"quota": {"storage_mib": 100}}])
+    policy = write_json(state / "policy.json", rules=[{"quota": {"storage_mib": 200}}])
     with Sandbox(state, options=["--policy", policy]) as sandbox:
         sandbox.run("sh", "-ec", START_SSH, home)
         yield Tenant(sandbox, home)
@@ -143,7 +143,7 @@ def test_a_guest_without_a_report_gets_no_key(tenant):
 def test_a_deploy_is_repeated_updated_and_undone(tenant):
     tenant.deploy_unattested(*SMALL, *PASSTHROUGH)
     keys = {path: path.read_bytes() for path in tenant.store.glob("guests/web/*") if path.name[:3] in ("dis", "id_")}
-    disk, = tenant.uploads.glob("*.data")
+    disk, = tenant.uploads.glob("*.data.img")
     inode, parts = disk.stat().st_ino, tenant.parts()
     again = tenant.run("deploy", "web", expect=5).stderr
     assert "Uploading" not in again and "launch 1: " in again
@@ -193,7 +193,7 @@ def test_host_data_binds_the_keys_of_a_guest_with_its_own_key(tenant):
     (["other", *SMALL], 7, "nsevctl image build other"),
     (["web", *SMALL[2:], "--host", "absent.invalid:x"], 2, "--host"),
     (["web", "--host", "far", "--memory", "2048"], 2, "with a unit"),
-    (["web", "--host", "far", "--disk", "1M"], 2, "32 MiB"),
+    (["web", "--host", "far", "--disk", "1M"], 2, "128 MiB"),
     (["web", *SMALL, "--mechanism", "passthrough"], 2, "--l1-measurement"), (["web", *SMALL, "--as-l1"], 2, "without"),
     (["web", *SMALL, "--asids", "2"], 2, "only for --as-l1"), (["web", *SMALL, "--forget", "skipp"], 2, "skip"),
     (["web", *SMALL, "--root", "/absent"], 2, "not a file"), (["www", "--image", "web", *SMALL], 8, "Host www already"),
@@ -207,7 +207,7 @@ def test_a_mistake_is_explained_and_nothing_is_made(tenant, arguments, code, cau
 
 
 def test_a_deploy_keeps_to_the_quota(tenant):
-    assert "quota of 100 MiB" in tenant.run("deploy", "web", "--host", "far", "--disk", "101M", expect=4).stderr
+    assert "quota of 200 MiB" in tenant.run("deploy", "web", "--host", "far", "--disk", "201M", expect=4).stderr
     assert tenant.parts() == [] and tenant.host.guests() == {}
 
 
@@ -219,13 +219,15 @@ def test_another_guests_name_is_left_to_it(tenant):
 
 def test_data_is_never_given_up_unasked(tenant):
     tenant.deploy_unattested(*SMALL, *PASSTHROUGH)
-    write_json(tenant.store / "guests/web/deployment.json", **{**tenant.record(), "formatted": True})
-    assert "give --disk 32M" in tenant.run("deploy", "web", "--disk", "40M", expect=8).stderr
+    write_json(tenant.store / "guests/web/deployment.json", **{**tenant.record(), "released": True})
+    assert "give --disk 128M" in tenant.run("deploy", "web", "--disk", "130M", expect=8).stderr
+
+    assert "another host or tenant" in tenant.run("deploy", "web", "--tenant", "other", expect=8).stderr
 
     key = tenant.store / "guests/web/disk.key"
     key.rename(key.with_name("aside"))
     assert "restore it from your backup" in tenant.run("deploy", "web", expect=7).stderr and not key.exists()
-    next(tenant.uploads.glob("*.data")).unlink()
+    next(tenant.uploads.glob("*.data.img")).unlink()
     assert "does not have the guest's data disk" in tenant.run("deploy", "web", expect=7).stderr
 
 

@@ -111,8 +111,9 @@ def test_the_quota_counts_whole_files_and_those_on_their_way(files):
 
 
 def test_there_are_limits_without_a_quota(files):
-    assert [files.call("CreateFile", "", "disk", size) for size in (0, 2**64 - 1, 2**46)] == [
+    assert [files.call("CreateFile", "", "disk.img", size) for size in (0, 2**64 - 1, 2**46)] == [
         "Invalid", "Invalid", "Capacity"]
+    assert files.call("CreateFile", "", "kernel", 256 * MIB + 1) == "Invalid"
     assert [files.call("Upload", "", f"file{number}", 2, 0, b"a") for number in range(9)] == [{}] * 8 + ["Busy"]
     assert files.call("Upload", "other", "file", 2, 0, b"a") == {}
 

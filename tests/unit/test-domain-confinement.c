@@ -92,6 +92,7 @@ static void test_each_way_to_the_host_is_refused(_unused_ void **state) {
         {{.os = "<kernel>/var/lib/libvirt/images/nsev/acme2/k</kernel>"}, "test:3: <kernel> names"},
         {{.os = "<kernel>" HOME "k<!-- -->/../../bank/k</kernel>"}, "test:3: <kernel> names"},
         {{.os = "<kernel>" HOME "k<b>/../../bank/k</b></kernel>"}, "test:3: <b> in <kernel>"},
+        {{.os = "<kernel>" HOME "upload.huge.img</kernel>"}, "uploaded as a disk"},
         {{.os = "<acpi><table type='slic'>/etc/shadow</table></acpi>"}, "test:3: <acpi> in <os>"},
         {{.os = "<nvram>" HOME "vars</nvram>"}, "test:3: <nvram> in <os>"},
         {{.os = "<loader type='pflash'>/usr/share/ovmf/OVMF.fd</loader>"}, "test:3: <loader type='pflash'>"},

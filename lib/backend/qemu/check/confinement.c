@@ -75,6 +75,10 @@ static void check_file(Tenancy *check, const xmlNode *node, const char *path) {
             "<%s> names \"%.200s\", which is only for root; use a file directly in %s, named with letters, "
             "digits and ._@+-",
             xml_name(node), path, check->directory);
+    else if (file_name_means_disk(path) && !xml_is(node, "source"))
+        forbid(check, node,
+               "<%s> names \"%.200s\", which was uploaded as a disk; upload it without " DISK_SUFFIX,
+               xml_name(node), path);
 }
 
 /*
