@@ -44,7 +44,7 @@ static int tell_status(Agent *agent, json_t **ret) {
 
     bool has_address = state == INIT_BOOTING && find_address(address);
     if (state == INIT_BOOTING && agent->damage.reasons.count == 0)
-        progress_find_damage(progress, &agent->damage);
+        progress_find_damage(progress, false, &agent->damage);
     *ret = json_pack("{s:s, s:s*, s:s*, s:s*}", "state",
                      init_state_names[has_address && ssh_is_listening() ? INIT_READY : state], "address",
                      has_address ? address : NULL, "cause", state == INIT_FAILED ? progress->cause : NULL,

@@ -104,7 +104,7 @@ int main(void) {
         return EXIT_FAILURE;
 
     int r = boot(progress, &error);
-    progress_find_damage(progress, &error);
+    progress_find_damage(progress, false, &error);
     progress_fail(progress, r, &error);
     /* If the first process ended, the kernel would stop the agent too. */
     for (;;)

@@ -26,7 +26,7 @@ void progress_fail(Progress *progress, int r, const Error *error) {
 
 /* The kernel has no other way to say which block it was. Only the number is passed on, as the host hears it
  * too. */
-bool progress_find_damage(Progress *progress, Error *error) {
+bool progress_find_damage(Progress *progress, bool only_of_root, Error *error) {
     static const char aead[] = "INTEGRITY AEAD ERROR, sector ";
     char line[2048];
 
@@ -40,6 +40,8 @@ bool progress_find_damage(Progress *progress, Error *error) {
                       strtoull(block + strlen(" block "), NULL, 10));
             return true;
         }
+        if (only_of_root)
+            continue;
         if (sector) {
             error_add(error, "sector %llu of the data disk is not what the guest wrote, so it has refused it",
                       strtoull(sector + strlen(aead), NULL, 10));
@@ -53,8 +55,4 @@ bool progress_find_damage(Progress *progress, Error *error) {
         }
     }
     return false;
-}
-
-void progress_ignore_damage(Progress *progress) {
-    lseek(progress->kernel_log, 0, SEEK_END);
 }

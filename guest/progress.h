@@ -16,6 +16,5 @@ typedef struct Progress {
 Progress *progress_new(void);
 void progress_fail(Progress *progress, int r, const Error *error);
 
-/* Says which block the kernel has refused, if it has logged one since the last call of either. */
-bool progress_find_damage(Progress *progress, Error *error);
-void progress_ignore_damage(Progress *progress);
+/* Says which block the kernel has refused, if it has logged one since the last call. */
+bool progress_find_damage(Progress *progress, bool only_of_root, Error *error);

@@ -43,7 +43,7 @@ static int format(const Mapping *data, Error *error) {
     _cleanup_close_ int initrd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     int r = bind_at("/dev", "/image/dev", error);
-    if (r != 0)
+    if (r != 0 || (r = bind_at("/proc", "/image/proc", error)) != 0)
         return r;
     if (initrd < 0 || chroot("/image") < 0)
         return fault(error, -errno, "cannot enter the image");
@@ -64,13 +64,10 @@ static int mount_disks(const Grant *grant, Progress *progress, Mapping *data, Er
         r = disks_open_data(&grant->key, grant->may_format, data, error);
     if (r == 0 && grant->may_format && !disks_has_file_system(data))
         r = format(data, error);
-    if (r != 0)
-        return r;
-
-    /* Looking for a file system has read blocks that were never written. */
-    if (grant->may_format)
-        progress_ignore_damage(progress);
-    return mount_at(data->node, "/data", "btrfs", MS_NOATIME, NULL, error);
+    /* Looking for a file system reads blocks that were never written, which is no damage. */
+    if (grant->may_format && progress_find_damage(progress, true, error))
+        keep_first(&r, REFUSAL_UNVERIFIED);
+    return r != 0 ? r : mount_at(data->node, "/data", "btrfs", MS_NOATIME, NULL, error);
 }
 
 /* What the guest has changed hides the image's file. Programs never do, or a new image would not update them.

@@ -158,7 +158,7 @@ def test_a_changed_disk_is_not_believed(host, tenant, part, damage, cause):
 def test_old_blocks_of_a_deleted_file_are_not_believed(host, tenant):
     """Their tags are good. The host may have chosen what was in them."""
     def fill(word):
-        tenant.sh(f"ssh web 'rm -f /data/file; sync; yes {word} | head -c 40M >/data/file; sync'")
+        tenant.sh(f"ssh web 'rm -f /data/file; sync; yes {word} | head -c 80M >/data/file; sync'")
 
     with relaunched(host):
         tenant.json(f"unlock web --wait {STEP_SECONDS}")
