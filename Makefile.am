@@ -98,6 +98,7 @@ uninstall-hook:
 		$(INSTALL_SCRIPT) $(srcdir)/libvirt-hooks/nsev-removed "$(DESTDIR)$(hookdir)"; \
 	fi
 	rm -f "$(DESTDIR)$(hookdir)/nsev"
+	-rmdir "$(DESTDIR)$(localstatedir)/lib/libvirt/images/nsev"
 
 CLEANFILES = $(noinst_DATA) $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
 EXTRA_DIST = CONTRIBUTING.md COPYING NEWS.md README.md SECURITY.md dev docs \

@@ -11,6 +11,7 @@
 #include "lib/base/program.h"
 
 #define HOST_KEY "/etc/ssh/ssh_host_ed25519_key"
+#define SMALL_DISK_SIZE (5120 * MIB)
 #define PROGRAM_TIMEOUT_SEC 86400
 
 int mount_at(const char *source, const char *point, const char *type, unsigned long flags,
@@ -48,8 +49,11 @@ static int format(const Mapping *data, Error *error) {
     if (initrd < 0 || chroot("/image") < 0)
         return fault(error, -errno, "cannot enter the image");
 
+    /* On a small disk, data could otherwise take all of the room, and leave none for metadata even once it is
+     * gone. */
+    const char *mixed = data->sectors * SECTOR_SIZE < SMALL_DISK_SIZE ? "--mixed" : NULL;
     r = run(WORDS("/sbin/mkfs.btrfs", "--quiet", "--force", "--nodiscard", "--checksum", "sha256",
-                  "--metadata", "single", data->node),
+                  "--metadata", "single", data->node, mixed),
             error);
     return fchdir(initrd) < 0 || chroot(".") < 0 ? fault(error, -errno, "cannot leave the image") : r;
 }

@@ -83,8 +83,9 @@ def test_three_commands_give_a_login_and_a_disk_that_outlasts_a_reboot(site, ten
     shown = site.l1.json("show web")
     assert (shown["tenant"], shown["mechanism"], shown["confirmed"]) == ("tenant", mechanism, True)
 
-    assert tenant.read(f"""ssh web '. /etc/os-release; echo $VERSION_ID; printf {text} >/var/www/html/secret; sync
-        systemctl is-system-running --wait; systemctl is-active nginx'""").split() == ["13", "running", "active"]
+    # The lab's kernel has no IPv6, without which nginx starts only after this change.
+    assert tenant.read(f"""ssh web '. /etc/os-release; echo $VERSION_ID; printf {text} >/var/www/html/secret
+        sed -i /::/d /etc/nginx/sites-available/default; sync'""") == "13"
     pinned = (tenant.store / "guests/web/known_hosts").read_text()
 
     with watching(tenant):
@@ -92,7 +93,8 @@ def test_three_commands_give_a_login_and_a_disk_that_outlasts_a_reboot(site, ten
         tenant.sh("ssh web systemctl reboot", None)
         assert wait_until(lambda: "launch 2: running" in tenant.decisions("web"), STEP_SECONDS, 2), \
             tenant.decisions("web")
-    assert tenant.read("ssh web cat /var/www/html/secret") == text
+    assert tenant.read("""ssh web 'systemctl is-system-running --wait; systemctl is-active nginx
+        cat /var/www/html/secret'""").split() == ["running", "active", text]
     assert (tenant.store / "guests/web/known_hosts").read_text() == pinned
 
     assert is_in_memory(site.l1, text) != own_key

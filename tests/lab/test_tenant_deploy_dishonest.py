@@ -156,21 +156,25 @@ def test_a_changed_disk_is_not_believed(host, tenant, part, damage, cause):
 
 
 def test_old_blocks_of_a_deleted_file_are_not_believed(host, tenant):
-    """Their tags are good. The host may have chosen what was in them."""
-    def fill(word):
-        tenant.sh(f"ssh web 'rm -f /data/file; sync; yes {word} | head -c 80M >/data/file; sync'")
+    """Their tags are good, and the host may have chosen what was in them."""
+    def fill(word, size):
+        tenant.sh(f"ssh web 'rm -f /data/file; sync; yes {word} | head -c {size} >/data/file && sync'")
 
     with relaunched(host):
         tenant.json(f"unlock web --wait {STEP_SECONDS}")
-        fill("old")
+        fill("old", "100M")
         host.sh(f"cp {FILES}.data.img earlier")
-        fill("new")
-        host.sh(f"dd if=earlier of=$(echo {FILES}.data.img) bs=1M skip=36 seek=36 conv=notrunc")
-        result = tenant.sh("""ssh web 'dd if=/data/file iflag=nocache count=0; dd if=/data/file bs=1M conv=noerror |
-            grep -ac old; dmesg | grep -c "csum failed"'""", None)
-        believed, refused = map(int, result.stdout.split())
-        assert believed == 0 and refused > 0, result.stderr
-        assert "data disk" in refusal(tenant)[1]
+        fill("new", "50M")
+        # All but dm-integrity's superblock, its journal, and its first 16 MiB with their tags.
+        host.sh(f"""nsevctl stop --force web
+            start=$((512 * (8 + 264 * $(od -An -tu4 -j12 -N4 earlier) + 33152)))
+            dd if=earlier of=$(echo {FILES}.data.img) bs=1M skip=${{start}}B seek=${{start}}B conv=notrunc
+            nsevctl start web""")
+
+        # The guest notices as it boots if the old blocks include metadata, and otherwise when it reads the file.
+        if tenant.sh(f"nsevctl unlock web --wait {STEP_SECONDS}", None).returncode == 0:
+            assert tenant.sh("ssh web 'dd if=/data/file bs=1M conv=noerror | grep -ac old'", 1).stdout == "0\n"
+        assert "put an old block back" in refusal(tenant)[1]
 
 
 def test_a_new_image_keeps_the_data_and_the_old_one_gets_no_key(host, tenant):
