@@ -68,11 +68,14 @@ int store_write(const char *path, const char *text, mode_t mode, Error *error) {
     _cleanup_free_ char *draft = text_format("%s.XXXXXX", path);
     _cleanup_close_ int fd = draft ? mkostemp(draft, O_CLOEXEC) : -1;
 
-    int r = fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
+    if (fd < 0)
+        return fault(error, -errno, "cannot write %s", path);
+
+    int r = fd_write_all(fd, text, strlen(text));
     if (r == 0)
         r = fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(draft, path) < 0 ? -errno
                                                                              : file_sync_parent(path);
-    if (r < 0 && fd >= 0)
+    if (r < 0)
         unlink(draft);
     return r < 0 ? fault(error, r, "cannot write %s", path) : 0;
 }
@@ -98,7 +101,7 @@ int store_remove(const Path *directory, Error *error) {
     _cleanup_(closedirp) DIR *files = opendir(directory->text);
 
     for (struct dirent *entry; files && (entry = readdir(files));)
-        unlinkat(dirfd(files), entry->d_name, 0);
+        unlink(path_in(directory, entry->d_name).text);
     return rmdir(directory->text) < 0 && errno != ENOENT
                ? fault(error, -errno, "cannot remove %s", directory->text)
                : 0;

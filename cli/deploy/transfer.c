@@ -204,7 +204,7 @@ int transfer_tidy(const Deployment *deployment, json_t *files, json_t *more_file
 
     for (struct dirent *entry; directory && (entry = readdir(directory));)
         if (is_unused(entry->d_name, files, more_files))
-            unlinkat(dirfd(directory), entry->d_name, 0);
+            unlink(path_in(&deployment->directory, entry->d_name).text);
 
     int r = transfer_list(&listing, error);
     FOREACH_ITEM (file, listing, "files") {

@@ -39,7 +39,7 @@ static int command_unlock(char **operands, json_t **ret, Error *error) {
 
 const Command unlock_commands[] = {
     {"unlock", "[NAME]",
-     "Attest a deployed guest after a reboot, and send its key\n"
+     "Attest a rebooted guest, and send its key\n"
      "It uses the host and the checks that were given to 'deploy', and logs each decision.",
      OPTION_LIST(&watch_option, &wait_option), command_unlock, print_unlocked},
     {0},

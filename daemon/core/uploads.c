@@ -36,9 +36,9 @@ static void upload_free(Upload *upload) {
 static Upload *find(Uploads *uploads, const UploadOrder *order) {
     Upload *upload;
 
-    LIST_FOREACH(upload, uploads, link)
-    if (streq(upload->directory, order->directory) && streq(upload->name, order->name))
-        break;
+    LIST_FOREACH (upload, uploads, link)
+        if (streq(upload->directory, order->directory) && streq(upload->name, order->name))
+            break;
     return upload;
 }
 
@@ -87,14 +87,15 @@ int uploads_list(Uploads *uploads, UploadOrder *order, Error *error) {
     json_t *files = json_array();
     for (struct dirent *entry; directory && (entry = readdir(directory));) {
         const char *name = startswith(entry->d_name, UPLOAD_PREFIX);
+        char path[PATH_MAX];
 
-        if (name && file_name_is_plain(name) &&
-            fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        snprintf(path, sizeof(path), "%s/%s", order->directory, entry->d_name);
+        if (name && file_name_is_plain(name) && lstat(path, &status) == 0)
             add_file(&files, name, (uint64_t)status.st_size, true, &used_mib);
     }
-    LIST_FOREACH(upload, uploads, link)
-    if (streq(upload->directory, order->directory))
-        add_file(&files, upload->name, upload->size, false, &used_mib);
+    LIST_FOREACH (upload, uploads, link)
+        if (streq(upload->directory, order->directory))
+            add_file(&files, upload->name, upload->size, false, &used_mib);
 
     order->result =
         json_pack("{s:s+, s:o, s:I, s:o*}", "path_prefix", order->directory, "/" UPLOAD_PREFIX, "files",
@@ -110,7 +111,7 @@ static int check_limits(Uploads *uploads, UploadOrder *order, Error *error) {
 
     if (needed_mib == 0 || needed_mib > SIZE_MAX_MIB)
         return refuse(error, REFUSAL_INVALID, "a file's size must be between 1 byte and 64 TiB");
-    LIST_FOREACH(upload, uploads, link) {
+    LIST_FOREACH (upload, uploads, link) {
         all++;
         own += streq(upload->directory, order->directory);
     }

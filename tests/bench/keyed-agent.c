@@ -15,7 +15,6 @@ int agent_run(_unused_ Progress *progress, int grants, Error *error) {
         return r;
     memcpy(grant.key.bytes, key.bytes, MIN_OF(key.size, sizeof(grant.key.bytes)));
     r = fd_write_all(grants, &grant, sizeof(grant));
-    while (r == 0)
-        pause();
-    return r;
+    /* To return is to fail, and no signal comes before the guest shuts down. */
+    return r != 0 ? r : pause();
 }

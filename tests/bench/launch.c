@@ -7,7 +7,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
-#include "daemon/libvirt/verbs.h"
+#include "daemon/libvirt/failure.h"
 #include "lib/base/file.h"
 #include "tests/bench/bench.h"
 
