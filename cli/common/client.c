@@ -95,7 +95,8 @@ static int explain_failure(const sd_bus_error *failure, int r, Error *error) {
     const char *text = failure->message ? failure->message : strerror(-r);
 
     if (failure->name && startswith(failure->name, "org.nsev.Error.")) {
-        string_list_say_lines(&error->reasons, text);
+        if (!error->discard)
+            string_list_say_lines(&error->reasons, text);
         return result_from_error_name(failure->name);
     }
     if (sd_bus_error_has_names(failure, SD_BUS_ERROR_ACCESS_DENIED,
