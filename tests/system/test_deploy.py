@@ -85,10 +85,18 @@ class Tenant:
         assert not result["key_released"] and "rehearsal" in result["reasons"][0]
         return result
 
-    def ask(self, message, guest="web", expect=0):
-        result = self.host.run("busctl", "--json=short", "call", *MANAGER, "AskGuest", "stss", guest, 0,
-                               message if isinstance(message, str) else json.dumps(message), "", expect=expect)
-        return result.stderr if expect else json.loads(json.loads(result.stdout)["data"][0]["answer"]["data"])
+    def call(self, guest, message):
+        return self.host.run("busctl", "--json=short", "call", *MANAGER, "AskGuest", "stss", guest, 0, message, "",
+                             expect=None)
+
+    def ask(self, message):
+        """Again while nsevd says to, as a busy machine may hold a guest up for longer than nsevd waits."""
+        def attempt():
+            result = self.call("web", message if isinstance(message, str) else json.dumps(message))
+            assert result.returncode == 0 or "try again" in result.stderr, result.stderr
+            return result.stdout
+
+        return json.loads(json.loads(eventually(attempt))["data"][0]["answer"]["data"])
 
 
 @pytest.fixture(scope="module")
@@ -249,9 +257,9 @@ def test_a_guest_without_the_channel_or_silent_on_it_is_reported(tenant):
     channel = "<channel type='unix'><target type='virtio' name='org.nsev.init.0'/></channel>"
     tenant.host.nsevctl("create", "-", stdin=domain("deaf"))
     tenant.host.nsevctl("create", "-", stdin=domain("silent", devices=channel))
-    assert "has no <channel" in tenant.ask("hello", "deaf", expect=1)
-    assert "has not answered" in tenant.ask("hello", "silent", expect=1)
-    assert "printable ASCII" in tenant.ask("two\nlines", "silent", expect=1)
+    assert "has no <channel" in tenant.call("deaf", "hello").stderr
+    assert "has not answered" in tenant.call("silent", "hello").stderr
+    assert "printable ASCII" in tenant.call("silent", "two\nlines").stderr
 
 
 @pytest.mark.parametrize("arguments, code, cause", [

@@ -1,5 +1,5 @@
 <!-- An L1, for the nsevd on L0: eight guests with keys of their own, and 16 GiB for guests that share its key.
-     It boots a measured kernel and the initrd of examples/unlock, which gets the key to its root file system. -->
+     'nsevctl deploy' writes such XML itself. This one boots files of your own, and has its kernel measured. -->
 <domain type="qemu">
   <name>l1</name>
   <metadata>
