@@ -5,14 +5,14 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <libgen.h>
-#include <poll.h>
 #include <signal.h>
 
 #include "lib/base/file.h"
 #include "lib/base/guest-channel.h"
 #include "lib/base/text.h"
 
-#define WRITE_PATIENCE_MS 5000
+#define WRITE_WAIT_USEC 10000
+#define WRITE_WAITS_MAX 100
 
 static int open_port(void) {
     _cleanup_(globfree) glob_t ports = {0};
@@ -28,16 +28,18 @@ static int open_port(void) {
     return -1;
 }
 
-/* Gives up if the host has hung up, or does not read. */
+/* A message can overtake the news that the host has connected, and until then a write fails. So that is
+ * retried. */
 static void send_text(int port, const char *text) {
-    struct pollfd writable = {port, POLLOUT, 0};
-
-    while (*text && poll(&writable, 1, WRITE_PATIENCE_MS) > 0 && writable.revents == POLLOUT) {
+    for (unsigned waits = 0; *text && waits < WRITE_WAITS_MAX;) {
         ssize_t n = write(port, text, strlen(text));
 
-        if (n <= 0)
-            return;
-        text += n;
+        if (n > 0) {
+            text += n;
+        } else {
+            usleep(WRITE_WAIT_USEC);
+            waits++;
+        }
     }
 }
 
