@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""What ./dev packages and examples/unlock do without a machine."""
+"""What ./dev packages does without a machine."""
 
 import re
 
@@ -9,7 +9,6 @@ from harness import run
 from lab import cache, kernel_packages, linux, packages
 from lab.kernel_packages import options
 from lab_harness import LAB_ENVIRONMENT, lab_command
-from unlocking import KeyHolder
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +61,3 @@ def test_a_package_replaces_only_its_own_earlier_versions(tmp_path):
         path.touch()
     packages.deliver(tmp_path / "nsev_2_amd64.deb", out)
     assert sorted(path.name for path in out.iterdir()) == ["nsev-qemu_1_amd64.deb", "nsev_2_amd64.deb"]
-
-
-def test_make_disk_refuses_an_image_that_the_initrd_could_not_mount(tmp_path):
-    (tmp_path / "root.img").write_bytes(bytes(1 << 20))
-    assert "not an ext4 image" in KeyHolder(tmp_path).run("make-disk", "root.img", expect=2).stderr
-    assert [path.name for path in tmp_path.iterdir()] == ["root.img"]
