@@ -118,6 +118,9 @@ def control(booted):
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown(item, nextitem):
     """pytest would keep the last machine of each kind to the end of the run, and idle guests take much of a core."""
+    # A site's hosts go by the same names, but the tests of several files share them.
+    if "site" in item.funcargs:
+        return
     for name in MACHINES:
         if name in item.funcargs and nextitem and name not in nextitem.fixturenames:
             item.funcargs[name].kill()
