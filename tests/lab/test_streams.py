@@ -52,6 +52,16 @@ def test_a_waiting_file_comes_back_whole_to_a_reader_that_is_late(lab, level, tm
     assert len(output) == given.stat().st_size and output == given.read_bytes()
 
 
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_shared_file_that_is_watched_while_it_grows_loses_nothing(lab, level, tmp_path):
+    script = """: >log
+        until [ -e /run/written ]; do [ -s log ]; done &
+        for number in {1..200}; do echo $number; done >>log
+        touch /run/written; wait"""
+    run(*lab(level, "bash", "-c", script), cwd=tmp_path, env=LAB_ENVIRONMENT, timeout=SECONDS_WITH_BUILDS)
+    assert (tmp_path / "log").read_text().split() == [str(number) for number in range(1, 201)]
+
+
 def test_input_that_has_all_arrived_can_be_opened_by_name(lab):
     script = "cat; cat /dev/stdin; echo opened"
     result = run(*lab("l0", "sh", "-c", script), stdin="waiting\n", env=LAB_ENVIRONMENT, timeout=SECONDS_WITH_BUILDS)
