@@ -12,7 +12,6 @@
 
 #define RECORD "deployment.json"
 #define DISK_KEY "disk.key"
-#define SSH_KEY "id_ed25519"
 
 void deployment_done(Deployment *deployment) {
     json_decref(deployment->record);

@@ -4,6 +4,9 @@
 #include "cli/deploy/store.h"
 #include "lib/attest/unlock.h"
 
+/* The tenant's private key for one guest, in that deployment's directory. */
+#define SSH_KEY "id_ed25519"
+
 /* What a tenant keeps about one guest. Only this, and nothing that the host says, decides who gets its key.
  */
 typedef struct Deployment {

@@ -42,7 +42,7 @@ static int add_public_keys(const char *path, StringList *keys, Error *error) {
 int ssh_read_public_keys(const Deployment *deployment, const StringList *files, char **ret, Error *error) {
     _cleanup_(string_list_done) StringList keys = {0};
 
-    int r = add_public_keys(path_in(&deployment->directory, "id_ed25519.pub").text, &keys, error);
+    int r = add_public_keys(path_in(&deployment->directory, SSH_KEY ".pub").text, &keys, error);
     FOREACH_STRING (path, files)
         keep_first(&r, add_public_keys(*path, &keys, error));
     if (r != 0 || !(*ret = string_list_join(&keys, "")))
@@ -147,7 +147,7 @@ int ssh_pin(const Deployment *deployment, const char *host_key, const char *addr
                     "    Port 22\n"
                     "    ProxyJump %s\n"
                     "    User root\n"
-                    "    IdentityFile \"%s/id_ed25519\"\n"
+                    "    IdentityFile \"%s/" SSH_KEY "\"\n"
                     "    IdentitiesOnly yes\n"
                     "    HostKeyAlias %s\n"
                     "    UserKnownHostsFile \"%s/" KNOWN_HOSTS "\"\n"

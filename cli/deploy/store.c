@@ -65,18 +65,8 @@ int store_lock(const Path *kind, const char *name, int *ret_fd, Error *error) {
 }
 
 int store_write(const char *path, const char *text, mode_t mode, Error *error) {
-    _cleanup_free_ char *draft = text_format("%s.XXXXXX", path);
-    _cleanup_close_ int fd = draft ? mkostemp(draft, O_CLOEXEC) : -1;
+    int r = file_replace_durably(path, text, mode);
 
-    if (fd < 0)
-        return fault(error, -errno, "cannot write %s", path);
-
-    int r = fd_write_all(fd, text, strlen(text));
-    if (r == 0)
-        r = fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(draft, path) < 0 ? -errno
-                                                                             : file_sync_parent(path);
-    if (r < 0)
-        unlink(draft);
     return r < 0 ? fault(error, r, "cannot write %s", path) : 0;
 }
 

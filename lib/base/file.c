@@ -74,7 +74,7 @@ int file_link_durably(int fd, const char *path) {
     return file_sync_parent(path);
 }
 
-int file_replace(const char *path, const char *text) {
+static int replace(const char *path, const char *text, mode_t mode, bool durably) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     char draft[PATH_MAX];
 
@@ -87,10 +87,20 @@ int file_replace(const char *path, const char *text) {
     if (fd < 0)
         return -errno;
 
-    int r = dprintf(fd, "%s", text) < 0 || fchmod(fd, 0644) < 0 || rename(draft, path) < 0 ? -errno : 0;
+    int r = fd_write_all(fd, text, strlen(text));
+    if (r == 0 && (fchmod(fd, mode) < 0 || (durably && fsync(fd) < 0) || rename(draft, path) < 0))
+        r = -errno;
     if (r < 0)
         unlink(draft);
-    return r;
+    return r == 0 && durably ? file_sync_parent(path) : r;
+}
+
+int file_replace(const char *path, const char *text) {
+    return replace(path, text, 0644, false);
+}
+
+int file_replace_durably(const char *path, const char *text, mode_t mode) {
+    return replace(path, text, mode, true);
 }
 
 bool file_is_absent(const char *path) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <sys/types.h>
 
 #include "lib/base/macro.h"
 
@@ -21,6 +22,8 @@ int file_sync_parent(const char *path);
 
 /* Readers see the old content or the new, never a part. For files under /run, so nothing is synced. */
 int file_replace(const char *path, const char *text);
+/* The same for a file that has to outlast a power cut. */
+int file_replace_durably(const char *path, const char *text, mode_t mode);
 
 /* Only true if nothing at all is there. A broken link or a closed directory is for the reader to report. */
 bool file_is_absent(const char *path);
