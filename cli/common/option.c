@@ -2,11 +2,9 @@
 
 #include "cli/common/option.h"
 
-#include <ctype.h>
-
 #include "lib/base/blob.h"
 #include "lib/base/text.h"
-#include "lib/domain/size.h"
+#include "lib/base/units.h"
 
 const Option *options_first_given(Option *const *options) {
     const Option *found = NULL;
@@ -51,20 +49,13 @@ int option_get_number(const Option *option, uint64_t min, uint64_t max, uint64_t
 }
 
 int option_get_mib(const Option *option, uint64_t min, uint64_t max, uint64_t *value, Error *error) {
-    char *unit;
-    uint64_t bytes;
-
     if (!option->value)
         return 0;
-
-    uint64_t number = strtoull(option->value, &unit, 10);
-    unit += strspn(unit, " ");
-    if (!isdigit((unsigned char)*option->value) || !*unit || size_unit_bytes(unit) == 0)
+    if (!size_parse_mib(option->value, value))
         return refuse(error, REFUSAL_INVALID,
-                      "--%s takes a whole number with a unit, as in 512M or 2G, not \"%.40s\"", option->name,
+                      "--%s takes a number with a unit, as in 512M or 2G, not \"%.40s\"", option->name,
                       option->value);
-    if (__builtin_mul_overflow(number, size_unit_bytes(unit), &bytes) ||
-        (*value = DIV_ROUND_UP(bytes, MIB)) > max || *value < min)
+    if (*value > max || *value < min)
         return refuse(error, REFUSAL_INVALID, "--%s takes %s to %s", option->name,
                       format_kib(min * 1024).text, format_kib(max * 1024).text);
     return 0;

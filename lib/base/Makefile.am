@@ -17,6 +17,7 @@ libbase_a_SOURCES = \
 	lib/base/program.c lib/base/program.h \
 	lib/base/string-list.c lib/base/string-list.h \
 	lib/base/text.c lib/base/text.h \
+	lib/base/units.c lib/base/units.h \
 	lib/base/uuid.c lib/base/uuid.h \
 	lib/base/xml-scan.c lib/base/xml-scan.h \
 	lib/base/xml.c lib/base/xml.h

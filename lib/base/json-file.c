@@ -3,6 +3,7 @@
 #include "lib/base/json-file.h"
 
 #include "lib/base/input.h"
+#include "lib/base/units.h"
 
 /* A cursor for the pass that runs before jansson, which knows neither comments nor where a value stood. */
 typedef struct Scan {
@@ -226,6 +227,25 @@ void json_file_get_number(JsonFile *file, json_t *object, const char *key, uint6
         json_file_complain(file, object, key,
                            "\"%s\" must be a whole number from %" PRIu64 " to %" PRIu64 ", without quotes",
                            key, min, max);
+}
+
+void json_file_get_mib(JsonFile *file, json_t *object, const char *key, uint64_t min, uint64_t max,
+                       uint64_t *value) {
+    const char *text = json_string_value(json_object_get(object, key));
+    uint64_t mib;
+
+    if (!text)
+        json_file_get_number(file, object, key, min, max, value);
+    else if (!size_parse_mib(text, &mib))
+        json_file_complain(file, object, key,
+                           "\"%s\" is \"%.40s\"; write a size with a unit, as in \"8G\", or a number of MiB "
+                           "without quotes",
+                           key, text);
+    else if (mib < min || mib > max)
+        json_file_complain(file, object, key, "\"%s\" must be from %" PRIu64 " to %" PRIu64 " MiB", key, min,
+                           max);
+    else
+        *value = mib;
 }
 
 void json_file_get_text(JsonFile *file, json_t *object, const char *key, char *buffer, size_t size) {

@@ -41,6 +41,9 @@ const char *json_file_get_string(JsonFile *file, json_t *object, const char *key
 void json_file_get_bool(JsonFile *file, json_t *object, const char *key, bool *value);
 void json_file_get_number(JsonFile *file, json_t *object, const char *key, uint64_t min, uint64_t max,
                           uint64_t *value);
+/* Takes a number of MiB, or a string such as "8G". */
+void json_file_get_mib(JsonFile *file, json_t *object, const char *key, uint64_t min, uint64_t max,
+                       uint64_t *value);
 void json_file_get_text(JsonFile *file, json_t *object, const char *key, char *buffer, size_t size);
 /* These give an index into the vocabulary. */
 int json_file_get_word(JsonFile *file, json_t *object, const char *key, const char *const *vocabulary,

@@ -2,8 +2,7 @@
 
 #include "lib/domain/size.h"
 
-#include <ctype.h>
-#include <strings.h>
+#include "lib/base/units.h"
 
 /* libvirt's VIR_DOMAIN_MEMORY_PARAM_UNLIMITED. */
 #define MEMORY_KIB_MAX ((uint64_t)INT64_MAX >> 10)
@@ -27,24 +26,6 @@ int xml_read_number(xmlNode *node, const char *attribute, int base, uint64_t max
     else if (!attribute && !streq_ptr(text, written))
         xml_set_text(node, text);
     return 0;
-}
-
-uint64_t size_unit_bytes(const char *unit) {
-    static const char prefixes[] = "kmgtpe";
-    uint64_t bytes = 1;
-
-    if (isempty(unit))
-        return 1024;
-    if (strcasecmp(unit, "b") == 0 || strcasecmp(unit, "byte") == 0 || strcasecmp(unit, "bytes") == 0)
-        return 1;
-
-    const char *prefix = strchr(prefixes, tolower((unsigned char)unit[0]));
-    uint64_t base = !unit[1] || strcasecmp(unit + 1, "ib") == 0 ? 1024
-                    : strcasecmp(unit + 1, "b") == 0            ? 1000
-                                                                : 0;
-    for (const char *p = prefixes; prefix && p <= prefix; p++)
-        bytes *= base;
-    return prefix ? bytes : 0;
 }
 
 /* Leaves `kib` alone if the element is absent. */

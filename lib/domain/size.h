@@ -24,9 +24,6 @@ typedef struct DomainSize {
 /* Follows libvirt's virDomainDefPostParseMemory() and qemuDomainAlignMemorySizes(). */
 int domain_size_read(xmlNode *root, DomainSize *ret, Error *error);
 
-/* Bytes in a unit, as libvirt's virScaleInteger() has it, or 0. */
-uint64_t size_unit_bytes(const char *unit);
-
 /* Reads an attribute, or with NULL the text. Also trims it in the XML, as libvirt refuses white space. */
 int xml_read_number(xmlNode *node, const char *attribute, int base, uint64_t max, uint64_t *ret,
                     Error *error);

@@ -31,6 +31,7 @@ const Settings default_settings = {
 
 typedef enum SettingKind {
     SETTING_NUMBER,
+    SETTING_MIB,
     SETTING_PATH,
     SETTING_URL,
     SETTING_EMULATORS,
@@ -46,16 +47,17 @@ typedef struct Setting {
 } Setting;
 
 #define NUMBER(field, min, max) SETTING_NUMBER, offsetof(Settings, field), (min), (max)
+#define SIZE(field, min, max) SETTING_MIB, offsetof(Settings, field), (min), (max)
 #define OF_KIND(kind, field) (kind), offsetof(Settings, field), 0, 0
 
 /* A section's settings stand together. */
 static const Setting all_settings[] = {
-    {"memory_overhead_mib", "sev", NUMBER(memory_overhead_mib[VARIANT_SEV], 0, MIB)},
-    {"memory_overhead_mib", "sev-es", NUMBER(memory_overhead_mib[VARIANT_ES], 0, MIB)},
-    {"memory_overhead_mib", "sev-snp", NUMBER(memory_overhead_mib[VARIANT_SNP], 0, MIB)},
-    {NULL, "host_reserve_mib", NUMBER(host_reserve_mib, 0, UINT32_MAX)},
+    {"memory_overhead_mib", "sev", SIZE(memory_overhead_mib[VARIANT_SEV], 0, MIB)},
+    {"memory_overhead_mib", "sev-es", SIZE(memory_overhead_mib[VARIANT_ES], 0, MIB)},
+    {"memory_overhead_mib", "sev-snp", SIZE(memory_overhead_mib[VARIANT_SNP], 0, MIB)},
+    {NULL, "host_reserve_mib", SIZE(host_reserve_mib, 0, UINT32_MAX)},
     {NULL, "passthrough_memory_percent", NUMBER(passthrough_memory_percent, 0, 100)},
-    {NULL, "gpa_granule_mib", NUMBER(gpa_granule_mib, GRANULE_MIN_MIB, MIB)},
+    {NULL, "gpa_granule_mib", SIZE(gpa_granule_mib, GRANULE_MIN_MIB, MIB)},
     {NULL, "vmsa_overcommit", NUMBER(vmsa_overcommit, 1, 1024)},
     {NULL, "hook_timeout_ms", NUMBER(hook_timeout_ms, 100, 60000)},
     {NULL, "observe_every_sec", NUMBER(observe_every_sec, 1, 86400)},
@@ -69,7 +71,7 @@ static const Setting all_settings[] = {
     {"limits", "reservations", NUMBER(limits.reservations, 0, 65536)},
     {"limits", "reservation_sec", NUMBER(limits.reservation_sec, 1, UINT32_MAX)},
     {"limits", "guests_per_user", NUMBER(limits.guests_per_user, 0, 65536)},
-    {"limits", "storage_mib_per_user", NUMBER(limits.storage_mib_per_user, 0, UINT32_MAX)},
+    {"limits", "storage_mib_per_user", SIZE(limits.storage_mib_per_user, 0, UINT32_MAX)},
     {"limits", "events", NUMBER(limits.events, 16, 1000000)},
     {"limits", "relaunches", NUMBER(limits.relaunches, 0, 1000)},
     {"kds", "url", OF_KIND(SETTING_URL, kds.url)},
@@ -110,6 +112,9 @@ static void read_setting(JsonFile *file, const Setting *setting, Settings *setti
     switch (setting->kind) {
     case SETTING_NUMBER:
         json_file_get_number(file, holder, setting->key, setting->min, setting->max, field);
+        break;
+    case SETTING_MIB:
+        json_file_get_mib(file, holder, setting->key, setting->min, setting->max, field);
         break;
     case SETTING_PATH:
         if (json_file_get_string(file, holder, setting->key))
@@ -203,6 +208,7 @@ static json_t *value_to_json(const Setting *setting, const Settings *settings) {
 
     switch (setting->kind) {
     case SETTING_NUMBER:
+    case SETTING_MIB:
         return json_integer((json_int_t)(*(const uint64_t *)field));
     case SETTING_PATH:
     case SETTING_URL:
