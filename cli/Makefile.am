@@ -9,8 +9,9 @@ nsevctl_SOURCES += \
 	cli/common/interrupt.c cli/common/interrupt.h \
 	cli/common/option.c cli/common/option.h \
 	cli/common/output.c cli/common/output.h \
-		cli/common/shared-options.c cli/common/shared-options.h \
+	cli/common/shared-options.c cli/common/shared-options.h \
 	cli/common/table.c cli/common/table.h \
+	cli/common/usage.c cli/common/usage.h \
 	cli/deploy/attest.c cli/deploy/attest.h \
 	cli/deploy/deploy.c \
 	cli/deploy/deployment.c cli/deploy/deployment.h \
@@ -25,13 +26,14 @@ nsevctl_SOURCES += \
 	cli/deploy/unlocking.c cli/deploy/unlocking.h \
 	cli/deploy/watch.c cli/deploy/watch.h \
 	cli/guests/adopt.c \
-		cli/guests/launch.c \
+	cli/guests/console.c \
+	cli/guests/launch.c \
 	cli/guests/lifecycle.c \
 	cli/guests/plan.c \
 	cli/guests/status.c \
 	cli/guests/temporary-guest.c cli/guests/temporary-guest.h \
 	cli/host/capacity.c \
-		cli/host/diagnostics.c \
+	cli/host/diagnostics.c \
 	cli/host/doctor.c \
 	cli/host/doctor-guests.c \
 	cli/host/doctor-installation.c \
@@ -39,18 +41,21 @@ nsevctl_SOURCES += \
 	cli/host/doctor-report.c cli/host/doctor-report.h \
 	cli/host/doctor-trust.c \
 	cli/host/export.c \
+	cli/host/exposition.c cli/host/exposition.h \
 	cli/host/libvirt-query.c cli/host/libvirt-query.h \
+	cli/host/maintenance.c \
+	cli/host/metrics.c cli/host/metrics.h \
 	cli/host/policy.c \
 	cli/host/probe.c cli/host/probe.h \
 	cli/host/selftest.c cli/host/selftest.h \
-		cli/perf/compare.c \
+	cli/perf/compare.c \
 	cli/perf/comparison.c cli/perf/comparison.h \
 	cli/perf/exit-meter.c cli/perf/exit-meter.h \
 	cli/perf/exit-trace.c cli/perf/exit-trace.h \
 	cli/perf/exits.c \
 	cli/tenant/certificates.c cli/tenant/certificates.h \
 	cli/tenant/checks.c cli/tenant/checks.h \
-		cli/tenant/expectation.c cli/tenant/expectation.h \
+	cli/tenant/expectation.c cli/tenant/expectation.h \
 	cli/tenant/report-options.c cli/tenant/report-options.h \
 	cli/tenant/session.c \
 	cli/tenant/verification.c cli/tenant/verification.h \

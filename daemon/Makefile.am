@@ -2,6 +2,8 @@
 
 libledger_a_SOURCES = \
 	daemon/ledger/database.c daemon/ledger/database.h \
+	daemon/ledger/drained.c daemon/ledger/drained.h \
+	daemon/ledger/event-trim.c daemon/ledger/event-trim.h \
 	daemon/ledger/events.c daemon/ledger/events.h \
 	daemon/ledger/guest.c daemon/ledger/guest.h \
 	daemon/ledger/launches.c daemon/ledger/launches.h \
@@ -23,7 +25,9 @@ libcore_a_SOURCES = \
 	daemon/core/host.c daemon/core/host.h \
 	daemon/core/job-adopt.c daemon/core/job-adopt.h \
 	daemon/core/job-autostart.c daemon/core/job-autostart.h \
+	daemon/core/job-console.c daemon/core/job-console.h \
 	daemon/core/job-inject.c daemon/core/job-inject.h \
+	daemon/core/job-reboot.c daemon/core/job-reboot.h \
 	daemon/core/job-start.c daemon/core/job-start.h \
 	daemon/core/job-stop.c daemon/core/job-stop.h \
 	daemon/core/job.c daemon/core/job.h \
@@ -43,6 +47,7 @@ libcore_a_SOURCES = \
 	daemon/core/sync.c daemon/core/sync.h \
 	daemon/core/task.c daemon/core/task.h \
 	daemon/core/tenant-files.c daemon/core/tenant-files.h \
+	daemon/core/undrain.c daemon/core/undrain.h \
 	daemon/core/uploads.c daemon/core/uploads.h
 
 libworker_a_SOURCES = \
@@ -68,6 +73,7 @@ libbus_a_SOURCES = \
 	daemon/bus/objects.c daemon/bus/objects.h \
 	daemon/bus/request.c daemon/bus/request.h \
 	daemon/bus/status.c \
+	daemon/bus/tenants.c \
 	daemon/bus/writer.c daemon/bus/writer.h
 
 nsevd_SOURCES = daemon/nsevd.c

@@ -39,13 +39,30 @@ static int decide(const Policy *policy, const Target *target, const Usage *usage
     return decide_definition(policy, target, usage, demand, ret);
 }
 
+/* A running guest's interface has the type of what its network is made of, but still names the network. */
+static void list_networks(const Domain *domain, StringList *ret) {
+    FOREACH_DEVICE (device, domain->root) {
+        const char *network =
+            xml_is(device, "interface") ? xml_attribute(xml_find(device, "source"), "network") : NULL;
+
+        if (network)
+            string_list_add(ret, network);
+    }
+}
+
 int admission_decide(const Policy *policy, const Target *target, const Usage *usage, Domain *domain,
                      const Compatibility *compatibility, AdmissionMode mode, Admission *ret) {
     const LaunchSecurity *owner = &domain->owner_security;
     bool debug = sev_policy_allows_debug(owner->variant, owner->policy);
     _cleanup_free_ char *debug_location = debug ? xml_location(owner->policy_node) : NULL;
+    _cleanup_(string_list_done) StringList networks = {0};
+
+    list_networks(domain, &networks);
+
     Demand demand = {
         .request = domain->request,
+        .networks = networks,
+        .from_user = domain->from_user,
         .memory_mib = domain->size.memory_mib,
         .vcpus = domain->size.vcpus,
         .findings = &compatibility->findings,
@@ -66,7 +83,7 @@ int admission_decide(const Policy *policy, const Target *target, const Usage *us
     for (CpuFeature feature = 0; feature < _CPU_FEATURE_MAX; feature++)
         demand.required_features[feature] = domain_requires_cpu_feature(domain, cpu_feature_names[feature]);
 
-    int r = debug && !debug_location ? -ENOMEM : 0;
+    int r = (debug && !debug_location) || networks.failed ? -ENOMEM : 0;
     if (r == 0)
         r = decide(policy, target, usage, &demand, domain_choice_in_effect(domain, target).mechanism, mode,
                    &ret->verdict);

@@ -18,6 +18,7 @@ typedef struct Decision {
 } Decision;
 
 void usage_done(Usage *usage) {
+    free(usage->by_rule);
     free(usage->ranges);
     *usage = (Usage){0};
 }
@@ -104,6 +105,21 @@ static void find_candidates(Decision *d, Verdict *verdict) {
              d->because, mechanism_names[d->needed], d->rule->name, mechanism_names[d->rule->mechanisms[0]]);
 }
 
+static void check_networks(const Decision *d, Verdict *verdict) {
+    if (!d->rule || !(d->rule->lists_networks || d->demand->from_user))
+        return;
+
+    _cleanup_free_ char *given = string_list_join(&d->rule->network_patterns, ", ");
+    FOREACH_STRING (network, &d->demand->networks)
+        if (!patterns_match(&d->rule->network_patterns, *network))
+            deny(
+                verdict, REFUSAL_POLICY, false,
+                "tenant \"%s\" may not join the network \"%.255s\", as rule \"%s\" gives it %s%.500s; ask the "
+                "operator to add it to the rule's \"networks\"",
+                d->request->tenant, *network, d->rule->name, isempty(given) ? "none" : "only ",
+                given ? given : "");
+}
+
 /* The variant is chosen before any pool is looked at, so that a shortage cannot weaken it. */
 static Variant choose_variant(const Decision *d) {
     Variant strongest = VARIANT_NONE;
@@ -144,6 +160,18 @@ static void deny_unoffered(const Decision *d, Choice choice, Verdict *verdict) {
              variant_names[choice.variant]);
 }
 
+static void check_attestation(const Decision *d, Choice choice, Verdict *verdict) {
+    Attestation least = d->rule->min_attestation;
+
+    if (least == ATTESTATION_HARDWARE && choice.mechanism == MECHANISM_PASSTHROUGH)
+        deny(verdict, REFUSAL_POLICY, false,
+             "rule \"%s\" demands hardware attestation, which only virtualization gives", d->rule->name);
+    else if (least != ATTESTATION_NONE && !verdict->protection.attested)
+        deny(verdict, REFUSAL_POLICY, false,
+             "rule \"%s\" demands attestation; set attestation=\"%s\", and boot a <kernel>", d->rule->name,
+             attestation_names[least]);
+}
+
 static void check_rule(const Decision *d, Choice choice, Verdict *verdict) {
     if (choice.variant < d->rule->min_variant)
         deny(verdict, REFUSAL_POLICY, false, "rule \"%s\" demands %s or better, but the guest would get %s",
@@ -168,8 +196,30 @@ static void check_rule(const Decision *d, Choice choice, Verdict *verdict) {
              variant_names[choice.variant]);
 }
 
+static uint64_t unused_guarantee(const Usage *usage, const Policy *policy, const Rule *rule, Pool pool,
+                                 uint64_t total) {
+    uint64_t size = guarantee_size(rule->guarantees[pool], total);
+
+    return size - MIN_OF(size, usage->by_rule ? usage->by_rule[rule - policy->rules].of[pool] : 0);
+}
+
+/* What the other rules' guarantees keep from a guest that goes beyond its own rule's. */
+static uint64_t held_for_others(const Decision *d, const Usage *usage, Pool pool, uint64_t total,
+                                uint64_t cost) {
+    const Policy *policy = d->policy;
+    uint64_t held = 0;
+
+    if (!policy->has_guarantees || cost <= unused_guarantee(usage, policy, d->rule, pool, total))
+        return 0;
+    for (const Rule *rule = policy->rules; rule < policy->rules + policy->n_rules; rule++)
+        held += rule == d->rule ? 0 : unused_guarantee(usage, policy, rule, pool, total);
+    return held;
+}
+
 static void check_pool(const Decision *d, Pool pool, uint64_t total, uint64_t cost, Verdict *verdict) {
     uint64_t used = d->usage->used.of[pool], left = total - MIN_OF(used, total);
+    uint64_t held = held_for_others(d, d->usage, pool, total, cost),
+             always_held = held_for_others(d, &(Usage){0}, pool, total, cost);
     const char *name = pool_names[pool], *unit = pool_unit(pool), *remedy = pool_remedy(d->host, pool);
 
     if (total == AMOUNT_UNKNOWN)
@@ -179,11 +229,21 @@ static void check_pool(const Decision *d, Pool pool, uint64_t total, uint64_t co
         deny(verdict, REFUSAL_CAPACITY, false,
              "pool %s has %" PRIu64 " %s in all, but the guest needs %" PRIu64 "; to enlarge it, %s", name,
              total, unit, cost, remedy);
+    else if (cost + always_held > total)
+        deny(verdict, REFUSAL_CAPACITY, false,
+             "pool %s has %" PRIu64 " %s in all, of which %" PRIu64
+             " are guaranteed to other tenants, and the guest needs %" PRIu64 "; lower a guarantee, or %s",
+             name, total, unit, always_held, cost, remedy);
     else if (cost > left)
         deny(verdict, REFUSAL_CAPACITY, true,
              "pool %s is full: %" PRIu64 " of %" PRIu64 " %s are in use, and the guest needs %" PRIu64
              "; stop a guest, or %s",
              name, used, total, unit, cost, remedy);
+    else if (cost + held > left)
+        deny(verdict, REFUSAL_CAPACITY, true,
+             "pool %s has %" PRIu64 " %s free, but %" PRIu64
+             " are guaranteed to other tenants, and the guest needs %" PRIu64 "; stop a guest, or %s",
+             name, left, unit, MIN_OF(held, left), cost, remedy);
 }
 
 static void check_quota(const Decision *d, Choice choice, Verdict *verdict) {
@@ -191,6 +251,7 @@ static void check_quota(const Decision *d, Choice choice, Verdict *verdict) {
         [QUOTA_GUESTS] = 1,
         [QUOTA_ASIDS] = (choice.mechanism == MECHANISM_VIRTUALIZATION) + d->demand->l1.asids,
         [QUOTA_MEMORY_MIB] = d->demand->memory_mib,
+        [QUOTA_VCPUS] = d->demand->vcpus,
     };
 
     for (Quota q = 0; q < _QUOTA_MAX; q++)
@@ -331,6 +392,7 @@ static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
         check_l0(d, choice, verdict);
     check_cpu_features(d, verdict);
     check_rule(d, choice, verdict);
+    check_attestation(d, choice, verdict);
     check_room(d, choice, verdict);
 }
 
@@ -453,6 +515,7 @@ int policy_decide(const Policy *policy, const Target *target, const Usage *usage
 
     check_contradictions(&d, ret);
     find_candidates(&d, ret);
+    check_networks(&d, ret);
     if (ret->refusal == 0) {
         Variant variant = choose_variant(&d);
 

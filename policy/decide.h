@@ -19,6 +19,8 @@ typedef struct Demand {
     bool populates_memory;
     bool measures_kernel;
     bool required_features[_CPU_FEATURE_MAX];
+    StringList networks; /* the libvirt networks that it joins */
+    bool from_user;      /* a caller other than root has submitted it */
     uint64_t kernel_mib; /* what it needs in one address range, or 0 if that is not known */
 
     Variant owner_variant;      /* that of its owner's own <launchSecurity> */
@@ -31,6 +33,7 @@ typedef struct Demand {
 typedef struct Usage {
     Amounts used;
     uint64_t by_tenant[_QUOTA_MAX]; /* by the guest's own tenant */
+    Amounts *by_rule;               /* one for each rule, if the policy has guarantees */
     bool passthrough_by_other_tenant;
     bool holds_claim;   /* the guest itself has one, which this would replace */
     const char *cordon; /* if set, why the host makes no new claim */

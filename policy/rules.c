@@ -2,18 +2,11 @@
 
 #include "policy/rules.h"
 
-#include <unicase.h>
-#include <unictype.h>
-
 #include "lib/base/file.h"
 #include "lib/base/input.h"
 #include "lib/base/paths.h"
 #include "lib/base/pattern.h"
 #include "lib/domain/tenant-name.h"
-
-#define QUOTA_MAX (UINT64_C(1) << 40)
-
-const char *const quota_names[] = {"guests", "asids", "memory_mib", "storage_mib", NULL};
 
 const char default_policy_text[] =
     "{\"format\": 1, \"rules\": [{\"name\": \"default\", \"mechanisms\": [\"passthrough\", \"virtualization\"]}]}";
@@ -22,103 +15,15 @@ static const char *const passthrough_tenants_words[] = {"one", "many", NULL};
 static const char *const unmanaged_words[] = {"count", "refuse", NULL};
 
 void policy_done(Policy *policy) {
-    for (size_t i = 0; i < policy->n_rules; i++)
-        free(policy->rules[i].folded_pattern);
+    for (size_t i = 0; i < policy->n_rules; i++) {
+        string_list_done(&policy->rules[i].tenant_patterns);
+        string_list_done(&policy->rules[i].folded_patterns);
+        string_list_done(&policy->rules[i].network_patterns);
+    }
     free(policy->rules);
     free(policy->defaults);
     string_list_done(&policy->warnings);
     *policy = (Policy){0};
-}
-
-#define ZERO_WIDTH_NON_JOINER 0x200c
-#define ZERO_WIDTH_JOINER 0x200d
-#define OR_ESCAPE ", or put a backslash before a character that is part of the name"
-
-/* Syntax from elsewhere that a shell pattern would take for plain text. */
-static const char *foreign_syntax(const char *pattern, const char *start, const char *end) {
-    const char *brace = *start == '{' ? strchr(start, '}') : NULL;
-
-    if (strchr(",;|", *start) || (brace && memmem(start, (size_t)(brace - start), "..", 2)))
-        return "is one pattern, not a list; give each name its own entry" OR_ESCAPE;
-    if (start == pattern && *start == '!')
-        return "cannot negate; list the exceptions in an earlier entry" OR_ESCAPE;
-    if ((start == pattern && *start == '^') || (*start == '[' && streq(end, "+")))
-        return "is a shell pattern, not a regular expression; use *, ? and [...]" OR_ESCAPE;
-    if (*start == '\\' && uc_is_alnum((uint8_t)start[1]) && (uint8_t)start[1] < 0x80)
-        return "has a backslash before a letter or digit, where it does nothing; remove it, or double it";
-    if (startswith(start, "[:") && end - start > 4 && end[-2] == ':')
-        return "has a class outside brackets; write it like [[:digit:]]";
-    return NULL;
-}
-
-static const char *find_mistake(const char *pattern) {
-    const char *mistake = NULL;
-
-    for (const char *start = pattern, *end = start; *start && !mistake; start = end)
-        if (!(mistake = pattern_skip_element(&end)))
-            mistake = foreign_syntax(pattern, start, end);
-    return mistake;
-}
-
-/* Persian and Indic words and emoji are spelled with joiners and variation selectors, so those may stay. */
-static uint32_t find_invisible(const char *pattern) {
-    for (uint32_t before = 0, c; (c = utf8_take(&pattern)); before = c)
-        if (c != ' ' && before != '\\' &&
-            (uc_is_property_white_space(c) || uc_is_property_default_ignorable_code_point(c)) &&
-            !(before >= 0x80 &&
-              (c == ZERO_WIDTH_NON_JOINER || c == ZERO_WIDTH_JOINER || uc_is_property_variation_selector(c))))
-            return c;
-    return 0;
-}
-
-/* Brackets match one character, but a letter such as the German sharp s folds to two. */
-static uint32_t find_unfoldable(const char *pattern) {
-    for (const char *at = pattern, *end = at; *at && !pattern_skip_element(&end); at = end)
-        for (bool bracket = *at == '['; bracket && at < end;) {
-            uint32_t c = utf8_take(&at), folded[16];
-            size_t length = ELEMENTSOF(folded);
-
-            if (u32_casefold(&c, 1, NULL, UNINORM_NFC, folded, &length) && length > 1)
-                return c;
-        }
-    return 0;
-}
-
-static void check_pattern(JsonFile *file, json_t *match, const char *key, const char *pattern,
-                          const char *mistake) {
-    uint32_t invisible = find_invisible(pattern);
-
-    if (mistake)
-        json_file_complain(file, match, key, "the pattern \"%s\" %s", pattern, mistake);
-    if (invisible)
-        json_file_complain(file, match, key,
-                           "the pattern \"%s\" holds U+%04X, which is invisible or looks like a space; "
-                           "retype it" OR_ESCAPE,
-                           pattern, invisible);
-}
-
-/*
- * A mistyped pattern matches nothing, and its guests then fall through to a later rule, which may be weaker.
- * These report a pattern in `match` that cannot mean what its author wrote.
- */
-static void check_tenant_pattern(JsonFile *file, json_t *match, const char *pattern, const char *folded) {
-    uint32_t unfoldable = find_unfoldable(pattern);
-
-    check_pattern(file, match, "tenant", pattern, find_mistake(folded));
-    if (unfoldable)
-        json_file_complain(file, match, "tenant",
-                           "the pattern \"%s\" has U+%04X in brackets, but without regard to case that is "
-                           "several characters; take it out of the brackets",
-                           pattern, unfoldable);
-}
-
-static void check_name_pattern(JsonFile *file, json_t *match, const char *pattern) {
-    const char *mistake = find_mistake(pattern);
-
-    for (const char *at = pattern; *at && !mistake; pattern_skip_element(&at))
-        if (*at == '/')
-            mistake = "has a '/', which libvirt allows in no domain's name; remove it";
-    check_pattern(file, match, "name", pattern, mistake);
 }
 
 static void read_mechanisms(JsonFile *file, json_t *object, Rule *rule) {
@@ -142,66 +47,109 @@ static void read_mechanisms(JsonFile *file, json_t *object, Rule *rule) {
     }
 }
 
-/* Folded names have no capitals, so the class of those has to stand for the small letters. */
-static char *fold_pattern(const char *pattern) {
-    char *folded = tenant_fold(pattern);
+static void read_tenants(JsonFile *file, json_t *match, Rule *rule) {
+    json_t *given = json_object_get(match, "tenant");
 
-    for (char *at = folded; at && (at = strstr(at, "[:upper:]"));)
-        at = mempcpy(at, "[:lower:]", strlen("[:lower:]"));
-    return folded;
+    json_file_check_keys(file, match, WORDS("tenant"));
+    if (json_is_array(given)) {
+        json_t *list = json_file_get_array(file, match, "tenant", JSON_STRING);
+
+        if (json_array_size(given) == 0)
+            json_file_complain(file, given, NULL, "\"tenant\" lists nobody; add a name, or remove the rule");
+        FOREACH_ELEMENT (item, list)
+            pattern_read_tenant(file, item, &rule->tenant_patterns, &rule->folded_patterns);
+    } else if (json_file_get_string(file, match, "tenant")) {
+        pattern_read_tenant(file, given, &rule->tenant_patterns, &rule->folded_patterns);
+    } else {
+        string_list_add(&rule->tenant_patterns, "*");
+        string_list_add(&rule->folded_patterns, "*");
+    }
 }
 
-static int read_rule(JsonFile *file, json_t *object, size_t number, Rule *rule) {
-    static const char *const keys[] = {"name",        "match",           "mechanisms", "min_variant",
-                                       "allow_debug", "allow_vmsa_pool", "quota",      NULL};
-    json_t *match = json_file_get_object(file, object, "match"),
-           *quota = json_file_get_object(file, object, "quota");
+static void read_networks(JsonFile *file, json_t *object, Rule *rule) {
+    json_t *list = json_file_get_array(file, object, "networks", JSON_STRING);
+    char pattern[PATTERN_SIZE];
 
-    *rule = (Rule){.tenant_pattern = "*"};
-    snprintf(rule->name, sizeof(rule->name), "rule %zu", number);
+    rule->lists_networks = list != NULL;
+    if (json_array_size(list) > NETWORKS_MAX)
+        json_file_complain(file, list, NULL, "a rule may list %d networks at most; match them by pattern",
+                           NETWORKS_MAX);
+    else
+        FOREACH_ELEMENT (item, list) {
+            pattern_read_name(file, item, pattern);
+            string_list_add(&rule->network_patterns, pattern);
+        }
+}
 
-    json_file_check_keys(file, object, keys);
+static int read_rule(JsonFile *file, json_t *object, Policy *policy, Rule *rule) {
+    snprintf(rule->name, sizeof(rule->name), "rule %zu", policy->n_rules);
+
+    json_file_check_keys(file, object,
+                         WORDS("name", "match", "mechanisms", "min_variant", "min_attestation", "networks",
+                               "allow_debug", "allow_vmsa_pool", "quota", "guarantee"));
     json_file_get_text(file, object, "name", rule->name, sizeof(rule->name));
-    json_file_check_keys(file, match, WORDS("tenant"));
-    json_file_get_text(file, match, "tenant", rule->tenant_pattern, sizeof(rule->tenant_pattern));
-    if (!(rule->folded_pattern = fold_pattern(rule->tenant_pattern)))
-        return -ENOMEM;
-    check_tenant_pattern(file, match, rule->tenant_pattern, rule->folded_pattern);
+    read_tenants(file, json_file_get_object(file, object, "match"), rule);
     read_mechanisms(file, object, rule);
     rule->min_variant = (Variant)(json_file_get_word(file, object, "min_variant", variant_names + 1, 0) + 1);
+    rule->min_attestation =
+        (Attestation)json_file_get_word(file, object, "min_attestation", attestation_names, 0);
+    read_networks(file, object, rule);
     json_file_get_bool(file, object, "allow_debug", &rule->allow_debug);
     json_file_get_bool(file, object, "allow_vmsa_pool", &rule->allow_vmsa_pool);
-
-    json_file_check_keys(file, quota, quota_names);
-    for (Quota q = 0; q < _QUOTA_MAX; q++) {
-        rule->quota[q] = QUOTA_UNLIMITED;
-        json_file_get_number(file, quota, quota_names[q], 0, QUOTA_MAX, &rule->quota[q]);
-    }
-    return 0;
+    quota_read(file, json_file_get_object(file, object, "quota"), rule->quota);
+    policy->has_guarantees |=
+        guarantees_read(file, json_file_get_object(file, object, "guarantee"), rule->guarantees);
+    return rule->tenant_patterns.failed || rule->folded_patterns.failed || rule->network_patterns.failed
+               ? -ENOMEM
+               : 0;
 }
 
-/* Whether the pattern `earlier` surely matches every tenant that `later` could. */
-static bool pattern_shadows(const char *earlier, const char *later) {
-    if (streq(earlier, later))
-        return true;
-    /* A star is the only wildcard that may stand for another pattern's wildcards. */
-    if (strpbrk(later, "[\\") && !streq(earlier, "*"))
-        return false;
-    if (strpbrk(earlier, "?[\\") && strpbrk(later, "*?"))
-        return false;
-    return pattern_matches(earlier, later);
+static const Rule *find_shadow(const Policy *policy, const Rule *rule, const char *pattern) {
+    for (const Rule *earlier = policy->rules; earlier < rule; earlier++)
+        FOREACH_STRING (other, &earlier->folded_patterns)
+            if (pattern_shadows(*other, pattern))
+                return earlier;
+    return NULL;
 }
 
 static void check_against_earlier(JsonFile *file, json_t *object, Policy *policy, const Rule *rule) {
-    bool shadowed = false;
+    const StringList *patterns = &rule->folded_patterns;
 
-    for (const Rule *earlier = policy->rules; earlier < rule; earlier++) {
+    for (const Rule *earlier = policy->rules; earlier < rule; earlier++)
         if (streq(earlier->name, rule->name))
             json_file_complain(file, object, "name", "two rules are named \"%s\"; rename one", rule->name);
-        if (!shadowed && (shadowed = pattern_shadows(earlier->folded_pattern, rule->folded_pattern)))
+
+    for (size_t i = 0; i < patterns->count; i++) {
+        const Rule *shadow = find_shadow(policy, rule, patterns->items[i]);
+
+        if (shadow && patterns->count == 1)
             string_list_say(&policy->warnings,
                             "rule \"%s\" never applies, as \"%s\" matches its tenants first; move it up",
-                            rule->name, earlier->name);
+                            rule->name, shadow->name);
+        else if (shadow)
+            string_list_say(&policy->warnings,
+                            "rule \"%s\" never applies to \"%s\", as \"%s\" matches that first; move it up",
+                            rule->name, rule->tenant_patterns.items[i], shadow->name);
+    }
+}
+
+static size_t count_tenant_patterns(json_t *rules) {
+    size_t count = 0;
+
+    FOREACH_ELEMENT (rule, rules)
+        count += MAX_OF(member_count(json_object_get(rule, "match"), "tenant"), 1);
+    return count;
+}
+
+static void check_percentages(JsonFile *file, json_t *rules, const Policy *policy) {
+    for (Pool pool = 0; pool < _POOL_MAX; pool++) {
+        uint64_t sum = 0;
+
+        for (const Rule *rule = policy->rules; rule < policy->rules + policy->n_rules; rule++)
+            sum += rule->guarantees[pool].is_percent ? rule->guarantees[pool].amount : 0;
+        if (sum > 100)
+            json_file_complain(file, rules, NULL, "the rules guarantee %" PRIu64 "%% of pool %s; lower some",
+                               sum, pool_names[pool]);
     }
 }
 
@@ -213,8 +161,8 @@ static void read_default(JsonFile *file, json_t *object, DefaultRequest *ret) {
     json_file_check_keys(file, object, WORDS("match", "request"));
     json_file_require(file, object, "request");
     json_file_check_keys(file, match, WORDS("name"));
-    json_file_get_text(file, match, "name", ret->name_pattern, sizeof(ret->name_pattern));
-    check_name_pattern(file, match, ret->name_pattern);
+    if (json_file_get_string(file, match, "name"))
+        pattern_read_name(file, json_object_get(match, "name"), ret->name_pattern);
 
     json_file_check_keys(file, request, request_field_names);
     for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++) {
@@ -274,15 +222,21 @@ int policy_parse(const char *source, const char *text, Policy *ret, Error *error
                            RULES_MAX);
         return file.result;
     }
+    if (count_tenant_patterns(rules) > TENANT_PATTERNS_MAX) {
+        json_file_complain(&file, rules, NULL, "a policy may list %d tenants at most; match them by pattern",
+                           TENANT_PATTERNS_MAX);
+        return file.result;
+    }
     if (!(policy.rules = calloc(json_array_size(rules) + 1, sizeof(Rule))))
         return -ENOMEM;
     FOREACH_ELEMENT (object, rules) {
         Rule *rule = &policy.rules[policy.n_rules++];
 
-        if ((r = read_rule(&file, object, policy.n_rules, rule)) != 0)
+        if ((r = read_rule(&file, object, &policy, rule)) != 0)
             return r;
         check_against_earlier(&file, object, &policy, rule);
     }
+    check_percentages(&file, rules, &policy);
     if (policy.n_rules == 0)
         string_list_say(&policy.warnings, "there are no rules, so every guest is refused");
     r = read_defaults(&file, &policy);
@@ -308,7 +262,7 @@ const Rule *policy_match(const Policy *policy, const char *tenant) {
     _cleanup_free_ char *folded = tenant_fold(tenant);
 
     for (size_t i = 0; folded && i < policy->n_rules; i++)
-        if (pattern_matches(policy->rules[i].folded_pattern, folded))
+        if (patterns_match(&policy->rules[i].folded_patterns, folded))
             return &policy->rules[i];
     return NULL;
 }
@@ -318,6 +272,28 @@ const DefaultRequest *policy_find_default(const Policy *policy, const char *name
         if (pattern_matches(policy->defaults[i].name_pattern, name))
             return &policy->defaults[i];
     return NULL;
+}
+
+void policy_check_guarantees(const Policy *policy, const Amounts *totals, StringList *warnings) {
+    for (Pool pool = 0; pool < _POOL_MAX; pool++) {
+        uint64_t total = totals->of[pool], sum = 0;
+        bool any = false;
+
+        for (const Rule *rule = policy->rules; rule < policy->rules + policy->n_rules; rule++) {
+            sum += guarantee_size(rule->guarantees[pool], total);
+            any |= rule->guarantees[pool].amount > 0;
+        }
+        if (any && total == 0)
+            string_list_say(
+                warnings,
+                "the rules guarantee a part of pool %s, which this host lacks; see 'nsevctl capacity'",
+                pool_names[pool]);
+        else if (sum > total)
+            string_list_say(warnings,
+                            "the rules guarantee %" PRIu64 " %s of pool %s, which has only %" PRIu64
+                            ", so not all can be kept; lower some",
+                            sum, pool_unit(pool), pool_names[pool], total);
+    }
 }
 
 RequestOptions default_request_options(const DefaultRequest *given) {
@@ -339,17 +315,25 @@ static json_t *default_to_json(const DefaultRequest *given) {
 }
 
 static json_t *rule_to_json(const Rule *rule) {
-    _cleanup_json_ json_t *mechanisms = json_array(), *quota = json_object();
+    const StringList *tenants = &rule->tenant_patterns;
+    _cleanup_json_ json_t *mechanisms = json_array();
 
     for (size_t i = 0; i < rule->n_mechanisms; i++)
         json_build_item(&mechanisms, json_string(mechanism_names[rule->mechanisms[i]]));
-    for (Quota q = 0; q < _QUOTA_MAX; q++)
-        if (rule->quota[q] != QUOTA_UNLIMITED)
-            json_build_member(&quota, quota_names[q], json_integer((json_int_t)rule->quota[q]));
-    return json_pack("{s:s, s:{s:s}, s:O, s:s, s:b, s:b, s:O}", "name", rule->name, "match", "tenant",
-                     rule->tenant_pattern, "mechanisms", mechanisms, "min_variant",
-                     variant_names[rule->min_variant], "allow_debug", rule->allow_debug, "allow_vmsa_pool",
-                     rule->allow_vmsa_pool, "quota", quota);
+
+    /* clang-format off */
+    return json_pack("{s:s, s:{s:o}, s:O, s:s, s:s, s:o, s:b, s:b, s:o, s:o}",
+                     "name", rule->name,
+                     "match", "tenant", tenants->count == 1 ? json_string(tenants->items[0]) : json_from_string_list(tenants),
+                     "mechanisms", mechanisms,
+                     "min_variant", variant_names[rule->min_variant],
+                     "min_attestation", attestation_names[rule->min_attestation],
+                     "networks", rule->lists_networks ? json_from_string_list(&rule->network_patterns) : json_null(),
+                     "allow_debug", rule->allow_debug,
+                     "allow_vmsa_pool", rule->allow_vmsa_pool,
+                     "quota", quota_to_json(rule->quota),
+                     "guarantee", guarantees_to_json(rule->guarantees));
+    /* clang-format on */
 }
 
 json_t *policy_to_json(const Policy *policy) {

@@ -1,38 +1,33 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/json-file.h"
 #include "lib/domain/request.h"
+#include "policy/limits.h"
+#include "policy/patterns.h"
 
 #define RULE_NAME_SIZE 128
 #define RULES_MAX 1024
-#define QUOTA_UNLIMITED UINT64_MAX
-
-typedef enum Quota {
-    QUOTA_GUESTS,
-    QUOTA_ASIDS,
-    QUOTA_MEMORY_MIB,
-    QUOTA_STORAGE_MIB, /* of uploads, which launches have no part in */
-    _QUOTA_MAX,
-} Quota;
-
-extern const char *const quota_names[];
+#define TENANT_PATTERNS_MAX 2048 /* in all rules together */
+#define NETWORKS_MAX 64
 
 typedef struct Rule {
     char name[RULE_NAME_SIZE];
-    char tenant_pattern[256];
-    char *folded_pattern;
+    StringList tenant_patterns, folded_patterns;
     Mechanism mechanisms[2]; /* in order of preference */
     size_t n_mechanisms;
     Variant min_variant;
     bool allow_debug;
     bool allow_vmsa_pool;
-    uint64_t quota[_QUOTA_MAX]; /* for each tenant that the rule matches */
+    Attestation min_attestation;
+    bool lists_networks; /* and so they bind root's definitions too */
+    StringList network_patterns;
+    uint64_t quota[_QUOTA_MAX];      /* for each tenant that the rule matches */
+    Guarantee guarantees[_POOL_MAX]; /* for all of them together */
 } Rule;
 
 /* The request for guests that reach libvirt without one. */
 typedef struct DefaultRequest {
-    char name_pattern[256];
+    char name_pattern[PATTERN_SIZE];
     Request request;
     bool given[_REQUEST_FIELD_MAX];
 } DefaultRequest;
@@ -45,6 +40,7 @@ typedef struct Policy {
     size_t n_rules;
     DefaultRequest *defaults;
     size_t n_defaults;
+    bool has_guarantees;
     bool many_passthrough_tenants;
     bool refuse_unmanaged;
     StringList warnings;
@@ -63,5 +59,8 @@ void policy_done(Policy *policy);
 const Rule *policy_match(const Policy *policy, const char *tenant);
 /* The first default request for a domain of this name, or NULL. */
 const DefaultRequest *policy_find_default(const Policy *policy, const char *name);
+
+/* Says which guarantees this host cannot keep. */
+void policy_check_guarantees(const Policy *policy, const Amounts *totals, StringList *warnings);
 
 json_t *policy_to_json(const Policy *policy);

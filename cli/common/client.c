@@ -2,6 +2,7 @@
 
 #include "cli/common/client.h"
 
+#include <fcntl.h>
 #include <systemd/sd-bus.h>
 
 #include "cli/common/shared-options.h"
@@ -78,6 +79,7 @@ static int bus_read_json(sd_bus_message *message, json_t **ret) {
 }
 
 #define JOB_TIMEOUT_USEC UINT64_MAX
+#define NOT_TEXT "an argument is not UTF-8 text; check the terminal's encoding"
 
 OPTION(host_option, "host", "[USER@]HOST",
        "Talk to nsevd on another host, through SSH; :PORT may follow the host");
@@ -126,13 +128,22 @@ static bool is_host_and_port(const char *host) {
             (colon[1] != '+' && text_to_uint64(colon + 1, 10, &port) && port > 0 && port <= UINT16_MAX));
 }
 
+int client_check_host(Error *error) {
+    const char *host = host_option.value;
+
+    return !host || is_host_and_port(host)
+               ? 0
+               : refuse(error, REFUSAL_INVALID, "--host takes [USER@]HOST[:PORT], not \"%.255s\"", host);
+}
+
 static int connect_bus(Error *error) {
     const char *host = host_option.value;
 
-    int r = bus                      ? 0
-            : !host                  ? sd_bus_open_system(&bus)
-            : is_host_and_port(host) ? sd_bus_open_system_remote(&bus, host)
-                                     : -EINVAL;
+    int r = client_check_host(error);
+    if (r != 0 || bus)
+        return r;
+
+    r = host ? sd_bus_open_system_remote(&bus, host) : sd_bus_open_system(&bus);
     if (r >= 0)
         return 0;
     if (host)
@@ -153,18 +164,24 @@ static int new_request(const char *method, sd_bus_message **ret, Error *error) {
     return r < 0 ? fault(error, r, "cannot make the call") : 0;
 }
 
-static int send_request(sd_bus_message *request, CallKind kind, json_t **ret, Error *error) {
+static int exchange(sd_bus_message *request, CallKind kind, sd_bus_message **ret, Error *error) {
     _cleanup_(sd_bus_error_free) sd_bus_error failure = SD_BUS_ERROR_NULL;
-    _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
 
     int r = sd_bus_set_method_call_timeout(bus, client_patience_sec * USEC_PER_SEC);
     if (r >= 0 && kind == CALL_JOB)
         r = sd_bus_call_method(bus, NSEV_BUS_NAME, NSEV_BUS_PATH, "org.freedesktop.DBus.Peer", "Ping",
                                &failure, NULL, NULL);
     if (r >= 0)
-        r = sd_bus_call(bus, request, kind == CALL_JOB ? JOB_TIMEOUT_USEC : 0, &failure, &reply);
-    if (r < 0)
-        return explain_failure(&failure, r, error);
+        r = sd_bus_call(bus, request, kind == CALL_JOB ? JOB_TIMEOUT_USEC : 0, &failure, ret);
+    return r < 0 ? explain_failure(&failure, r, error) : 0;
+}
+
+static int send_request(sd_bus_message *request, CallKind kind, json_t **ret, Error *error) {
+    _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+
+    int r = exchange(request, kind, &reply, error);
+    if (r != 0)
+        return r;
 
     r = bus_read_json(reply, ret);
     return r < 0 ? fault(error, r, "cannot read nsevd's answer") : 0;
@@ -207,13 +224,13 @@ int client_call_for(const DomainArgument *domain, CallKind kind, const char *met
     if (r != 0)
         return r;
 
-    r = domain ? append_domain(request, xml ? xml : domain->uuid, source) : 0;
+    r = domain ? append_domain(request, xml ? xml : domain->guest, source) : 0;
     va_start(values, types);
     if (r >= 0)
         r = sd_bus_message_appendv(request, types, values);
     va_end(values);
     if (r < 0)
-        return refuse(error, REFUSAL_INVALID, "an argument is not UTF-8 text; check the terminal's encoding");
+        return refuse(error, REFUSAL_INVALID, NOT_TEXT);
     return send_request(request, kind, ret, error);
 }
 
@@ -230,6 +247,22 @@ int client_upload(const char *tenant, const char *name, uint64_t size, uint64_t 
         r = sd_bus_message_append_array(request, 'y', data->bytes, data->size);
     return r < 0 ? fault(error, r, "cannot make the call")
                  : send_request(request, CALL_QUERY, &result, error);
+}
+
+int client_open_console(const char *guest, int *ret_fd, Error *error) {
+    _cleanup_(sd_bus_message_unrefp) sd_bus_message *request = NULL, *reply = NULL;
+    int fd;
+
+    int r = new_request("OpenConsole", &request, error);
+    if (r == 0 && sd_bus_message_append(request, "s", guest) < 0)
+        r = refuse(error, REFUSAL_INVALID, NOT_TEXT);
+    if (r != 0 || (r = exchange(request, CALL_JOB, &reply, error)) != 0)
+        return r;
+
+    /* The message owns its descriptor. */
+    if ((r = sd_bus_message_read(reply, "h", &fd)) >= 0 && (*ret_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3)) < 0)
+        r = -errno;
+    return r < 0 ? fault(error, r, "cannot read nsevd's answer") : 0;
 }
 
 int client_list_guests(json_t **ret, Error *error) {

@@ -11,6 +11,8 @@ extern Option host_option;
 /* How long a query may take. */
 extern uint64_t client_patience_sec;
 
+/* Refuses a malformed --host. */
+int client_check_host(Error *error);
 /* The first call opens the connection, to this host or the one that --host names. Later calls reuse it. */
 void client_disconnect(void);
 
@@ -21,7 +23,7 @@ typedef enum CallKind {
 
 /* The first arguments of a method that takes a domain. The values of `request_options` are sent after it. */
 typedef struct DomainArgument {
-    const char *uuid;
+    const char *guest;
     const char *path; /* or else the file with its XML */
 } DomainArgument;
 
@@ -33,6 +35,9 @@ int client_call_for(const DomainArgument *domain, CallKind kind, const char *met
 
 int client_upload(const char *tenant, const char *name, uint64_t size, uint64_t offset, const Blob *data,
                   Error *error);
+
+/* Only on this host, as SSH carries no descriptors. */
+int client_open_console(const char *guest, int *ret_fd, Error *error);
 
 /* Gets "guests", with every guest and reservation, and "sequence" and "stale". */
 int client_list_guests(json_t **ret, Error *error);

@@ -18,12 +18,12 @@ typedef struct Command {
 } Command;
 
 /* Commands that run and inspect guests through nsevd. */
-extern const Command adopt_commands[], launch_commands[], lifecycle_commands[], plan_commands[],
-    status_commands[];
+extern const Command adopt_commands[], console_commands[], launch_commands[], lifecycle_commands[],
+    plan_commands[], status_commands[];
 
 /* Commands that manage and diagnose a host. */
 extern const Command capacity_commands[], diagnostics_commands[], doctor_commands[], export_commands[],
-    policy_commands[], probe_commands[];
+    maintenance_commands[], policy_commands[], probe_commands[];
 
 /* A support bundle holds the results of these. */
 int command_doctor(char **operands, json_t **ret, Error *error);

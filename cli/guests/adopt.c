@@ -17,7 +17,7 @@ static int convert(bool adopt, bool managed, json_t *domain, int *refusal, Error
     _cleanup_json_ json_t *result = NULL;
     const char *uuid = member_text(domain, "uuid");
 
-    int r = adopt ? client_call_for(&(DomainArgument){.uuid = uuid}, CALL_JOB, "Adopt", &result, &reasons,
+    int r = adopt ? client_call_for(&(DomainArgument){.guest = uuid}, CALL_JOB, "Adopt", &result, &reasons,
                                     "bb", change_firmware_option.value != NULL, dry_run)
                   : client_call(CALL_JOB, "Disown", &result, &reasons, "sb", uuid, dry_run);
     FOREACH_STRING (reason, &reasons.reasons)
@@ -82,7 +82,31 @@ static void print_conversions(json_t *result) {
     }
 }
 
+static int command_set(char **operands, json_t **ret, Error *error) {
+    if (!options_first_given(OPTION_LIST(&request_options)))
+        return refuse(error, REFUSAL_INVALID,
+                      "there is nothing to set; give an option such as --min-variant");
+    return client_call_for(&(DomainArgument){.guest = operands[0]}, CALL_JOB, "SetRequest", ret, error, "bb",
+                           change_firmware_option.value != NULL, dry_run_option.value != NULL);
+}
+
+static void print_set(json_t *result) {
+    if (member_count(result, "changes") == 0) {
+        puts("The guest has that request already.");
+    } else if (dry_run_option.value) {
+        print_lines(stdout, STYLE_PLAIN, "would change: ", result, "changes");
+        print_warnings(result);
+    } else {
+        print_outcome(result);
+    }
+}
+
 const Command adopt_commands[] = {
+    {"set", "GUEST",
+     "Change the protection that a guest asks for\n"
+     "What you leave out stays as it is. A running guest changes only at its next start.",
+     OPTION_LIST(&request_options, &dry_run_option, &change_firmware_option, &host_option), command_set,
+     print_set},
     {"adopt", "[DOMAIN]",
      "Let nsev manage an existing libvirt domain\nA running domain is protected only from its next start.",
      OPTION_LIST(&request_options, &adopt_all_option, &dry_run_option, &change_firmware_option, &host_option),

@@ -42,6 +42,18 @@ static int command_stop(char **operands, json_t **ret, Error *error) {
                        force_option.value != NULL, (uint32_t)timeout);
 }
 
+static OPTION(reset_option, "force", NULL, "Reset the guest without asking it, as 'virsh reset' does");
+
+static int command_reboot(char **operands, json_t **ret, Error *error) {
+    return client_call(CALL_JOB, "Reboot", ret, error, "sb", operands[0], reset_option.value != NULL);
+}
+
+static void print_reboot(json_t *result) {
+    print_remarks(result);
+    print_line(stdout, STYLE_PLAIN, "Guest %s has been %s.", member_text(result, "name"),
+               reset_option.value ? "reset" : "asked to reboot");
+}
+
 static int command_delete(char **operands, json_t **ret, Error *error) {
     return client_call(CALL_JOB, "Delete", ret, error, "sb", operands[0], force_option.value != NULL);
 }
@@ -83,6 +95,9 @@ const Command lifecycle_commands[] = {
      OPTION_LIST(&no_wait_option, &paused_option, &host_option), command_start, print_outcome},
     {"stop", "GUEST", "Shut a guest down and free its resources",
      OPTION_LIST(&force_option, &timeout_option, &no_wait_option, &host_option), command_stop, print_outcome},
+    {"reboot", "GUEST",
+     "Ask a guest to reboot\nIt keeps its resources. An SEV-ES or SNP guest has to be attested again.",
+     OPTION_LIST(&reset_option, &host_option), command_reboot, print_reboot},
     {"delete", "GUEST",
      "Remove a guest's definition or reservation\nIts disks, firmware variables and TPM state are kept.",
      OPTION_LIST(&force_option, &host_option), command_delete, print_outcome},

@@ -3,10 +3,33 @@
 #include "cli/common/client.h"
 #include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/common/usage.h"
 #include "lib/base/clock.h"
+#include "lib/domain/tenant-name.h"
+
+static OPTION(tenant_option, "tenant", "NAME", "List only this tenant's guests, and its use of its quota");
+
+static int keep_tenant(json_t *listing, json_t *usage) {
+    json_t *own = json_array();
+
+    FOREACH_ITEM (guest, listing, "guests")
+        if (tenant_equal(member_text(guest, "tenant"), member_text(usage, "tenant")))
+            json_build_item(&own, json_incref(guest));
+    json_object_del(usage, "stale");
+    json_object_del(usage, "stale_reason");
+    return json_object_update_new(listing, json_pack("{s:o, s:O}", "guests", own, "usage", usage)) < 0
+               ? -ENOMEM
+               : 0;
+}
 
 static int command_list(_unused_ char **operands, json_t **ret, Error *error) {
-    return client_list_guests(ret, error);
+    _cleanup_json_ json_t *usage = NULL;
+
+    int r = tenant_option.value ? client_call(CALL_QUERY, "GetUsage", &usage, error, "s", tenant_option.value)
+                                : 0;
+    if (r == 0)
+        r = client_list_guests(ret, error);
+    return r != 0 || !usage ? r : keep_tenant(*ret, usage);
 }
 
 static int command_show(char **operands, json_t **ret, Error *error) {
@@ -38,6 +61,10 @@ static void print_list(json_t *result) {
         table_print(&table);
     else
         puts("No guests.");
+
+    _cleanup_json_ json_t *tenants = json_pack("[O*]", json_object_get(result, "usage"));
+    print_tenants(tenants);
+    print_guarantees(json_object_get(result, "usage"));
     print_remarks(result);
 }
 
@@ -193,7 +220,7 @@ static void print_job(json_t *result) {
 }
 
 const Command status_commands[] = {
-    {"list", NULL, "List the guests", OPTION_LIST(&host_option), command_list, print_list},
+    {"list", NULL, "List the guests", OPTION_LIST(&tenant_option, &host_option), command_list, print_list},
     {"show", "GUEST", "Show a guest's protection, and how it was confirmed", OPTION_LIST(&host_option),
      command_show, print_guest},
     {"why", "GUEST", "Show nsevd's decisions about a guest, and its failures", OPTION_LIST(&host_option),

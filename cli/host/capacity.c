@@ -3,6 +3,7 @@
 #include "cli/common/client.h"
 #include "cli/common/command.h"
 #include "cli/common/describe.h"
+#include "cli/common/usage.h"
 
 #define BAR_WIDTH 20
 #define MAP_WIDTH 48
@@ -138,53 +139,17 @@ static void print_capacity(json_t *result) {
         printf("\n%sThe host is cordoned.%s %s\n", style(stdout, STYLE_WARNING), style(stdout, STYLE_PLAIN),
                member_text(result, "cordon_reason"));
 
+    print_tenants(json_object_get(result, "tenants"));
+    if (member_is_true(result, "more_tenants"))
+        puts("There are more tenants; see each with 'nsevctl list --tenant'.");
+    print_guarantees(result);
     if (member_count(result, "windows") > 0)
         print_windows(result);
     print_remarks(result);
 }
 
-static OPTION(reason_option, "reason", "TEXT", "Explanation to show to whoever is refused");
-static OPTION(timeout_option, "timeout", "SECONDS",
-              "How long to wait for the guests to shut down (default: 300)");
-
-static int command_cordon(_unused_ char **operands, json_t **ret, Error *error) {
-    return client_call(CALL_JOB, "Cordon", ret, error, "s", option_or(&reason_option, ""));
-}
-
-static int command_uncordon(_unused_ char **operands, json_t **ret, Error *error) {
-    return client_call(CALL_JOB, "Uncordon", ret, error, "");
-}
-
-static int command_drain(_unused_ char **operands, json_t **ret, Error *error) {
-    uint64_t timeout = 300;
-
-    int r = option_get_number(&timeout_option, 0, TIMEOUT_MAX_SEC, &timeout, error);
-    if (r == 0)
-        r = client_call(CALL_JOB, "Drain", ret, error, "su", option_or(&reason_option, ""),
-                        (uint32_t)timeout);
-    if (r == 0 && member_count(*ret, "remaining") > 0)
-        r = refuse(error, REFUSAL_BUSY,
-                   "some guests or reservations remain; drain again, or use 'nsevctl stop --force'");
-    return r;
-}
-
-static void print_cordon(json_t *result) {
-    puts(member_is_true(result, "cordoned") ? "The host is cordoned: it accepts no new guests."
-                                            : "The host accepts new guests.");
-    print_lines(stdout, STYLE_WARNING, "remains: ", result, "remaining");
-    if (json_object_get(result, "remaining") && member_count(result, "remaining") == 0)
-        puts("No managed guest is running, and none is reserved.");
-}
-
 const Command capacity_commands[] = {
-    {"capacity", NULL, "Show the use of keys, memory and address ranges", OPTION_LIST(&host_option),
+    {"capacity", NULL, "Show the use of keys, memory, address ranges and quotas", OPTION_LIST(&host_option),
      command_capacity, print_capacity},
-    {"cordon", NULL, "Stop accepting new guests\nRunning guests and reservations are left alone.",
-     OPTION_LIST(&reason_option, &host_option), command_cordon, print_cordon},
-    {"uncordon", NULL, "Accept new guests again", OPTION_LIST(&host_option), command_uncordon, print_cordon},
-    {"drain", NULL,
-     "Cordon the host and shut every guest down\n"
-     "It lists the guests and reservations that remain, and then exits with 8.",
-     OPTION_LIST(&reason_option, &timeout_option, &host_option), command_drain, print_cordon},
     {0},
 };

@@ -46,22 +46,54 @@ static void add_joined(Table *table, const StringList *items, const char *separa
     table_add_texts(table, isempty(text) ? if_none : text);
 }
 
-static void add_rule(Table *table, json_t *rule) {
-    _cleanup_(string_list_done) StringList mechanisms = {0}, quota = {0};
-    bool debug = member_is_true(rule, "allow_debug");
+/* `value` is a string or a list of them. */
+static void add_words(Table *table, json_t *value, const char *separator, const char *if_none) {
+    _cleanup_(string_list_done) StringList words = {0};
+
+    if (json_is_string(value))
+        string_list_add(&words, json_string_value(value));
+    FOREACH_ELEMENT (word, value)
+        string_list_add(&words, json_string_value(word));
+    add_joined(table, &words, separator, if_none);
+}
+
+static void list_amounts(json_t *object, StringList *ret) {
     const char *key;
     json_t *value;
 
-    FOREACH_ITEM (mechanism, rule, "mechanisms")
-        string_list_add(&mechanisms, json_string_value(mechanism));
-    json_object_foreach (json_object_get(rule, "quota"), key, value)
-        string_list_addf(&quota, "%s %" JSON_INTEGER_FORMAT, key, json_integer_value(value));
+    json_object_foreach (object, key, value)
+        if (json_is_string(value))
+            string_list_addf(ret, "%s %s", key, json_string_value(value));
+        else
+            string_list_addf(ret, "%s %" JSON_INTEGER_FORMAT, key, json_integer_value(value));
+}
 
-    table_add_texts(table, member_text(rule, "name"), member_text(json_object_get(rule, "match"), "tenant"));
-    add_joined(table, &mechanisms, ", then ", "none: refused");
+static void add_rule(Table *table, json_t *rule) {
+    _cleanup_(string_list_done) StringList quota = {0};
+    bool debug = member_is_true(rule, "allow_debug");
+
+    list_amounts(json_object_get(rule, "quota"), &quota);
+    table_add_texts(table, member_text(rule, "name"));
+    add_words(table, json_object_get(json_object_get(rule, "match"), "tenant"), ", ", "");
+    add_words(table, json_object_get(rule, "mechanisms"), ", then ", "none: refused");
     table_add_texts(table, member_text(rule, "min_variant"));
     table_add(table, debug ? STYLE_WARNING : STYLE_PLAIN, debug ? "allowed" : "no");
+    add_words(table, json_object_get(rule, "networks"), ", ", "none");
     add_joined(table, &quota, ", ", "none");
+}
+
+static void print_particulars(json_t *rule) {
+    _cleanup_(string_list_done) StringList guarantees = {0};
+    const char *name = member_text(rule, "name");
+
+    if (member_is_true(rule, "allow_vmsa_pool"))
+        printf("The SEV-ES L1s of rule \"%s\" may have passthrough, and so harm other SEV-ES guests.\n",
+               name);
+    if (!member_is(rule, "min_attestation", "none"))
+        printf("Rule \"%s\" demands at least %s attestation.\n", name, member_text(rule, "min_attestation"));
+    list_amounts(json_object_get(rule, "guarantee"), &guarantees);
+    FOREACH_STRING (guarantee, &guarantees)
+        printf("The tenants of rule \"%s\" together are guaranteed %s.\n", name, *guarantee);
 }
 
 static void print_defaults(json_t *result) {
@@ -89,9 +121,10 @@ static void print_refused(json_t *result) {
 }
 
 static void print_policy(json_t *result) {
-    _cleanup_table_ Table table = {.alignment = "llllll"};
+    _cleanup_table_ Table table = {.alignment = "lllllll"};
 
-    table_add_headings(&table, "RULE", "TENANTS", "MECHANISMS", "AT LEAST", "DEBUG", "QUOTA FOR EACH TENANT");
+    table_add_headings(&table, "RULE", "TENANTS", "MECHANISMS", "AT LEAST", "DEBUG", "NETWORKS",
+                       "QUOTA FOR EACH TENANT");
     FOREACH_ITEM (rule, result, "rules")
         add_rule(&table, rule);
 
@@ -101,9 +134,7 @@ static void print_policy(json_t *result) {
            member_is(result, "passthrough_tenants", "many") ? "many tenants" : "one tenant",
            member_is(result, "unmanaged", "refuse") ? "refused" : "counted, and left alone");
     FOREACH_ITEM (rule, result, "rules")
-        if (member_is_true(rule, "allow_vmsa_pool"))
-            printf("The SEV-ES L1s of rule \"%s\" may have passthrough, and so harm other SEV-ES guests.\n",
-                   member_text(rule, "name"));
+        print_particulars(rule);
     print_defaults(result);
     print_refused(result);
     print_remarks(result);

@@ -113,7 +113,7 @@ void bus_end_turn(Bus *bus) {
 
 int bus_new(Core *core, Bus **ret, Error *error) {
     Bus *bus = *ret = calloc(1, sizeof(Bus));
-    uint64_t first;
+    uint64_t dropped;
 
     if (!bus)
         return -ENOMEM;
@@ -123,7 +123,7 @@ int bus_new(Core *core, Bus **ret, Error *error) {
     ev_init(&bus->watcher, on_ready);
     bus->watcher.data = bus;
 
-    int r = events_bounds(core->ledger, &first, &bus->announced_sequence, error);
+    int r = events_bounds(core->ledger, &dropped, &bus->announced_sequence, error);
     return r != 0 ? r : connect_bus(bus, error);
 }
 

@@ -4,6 +4,8 @@
 
 #include "daemon/core/job-adopt.h"
 #include "daemon/core/job-autostart.h"
+#include "daemon/core/job-console.h"
+#include "daemon/core/job-reboot.h"
 #include "daemon/core/job-start.h"
 #include "daemon/core/job-stop.h"
 #include "daemon/core/launch.h"
@@ -160,6 +162,38 @@ int method_set_autostart(BusRequest *request) {
     JobOrder order = order_for(request);
 
     return job_set_autostart(request->core, &order, request->arguments.enable, &request->error);
+}
+
+int method_reboot(BusRequest *request) {
+    JobOrder order = order_for(request);
+
+    return job_reboot(request->core, &order, request->arguments.force, &request->error);
+}
+
+static void on_console_opened(void *userdata, const Job *job) {
+    BusRequest *request = userdata;
+
+    int r = request_take(request, job->task.result, &job->task.error);
+    if (r == 0 && (r = sd_bus_reply_method_return(request->message, "h", job_console_fd(job))) >= 0)
+        request_free(request);
+    else
+        request_fail(request, r);
+}
+
+int method_open_console(BusRequest *request) {
+    JobOrder order = order_for(request);
+
+    order.done = on_console_opened;
+    return job_open_console(request->core, &order, &request->error);
+}
+
+int method_set_request(BusRequest *request) {
+    const Arguments *arguments = &request->arguments;
+    JobOrder order = order_for(request);
+
+    order.dry_run = arguments->dry_run;
+    return job_set_request(request->core, &order, &arguments->options, arguments->change_firmware,
+                           &request->error);
 }
 
 int method_adopt(BusRequest *request) {

@@ -6,6 +6,7 @@
 #include "daemon/core/host.h"
 #include "daemon/core/preflight.h"
 #include "daemon/core/runtime-check.h"
+#include "daemon/core/undrain.h"
 #include "daemon/ledger/usage.h"
 #include "lib/base/input.h"
 #include "lib/base/text.h"
@@ -35,8 +36,37 @@ static void on_drained(void *request, int r, const Error *error, const StringLis
 }
 
 int method_drain(BusRequest *request) {
-    return drain_begin(request->core, &request->caller, request->arguments.reason,
-                       request->arguments.timeout_sec, on_drained, request, &request->error);
+    DrainOrder order = {request->arguments.reason, request->arguments.timeout_sec,
+                        request->method->flags & FORCED, on_drained, request};
+
+    return drain_begin(request->core, &order, &request->error);
+}
+
+/* The reasons may quote a tenant's XML, which an operator who is not root may not read. */
+static void on_start_tried(void *userdata, const JobOrder *guest, int r, const Error *error) {
+    BusRequest *request = userdata;
+    Writer *writer = request_result(request);
+
+    IN_DICTIONARY (writer, NULL) {
+        put_string(writer, "name", guest->name);
+        put_string(writer, "uuid", guest->uuid.text);
+        put_string(writer, "error", r != 0 ? result_to_error_name(r) : NULL);
+        put_strings(writer, "reasons",
+                    r != 0 && caller_acts_for(&request->caller, guest->tenant) ? &error->reasons
+                                                                               : &(StringList){0});
+    }
+}
+
+static void on_undrained(void *request, int r, const Error *error) {
+    close_member(request_result(request), "guests");
+    put_bool(request_result(request), "cordoned", false);
+    answer_unless_failed(request, r, error);
+}
+
+int method_undrain(BusRequest *request) {
+    open_list(request_result(request), "guests");
+    return undrain_begin(request->core, &(UndrainOrder){on_start_tried, on_undrained, request},
+                         &request->error);
 }
 
 int method_reload(BusRequest *request) {
@@ -96,7 +126,8 @@ int method_try_policy(BusRequest *request) {
     _cleanup_(policy_done) Policy policy = {0};
     Writer *writer = request_result(request);
     _cleanup_free_ char *text = NULL;
-    Amounts unmanaged;
+    const Target *target = request->core->target;
+    Amounts unmanaged, totals = host_pool_totals(&target->host, &target->settings);
 
     int r = input_from_string("policy", request->arguments.policy, &text, &request->error);
     if (r == 0)
@@ -108,6 +139,8 @@ int method_try_policy(BusRequest *request) {
 
     IN_LIST (writer, "guests")
         r = preflight_policy(request->core, &policy, put_refusal, writer, &request->error);
+    policy_check_guarantees(&policy, &totals, &policy.warnings);
+    put_strings(writer, "warnings", &policy.warnings);
     put_bool(writer, "refuses_unmanaged",
              policy.refuse_unmanaged && memcmp(&unmanaged, &(Amounts){0}, sizeof(unmanaged)) != 0);
     put_staleness(request);

@@ -92,10 +92,10 @@ DEFINE_TIMER_HANDLER(on_timer) {
 static int begin(BusRequest *request, Listing wanted) {
     Listing *listing = request_new_state(request, sizeof(Listing), NULL);
     Bus *bus = request->bus;
-    uint64_t first;
+    uint64_t dropped;
 
     int r =
-        listing ? events_bounds(request->core->ledger, &first, &wanted.sequence, &request->error) : -ENOMEM;
+        listing ? events_bounds(request->core->ledger, &dropped, &wanted.sequence, &request->error) : -ENOMEM;
     if (r != 0)
         return r;
     *listing = wanted;

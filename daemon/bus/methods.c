@@ -36,6 +36,9 @@ const Method manager_methods[] = {
     METHOD("QueueStop",    ARGS(GUEST, STOP),               GUESTS,  BRIEFLY, method_stop, .flags = FIND_OWN | STRICTLY | QUEUED),
     METHOD("Delete",       ARGS(GUEST, "b", force),         GUESTS,  JOB,     method_delete),
     METHOD("SetAutostart", ARGS(GUEST, "b", enable),        GUESTS,  JOB,     method_set_autostart, .flags = FIND_OWN),
+    METHOD("Reboot",       ARGS(GUEST, "b", force),         GUESTS,  JOB,     method_reboot, .flags = FIND_OWN | STRICTLY),
+    METHOD("SetRequest",   ARGS(GUEST, "a{ss}", options, "b", change_firmware, "b", dry_run), GUESTS, JOB, method_set_request, .flags = FIND_OWN | STRICTLY),
+    {ENTRY("OpenConsole",  ARGS(GUEST), ARGS("h", terminal)), ACCESS_GUESTS, WAIT_JOB, .handler = method_open_console, .flags = FIND_OWN},
 
     /* These need root, because they act on unmanaged domains, which no tenant may touch. */
     METHOD("ListDomains",  ARGS(NONE),                      ROOT,    JOB,     method_list_domains),
@@ -61,6 +64,7 @@ const Method manager_methods[] = {
     METHOD("Show",         ARGS(GUEST),                     ANYBODY, STATUS,  method_show, .flags = FIND_ANY),
     METHOD("Explain",      ARGS(GUEST),                     ANYBODY, STATUS,  method_explain, LARGE),
     METHOD("Capacity",     ARGS(NONE),                      ANYBODY, STATUS,  method_capacity, LARGE),
+    METHOD("GetUsage",     ARGS("s", tenant),               ANYBODY, STATUS,  method_get_usage, .limit = 32, .user_limit = 2),
     METHOD("Events",       ARGS("t", after),                ANYBODY, STATUS,  method_events, LARGE),
     METHOD("GetJob",       ARGS("t", job),                  ANYBODY, STATUS,  method_get_job),
     {ENTRY("GetGuest",     ARGS(GUEST), ARGS("o", path)),   ACCESS_ANYBODY, WAIT_BRIEFLY, .handler = method_get_guest, .flags = FIND_ANY},
@@ -68,6 +72,8 @@ const Method manager_methods[] = {
     METHOD("Cordon",       ARGS("s", reason),               HOST,    NONE,    method_cordon),
     METHOD("Uncordon",     ARGS(NONE),                      HOST,    NONE,    method_cordon),
     METHOD("Drain",        ARGS("s", reason, "u", timeout_sec), HOST, NONE,   method_drain),
+    METHOD("ForceDrain",   ARGS("s", reason, "u", timeout_sec), HOST, NONE,   method_drain, .flags = FORCED),
+    METHOD("Undrain",      ARGS(NONE),                      HOST,    JOB,     method_undrain),
     METHOD("Reload",       ARGS(NONE),                      HOST,    NONE,    method_reload),
     METHOD("Reconcile",    ARGS(NONE),                      HOST,    JOB,     method_reconcile),
     METHOD("Forecast",     ARGS(GUEST),                     HOST,    JOB,     method_forecast, .flags = FIND_ANY, .limit = 2),
@@ -78,6 +84,7 @@ const Method manager_methods[] = {
 const Method guest_methods[] = {
     METHOD("Start",        ARGS(NONE),                      GUESTS,  JOB,     method_start, .flags = FIND_OWN),
     METHOD("Stop",         ARGS(STOP),                      GUESTS,  JOB,     method_stop, .flags = FIND_OWN | STRICTLY),
+    METHOD("Reboot",       ARGS("b", force),                GUESTS,  JOB,     method_reboot, .flags = FIND_OWN | STRICTLY),
     METHOD("Delete",       ARGS("b", force),                GUESTS,  JOB,     method_delete),
     {.handler = NULL},
 };

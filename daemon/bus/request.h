@@ -42,6 +42,7 @@ enum {
     PAUSED = 1 << 6,
     QUEUED = 1 << 7,
     REVERSED = 1 << 8,
+    FORCED = 1 << 9,
 };
 
 typedef struct Method {

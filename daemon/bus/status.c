@@ -118,10 +118,10 @@ static int put_event(const Event *event, void *userdata) {
 }
 
 int method_events(BusRequest *request) {
-    uint64_t after = request->arguments.after, first, last;
+    uint64_t after = request->arguments.after, dropped, last;
     Writer *writer = request_result(request);
 
-    int r = events_bounds(request->core->ledger, &first, &last, &request->error);
+    int r = events_bounds(request->core->ledger, &dropped, &last, &request->error);
     if (r != 0)
         return r;
 
@@ -131,7 +131,7 @@ int method_events(BusRequest *request) {
         r = events_list(request->core->ledger, after, EVENTS_PER_CALL, put_event, &reading, &request->error);
     put_number(writer, "sequence", reading.last);
     put_bool(writer, "more", reading.last < last);
-    put_bool(writer, "gap", after > last || after + 1 < first);
+    put_bool(writer, "gap", after > last || after < dropped);
     return r != 0 ? r : request_answer(request);
 }
 
@@ -270,6 +270,7 @@ int method_capacity(BusRequest *request) {
     put_ranges(writer, "windows", &host->passthrough.windows);
     IN_LIST (writer, "ranges")
         r = ledger_list_ranges(core->ledger, put_held_range, writer, &request->error);
+    keep_first(&r, put_shares(request));
     put_strings(writer, "offers", &offers);
     put_strings(writer, "unavailable", &unavailable);
     put_bool(writer, "cordoned", core->cordon);

@@ -27,9 +27,10 @@ typedef enum Verb {
     VERB_RESUME,
     VERB_SUSPEND,
     VERB_SHUTDOWN,
+    VERB_REBOOT,
+    VERB_RESET,
     VERB_DESTROY,
-    VERB_CONFIRM,
-    VERB_OBSERVE,
+    VERB_INQUIRE,
     VERB_GET_MEASUREMENT,
     VERB_SET_SECRET,
     VERB_ASK_GUEST,
@@ -139,7 +140,10 @@ typedef struct Call {
         Measurement *measurement;
         const SealedSecret *secret;
         GuestQuestion *question;
-        Inquiry *inquiry;
+        struct {
+            int (*ask)(Inquiry *inquiry); /* one of the hypervisor's members */
+            Inquiry *inquiry;
+        };
         bool autostart;
         bool discard_saved_state; /* for VERB_UNDEFINE: snapshots, checkpoints and a managed save */
         struct {

@@ -70,6 +70,7 @@ typedef struct Core {
         Call sweep;
     } uploads;
     struct Drain *drain;
+    struct Undrain *undrain;
     struct Reconciler *reconciler;
 } Core;
 

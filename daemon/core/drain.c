@@ -4,15 +4,18 @@
 
 #include "daemon/core/host.h"
 #include "daemon/core/job-stop.h"
+#include "daemon/core/reservation.h"
+#include "daemon/core/runtime-check.h"
 #include "lib/base/clock.h"
 
 #define POLL_SEC 0.25
+/* libvirt itself waits up to 45 s for a QEMU to die. */
+#define KILL_PATIENCE_SEC 60
 
 typedef struct Drain {
-    Caller caller;
+    DrainOrder order;
     uint64_t deadline_usec;
-    DrainHandler done;
-    void *userdata;
+    bool killing;
     ev_timer timer;
     StringList asked; /* UUIDs */
     StringList due;   /* UUIDs */
@@ -33,9 +36,10 @@ void drain_drop(Core *core) {
 static int note_remaining(const Guest *guest, void *userdata, _unused_ Error *error) {
     Drain *drain = userdata;
 
-    if (guest->state != GUEST_DEFINED)
-        string_list_add(&drain->remaining, guest->name);
-    if (guest->state == GUEST_RUNNING && !string_list_contains(&drain->asked, guest->uuid.text))
+    if (guest->state == GUEST_DEFINED)
+        return 0;
+    string_list_add(&drain->remaining, guest->name);
+    if ((drain->killing || guest_runs(guest)) && !string_list_contains(&drain->asked, guest->uuid.text))
         string_list_add(&drain->due, guest->uuid.text);
     return drain->remaining.failed ? -ENOMEM : 0;
 }
@@ -48,11 +52,19 @@ static void ask_to_stop(Core *core, const char *text) {
 
     if (!uuid_parse(text, &uuid) || ledger_find_guest(core->ledger, &uuid, &guest, &ignored) != 0)
         return;
-
-    JobOrder order = job_order_for(&guest, &core->drain->caller);
-    order.by_nsevd = true;
-    if (job_stop(core, &order, false, 0, &ignored) == 0)
+    if (core->drain->killing && reservation_cancel(core, &guest, &ignored) == 0)
+        return;
+    /* Asking a hung QEMU would block, and the kill would then have to wait for that. */
+    if (!core->drain->killing && runtime_check_is_stuck(core, &uuid))
+        return;
+    if (job_drain(core, &guest, core->drain->killing, &ignored) == 0)
         string_list_add(&core->drain->asked, text);
+}
+
+static void begin_killing(Drain *drain) {
+    drain->killing = true;
+    drain->deadline_usec = clock_usec(CLOCK_MONOTONIC) + KILL_PATIENCE_SEC * USEC_PER_SEC;
+    string_list_done(&drain->asked);
 }
 
 DEFINE_TIMER_HANDLER(poll_guests) {
@@ -60,6 +72,11 @@ DEFINE_TIMER_HANDLER(poll_guests) {
     Core *core = timer->data;
     Drain *drain = core->drain;
 
+    bool overdue = clock_usec(CLOCK_MONOTONIC) >= drain->deadline_usec;
+    if (overdue && drain->order.force && !drain->killing) {
+        begin_killing(drain);
+        overdue = false;
+    }
     string_list_done(&drain->remaining);
     string_list_done(&drain->due);
 
@@ -70,27 +87,24 @@ DEFINE_TIMER_HANDLER(poll_guests) {
         if (r == 0)
             ask_to_stop(core, *uuid);
 
-    if (r == 0 && drain->remaining.count > 0 && clock_usec(CLOCK_MONOTONIC) < drain->deadline_usec) {
+    if (r == 0 && drain->remaining.count > 0 && !overdue) {
         timer_start(core->loop, &drain->timer, poll_guests, core, POLL_SEC);
         return;
     }
-    drain->done(drain->userdata, r, &error, &drain->remaining);
+    drain->order.done(drain->order.userdata, r, &error, &drain->remaining);
     drain_drop(core);
 }
 
-int drain_begin(Core *core, const Caller *caller, const char *reason, unsigned timeout_sec, DrainHandler done,
-                void *userdata, Error *error) {
+int drain_begin(Core *core, const DrainOrder *order, Error *error) {
     if (core->drain)
         return refuse(error, REFUSAL_BUSY,
                       "the host is being drained already; wait for that, or uncordon it");
 
-    int r = host_set_cordon(core, reason, error);
+    int r = host_set_cordon(core, order->reason, error);
     if (r != 0 || !(core->drain = malloc(sizeof(Drain))))
         return r != 0 ? r : -ENOMEM;
-    *core->drain = (Drain){.caller = *caller,
-                           .done = done,
-                           .userdata = userdata,
-                           .deadline_usec = clock_usec(CLOCK_MONOTONIC) + timeout_sec * USEC_PER_SEC};
+    *core->drain =
+        (Drain){*order, .deadline_usec = clock_usec(CLOCK_MONOTONIC) + order->timeout_sec * USEC_PER_SEC};
     timer_start(core->loop, &core->drain->timer, poll_guests, core, 0);
     return 0;
 }

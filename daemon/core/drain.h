@@ -1,13 +1,19 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "daemon/core/caller.h"
 #include "daemon/core/core.h"
 
 /* `remaining` has the names of the guests that still hold something. */
 typedef void (*DrainHandler)(void *userdata, int result, const Error *error, const StringList *remaining);
 
-/* Cordons the host, and asks each running guest once to shut down. Only one drain runs at a time. */
-int drain_begin(Core *core, const Caller *caller, const char *reason, unsigned timeout_sec, DrainHandler done,
-                void *userdata, Error *error);
+typedef struct DrainOrder {
+    const char *reason;
+    unsigned timeout_sec;
+    bool force; /* after that time, kill the guests and cancel the reservations that remain */
+    DrainHandler done;
+    void *userdata;
+} DrainOrder;
+
+/* Cordons the host, and asks each guest once to shut down. Only one drain runs at a time. */
+int drain_begin(Core *core, const DrainOrder *order, Error *error);
 void drain_drop(Core *core);

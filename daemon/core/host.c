@@ -5,6 +5,7 @@
 #include "daemon/core/event-log.h"
 #include "daemon/core/log.h"
 #include "daemon/core/runtime-files.h"
+#include "daemon/ledger/drained.h"
 #include "lib/backend/table.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -53,9 +54,15 @@ static int load_policy(Core *core, Error *error) {
         return r;
     policy_done(&core->policy);
     core->policy = policy;
-    FOREACH_STRING (warning, &policy.warnings)
-        log_warning("policy: %s", *warning);
     return 0;
+}
+
+static void warn_about_policy(Policy *policy, const Target *target) {
+    Amounts totals = host_pool_totals(&target->host, &target->settings);
+
+    policy_check_guarantees(policy, &totals, &policy->warnings);
+    FOREACH_STRING (warning, &policy->warnings)
+        log_warning("policy: %s", *warning);
 }
 
 static void update_facts(HostFacts *facts, const Probe *found) {
@@ -84,6 +91,8 @@ int host_load(Core *core, Error *error) {
     else if (result == 0 &&
              (result = host_probe(&(ProbeInputs){.table = backends}, &target.settings, &found, error)) == 0)
         update_facts(&target.host, &found);
+    if (result == 0)
+        warn_about_policy(&core->policy, &target);
     if (options->rehearse)
         log_warning("rehearsing: no guest is encrypted");
     return result != 0 ? result : replace_target(core, &target);
@@ -126,6 +135,7 @@ int host_reload_policy(Core *core, Error *error) {
         error_add(error, "nsevd keeps the policy that it had");
         return r;
     }
+    warn_about_policy(&core->policy, &target);
     event_log_host(core, "policy-loaded", "%zu rule%s", core->policy.n_rules,
                    core->policy.n_rules == 1 ? "" : "s");
     /* Each definition is judged again, so that one which is now refused says so. */
@@ -142,6 +152,9 @@ static int store_cordon(Core *core, const char *reason, Error *error) {
     int r = ledger_begin(core->ledger, error);
     if (r == 0)
         r = reason && !copy ? -ENOMEM : ledger_set_note(core->ledger, "cordon", reason, error);
+    /* A new cordon begins a new list of drained guests. At its end, those that still run leave the list. */
+    if (r == 0 && !(reason && core->cordon))
+        r = drained_clear(core->ledger, !reason, error);
     if (r == 0)
         r = events_add(core->ledger, &(Event){.kind = reason ? "cordoned" : "uncordoned", .detail = reason},
                        error);

@@ -9,6 +9,7 @@ typedef struct Adoption {
     Job job;
     const RequestOptions *options; /* NULL to disown */
     bool change_firmware;
+    bool any_change; /* and not only to a stricter request */
     char *disowned_xml;
 } Adoption;
 
@@ -49,7 +50,9 @@ static bool is_stricter(const Request *a, const Request *b) {
 }
 
 /* Adopting a managed guest can only raise its protection, because "adopt --all" includes such guests. */
-static int keep_stricter_options(Job *job, const Request *present, RequestOptions *options) {
+static int keep_changes(Adoption *adoption, const Request *present, RequestOptions *options) {
+    Job *job = &adoption->job;
+
     for (RequestField field = 0; field < _REQUEST_FIELD_MAX; field++) {
         Request changed = *present;
 
@@ -61,13 +64,13 @@ static int keep_stricter_options(Job *job, const Request *present, RequestOption
 
         const char *name = request_field_names[field], *was = request_get(present, field),
                    *is = request_get(&changed, field);
-        if (is_stricter(&changed, present)) {
+        if (adoption->any_change ? !streq(was, is) : is_stricter(&changed, present)) {
             string_list_say(&job->changes, "set %s=\"%s\" in its request", name, is);
             continue;
         }
         if (!streq(was, is))
             string_list_say(&job->warnings,
-                            "it is nsev's already, and keeps %s=\"%s\"; change that with 'virsh edit'", name,
+                            "it is nsev's already, and keeps %s=\"%s\"; change that with 'nsevctl set'", name,
                             was);
         options->values[field] = NULL;
     }
@@ -84,7 +87,7 @@ static int adopt(Adoption *adoption, Domain *domain) {
     RequestOptions options = *adoption->options;
     Job *job = &adoption->job;
 
-    int r = domain->managed ? keep_stricter_options(job, &domain->request, &options) : 0;
+    int r = domain->managed ? keep_changes(adoption, &domain->request, &options) : 0;
     if (r == 0 && domain->managed && job->changes.count == 0)
         return job_settle(&job->task);
     if (r == 0)
@@ -100,8 +103,13 @@ static int on_inspected(Task *task) {
     if (r == 0 && !task->info.stored.xml)
         r = refuse(&task->error, REFUSAL_NOT_FOUND,
                    "libvirt has no stored definition of \"%s\"; define it first", task->uuid.text);
+    if (r == 0 && adoption->any_change)
+        r = job_check_owner(&adoption->job);
     if (r == 0)
         r = candidate_result(&task->info.stored, &task->error);
+    if (r == 0 && adoption->any_change && !domain->managed)
+        r = refuse(&task->error, REFUSAL_NOT_FOUND,
+                   "its stored definition has no request; run 'nsevctl adopt'");
     if (r != 0)
         return r;
 
@@ -125,10 +133,22 @@ static void adoption_free(Task *task) {
     job_free(task);
 }
 
-static const TaskType adoption_type = {JOB_TYPE(Adoption, begin), .free = adoption_free};
+static const TaskType adoption_type = {JOB_TYPE(Adoption, begin), .free = adoption_free,
+                                       .yields_to_relaunch = true};
 
 int job_adopt(Core *core, JobOrder *order, const RequestOptions *options, bool change_firmware,
               Error *error) {
     return job_submit(core, &adoption_type, options ? "adopt" : "disown", order,
                       &(Adoption){.options = options, .change_firmware = change_firmware}, error);
+}
+
+int job_set_request(Core *core, JobOrder *order, const RequestOptions *options, bool change_firmware,
+                    Error *error) {
+    const char *tenant = options->values[REQUEST_TENANT];
+
+    if (tenant && !caller_acts_for(&order->caller, tenant))
+        return refuse(error, REFUSAL_NOT_AUTHORIZED, "only root may give a guest to another tenant");
+    return job_submit(core, &adoption_type, "set", order,
+                      &(Adoption){.options = options, .change_firmware = change_firmware, .any_change = true},
+                      error);
 }

@@ -22,7 +22,8 @@ static int begin(Task *task) {
     return task_inspect(task, on_inspected);
 }
 
-static const TaskType autostart_type = {JOB_TYPE(Autostart, begin), .free = job_free};
+static const TaskType autostart_type = {JOB_TYPE(Autostart, begin), .free = job_free,
+                                        .yields_to_relaunch = true};
 
 int job_set_autostart(Core *core, JobOrder *order, bool enable, Error *error) {
     return job_submit(core, &autostart_type, "autostart", order, &(Autostart){.enable = enable}, error);

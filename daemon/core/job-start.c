@@ -338,27 +338,30 @@ static int begin_resume(Task *task) {
     return task_inspect(task, on_inspected_for_resume);
 }
 
+int job_check_relaunch_limit(Task *task, const char *consequence) {
+    uint64_t recent = 0;
+
+    int r = events_count_recent(task->core->ledger, &task->uuid, "relaunched", REBOOT_WINDOW_SEC, &recent,
+                                &task->error);
+    if (r == 0 && recent >= task->core->target->settings.limits.relaunches)
+        r = refuse(&task->error, REFUSAL_POLICY,
+                   "the guest has rebooted %" PRIu64 " times in ten minutes, %s", recent, consequence);
+    return r;
+}
+
 static int begin_relaunch(Task *task);
 
 static int on_inspected_for_relaunch(Task *task) {
-    uint64_t recent = 0, most = task->core->target->settings.limits.relaunches;
     const Candidate *stored = &task->info.stored;
     Start *start = (Start *)task;
 
-    if (!candidate_is_managed(stored) ||
-        !streq_ptr(xml_text(xml_find(stored->domain->root, "on_reboot")), "restart"))
+    if (!candidate_is_managed(stored) || !domain_restarts_at_reboot(stored->domain))
         return job_settle(task);
     if (domain_is_active(&task->info))
         return ++start->attempts < EXIT_POLLS_MAX ? task_park(task, EXIT_POLL_SEC, begin_relaunch)
                                                   : job_settle(task);
 
-    int r = events_count_recent(task->core->ledger, &task->uuid, "relaunched", REBOOT_WINDOW_SEC, &recent,
-                                &task->error);
-    if (r == 0 && recent >= most)
-        r = refuse(&task->error, REFUSAL_POLICY,
-                   "the guest has rebooted %" PRIu64
-                   " times in ten minutes, so it stays off; start it by hand",
-                   recent);
+    int r = job_check_relaunch_limit(task, "so it stays off; start it by hand");
     if (r != 0)
         return r;
     event_log_add(task->core, &(Event){.kind = "relaunched",

@@ -21,6 +21,8 @@ int job_resume(Core *core, JobOrder *order, uint64_t launch, Error *error);
  * keeps its claim meanwhile.
  */
 void job_relaunch(Core *core, const Uuid *uuid);
+/* Refuses if the task's guest has been relaunched too often of late. */
+int job_check_relaunch_limit(Task *task, const char *consequence);
 
 /* Gives a start the real cause of a veto, which libvirt reports only as a failed script. */
 void job_note_veto(Core *core, const Uuid *uuid, int r, const Error *error);

@@ -3,12 +3,15 @@
 #include "daemon/core/job-stop.h"
 
 #include "daemon/core/lifecycle.h"
+#include "daemon/core/log.h"
 #include "daemon/core/runtime-check.h"
+#include "daemon/ledger/drained.h"
 
 typedef struct Stop {
     Job job;
     bool force;
     bool undefine;
+    bool for_drain;
     unsigned timeout_sec;
     bool retried;
 } Stop;
@@ -71,6 +74,38 @@ static int on_stop_asked(Task *task) {
     return stop->timeout_sec > 0 ? task_park(task, stop->timeout_sec, on_woken) : job_settle(task);
 }
 
+static int shut_down(Task *task) {
+    return task_try(task, (Call){.verb = VERB_SHUTDOWN}, on_stop_asked);
+}
+
+/* A guest that has never run has nothing to lose, and may be waiting for its tenant's consent to run. */
+static int on_history_known(Task *task) {
+    Guest guest;
+
+    if (!task->inquiry.yes)
+        return task_try(task, (Call){.verb = VERB_DESTROY}, on_stop_asked);
+
+    int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
+    if (r == 0 && guest.confirmation != CONFIRMATION_CONFIRMED &&
+        guest.protection.choice.mechanism != MECHANISM_NONE)
+        r = refuse(&task->error, REFUSAL_CONFLICT,
+                   "QEMU does not confirm its protection, so it may not run even to shut down; use --force");
+    return r != 0 ? r : task_call(task, (Call){.verb = VERB_RESUME}, shut_down);
+}
+
+/* Whoever stops a guest that a drain has stopped wants it to stay off. Neither note may hold up a stop. */
+static void note_for_undrain(Task *task, DomainState state) {
+    _cleanup_(error_done) Error error = {0};
+    Ledger *ledger = task->core->ledger;
+
+    int r = !((Stop *)task)->for_drain ? drained_remove(ledger, &task->uuid, &error)
+            : state > DOMAIN_INACTIVE  ? drained_add(ledger, &task->uuid, state == DOMAIN_PAUSED, &error)
+                                       : 0;
+    if (r != 0)
+        log_result_about(LOG_WARNING, LOG_UUID(&task->uuid), &error, r,
+                         "cannot record whether 'undrain' should start it");
+}
+
 static int on_inspected(Task *task) {
     Stop *stop = (Stop *)task;
 
@@ -81,16 +116,20 @@ static int on_inspected(Task *task) {
     if (r != 0)
         return r;
 
+    note_for_undrain(task, task->info.state);
     if (!domain_is_active(&task->info))
         return on_inactive(task);
     if (stop->force)
         return task_try(task, (Call){.verb = VERB_DESTROY}, on_stop_asked);
     if (stop->undefine)
         return refuse(&task->error, REFUSAL_CONFLICT, "the guest is running; stop it first, or use --force");
+    if (task->info.state == DOMAIN_PAUSED && stop->for_drain)
+        return task_inquire(task, target_hypervisor(task->core->target)->has_run, (Inquiry){0},
+                            on_history_known);
     if (task->info.state == DOMAIN_PAUSED)
         return refuse(&task->error, REFUSAL_CONFLICT,
                       "the guest is paused and cannot shut down; start it first, or use --force");
-    return task_try(task, (Call){.verb = VERB_SHUTDOWN}, on_stop_asked);
+    return shut_down(task);
 }
 
 static int inspect(Task *task) {
@@ -106,8 +145,10 @@ static int begin(Task *task) {
 
     /* QEMU is hung, so libvirt cannot give the XML. Only the ledger can say who owns the guest. */
     int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
-    if (r == 0 && guest.managed && caller_acts_for(&stop->job.order.caller, guest.tenant))
+    if (r == 0 && guest.managed && caller_acts_for(&stop->job.order.caller, guest.tenant)) {
+        note_for_undrain(task, guest.state == GUEST_PAUSED ? DOMAIN_PAUSED : DOMAIN_RUNNING);
         return task_try(task, (Call){.verb = VERB_DESTROY}, inspect);
+    }
     return r < 0 ? r : inspect(task);
 }
 
@@ -121,6 +162,14 @@ int job_stop(Core *core, JobOrder *order, bool force, unsigned timeout_sec, Erro
 
     return job_submit(core, force ? &force_type : &shutdown_type, name, order,
                       &(Stop){.force = force, .timeout_sec = timeout_sec}, error);
+}
+
+int job_drain(Core *core, const Guest *guest, bool force, Error *error) {
+    JobOrder order = job_order_for(guest, &own_caller);
+
+    order.by_nsevd = true;
+    return job_submit(core, force ? &force_type : &shutdown_type, force ? "stop --force" : "shutdown request",
+                      &order, &(Stop){.force = force, .for_drain = true}, error);
 }
 
 int job_delete(Core *core, JobOrder *order, bool force, Error *error) {

@@ -48,7 +48,8 @@ bool job_is_running(const Core *core, uint64_t id) {
 static int check_room(Core *core, const TaskType *type, const JobOrder *order, Error *error) {
     const Task *other = task_find_job(core, &order->uuid);
 
-    if (other && !(type->forces && other->type->yields_to_force))
+    if (other && !(type->forces && other->type->yields_to_force) &&
+        !(type->keeps_claim && other->type->yields_to_relaunch))
         return refuse(error, REFUSAL_BUSY,
                       "another job for this guest is under way; try again when it has ended");
     /* nsevd's own jobs are exempt from the limits, since the number of guests bounds them. */

@@ -86,6 +86,8 @@ static int decide(Core *core, Candidate *candidate, AdmissionMode mode, Admissio
     admission_done(ret);
 
     int r = ledger_read_usage(core->ledger, &domain->uuid, domain->request.tenant, &usage, error);
+    if (r == 0)
+        r = ledger_read_rule_usage(core->ledger, &domain->uuid, &core->policy, &usage, error);
     if (r == 0 && usage.holds_claim && admission_is_for_now(mode))
         r = honour_reservation(core, domain, &ret->verdict, error);
     if (r != 0 || ret->verdict.refusal != 0)
@@ -167,7 +169,9 @@ Call launch_confirmation_call(Task *task, const Guest *guest) {
     task->inquiry =
         (Inquiry){task->core->target, .choice = guest->protection.choice, .debug = guest->protection.debug};
     task->asked_launch = guest->launches;
-    return (Call){.verb = VERB_CONFIRM, .inquiry = &task->inquiry};
+    return (Call){.verb = VERB_INQUIRE,
+                  .ask = target_hypervisor(task->core->target)->confirm,
+                  .inquiry = &task->inquiry};
 }
 
 int launch_store_answer(Task *task, Guest *ret) {

@@ -108,10 +108,9 @@ static int on_inspected(Task *task) {
 }
 
 static int begin(Task *task) {
-    /* Reading its XML would block on the hung QEMU, and a forced stop would queue behind this task. */
-    if (runtime_check_is_stuck(task->core, &task->uuid))
-        return refuse(&task->error, REFUSAL_BUSY, "its QEMU does not answer, and may be hung");
-    return task_inspect_with(task, INSPECT_AND_CHECK, on_inspected);
+    int r = runtime_check_refuse_stuck(task);
+
+    return r != 0 ? r : task_inspect_with(task, INSPECT_AND_CHECK, on_inspected);
 }
 
 static void next_launch_free(Task *task) {
@@ -152,7 +151,11 @@ static int judge_claim(const Guest *guest, void *userdata, Error *error) {
     Choice choice = guest->protection.choice;
     const PolicyCheck *check = userdata;
     Demand demand = {
-        .request = {.trusts_l1 = true, .variant = choice.variant, .min_variant = VARIANT_SEV},
+        .request = {.trusts_l1 = true,
+                    .variant = choice.variant,
+                    .min_variant = VARIANT_SEV,
+                    .attestation = guest->protection.attested ? ATTESTATION_SOFTWARE : ATTESTATION_NONE},
+        .measures_kernel = guest->protection.attested,
         .memory_mib = guest->memory_mib,
         .vcpus = guest->vcpus,
         .only = choice.mechanism,

@@ -132,7 +132,11 @@ int runtime_check_if_due(Task *task, Step next) {
         return r != 0 ? r : -ENOMEM;
     inquiry.asked = TAKE_PTR(stored.asked);
     *check = (RuntimeCheck){core, .inquiry = inquiry, .launch = guest.launches, .waiting = task};
-    check->call = (Call){VERB_OBSERVE, .uuid = task->uuid, .inquiry = &check->inquiry, .done = on_answered,
+    check->call = (Call){VERB_INQUIRE,
+                         .uuid = task->uuid,
+                         .ask = target_hypervisor(core->target)->observe,
+                         .inquiry = &check->inquiry,
+                         .done = on_answered,
                          .userdata = check};
     TAILQ_INSERT_TAIL(&core->runtime_checks, check, link);
     send_oldest(core);
@@ -148,6 +152,12 @@ bool runtime_check_is_stuck(Core *core, const Uuid *uuid) {
             return true;
         }
     return false;
+}
+
+int runtime_check_refuse_stuck(Task *task) {
+    return runtime_check_is_stuck(task->core, &task->uuid)
+               ? refuse(&task->error, REFUSAL_BUSY, "its QEMU does not answer, and may be hung")
+               : 0;
 }
 
 void runtime_check_say_unanswered(Core *core, StringList *lines) {

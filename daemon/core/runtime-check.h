@@ -15,5 +15,7 @@ void runtime_check_stop_waiting(Task *task);
  * guest, except the one that kills it. If so, this arranges a sync for when QEMU answers or exits.
  */
 bool runtime_check_is_stuck(Core *core, const Uuid *uuid);
+/* For a task that would block on such a guest, and so hold up a forced stop. */
+int runtime_check_refuse_stuck(Task *task);
 void runtime_check_say_unanswered(Core *core, StringList *lines);
 void runtime_check_drop_all(Core *core);

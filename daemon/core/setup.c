@@ -12,6 +12,7 @@
 #include "daemon/core/runtime-check.h"
 #include "daemon/core/runtime-files.h"
 #include "daemon/core/tenant-files.h"
+#include "daemon/core/undrain.h"
 #include "daemon/ledger/open.h"
 #include "lib/base/text.h"
 
@@ -108,6 +109,7 @@ void core_end_turn(Core *core) {
 void core_close(Core *core) {
     reconcile_stop(core);
     drain_drop(core);
+    undrain_drop(core);
     task_drop_all(core);
     runtime_check_drop_all(core);
     tenant_files_close(core);

@@ -20,6 +20,8 @@ static void parse(Submission *submission) {
         r = domain_parse_request(source, candidate->xml, submission->options, &candidate->domain, error);
     if (r == 0)
         r = domain_check_size(source, candidate->domain, error);
+    if (r == 0)
+        candidate->domain->from_user = !submission->caller->privileged;
     if (r == 0 && submission->to_keep)
         r = caller_bind_domain(submission->caller, candidate->domain, submission->target, error);
     else if (r == 0)

@@ -86,6 +86,13 @@ int task_try(Task *task, Call call, Step next) {
     return submit(task, call, true, next);
 }
 
+int task_inquire(Task *task, int (*ask)(Inquiry *inquiry), Inquiry inquiry, Step next) {
+    free(task->inquiry.answer);
+    task->inquiry = inquiry;
+    task->inquiry.target = task->core->target;
+    return task_call(task, (Call){.verb = VERB_INQUIRE, .ask = ask, .inquiry = &task->inquiry}, next);
+}
+
 static void parse_xml(Call *call) {
     DomainInfo *info = call->inspect.ret;
 

@@ -20,6 +20,7 @@ typedef struct TaskType {
     bool is_job;
     bool stops_guest;
     bool forces, yields_to_force; /* a forced stop may overtake a shutdown that is ignored */
+    bool yields_to_relaunch;      /* if the guest reboots meanwhile, its relaunch may queue behind this */
     bool keeps_claim;             /* the guest is rebooting, so it keeps its resources */
 } TaskType;
 
@@ -59,6 +60,8 @@ void task_drop_all(Core *core);
 int task_call(Task *task, Call call, Step next);
 /* Runs `next` whether the call succeeds or fails. */
 int task_try(Task *task, Call call, Step next);
+/* Asks the guest's hypervisor a question whose answer is `inquiry.yes`, and then runs `next`. */
+int task_inquire(Task *task, int (*ask)(Inquiry *inquiry), Inquiry inquiry, Step next);
 /* Copies the last call's reasons to the task, and returns that call's result. */
 int task_take_result(Task *task);
 

@@ -8,7 +8,7 @@
 
 /* A thin layer over SQLite, with cached statements, bound values and our error convention. */
 
-#define DATABASE_STATEMENTS_MAX 96
+#define DATABASE_STATEMENTS_MAX 128
 
 typedef struct Database {
     sqlite3 *handle;

@@ -2,22 +2,13 @@
 
 #include "daemon/ledger/events.h"
 
+#include "daemon/ledger/event-trim.h"
 #include "daemon/ledger/ledger-private.h"
 #include "lib/base/clock.h"
 
 #define DETAIL_LENGTH_MAX "2000"
 #define INSERT_EVENT "INSERT INTO event (time_usec, kind, uuid, name, tenant, detail, job, error) "
 #define SELECT_EVENTS "SELECT sequence, time_usec, kind, uuid, name, tenant, detail, job, error FROM event "
-
-/* Deletes old events in batches, since trimming at every event would add a page to every commit. */
-static int trim(Ledger *ledger, Error *error) {
-    uint64_t newest = (uint64_t)sqlite3_last_insert_rowid(ledger->database.handle);
-
-    if (newest <= ledger->events_kept || newest % MIN_OF(ledger->events_kept / 4, 256) != 0)
-        return 0;
-    return database_run(&ledger->database, error, "DELETE FROM event WHERE sequence <= ?", "i",
-                        newest - ledger->events_kept);
-}
 
 int events_add_for_claim(Ledger *ledger, const Uuid *uuid, const char *kind, const char *detail,
                          Error *error) {
@@ -30,7 +21,7 @@ int events_add_for_claim(Ledger *ledger, const Uuid *uuid, const char *kind, con
         " FROM claim WHERE uuid = ?4",
         "isss", clock_usec(CLOCK_REALTIME), kind, detail, uuid->text);
 
-    return r != 0 || !database_changed(&ledger->database) ? r : trim(ledger, error);
+    return r != 0 || !database_changed(&ledger->database) ? r : events_trim(ledger, error);
 }
 
 int events_add_for_definition(Ledger *ledger, const Uuid *uuid, const char *kind, Error *error) {
@@ -41,7 +32,7 @@ int events_add_for_definition(Ledger *ledger, const Uuid *uuid, const char *kind
                          " FROM definition WHERE uuid = ?3",
                          "iss", clock_usec(CLOCK_REALTIME), kind, uuid->text);
 
-    return r != 0 || !database_changed(&ledger->database) ? r : trim(ledger, error);
+    return r != 0 || !database_changed(&ledger->database) ? r : events_trim(ledger, error);
 }
 
 int events_add(Ledger *ledger, Event *event, Error *error) {
@@ -54,7 +45,7 @@ int events_add(Ledger *ledger, Event *event, Error *error) {
                          "isssssis", clock_usec(CLOCK_REALTIME), event->kind, event->uuid, event->name,
                          event->tenant, event->detail, event->job, event->error);
     event->sequence = (uint64_t)sqlite3_last_insert_rowid(ledger->database.handle);
-    return database_end(&ledger->database, r != 0 ? r : trim(ledger, error), error);
+    return database_end(&ledger->database, r != 0 ? r : events_trim(ledger, error), error);
 }
 
 static int visit_events(Query query, EventVisitor visit, void *userdata) {
@@ -103,14 +94,13 @@ int events_list_guest(Ledger *ledger, const char *name, const Uuid *uuid, uint64
                         visit, userdata);
 }
 
-int events_bounds(Ledger *ledger, uint64_t *ret_first, uint64_t *ret_last, Error *error) {
-    _cleanup_query_ Query query =
-        database_query(&ledger->database, error,
-                       "SELECT (SELECT min(sequence) FROM event), (SELECT max(sequence) FROM event)", "");
+int events_bounds(Ledger *ledger, uint64_t *ret_dropped, uint64_t *ret_last, Error *error) {
+    _cleanup_query_ Query query = database_query(
+        &ledger->database, error, "SELECT dropped, (SELECT max(sequence) FROM event) FROM event_trim", "");
 
-    *ret_first = *ret_last = 0;
+    *ret_dropped = *ret_last = 0;
     if (query_next(&query)) {
-        *ret_first = query_number(&query);
+        *ret_dropped = query_number(&query);
         *ret_last = query_number(&query);
     }
     return query.result;
@@ -127,7 +117,8 @@ int events_last_time(Ledger *ledger, uint64_t *ret_usec, Error *error) {
 int events_have_seen(Ledger *ledger, uint64_t usec, uint64_t *ret, Error *error) {
     return query_scalar(
         database_query(&ledger->database, error,
-                       "SELECT ?1 = 0 OR coalesce(max(time_usec = ?1) OR min(time_usec) > ?1, 0) FROM event",
+                       "SELECT ?1 <= (SELECT dropped_usec FROM event_trim)"
+                       " OR coalesce(max(time_usec = ?1) OR min(time_usec) > ?1, 0) FROM event",
                        "i", usec),
         ret);
 }

@@ -7,7 +7,7 @@
 typedef struct Ledger Ledger;
 
 /*
- * The event log: the newest events, numbered without gaps. The ledger records each of its own changes in
+ * The event log: each tenant's newest events, in one sequence. The ledger records each of its own changes in
  * the same transaction, so no change is without its event.
  */
 typedef struct Event {
@@ -38,8 +38,8 @@ int events_find_job(Ledger *ledger, uint64_t job, EventVisitor visit, void *user
 /* Visits the last `limit` events about a name or a UUID, oldest first. */
 int events_list_guest(Ledger *ledger, const char *name, const Uuid *uuid, uint64_t limit, EventVisitor visit,
                       void *userdata, Error *error);
-/* Both are 0 while there is no event. */
-int events_bounds(Ledger *ledger, uint64_t *ret_first, uint64_t *ret_last, Error *error);
+/* The numbers of the newest event that was trimmed, and of the newest of all. Each is 0 if there is none. */
+int events_bounds(Ledger *ledger, uint64_t *ret_dropped, uint64_t *ret_last, Error *error);
 int events_last_time(Ledger *ledger, uint64_t *ret_usec, Error *error);
 /* Whether the log has an event of exactly that time, or has been trimmed past it. */
 int events_have_seen(Ledger *ledger, uint64_t usec, uint64_t *ret, Error *error);

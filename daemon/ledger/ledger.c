@@ -62,7 +62,8 @@ int ledger_get_note(Ledger *ledger, const char *key, char **ret, Error *error) {
 
 static int count_launch(Ledger *ledger, const Uuid *uuid, Error *error) {
     return database_run(&ledger->database, error,
-                        "INSERT INTO launch_count VALUES (?, 1) ON CONFLICT DO UPDATE SET count = count + 1",
+                        "INSERT INTO launch_count VALUES (?, 1, NULL)"
+                        " ON CONFLICT DO UPDATE SET count = count + 1, drained = NULL",
                         "s", uuid->text);
 }
 

@@ -150,6 +150,56 @@ static const char *const scripts[] = {
     "DELETE FROM tenant;"
     "INSERT INTO tenant SELECT tenant_key, count(*), sum(nested_asids + (mechanism = 'virtualization')),"
     "  sum(mechanism = 'passthrough'), sum(memory_mib) FROM claim GROUP BY tenant_key;",
+
+    /* Tenants' totals gain vCPUs. */
+    "ALTER TABLE tenant ADD COLUMN vcpus INTEGER NOT NULL DEFAULT 0;"
+    "UPDATE tenant SET vcpus = total FROM (SELECT tenant_key, sum(vcpus) AS total FROM claim GROUP BY tenant_key)"
+    " WHERE name = tenant_key;"
+    "DROP TRIGGER claim_added; DROP TRIGGER claim_removed; DROP TRIGGER l1_added; DROP TRIGGER l1_removed;"
+    "CREATE TRIGGER claim_added AFTER INSERT ON claim BEGIN"
+    "  UPDATE tally SET reservations = reservations + 1 WHERE NEW.expires_usec IS NOT NULL;"
+    "  INSERT INTO tenant VALUES (NEW.tenant_key, 1, NEW.nested_asids + (NEW.mechanism = 'virtualization'),"
+    "                             NEW.mechanism = 'passthrough', NEW.memory_mib, NEW.vcpus)"
+    "  ON CONFLICT DO UPDATE SET guests = guests + 1, asids = asids + excluded.asids,"
+    "    passthrough = passthrough + excluded.passthrough, memory_mib = memory_mib + excluded.memory_mib,"
+    "    vcpus = vcpus + excluded.vcpus;"
+    "END;"
+    "CREATE TRIGGER claim_removed AFTER DELETE ON claim BEGIN"
+    "  UPDATE tally SET reservations = reservations - 1 WHERE OLD.expires_usec IS NOT NULL;"
+    "  UPDATE tenant SET guests = guests - 1, asids = asids - OLD.nested_asids - (OLD.mechanism = 'virtualization'),"
+    "    passthrough = passthrough - (OLD.mechanism = 'passthrough'), memory_mib = memory_mib - OLD.memory_mib,"
+    "    vcpus = vcpus - OLD.vcpus"
+    "  WHERE name = OLD.tenant_key;"
+    "  DELETE FROM tenant WHERE name = OLD.tenant_key AND guests = 0;"
+    "END;"
+
+    /* What each tenant's managed guests hold of each pool, for the policy's guarantees. */
+    "CREATE TABLE tenant_charge ("
+    "  tenant TEXT NOT NULL, pool TEXT NOT NULL, amount INTEGER NOT NULL, PRIMARY KEY (tenant, pool)"
+    ") STRICT, WITHOUT ROWID;"
+    "INSERT INTO tenant_charge"
+    "  SELECT tenant_key, pool, sum(amount) FROM claim JOIN charge ON claim = id WHERE managed GROUP BY 1, 2;"
+    "CREATE TRIGGER tenant_charged AFTER INSERT ON charge BEGIN"
+    "  INSERT INTO tenant_charge SELECT tenant_key, NEW.pool, NEW.amount FROM claim WHERE id = NEW.claim AND managed"
+    "  ON CONFLICT DO UPDATE SET amount = amount + excluded.amount;"
+    "END;"
+    "CREATE TRIGGER tenant_refunded BEFORE DELETE ON claim WHEN OLD.managed BEGIN"
+    "  UPDATE tenant_charge SET amount = amount -"
+    "    coalesce((SELECT amount FROM charge WHERE claim = OLD.id AND pool = tenant_charge.pool), 0)"
+    "  WHERE tenant = OLD.tenant_key;"
+    "  DELETE FROM tenant_charge WHERE tenant = OLD.tenant_key AND amount = 0;"
+    "END;"
+
+    /* The event log is trimmed by tenant. `kept` covers the events up to `counted`, and none before `oldest`.
+     */
+    "CREATE TABLE event_share (tenant TEXT PRIMARY KEY, kept INTEGER NOT NULL, oldest INTEGER NOT NULL)"
+    " STRICT, WITHOUT ROWID;"
+    "CREATE TABLE event_trim (counted INTEGER NOT NULL, dropped INTEGER NOT NULL, dropped_usec INTEGER NOT NULL)"
+    " STRICT;"
+    "INSERT INTO event_trim SELECT 0, coalesce(min(sequence) - 1, 0), 0 FROM event;"
+
+    /* The state in which a drain found the guest's latest launch, if it is to be started again. */
+    "ALTER TABLE launch_count ADD COLUMN drained TEXT;",
 };
 
 typedef struct Header {

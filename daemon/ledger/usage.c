@@ -15,17 +15,18 @@ static int read_amounts(Query query, Amounts *ret) {
     return query.result;
 }
 
-static int read_tenant(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *usage, Error *error) {
+int ledger_read_tenant_usage(Ledger *ledger, const Uuid *uuid, const char *tenant, Usage *usage,
+                             Error *error) {
     _cleanup_query_ Query query = database_query(
         &ledger->database, error,
         "SELECT t.guests - (own.uuid IS NOT NULL), "
         "  t.asids - (own.mechanism IS 'virtualization') - coalesce(own.nested_asids, 0),"
-        "  t.memory_mib - coalesce(own.memory_mib, 0) "
+        "  t.memory_mib - coalesce(own.memory_mib, 0), t.vcpus - coalesce(own.vcpus, 0) "
         "FROM tenant t LEFT JOIN claim own ON own.uuid = ? AND t.name = own.tenant_key WHERE t.name = fold(?)",
         "ss", uuid->text, tenant);
 
     if (query_next(&query))
-        for (Quota quota = 0; quota <= QUOTA_MEMORY_MIB; quota++)
+        for (Quota quota = 0; quota < QUOTA_STORAGE_MIB; quota++)
             usage->by_tenant[quota] = query_number(&query);
     return query.result;
 }
@@ -108,12 +109,45 @@ int ledger_read_usage(Ledger *ledger, const Uuid *uuid, const char *tenant, Usag
 
     int r = read_flags(ledger, uuid, tenant, ret, error);
     if (r == 0)
-        r = read_tenant(ledger, uuid, tenant, ret, error);
+        r = ledger_read_tenant_usage(ledger, uuid, tenant, ret, error);
     if (r == 0)
         r = read_used(ledger, uuid, ret, error);
     if (r == 0 && ret->holds_claim)
         r = ledger_read_ranges(ledger, uuid, &own, error);
     return r != 0 ? r : read_other_ranges(ledger, &own, ret, error);
+}
+
+int ledger_read_rule_usage(Ledger *ledger, const Uuid *uuid, const Policy *policy, Usage *usage,
+                           Error *error) {
+    if (!policy->has_guarantees)
+        return 0;
+    if (!(usage->by_rule = calloc(policy->n_rules, sizeof(Amounts))))
+        return -ENOMEM;
+
+    _cleanup_query_ Query query =
+        database_query(&ledger->database, error,
+                       "SELECT t.tenant, t.pool, t.amount - coalesce(charge.amount, 0) FROM tenant_charge t"
+                       " LEFT JOIN claim own ON own.uuid = ? AND own.managed AND own.tenant_key = t.tenant"
+                       " LEFT JOIN charge ON charge.claim = own.id AND charge.pool = t.pool",
+                       "s", uuid->text);
+    while (query_next(&query)) {
+        const Rule *rule = policy_match(policy, query_text(&query));
+        int pool = query_word(&query, pool_names);
+
+        if (rule)
+            usage->by_rule[rule - policy->rules].of[pool] += query_number(&query);
+    }
+    return query.result;
+}
+
+int ledger_list_tenants(Ledger *ledger, uint64_t limit, StringList *ret, Error *error) {
+    _cleanup_query_ Query query =
+        database_query(&ledger->database, error,
+                       "SELECT name FROM tenant WHERE name <> '' ORDER BY name LIMIT ?", "i", limit);
+
+    while (query_next(&query))
+        string_list_add(ret, query_text(&query));
+    return ret->failed ? -ENOMEM : query.result;
 }
 
 int ledger_read_unmanaged(Ledger *ledger, Amounts *ret, Error *error) {

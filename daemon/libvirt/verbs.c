@@ -189,11 +189,10 @@ static int monitor(void *domain, const char *command, char **ret_reply) {
 
 static int inquire(virDomainPtr domain, Call *call) {
     Inquiry *inquiry = call->inquiry;
-    const Hypervisor *hypervisor = target_hypervisor(inquiry->target);
 
     inquiry->monitor = monitor;
     inquiry->guest = domain;
-    return (call->verb == VERB_CONFIRM ? hypervisor->confirm : hypervisor->observe)(inquiry);
+    return call->ask(inquiry);
 }
 
 static int run(Call *call, virConnectPtr connection, virDomainPtr domain) {
@@ -227,11 +226,14 @@ static int run(Call *call, virConnectPtr connection, virDomainPtr domain) {
         return virDomainSuspend(domain);
     case VERB_SHUTDOWN:
         return virDomainShutdown(domain);
+    case VERB_REBOOT:
+        return virDomainReboot(domain, 0);
+    case VERB_RESET:
+        return virDomainReset(domain, 0);
     case VERB_DESTROY:
         return call->domain_id == 0 || call->domain_id == virDomainGetID(domain) ? virDomainDestroy(domain)
                                                                                  : REFUSAL_CONFLICT;
-    case VERB_CONFIRM:
-    case VERB_OBSERVE:
+    case VERB_INQUIRE:
         return inquire(domain, call);
     case VERB_GET_MEASUREMENT:
         return get_measurement(domain, call->measurement);

@@ -149,6 +149,10 @@ bool domain_boots_kernel(const Domain *domain) {
     return xml_text(xml_find(domain->root, "os/kernel")) != NULL;
 }
 
+bool domain_restarts_at_reboot(const Domain *domain) {
+    return streq_ptr(xml_text(xml_find(domain->root, "on_reboot")), "restart");
+}
+
 /* With no policy, libvirt requires it. */
 bool cpu_feature_is_off(const xmlNode *feature) {
     return xml_attribute_is(feature, "policy", "disable") || xml_attribute_is(feature, "policy", "forbid");

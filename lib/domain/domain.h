@@ -29,6 +29,7 @@ typedef struct Domain {
     Variant rendered_variant;
     bool never_rendered;   /* so it may still hold a tool's defaults */
     bool files_off_limits; /* its caller may not learn about the files that it names */
+    bool from_user;        /* a caller other than root has just submitted it */
 } Domain;
 
 /* Both take decoded text. The second also reads <nsev:guest>, and adds that element if it is missing. */
@@ -53,6 +54,8 @@ static inline Choice domain_choice_in_effect(const Domain *domain, const Target 
 const xmlNode *domain_populates_memory(const Domain *domain);
 
 bool domain_boots_kernel(const Domain *domain);
+/* For XML from libvirt, which always has an <on_reboot>. */
+bool domain_restarts_at_reboot(const Domain *domain);
 #define FOREACH_CPU_FEATURE(feature, domain, name)           \
     FOREACH_CHILD (feature, xml_find((domain)->root, "cpu")) \
         if (xml_is(feature, "feature") && xml_attribute_is(feature, "name", (name)))

@@ -9,12 +9,14 @@ const Request default_request = {.tenant = "default", .min_variant = VARIANT_SEV
 const char *const request_field_names[] = {"tenant",      "l1",          "mechanism",     "variant",
                                            "min-variant", "attestation", "introspection", NULL};
 
+const char *const attestation_names[] = {"none", "software", "hardware", NULL};
+
 static const char *const *const vocabularies[_REQUEST_FIELD_MAX] = {
     [REQUEST_L1] = (const char *const[]){"untrusted", "trusted", NULL},
     [REQUEST_MECHANISM] = (const char *const[]){"auto", "virtualization", "passthrough", NULL},
     [REQUEST_VARIANT] = (const char *const[]){"auto", "sev", "sev-es", "sev-snp", NULL},
     [REQUEST_MIN_VARIANT] = variant_names + VARIANT_SEV,
-    [REQUEST_ATTESTATION] = (const char *const[]){"none", "software", "hardware", NULL},
+    [REQUEST_ATTESTATION] = attestation_names,
     [REQUEST_INTROSPECTION] = (const char *const[]){"no", "yes", NULL},
 };
 

@@ -12,6 +12,8 @@ typedef enum Attestation {
     ATTESTATION_HARDWARE,
 } Attestation;
 
+extern const char *const attestation_names[];
+
 /* What <nsev:guest> asks for. "auto" is MECHANISM_NONE and VARIANT_NONE. */
 typedef struct Request {
     char tenant[TENANT_SIZE];

@@ -40,6 +40,9 @@ typedef struct Inquiry {
     json_t *asked; /* to observe; see lib/domain/runtime-check.h */
     RangeSet ranges;
     json_t *rows;
+
+    const char *terminal; /* for holds_terminal */
+    bool yes;             /* its answer, or that of has_run */
 } Inquiry;
 
 /* All that differs between hypervisors. Several stacks may share one. */
@@ -67,6 +70,10 @@ typedef struct Hypervisor {
 
     int (*confirm)(Inquiry *inquiry);
     int (*observe)(Inquiry *inquiry);
+    /* Whether a paused guest has run at all since its launch. */
+    int (*has_run)(Inquiry *inquiry);
+    /* Whether the guest is at the other end of that pseudo-terminal now. */
+    int (*holds_terminal)(Inquiry *inquiry);
     /* Why the guest's last launch failed, or NULL. */
     char *(*first_error)(const char *name, const Uuid *uuid);
 } Hypervisor;

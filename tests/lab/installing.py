@@ -29,6 +29,7 @@ ASIDS, WINDOW_MIB = 2, 1024
 # Under emulation, a service that is only slow would be taken for hung.
 PATIENCE = "systemd.default_timeout_start_sec=1h systemd.service_watchdogs=no systemd.mask=timers.target"
 GUEST_APPEND = f"{COMMON_ARGUMENTS.removeprefix('console=ttyS0 ')} {PATIENCE}"
+POLICY = json.dumps({"format": 1, "rules": [{"name": "default", "networks": ["default"]}]})
 UPLOADS = "/var/lib/libvirt/images/nsev"
 
 
@@ -96,6 +97,7 @@ class Provider(Account):
         # The default reserve is for larger hosts, and would leave this L1 no room for a real guest.
         (self.home / "files/etc/nsev").mkdir(parents=True)
         (self.home / "files/etc/nsev/nsevd.json").write_text(json.dumps({"format": 1, "host_reserve_mib": 768}))
+        (self.home / "files/etc/nsev/policy.json").write_text(POLICY)
         (self.home / "packages").mkdir()
         for file in packages.for_hosts:
             shutil.copy(file, self.home / "packages")
@@ -118,10 +120,12 @@ def install(host, files):
 
 
 def admit_tenants(l0):
-    """As an L1's image does."""
+    """As an L1's image and docs/install.md do."""
     rule = Path(__file__).parents[2] / "image/l1-system/etc/polkit-1/rules.d/50-nsev-tenants.rules"
     l0.sh(f"""groupadd nsev-tenants
         echo {shlex.quote(rule.read_text())} >/etc/polkit-1/rules.d/{rule.name}
+        echo {shlex.quote(POLICY)} | install -D -m 644 /dev/stdin /etc/nsev/policy.json
+        nsevctl policy reload
         virsh net-list --name | grep -x default || virsh net-start default""")
 
 

@@ -178,6 +178,11 @@ def test_reset(guest):
     check_comes_back(guest, lambda: virsh(guest, "reset"))
 
 
+@pytest.mark.variants("sev-snp")
+def test_a_reset_through_nsevd_is_followed_by_its_relaunch(guest):
+    check_comes_back(guest, lambda: guest.machine.sh(f"nsevctl reboot --force {guest.name}"))
+
+
 def test_shutdown(guest):
     guest.sh(POWER_BUTTON)
     virsh(guest, "shutdown")

@@ -224,6 +224,19 @@ class Sandbox:
                 self.signal("CONT", "libvirtd")
 
     @contextmanager
+    def policy(self, **members):
+        """For a sandbox that was given policy.json in its state directory."""
+        path = self.state / "policy.json"
+        original = path.read_text()
+        try:
+            write_json(path, **members)
+            self.nsevctl("policy", "reload")
+            yield path
+        finally:
+            path.write_text(original)
+            self.nsevctl("policy", "reload")
+
+    @contextmanager
     def without_filter(self):
         """Meanwhile, XML reaches libvirt as it is, and only the hook stands guard."""
         def restart_libvirtd():

@@ -28,7 +28,8 @@ def sandbox_with_polkit(tmp_path_factory):
     state = tmp_path_factory.mktemp("polkit")
     settings = write_json(state / "settings.json", tenant_images=f"{state}/images",
                           limits={"guests_per_user": 2, "reservations": 3, "storage_mib_per_user": 1})
-    with Sandbox(state, options=["--settings", settings]) as sandbox:
+    policy = write_json(state / "policy.json", rules=[{}])
+    with Sandbox(state, options=["--settings", settings, "--policy", policy]) as sandbox:
         sandbox.run("sh", "-ec", f"""
             mount -t tmpfs tmpfs /etc/polkit-1/rules.d
             mount -t tmpfs tmpfs /usr/share/polkit-1/actions
@@ -63,7 +64,7 @@ def test_polkit_decides_who_may_change_what(host):
     for command in "define", "create", "reserve":
         for user in STRANGER, OPERATOR:
             as_user(host, user, command, "-", stdin=domain(), expect=9)
-    for command in ["cordon"], ["uncordon"], ["drain"], ["policy", "reload"], ["adopt", "--all"]:
+    for command in ["cordon"], ["uncordon"], ["drain"], ["drain", "--force"], ["undrain"], ["policy", "reload"], ["adopt", "--all"]:
         as_user(host, TENANT, *command, expect=9)
     as_user(host, OPERATOR, "adopt", "--all", expect=9)
     assert host.guests() == {} and not host.json("capacity")["cordoned"]
@@ -82,11 +83,51 @@ def test_a_user_acts_only_for_its_own_tenant(host):
     as_user(host, OTHER_TENANT, "create", "-", stdin=domain(uuid=UUID))
     before = host.virsh("dumpxml", "--inactive", "guest").stdout
 
-    for command in ["start"], ["stop", "--force"], ["delete", "--force"], ["renew"], ["stop", "--no-wait"]:
+    for command in ["start"], ["stop", "--force"], ["delete", "--force"], ["renew"], ["stop", "--no-wait"], \
+                   ["reboot"], ["reboot", "--force"], ["set", "--min-variant=sev-snp"]:
         as_user(host, TENANT, *command, "guest", expect=9)
+    host.run(*become(TENANT), "/run/nsevctl", "console", "guest", expect=9)
+    as_user(host, OTHER_TENANT, "set", "guest", "--tenant", TENANT, expect=9)
     for command in "define", "create", "reserve":
         as_user(host, TENANT, command, "-", stdin=domain(uuid=UUID), expect=9)
     assert host.running() == {"guest"} and host.virsh("dumpxml", "--inactive", "guest").stdout == before
+
+
+def test_a_tenant_does_its_daily_work_without_libvirts_socket(host):
+    as_user(host, TENANT, "create", "-", stdin=domain(devices="<serial type='pty'/>"))
+    assert as_user(host, TENANT, "set", "guest", "--min-variant=sev-snp")["changes"]
+    with ThreadPoolExecutor() as pool:
+        console = pool.submit(host.run, *become(TENANT), "/run/nsevctl", "console", "guest")
+        eventually(lambda: ["console"] in [event["details"] for event in host.json("events")["events"]])
+        as_user(host, TENANT, "reboot", "--force", "guest")
+        as_user(host, TENANT, "stop", "--force", "guest")
+        console.result()
+
+    own, others = (as_user(host, user, "list", "--tenant", TENANT)["usage"] for user in (TENANT, STRANGER))
+    assert (own["used"]["storage_mib"], own["quota"]) == (0, {"storage_mib": 1})
+    assert "storage_mib" not in others["used"] and others["quota"] == {}
+
+
+def test_an_operator_drains_every_tenants_guests_and_starts_them_again(host):
+    as_user(host, TENANT, "create", "--paused", "-", stdin=domain())
+    try:
+        assert as_user(host, OPERATOR, "drain", "--timeout=60")["remaining"] == []
+        with host.policy(rules=[{"name": "secret", "mechanisms": []}]):
+            assert "secret" not in json.dumps(as_user(host, OPERATOR, "undrain", expect=3))
+    finally:
+        as_user(host, OPERATOR, "undrain")
+    assert host.running() == {"guest"}
+
+
+def test_a_tenant_joins_only_the_networks_that_it_is_given(host):
+    xml = domain(devices="<interface type='network'><source network='default'/><model type='virtio'/></interface>")
+    for command in "plan", "render", "define", "create", "reserve":
+        assert "gives it none" in as_user(host, TENANT, command, "-", stdin=xml, expect=3)["reasons"][0]
+    assert host.guests() == {}
+
+    with host.policy(rules=[{"match": {"tenant": TENANT}, "networks": ["default"]}, {"networks": ["other"]}]):
+        assert "only other" in as_user(host, OTHER_TENANT, "create", "-", stdin=xml, expect=3)["reasons"][0]
+        assert as_user(host, TENANT, "create", "-", stdin=xml)["state"] == "running"
 
 
 def test_a_launch_is_only_for_its_tenant_to_attest(host):

@@ -3,7 +3,6 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 
@@ -162,40 +161,8 @@ def test_a_cordon_refuses_only_new_claims_and_is_stored(sandbox):
     sandbox.nsevctl("start", "new")
 
 
-def test_drain_asks_each_guest_and_reports_what_remains(sandbox):
-    for name in "deaf", "obedient":
-        sandbox.nsevctl("create", "-", stdin=domain(name))
-    sequence = sandbox.settle()["sequence"]
-    try:
-        assert sandbox.json("drain", "--timeout=2", expect=8)["remaining"] == ["deaf", "obedient"]
-        asked = [event["name"] for event in events_since(sandbox, sequence) if event["kind"] == "job-done"]
-        assert sorted(asked) == ["deaf", "obedient"] and sandbox.running() == {"deaf", "obedient"}
-        assert sandbox.json("capacity")["cordoned"]
-
-        for name in "deaf", "obedient":
-            sandbox.virsh("destroy", name)
-        assert sandbox.json("drain")["remaining"] == []
-        assert "No managed guest is running" in sandbox.nsevctl("drain").stdout
-        assert "No managed guest" not in sandbox.nsevctl("cordon").stdout
-    finally:
-        sandbox.nsevctl("uncordon")
-
-
-@contextmanager
-def policy_of(sandbox, **members):
-    path = sandbox.state / "policy.json"
-    original = path.read_text()
-    try:
-        write_json(path, **members)
-        sandbox.nsevctl("policy", "reload")
-        yield path
-    finally:
-        path.write_text(original)
-        sandbox.nsevctl("policy", "reload")
-
-
 def test_a_bad_policy_never_replaces_a_good_one(tight):
-    with policy_of(tight, rules=[{"name": "good"}]) as path:
+    with tight.policy(rules=[{"name": "good"}]) as path:
         path.write_text('{"format": 1,\n "rules": [{"mechanism": []}]}')
         assert "policy.json:2: " in tight.nsevctl("policy", "reload", expect=2).stderr
         assert tight.json("plan", "-", stdin=domain())["rule"] == "good"
@@ -205,9 +172,13 @@ def test_a_bad_policy_never_replaces_a_good_one(tight):
         eventually(lambda: tight.json("plan", "-", stdin=domain())["rule"] == "second")
 
 
-def reboot_as_if_encrypted(sandbox, name):
+def exit_at_reset(sandbox, name):
     """QEMU exits on a reset when registers are encrypted. A rehearsed guest has to be told to."""
     sandbox.virsh("qemu-monitor-command", name, '{"execute": "set-action", "arguments": {"reboot": "shutdown"}}')
+
+
+def reboot_as_if_encrypted(sandbox, name):
+    exit_at_reset(sandbox, name)
     sandbox.virsh("qemu-monitor-command", name, '{"execute": "system_reset"}', expect=None)
 
 
@@ -224,6 +195,40 @@ def test_a_rebooting_guest_is_relaunched_and_keeps_its_place_up_to_a_limit(tight
     reboot_as_if_encrypted(tight, "guest")
     eventually(lambda: "job-failed" in kinds_since(tight, sequence))
     assert (tight.guests()["guest"]["state"], tight.used()) == ("defined", {})
+
+
+def test_a_reset_through_nsevd_relaunches_and_is_refused_at_the_limit(tight):
+    tight.nsevctl("create", "-", stdin=domain())
+    sequence = tight.settle()["sequence"]
+    for launches in 2, 3:
+        exit_at_reset(tight, "guest")
+        assert "has been reset" in tight.nsevctl("reboot", "--force", "guest").stdout
+        eventually(lambda: kinds_since(tight, sequence).count("job-done") == 2 * (launches - 1))
+        assert (tight.guests()["guest"]["state"], tight.guests()["guest"]["launches"]) == ("running", launches)
+    assert "released" not in kinds_since(tight, sequence)
+
+    exit_at_reset(tight, "guest")
+    assert "would leave the guest off" in tight.nsevctl("reboot", "--force", "guest", expect=3).stderr
+    assert tight.running() == {"guest"}
+
+
+def test_a_reboot_that_would_leave_the_guest_off_is_refused(tight):
+    def refusal(code):
+        return tight.nsevctl("reboot", "guest", expect=code).stderr
+
+    tight.nsevctl("define", "-", stdin=domain(uuid=UUID, extra="<on_reboot>destroy</on_reboot>"))
+    assert "not running" in refusal(8)
+    tight.nsevctl("start", "--paused", "guest")
+    assert "paused" in refusal(8)
+    tight.nsevctl("start", "guest")
+    assert "<on_reboot>" in refusal(8)
+    tight.nsevctl("delete", "--force", "guest")
+
+    tight.nsevctl("create", "-", stdin=domain())
+    with tight.policy(rules=[{"quota": {"vcpus": 0}}]):
+        assert "quota of 0 vcpus" in refusal(4)
+    tight.virsh("undefine", "guest")
+    assert "no stored definition" in refusal(8) and tight.running() == {"guest"}
 
 
 @pytest.mark.parametrize("moment", ["release", "prepare"])
@@ -306,7 +311,7 @@ def test_an_incoming_migration_goes_through_the_ledger_and_the_policy(tight, tmp
         tight.nsevctl("create", "-", stdin=domain("rival"))
         assert "asid-es-snp is full" in migrate(expect=1).stderr
         tight.nsevctl("delete", "--force", "rival")
-        with policy_of(tight, rules=[{"match": {"tenant": "bank"}}]):
+        with tight.policy(rules=[{"match": {"tenant": "bank"}}]):
             assert "no policy rule" in migrate(expect=1).stderr
         assert not tight.reached_qemu("guest") and (source.used(), tight.used()) == (OWN_KEY, {})
 

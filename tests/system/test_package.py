@@ -538,8 +538,9 @@ def test_another_host_is_reached_through_ssh(machine):
     machine.run("sh", "-ec", START_SSH)
     eventually(lambda: machine.run("ssh", "far", "true", expect=None).returncode == 0)
     far("list", host=None, expect=6)
-    far("create", "-", stdin=domain())
+    far("create", "-", stdin=domain(devices="<serial type='pty'/>"))
     assert machine.protected_guests() == {"guest"}
+    assert """no guest "it's $HOME";""" in far("console", "it's $HOME", host="root@127.0.0.1:2222", expect=7).stderr
     assert "running" in far("why", "guest", host="root@127.0.0.1:2222").stdout
     assert "in sync" in far("reconcile").stdout
     far("show", "stranger", expect=7)
@@ -548,8 +549,10 @@ def test_another_host_is_reached_through_ssh(machine):
     with ThreadPoolExecutor() as pool:
         heard = pool.submit(machine.run, "sh", "-c", "{ nsevctl events --follow --host far --since $0 & echo $!; } | "
                             "{ read pid; grep -m1 released; kill $pid; }", last)
+        console = pool.submit(far, "console", "guest")
+        eventually(lambda: console.done() or "job-done           guest: console" in far("why", "guest").stdout)
         far("stop", "--force", "guest")
-        assert "guest: stopped" in heard.result().stdout
+        assert "guest: stopped" in heard.result().stdout and console.result()
 
     assert "cannot reach nsevd on 127.0.0.1:1 " in far("list", host="127.0.0.1:1", expect=6).stderr
 

@@ -81,6 +81,10 @@ def test_the_last_releases_ledger_opens_whole_and_is_backed_up(upgraded):
     assert upgraded.used() == {"asid-es-snp": 2, "memory-virtualization": 768, "memory-passthrough": 128,
                                "rmp": 384, "gpa": 1024}
     assert upgraded.json("capacity")["cordon_reason"] == "for the upgrade"
+    assert sum(tenant["used"]["vcpus"] for tenant in upgraded.json("capacity")["tenants"]) == \
+        sum(guest["vcpus"] for guest in guests.values())
+    assert dict(sql(upgraded.state / "nsev/ledger.db", "SELECT pool, sum(amount) FROM tenant_charge GROUP BY 1")) == \
+        upgraded.used()
     assert upgraded.json("launch", "show", "bank", "--launch", 1)["inputs"]["policy"] == "0x30000"
     assert upgraded.json("job", 10)["state"] == "done"
 

@@ -4,6 +4,7 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
+#include "daemon/ledger/events.h"
 #include "daemon/ledger/open.h"
 #include "daemon/ledger/usage.h"
 #include "tests/unit/testing.h"
@@ -34,6 +35,7 @@ typedef struct Fixture {
     char directory[64];
     char path[96];
     Ledger *ledger;
+    Policy policy; /* its first rule has the first tenant, and its second the others */
     Error error;
     Claim model[GUESTS];
 } Fixture;
@@ -49,6 +51,11 @@ static int set_up(void **state) {
     /* In memory, since these tests sync thousands of times. */
     require(f && TEXT_COPY(f->directory, "/dev/shm/nsev-ledger-XXXXXX") && mkdtemp(f->directory));
     snprintf(f->path, sizeof(f->path), "%s/ledger.db", f->directory);
+    require(
+        policy_parse(
+            "test",
+            "{\"format\": 1, \"rules\": [{\"match\": {\"tenant\": \"z?rich\"}, \"guarantee\": {\"rmp\": 1}}, {}]}",
+            &f->policy, &f->error) == 0);
     return reopen(f, &small_host);
 }
 
@@ -56,6 +63,7 @@ static int tear_down(void **state) {
     _cleanup_free_ Fixture *f = *state;
 
     ledger_free(f->ledger);
+    policy_done(&f->policy);
     error_done(&f->error);
     return unlink(f->path) < 0 || rmdir(f->directory) < 0;
 }
@@ -72,6 +80,8 @@ static Claim random_claim(Dice *dice, size_t index) {
     Claim claim = {.held = true, .tenant = roll(dice, ELEMENTSOF(tenants))};
 
     claim.guest = (Guest){.uuid = uuid_of(index), .managed = true, .memory_mib = 1 + roll(dice, 60)};
+    claim.guest.vcpus = 1 + roll(dice, 8);
+    claim.guest.nested_asids = roll(dice, 3);
     claim.guest.protection.choice = all_choices[roll(dice, ELEMENTSOF(all_choices))];
     TEXT_COPY(claim.guest.tenant, tenants[claim.tenant]);
     claim.cost.of[POOL_ASID_SEV] = roll(dice, 2);
@@ -115,6 +125,7 @@ static void mark_ranges(const Range *ranges, size_t count, bool addresses[static
 static void assert_matches_model(Fixture *f, size_t viewer, size_t tenant) {
     _cleanup_(usage_done) Usage usage = {0};
     bool taken[ADDRESSES] = {0}, told[ADDRESSES] = {0};
+    Amounts by_rule[2] = {0};
     Usage expected = {0};
     Uuid uuid = uuid_of(viewer);
 
@@ -130,19 +141,24 @@ static void assert_matches_model(Fixture *f, size_t viewer, size_t tenant) {
         if (!c->held || i == viewer)
             continue;
 
-        for (Pool pool = 0; pool < _POOL_MAX; pool++)
+        for (Pool pool = 0; pool < _POOL_MAX; pool++) {
             expected.used.of[pool] += c->cost.of[pool];
+            by_rule[tenant_identity[c->tenant] != 0].of[pool] += c->cost.of[pool];
+        }
         mark_ranges(c->ranges.items, c->ranges.count, taken);
         if (tenant_identity[c->tenant] != tenant_identity[tenant]) {
             expected.passthrough_by_other_tenant |= mechanism == MECHANISM_PASSTHROUGH;
             continue;
         }
         expected.by_tenant[QUOTA_GUESTS]++;
-        expected.by_tenant[QUOTA_ASIDS] += mechanism == MECHANISM_VIRTUALIZATION;
+        expected.by_tenant[QUOTA_ASIDS] += (mechanism == MECHANISM_VIRTUALIZATION) + c->guest.nested_asids;
+        expected.by_tenant[QUOTA_VCPUS] += c->guest.vcpus;
         expected.by_tenant[QUOTA_MEMORY_MIB] += c->guest.memory_mib;
     }
 
     assert_int_equal(ledger_read_usage(f->ledger, &uuid, tenants[tenant], &usage, &f->error), 0);
+    assert_int_equal(ledger_read_rule_usage(f->ledger, &uuid, &f->policy, &usage, &f->error), 0);
+    assert_memory_equal(usage.by_rule, by_rule, sizeof(by_rule));
     assert_memory_equal(&usage.used, &expected.used, sizeof(Amounts));
     assert_memory_equal(usage.by_tenant, expected.by_tenant, sizeof(usage.by_tenant));
     assert_int_equal(usage.passthrough_by_other_tenant, expected.passthrough_by_other_tenant);
@@ -257,6 +273,54 @@ static void test_a_ledger_that_is_not_ours_is_refused(void **state) {
     assert_int_equal(reopen(f, &small_host), REFUSAL_CONFLICT);
 }
 
+#define EVENTS 4000
+#define EVENTS_KEPT 16
+
+static int note_kept(const Event *event, void *kept) {
+    ((bool *)kept)[event->sequence] = true;
+    return 0;
+}
+
+/* A few tenants are busy, and the others seldom have an event. Returns how many events are kept. */
+static size_t check_trimming(Fixture *f, uint64_t n_tenants) {
+    uint64_t tenant_of[EVENTS + 1], later[64] = {0}, dropped, last, newest_missing = 0;
+    bool kept[EVENTS + 1] = {0};
+    Dice dice = {{1}};
+    size_t count = 0;
+
+    for (size_t sequence = 1; sequence <= EVENTS; sequence++) {
+        tenant_of[sequence] = roll(&dice, roll(&dice, 4) == 0 ? n_tenants : 2);
+
+        ShortText tenant = short_text(sequence % 2 ? "t%" PRIu64 : "T%" PRIu64, tenant_of[sequence]);
+        require(events_add(f->ledger, &(Event){.kind = "test", .tenant = tenant.text}, &f->error) == 0);
+        if (roll(&dice, 500) == 0)
+            require(reopen(f, &small_host) == 0);
+    }
+    require(events_list(f->ledger, 0, EVENTS, note_kept, kept, &f->error) == 0);
+    require(events_bounds(f->ledger, &dropped, &last, &f->error) == 0);
+
+    for (size_t sequence = EVENTS; sequence > 0; sequence--) {
+        bool within_share = later[tenant_of[sequence]]++ < EVENTS_KEPT;
+
+        /* Only the limit of the whole log may take what is within a tenant's share, and it takes the oldest.
+         */
+        assert_true(kept[sequence] ? within_share : !within_share || count >= (size_t)16 * EVENTS_KEPT - 16);
+        count += kept[sequence];
+        newest_missing = MAX_OF(newest_missing, kept[sequence] ? 0 : sequence);
+    }
+    assert_int_equal(dropped, newest_missing);
+    assert_int_equal(last, EVENTS);
+    return count;
+}
+
+static void test_each_tenant_keeps_its_newest_events(void **state) {
+    assert_int_equal(check_trimming(*state, 10), 10 * EVENTS_KEPT);
+}
+
+static void test_the_event_log_is_bounded_however_many_tenants_there_are(void **state) {
+    assert_in_range(check_trimming(*state, 64), 15 * EVENTS_KEPT, 16 * EVENTS_KEPT);
+}
+
 #define ledger_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -265,6 +329,8 @@ int main(void) {
         ledger_test(test_a_forced_claim_overdraws_but_never_overlaps),
         ledger_test(test_a_reboot_frees_every_claim),
         ledger_test(test_the_schema_itself_forbids_overlap),
+        ledger_test(test_each_tenant_keeps_its_newest_events),
+        ledger_test(test_the_event_log_is_bounded_however_many_tenants_there_are),
         ledger_test(test_a_ledger_that_is_not_ours_is_refused),
     };
 

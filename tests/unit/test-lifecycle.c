@@ -183,7 +183,7 @@ static void act_on_host(void) {
     uint64_t action = pick(12);
 
     if (action == 0)
-        cordoned |= drain_begin(&core, &own_caller, "drain", 2, on_drained, NULL, &error) == 0;
+        cordoned |= drain_begin(&core, &(DrainOrder){"drain", 2, .done = on_drained}, &error) == 0;
     else if (action == 1)
         reconcile_now(&core);
     else if (action == 2)

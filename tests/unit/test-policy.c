@@ -241,11 +241,11 @@ static void test_passthrough_is_for_one_tenant_unless_policy_says_many(_unused_ 
 
 static void test_each_quota_admits_up_to_its_limit(_unused_ void **state) {
     static const char rules[] =
-        "{\"format\": 1, \"rules\": [{\"quota\": {\"guests\": 8, \"asids\": 4, \"memory_mib\": 4096}}]}";
-    static const uint64_t last_that_fits[_QUOTA_MAX] = {7, 3, 3072};
+        "{\"format\": 1, \"rules\": [{\"quota\": {\"guests\": 8, \"asids\": 4, \"memory_mib\": 4096, \"vcpus\": 6}}]}";
+    static const uint64_t last_that_fits[_QUOTA_MAX] = {7, 3, 3072, 4};
     Target target = example_target("bare-metal");
 
-    for (Quota quota = 0; quota <= QUOTA_MEMORY_MIB; quota++)
+    for (Quota quota = 0; quota < QUOTA_STORAGE_MIB; quota++)
         for (uint64_t over = 0; over <= 1; over++) {
             Usage usage = {0};
 
@@ -253,6 +253,42 @@ static void test_each_quota_admits_up_to_its_limit(_unused_ void **state) {
             _cleanup_(verdict_done) Verdict verdict = decide(rules, &target, &usage, trusting_demand());
             assert_int_equal(verdict.refusal, over ? REFUSAL_QUOTA : 0);
         }
+}
+
+/* Three tenants come and go at random. Each must always be able to take all of its guarantee. */
+static void test_a_guarantee_is_always_there_and_wastes_nothing(_unused_ void **state) {
+    static const uint64_t guaranteed[] = {3, 7, 0}, total = 14;
+    _cleanup_(policy_done) Policy policy = load_policy(&(PolicyKind){
+        .text =
+            "{\"format\": 1, \"rules\": [{\"match\": {\"tenant\": \"0\"}, \"guarantee\": {\"asid-es-snp\": 3}},"
+            "{\"match\": {\"tenant\": \"1\"}, \"guarantee\": {\"asid-es-snp\": \"50%\"}}, {}]}"});
+    Target target = example_target("nested-snp");
+    Amounts by_rule[3] = {0};
+    Usage usage = {.by_rule = by_rule};
+    Dice dice = {{1}};
+    size_t refused = 0;
+
+    for (int step = 0; step < 3000; step++) {
+        Demand demand = {.request = default_request, .memory_mib = 64, .vcpus = 1, .findings = &no_findings};
+        _cleanup_(verdict_done) Verdict verdict = {0};
+        uint64_t tenant = roll(&dice, 3), *own = &by_rule[tenant].of[POOL_ASID_ES_SNP], spoken_for = 0;
+
+        if (roll(&dice, 5) < 2) {
+            usage.used.of[POOL_ASID_ES_SNP] -= *own > 0;
+            *own -= *own > 0;
+            continue;
+        }
+        for (size_t i = 0; i < 3; i++)
+            spoken_for += MAX_OF(by_rule[i].of[POOL_ASID_ES_SNP] + (i == tenant), guaranteed[i]);
+        TEXT_COPY(demand.request.tenant, short_text("%" PRIu64, tenant).text);
+        assert_int_equal(policy_decide(&policy, &target, &usage, &demand, &verdict), 0);
+        assert_int_equal(verdict.refusal, spoken_for <= total ? 0 : REFUSAL_CAPACITY);
+        assert_true(verdict.refusal == 0 || *own >= guaranteed[tenant]);
+        usage.used.of[POOL_ASID_ES_SNP] += verdict.refusal == 0;
+        *own += verdict.refusal == 0;
+        refused += verdict.refusal != 0;
+    }
+    assert_true(refused > 100);
 }
 
 /* For each asset in order, a letter for each of L0, L1 and other tenants. */
@@ -298,6 +334,7 @@ int main(void) {
         cmocka_unit_test(test_a_full_mechanism_never_yields_to_a_weaker_one),
         cmocka_unit_test(test_passthrough_is_for_one_tenant_unless_policy_says_many),
         cmocka_unit_test(test_each_quota_admits_up_to_its_limit),
+        cmocka_unit_test(test_a_guarantee_is_always_there_and_wastes_nothing),
         cmocka_unit_test(test_protection),
         cmocka_unit_test(test_where_the_protection_of_io_ends),
     };

@@ -10,6 +10,30 @@ Choice qemu_read_choice(const Domain *domain) {
     return qemu_arguments_choice(domain->root);
 }
 
+static int query(Inquiry *inquiry, const char *command, json_t **ret) {
+    _cleanup_json_ json_t *question = json_pack("{s:s}", "execute", command);
+    _cleanup_free_ char *reply = NULL;
+
+    return qemu_ask(inquiry, question, &reply, ret);
+}
+
+int qemu_has_run(Inquiry *inquiry) {
+    _cleanup_json_ json_t *answer = NULL;
+
+    int r = query(inquiry, "query-status", &answer);
+    inquiry->yes = !member_is(answer, "status", "prelaunch");
+    return r;
+}
+
+int qemu_holds_terminal(Inquiry *inquiry) {
+    _cleanup_json_ json_t *answer = NULL;
+
+    int r = query(inquiry, "query-chardev", &answer);
+    FOREACH_ELEMENT (chardev, answer)
+        inquiry->yes |= streq_ptr(startswith(member_text(chardev, "filename"), "pty:"), inquiry->terminal);
+    return r;
+}
+
 static ShortText format_range(uint64_t base, uint64_t size) {
     return short_text("  qom-type = \"sev-address-range\"\n  base = \"0x%" PRIx64 "\"\n  size = \"0x%" PRIx64
                       "\"\n",

@@ -179,23 +179,23 @@ static void finish_launch(ModelHost *host, ModelDomain *domain) {
     }
 }
 
-/* The model's QEMU knows only the question by which a rehearsal confirms. */
+/* The model's QEMU knows only the question by which a rehearsal confirms, and whether its guest has run. */
 static int answer_monitor(void *guest, const char *command, char **ret) {
     const ModelDomain *domain = guest;
 
     *ret = strstr(command, "identity")
                ? text_format("{\"return\": \"rehearsal:%s:sev-snp\"}",
                              mechanism_names[domain->lies ? MECHANISM_NONE : domain->mechanism])
+           : strstr(command, "query-status")
+               ? text_format("{\"return\": {\"status\": \"%s\"}}", domain->has_run ? "paused" : "prelaunch")
                : strdup("{}");
     return 0;
 }
 
 static int inquire(ModelDomain *domain, Call *call) {
-    const Hypervisor *hypervisor = target_hypervisor(call->inquiry->target);
-
     call->inquiry->monitor = answer_monitor;
     call->inquiry->guest = domain;
-    return (call->verb == VERB_CONFIRM ? hypervisor->confirm : hypervisor->observe)(call->inquiry);
+    return call->ask(call->inquiry);
 }
 
 static int change_state(ModelDomain *domain, DomainState from, DomainState to) {
@@ -235,8 +235,7 @@ static int run_on_domain(ModelHost *host, ModelDomain *domain, Call *call) {
         host->kills_unasked += domain->has_run && domain->kills_ordered == 0;
         model_end(host, domain);
         return 0;
-    case VERB_CONFIRM:
-    case VERB_OBSERVE:
+    case VERB_INQUIRE:
         return domain->live ? inquire(domain, call) : REFUSAL_CONFLICT;
     default: /* The guest takes its time over a shutdown. */
         return domain->live ? 0 : REFUSAL_CONFLICT;

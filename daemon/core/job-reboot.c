@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/core/job-reboot.h"
+
+#include "daemon/core/job-start.h"
+#include "daemon/core/launch.h"
+#include "daemon/core/runtime-check.h"
+
+#define WOULD_STAY_OFF "a reboot would leave the guest off"
+
+typedef struct Reboot {
+    Job job;
+    bool force;
+} Reboot;
+
+static int check_on_reboot(Task *task, const Candidate *candidate) {
+    if (!candidate->domain || domain_restarts_at_reboot(candidate->domain))
+        return 0;
+    return refuse(&task->error, REFUSAL_CONFLICT,
+                  WOULD_STAY_OFF ", as its <on_reboot> is not \"restart\"; stop it and start it instead");
+}
+
+/* The reboot of an ES or SNP guest is a new launch, from its stored definition. */
+static int check_relaunch(Task *task) {
+    Candidate *stored = &task->info.stored;
+
+    if (!candidate_is_managed(stored))
+        return refuse(&task->error, REFUSAL_CONFLICT,
+                      WOULD_STAY_OFF ", as it has no stored definition with a request; define it first");
+
+    int r = check_on_reboot(task, stored);
+    if (r == 0)
+        r = job_check_relaunch_limit(task, "so " WOULD_STAY_OFF "; stop it and start it instead");
+    if (r == 0 &&
+        (r = launch_admit(task->core, stored, ADMIT_RESERVATION, &task->admission, &task->error)) > 0)
+        error_add(&task->error, WOULD_STAY_OFF ", so it goes on running");
+    return r;
+}
+
+static int on_inspected(Task *task) {
+    Reboot *reboot = (Reboot *)task;
+    Guest guest;
+
+    int r = task_require_xml(task);
+    if (r == 0)
+        r = job_check_owner(&reboot->job);
+    if (r == 0 && task->info.state != DOMAIN_RUNNING)
+        r = refuse(&task->error, REFUSAL_CONFLICT, "the guest is %s; start it",
+                   task->info.state == DOMAIN_PAUSED ? "paused" : "not running");
+    if (r == 0)
+        r = launch_check_present(task->core, &task->uuid, 0, &guest, &task->error);
+    if (r == 0)
+        r = check_on_reboot(task, &task->info.live);
+    if (r == 0 && guest.protection.choice.variant >= VARIANT_ES)
+        r = check_relaunch(task);
+    return r != 0 ? r : task_call(task, (Call){.verb = reboot->force ? VERB_RESET : VERB_REBOOT}, job_settle);
+}
+
+static int begin(Task *task) {
+    int r = runtime_check_refuse_stuck(task);
+
+    return r != 0 ? r : task_inspect_with(task, INSPECT_AND_CHECK, on_inspected);
+}
+
+static const TaskType reboot_type = {JOB_TYPE(Reboot, begin), .free = job_free, .yields_to_relaunch = true};
+
+int job_reboot(Core *core, JobOrder *order, bool force, Error *error) {
+    return job_submit(core, &reboot_type, force ? "reboot --force" : "reboot", order,
+                      &(Reboot){.force = force}, error);
+}

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+
+#include "daemon/ledger/event-trim.h"
+
+#include "daemon/ledger/ledger-private.h"
+
+/* The whole log holds as much as this many tenants may, so that it does not grow with tenants long gone. */
+#define FULL_SHARES 16
+#define BATCH_MAX 256
+
+static int count_new(Database *db, uint64_t newest, Error *error) {
+    int r = database_run(db, error,
+                         "INSERT INTO event_share SELECT fold(tenant), count(*), min(sequence) FROM event"
+                         " WHERE sequence > (SELECT counted FROM event_trim) GROUP BY 1"
+                         " ON CONFLICT DO UPDATE SET kept = kept + excluded.kept",
+                         "");
+
+    return r != 0 ? r : database_run(db, error, "UPDATE event_trim SET counted = ?", "i", newest);
+}
+
+/* Drops the events from `first` to `last`: all of them, or only those of `tenant`. */
+static int drop(Database *db, const char *tenant, uint64_t first, uint64_t last, Error *error) {
+#define DOOMED " FROM event WHERE sequence BETWEEN ?2 AND ?3 AND (?1 IS NULL OR fold(tenant) = ?1)"
+    static const char *const steps[] = {
+        "UPDATE event_share SET kept = kept - lost, oldest = ?3 + 1"
+        " FROM (SELECT fold(tenant) AS loser, count(*) AS lost" DOOMED " GROUP BY 1) WHERE tenant = loser",
+        "UPDATE event_trim SET dropped = max(dropped, ?3),"
+        " dropped_usec = max(dropped_usec, coalesce((SELECT max(time_usec)" DOOMED "), 0))",
+        "DELETE" DOOMED,
+    };
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ELEMENTSOF(steps); i++)
+        r = database_run(db, error, steps[i], "sii", tenant, first, last);
+    return r;
+}
+
+/* Returns REFUSAL_NOT_FOUND if no tenant has too many. */
+static int trim_one_tenant(Ledger *ledger, Error *error) {
+    Database *db = &ledger->database;
+    _cleanup_query_ Query query =
+        database_query(db, error, "SELECT tenant, oldest, kept - ?1 FROM event_share WHERE kept > ?1", "i",
+                       ledger->events_kept);
+
+    if (!query_next(&query))
+        return query.result != 0 ? query.result : REFUSAL_NOT_FOUND;
+
+    _cleanup_free_ char *tenant = strdup(query_text(&query));
+    uint64_t first = query_number(&query), excess = query_number(&query), last = 0;
+    query_done(&query);
+
+    int r = tenant ? query_scalar(
+                         database_query(db, error,
+                                        "SELECT sequence FROM event WHERE sequence >= ? AND fold(tenant) = ?"
+                                        " ORDER BY sequence LIMIT 1 OFFSET ?",
+                                        "isi", first, tenant, excess - 1),
+                         &last)
+                   : -ENOMEM;
+    /* The count is wrong if somebody has deleted events by hand. */
+    if (r == 0 && last == 0)
+        return database_run(
+            db, error,
+            "UPDATE event_share SET kept = (SELECT count(*) FROM event WHERE fold(event.tenant) = ?1),"
+            " oldest = 0 WHERE tenant = ?1",
+            "s", tenant);
+    return r != 0 ? r : drop(db, tenant, first, last, error);
+}
+
+static int trim_whole(Ledger *ledger, Error *error) {
+    Database *db = &ledger->database;
+    uint64_t last = 0;
+
+    int r =
+        query_scalar(database_query(db, error,
+                                    "SELECT max(sequence) FROM (SELECT sequence FROM event ORDER BY sequence"
+                                    " LIMIT (SELECT max(sum(kept) - ?, 0) FROM event_share))",
+                                    "i", FULL_SHARES * ledger->events_kept),
+                     &last);
+    if (r == 0 && last > 0)
+        r = drop(db, NULL, 0, last, error);
+    return r != 0 ? r : database_run(db, error, "DELETE FROM event_share WHERE kept = 0", "");
+}
+
+/* Works in batches, since counting or trimming at every event would add pages to every commit. */
+int events_trim(Ledger *ledger, Error *error) {
+    uint64_t newest = (uint64_t)sqlite3_last_insert_rowid(ledger->database.handle);
+
+    if (newest % MIN_OF(ledger->events_kept / 4, BATCH_MAX) != 0)
+        return 0;
+
+    int r = count_new(&ledger->database, newest, error);
+    while (r == 0)
+        r = trim_one_tenant(ledger, error);
+    return r == REFUSAL_NOT_FOUND ? trim_whole(ledger, error) : r;
+}
