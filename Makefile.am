@@ -40,6 +40,8 @@ dist_policies_DATA = policy/private-cloud.json policy/public-cloud.json
 
 alertsdir = $(pkgdatadir)/prometheus
 dist_alerts_DATA = monitoring/nsev-alerts.yml
+dashboardsdir = $(pkgdatadir)/grafana
+dist_dashboards_DATA = monitoring/nsev-dashboard.json
 
 dbuspolicydir = $(datadir)/dbus-1/system.d
 dbusservicedir = $(datadir)/dbus-1/system-services

@@ -557,6 +557,29 @@ def test_another_host_is_reached_through_ssh(machine):
     assert "cannot reach nsevd on 127.0.0.1:1 " in far("list", host="127.0.0.1:1", expect=6).stderr
 
 
+def test_the_watchers_user_unit_finds_a_deployment_and_comes_back(machine):
+    def systemctl(*arguments):
+        return machine.run("env", "XDG_RUNTIME_DIR=/run/user/0", "systemctl", "--user", *arguments, "nsev-unlock")
+
+    def times_watched():
+        return sum("web: watching" in entry["MESSAGE"] for entry in machine.journal("--identifier=nsevctl"))
+
+    machine.run("install", "-D", "-m644", "/dev/stdin", "/etc/systemd/user/nsev-unlock.service",
+                stdin=(TOP / "units/nsev-unlock.service").read_text())
+    machine.run("install", "-D", "/dev/stdin", "/root/.local/share/nsev/guests/web/deployment.json",
+                stdin=json.dumps({"format": 1, "uuid": str(uuid.uuid4()), "xml": "", "options": {}}))
+    machine.run("loginctl", "enable-linger")
+    try:
+        eventually(lambda: machine.unit("user@0", "ActiveState") == "active")
+        systemctl("enable", "--now")
+        eventually(times_watched)
+        systemctl("kill", "--signal=KILL")
+        eventually(lambda: times_watched() == 2)
+        systemctl("disable", "--now")
+    finally:
+        machine.run("loginctl", "disable-linger")
+
+
 def test_a_full_host_restarts_cleanly(machine):
     fill_with_autostart_guests(machine)
     machine.run("virsh", "define", "/dev/stdin", stdin=domain("plain", None))

@@ -8,7 +8,7 @@ import pytest
 from jeepney import DBusAddress, HeaderFields, MessageType, new_method_call
 from jeepney.io.blocking import open_dbus_connection
 
-from harness import MANAGER, Sandbox, domain, write_json
+from harness import MANAGER, Sandbox, domain, eventually, write_json
 
 MIB = 1 << 20
 SIGNATURES = {"ListFiles": "s", "Upload": "ssttay", "CreateFile": "sst", "RemoveFile": "ss"}
@@ -96,6 +96,14 @@ def test_a_killed_nsevd_leaves_no_part_of_an_upload(files):
     files.call("Upload", "small", "file", 3 * MIB, 0, b"a")
     files.sandbox.run("sh", "-c", "sandboxctl kill nsevd; sandboxctl start nsevd")
     assert (files.stored(), files.listed("small")) == (set(), {})
+
+
+def test_an_upload_that_was_given_up_frees_its_quota(files):
+    files.call("Upload", "small", "file", 3 * MIB, 0, b"a")
+    assert files.call("CreateFile", "small", "other", MIB) == "Quota"
+    eventually(lambda: files.listed("small") == {}, seconds=300)
+    files.call("CreateFile", "small", "other", MIB)
+    assert files.stored() == {"small/upload.other"}
 
 
 def test_the_quota_counts_whole_files_and_those_on_their_way(files):
