@@ -18,8 +18,10 @@ void policy_done(Policy *policy) {
     for (size_t i = 0; i < policy->n_rules; i++) {
         string_list_done(&policy->rules[i].tenant_patterns);
         string_list_done(&policy->rules[i].folded_patterns);
+        string_list_done(&policy->rules[i].wildcards);
         string_list_done(&policy->rules[i].network_patterns);
     }
+    json_decref(policy->named_tenants);
     free(policy->rules);
     free(policy->defaults);
     string_list_done(&policy->warnings);
@@ -102,6 +104,16 @@ static int read_rule(JsonFile *file, json_t *object, Policy *policy, Rule *rule)
     return rule->tenant_patterns.failed || rule->folded_patterns.failed || rule->network_patterns.failed
                ? -ENOMEM
                : 0;
+}
+
+/* With guarantees, each decision matches every tenant, so a long list of names must not be searched. */
+static int index_tenants(Policy *policy, Rule *rule) {
+    FOREACH_STRING (pattern, &rule->folded_patterns)
+        if (!pattern_is_literal(*pattern))
+            string_list_add(&rule->wildcards, *pattern);
+        else if (!json_object_get(policy->named_tenants, *pattern))
+            json_build_member(&policy->named_tenants, *pattern, json_integer(rule - policy->rules));
+    return policy->named_tenants && !rule->wildcards.failed ? 0 : -ENOMEM;
 }
 
 static const Rule *find_shadow(const Policy *policy, const Rule *rule, const char *pattern) {
@@ -227,12 +239,13 @@ int policy_parse(const char *source, const char *text, Policy *ret, Error *error
                            TENANT_PATTERNS_MAX);
         return file.result;
     }
-    if (!(policy.rules = calloc(json_array_size(rules) + 1, sizeof(Rule))))
+    if (!(policy.rules = calloc(json_array_size(rules) + 1, sizeof(Rule))) ||
+        !(policy.named_tenants = json_object()))
         return -ENOMEM;
     FOREACH_ELEMENT (object, rules) {
         Rule *rule = &policy.rules[policy.n_rules++];
 
-        if ((r = read_rule(&file, object, &policy, rule)) != 0)
+        if ((r = read_rule(&file, object, &policy, rule)) != 0 || (r = index_tenants(&policy, rule)) != 0)
             return r;
         check_against_earlier(&file, object, &policy, rule);
     }
@@ -260,9 +273,11 @@ int policy_load(const char *path, Policy *ret, Error *error) {
 
 const Rule *policy_match(const Policy *policy, const char *tenant) {
     _cleanup_free_ char *folded = tenant_fold(tenant);
+    json_t *named = folded ? json_object_get(policy->named_tenants, folded) : NULL;
 
     for (size_t i = 0; folded && i < policy->n_rules; i++)
-        if (patterns_match(&policy->rules[i].folded_patterns, folded))
+        if ((named && i == (size_t)json_integer_value(named)) ||
+            patterns_match(&policy->rules[i].wildcards, folded))
             return &policy->rules[i];
     return NULL;
 }

@@ -13,6 +13,7 @@
 typedef struct Rule {
     char name[RULE_NAME_SIZE];
     StringList tenant_patterns, folded_patterns;
+    StringList wildcards;    /* the folded patterns that are not plain names */
     Mechanism mechanisms[2]; /* in order of preference */
     size_t n_mechanisms;
     Variant min_variant;
@@ -38,6 +39,7 @@ RequestOptions default_request_options(const DefaultRequest *given);
 typedef struct Policy {
     Rule *rules;
     size_t n_rules;
+    json_t *named_tenants; /* the index of the first rule that has each plain name */
     DefaultRequest *defaults;
     size_t n_defaults;
     bool has_guarantees;

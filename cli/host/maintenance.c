@@ -72,7 +72,7 @@ const Command maintenance_commands[] = {
      "Cordon the host and shut every guest down\n"
      "It lists the guests and reservations that remain, and then exits with 8.",
      OPTION_LIST(&reason_option, &timeout_option, &force_option, &host_option), command_drain, print_cordon},
-    {"undrain", NULL, "Uncordon the host and start the guests that 'drain' stopped",
-     OPTION_LIST(&host_option), command_undrain, print_undrained},
+    {"undrain", NULL, "Uncordon the host and start the drained guests", OPTION_LIST(&host_option),
+     command_undrain, print_undrained},
     {0},
 };

@@ -2,6 +2,7 @@
 
 #include "daemon/bus/handlers.h"
 
+#include "daemon/core/tenant-files.h"
 #include "daemon/ledger/usage.h"
 
 /* What tenants use, beside what the policy gives them. */
@@ -28,19 +29,21 @@ static int put_tenant(BusRequest *request, const char *tenant, json_t *uploads) 
         for (Quota quota = 0; rule && quota < QUOTA_STORAGE_MIB; quota++)
             if (rule->quota[quota] != QUOTA_UNLIMITED)
                 put_number(writer, quota_names[quota], rule->quota[quota]);
-        if (json_object_get(uploads, "quota_mib"))
-            put_number(writer, quota_names[QUOTA_STORAGE_MIB], member_number(uploads, "quota_mib"));
+        if (uploads)
+            put_number(writer, quota_names[QUOTA_STORAGE_MIB],
+                       tenant_storage_quota(request->core, tenant, false));
     }
     return r;
 }
 
 /* A tenant that the policy names is listed even while it holds nothing, so that its metrics do not vanish. */
 static void add_named_tenants(const Policy *policy, StringList *tenants) {
-    for (const Rule *rule = policy->rules; rule < policy->rules + policy->n_rules; rule++)
-        FOREACH_STRING (pattern, &rule->folded_patterns)
-            if (tenants->count <= TENANTS_MAX && pattern_is_literal(*pattern) &&
-                !string_list_contains(tenants, *pattern))
-                string_list_add(tenants, *pattern);
+    const char *name;
+    json_t *rule;
+
+    json_object_foreach (policy->named_tenants, name, rule)
+        if (tenants->count <= TENANTS_MAX && !string_list_contains(tenants, name))
+            string_list_add(tenants, name);
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -114,6 +117,6 @@ int method_get_usage(BusRequest *request) {
     if (r != 0)
         return r;
     return caller_acts_for(&request->caller, tenant) && file_name_is_plain(tenant)
-               ? request_use_files(request, uploads_list, answer_usage)
+               ? request_use_files(request, uploads_list_in_any_case, answer_usage)
                : answer_usage(request, NULL);
 }

@@ -95,12 +95,23 @@ DEFINE_TIMER_HANDLER(poll_guests) {
     drain_drop(core);
 }
 
+static void give_way(Core *core) {
+    _cleanup_(error_done) Error error = {0};
+    const Drain *drain = core->drain;
+
+    int r = refuse(&error, REFUSAL_CONFLICT, "a drain with --force has taken this one's place");
+    drain->order.done(drain->order.userdata, r, &error, &drain->remaining);
+    drain_drop(core);
+}
+
 int drain_begin(Core *core, const DrainOrder *order, Error *error) {
-    if (core->drain)
+    if (core->drain && !order->force)
         return refuse(error, REFUSAL_BUSY,
-                      "the host is being drained already; wait for that, or uncordon it");
+                      "the host is being drained already; wait for that, or add --force");
 
     int r = host_set_cordon(core, order->reason, error);
+    if (r == 0 && core->drain)
+        give_way(core);
     if (r != 0 || !(core->drain = malloc(sizeof(Drain))))
         return r != 0 ? r : -ENOMEM;
     *core->drain =

@@ -14,6 +14,6 @@ typedef struct DrainOrder {
     void *userdata;
 } DrainOrder;
 
-/* Cordons the host, and asks each guest once to shut down. Only one drain runs at a time. */
+/* Cordons the host, and asks each guest once to shut down. A forced drain replaces one that is under way. */
 int drain_begin(Core *core, const DrainOrder *order, Error *error);
 void drain_drop(Core *core);

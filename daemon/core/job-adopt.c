@@ -3,6 +3,7 @@
 #include "daemon/core/job-adopt.h"
 
 #include "daemon/core/launch.h"
+#include "daemon/core/runtime-check.h"
 #include "lib/base/pattern.h"
 
 typedef struct Adoption {
@@ -83,6 +84,18 @@ static void check(Call *call) {
     candidate_check(&task->info.stored, task->target);
 }
 
+/* A start would take the reserved XML, and so put the old request back. */
+static int refuse_if_reserved(Task *task) {
+    Guest guest;
+
+    int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
+    if (r == 0 && guest.expires_usec > 0)
+        return refuse(
+            &task->error, REFUSAL_CONFLICT,
+            "the guest is reserved under its present request; cancel that with 'nsevctl stop' first");
+    return MIN_OF(r, 0);
+}
+
 static int adopt(Adoption *adoption, Domain *domain) {
     RequestOptions options = *adoption->options;
     Job *job = &adoption->job;
@@ -90,6 +103,8 @@ static int adopt(Adoption *adoption, Domain *domain) {
     int r = domain->managed ? keep_changes(adoption, &domain->request, &options) : 0;
     if (r == 0 && domain->managed && job->changes.count == 0)
         return job_settle(&job->task);
+    if (r == 0 && domain->managed)
+        r = refuse_if_reserved(&job->task);
     if (r == 0)
         r = domain_read_request(domain, &options, &job->task.error);
     return r != 0 ? r : task_call(&job->task, (Call){.work = check}, on_checked);
@@ -125,7 +140,9 @@ static int on_inspected(Task *task) {
 }
 
 static int begin(Task *task) {
-    return task_inspect_with(task, INSPECT_SAVED, on_inspected);
+    int r = runtime_check_refuse_stuck(task);
+
+    return r != 0 ? r : task_inspect_with(task, INSPECT_SAVED, on_inspected);
 }
 
 static void adoption_free(Task *task) {

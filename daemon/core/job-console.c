@@ -74,7 +74,7 @@ static void console_free(Task *task) {
     job_free(task);
 }
 
-static const TaskType console_type = {JOB_TYPE(Console, begin), .free = console_free,
+static const TaskType console_type = {JOB_TYPE(Console, begin), .free = console_free, .yields_to_force = true,
                                       .yields_to_relaunch = true};
 
 int job_open_console(Core *core, JobOrder *order, Error *error) {

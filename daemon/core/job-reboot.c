@@ -62,7 +62,8 @@ static int begin(Task *task) {
     return r != 0 ? r : task_inspect_with(task, INSPECT_AND_CHECK, on_inspected);
 }
 
-static const TaskType reboot_type = {JOB_TYPE(Reboot, begin), .free = job_free, .yields_to_relaunch = true};
+static const TaskType reboot_type = {JOB_TYPE(Reboot, begin), .free = job_free, .yields_to_force = true,
+                                     .yields_to_relaunch = true};
 
 int job_reboot(Core *core, JobOrder *order, bool force, Error *error) {
     return job_submit(core, &reboot_type, force ? "reboot --force" : "reboot", order,

@@ -7,6 +7,8 @@
 #include "daemon/core/runtime-check.h"
 #include "daemon/ledger/drained.h"
 
+#define HELD_UP_SEC 3.0
+
 typedef struct Stop {
     Job job;
     bool force;
@@ -18,11 +20,28 @@ typedef struct Stop {
 
 static int begin(Task *task);
 
+/* A note that cannot be written must not hold up a stop. */
+static void warn_if_unnoted(Task *task, int r, const Error *error) {
+    if (r != 0)
+        log_result_about(LOG_WARNING, LOG_UUID(&task->uuid), error, r,
+                         "cannot record whether 'undrain' should start it");
+}
+
+static void note_if_drained(Task *task, bool paused) {
+    _cleanup_(error_done) Error error = {0};
+
+    if (((Stop *)task)->for_drain)
+        warn_if_unnoted(task, drained_add(task->core->ledger, &task->uuid, paused, &error), &error);
+}
+
 /* Clears the claim's expiry. Otherwise stopping a launch that never ran would restore its reservation. */
 static int end(Task *task) {
     _cleanup_(error_done) Error ignored = {0};
     Guest guest;
 
+    /* Whoever else stops a guest wants it to stay off after a drain. */
+    if (!((Stop *)task)->for_drain)
+        warn_if_unnoted(task, drained_remove(task->core->ledger, &task->uuid, &ignored), &ignored);
     if (ledger_find_claim(task->core->ledger, &task->uuid, &guest, &ignored) == 0 &&
         guest_is_active(&guest)) {
         guest.expires_usec = 0;
@@ -93,19 +112,6 @@ static int on_history_known(Task *task) {
     return r != 0 ? r : task_call(task, (Call){.verb = VERB_RESUME}, shut_down);
 }
 
-/* Whoever stops a guest that a drain has stopped wants it to stay off. Neither note may hold up a stop. */
-static void note_for_undrain(Task *task, DomainState state) {
-    _cleanup_(error_done) Error error = {0};
-    Ledger *ledger = task->core->ledger;
-
-    int r = !((Stop *)task)->for_drain ? drained_remove(ledger, &task->uuid, &error)
-            : state > DOMAIN_INACTIVE  ? drained_add(ledger, &task->uuid, state == DOMAIN_PAUSED, &error)
-                                       : 0;
-    if (r != 0)
-        log_result_about(LOG_WARNING, LOG_UUID(&task->uuid), &error, r,
-                         "cannot record whether 'undrain' should start it");
-}
-
 static int on_inspected(Task *task) {
     Stop *stop = (Stop *)task;
 
@@ -116,9 +122,9 @@ static int on_inspected(Task *task) {
     if (r != 0)
         return r;
 
-    note_for_undrain(task, task->info.state);
     if (!domain_is_active(&task->info))
         return on_inactive(task);
+    note_if_drained(task, task->info.state == DOMAIN_PAUSED);
     if (stop->force)
         return task_try(task, (Call){.verb = VERB_DESTROY}, on_stop_asked);
     if (stop->undefine)
@@ -136,20 +142,45 @@ static int inspect(Task *task) {
     return task_inspect(task, on_inspected);
 }
 
-static int begin(Task *task) {
-    const Stop *stop = (Stop *)task;
+/* QEMU is hung, so libvirt cannot give the XML. Only the ledger can say who owns the guest. */
+static bool may_kill_unseen(Task *task) {
+    _cleanup_(error_done) Error ignored = {0};
     Guest guest;
 
-    if (!stop->force || !runtime_check_is_stuck(task->core, &task->uuid))
-        return inspect(task);
+    if (ledger_find_claim(task->core->ledger, &task->uuid, &guest, &ignored) != 0 || !guest.managed ||
+        !guest_is_active(&guest) || !caller_acts_for(&((Job *)task)->order.caller, guest.tenant))
+        return false;
+    note_if_drained(task, guest.state == GUEST_PAUSED);
+    return true;
+}
 
-    /* QEMU is hung, so libvirt cannot give the XML. Only the ledger can say who owns the guest. */
-    int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
-    if (r == 0 && guest.managed && caller_acts_for(&stop->job.order.caller, guest.tenant)) {
-        note_for_undrain(task, guest.state == GUEST_PAUSED ? DOMAIN_PAUSED : DOMAIN_RUNNING);
+static int begin(Task *task) {
+    if (((Stop *)task)->force && runtime_check_is_stuck(task->core, &task->uuid) && may_kill_unseen(task))
         return task_try(task, (Call){.verb = VERB_DESTROY}, inspect);
+    return inspect(task);
+}
+
+static int queue_again(Task *task) {
+    task->next = inspect;
+    task_resume(task);
+    return 0;
+}
+
+/* A job that waits for a hung QEMU ends only when QEMU does, so the kill cannot wait for its turn. */
+DEFINE_TIMER_HANDLER(on_held_up) {
+    Task *task = timer->data;
+    bool held_up = false;
+
+    if (task->begun || task->next != begin)
+        return;
+    FOREACH_TASK_OF (other, task->core, &task->uuid)
+        held_up |= other->type->yields_to_force && other->begun && !other->parked;
+    if (held_up && may_kill_unseen(task)) {
+        task->begun = true;
+        task_try(task, (Call){.verb = VERB_DESTROY}, queue_again);
+    } else {
+        timer_start(loop, timer, on_held_up, task, HELD_UP_SEC);
     }
-    return r < 0 ? r : inspect(task);
 }
 
 #define STOP_TYPE JOB_TYPE(Stop, begin), .free = job_free, .stops_guest = true
@@ -157,24 +188,38 @@ static const TaskType shutdown_type = {STOP_TYPE, .yields_to_force = true}, dele
 static const TaskType force_type = {STOP_TYPE, .forces = true};
 static const TaskType cancelled_type = {JOB_TYPE(Job, job_settle), .free = job_free};
 
-int job_stop(Core *core, JobOrder *order, bool force, unsigned timeout_sec, Error *error) {
-    const char *name = force ? "stop --force" : timeout_sec > 0 ? "stop" : "shutdown request";
+static int submit_forced(Core *core, const char *name, JobOrder *order, const Stop *wanted, Error *error) {
+    int r = job_submit(core, &force_type, name, order, wanted, error);
+    Task *task = r == 0 ? task_find_job(core, &order->uuid) : NULL;
 
-    return job_submit(core, force ? &force_type : &shutdown_type, name, order,
-                      &(Stop){.force = force, .timeout_sec = timeout_sec}, error);
+    if (task && task->type == &force_type && !task->begun)
+        timer_start(core->loop, &task->timer, on_held_up, task, HELD_UP_SEC);
+    return r;
+}
+
+static int submit_stop(Core *core, JobOrder *order, const Stop *wanted, Error *error) {
+    return wanted->force
+               ? submit_forced(core, "stop --force", order, wanted, error)
+               : job_submit(core, &shutdown_type, wanted->timeout_sec > 0 ? "stop" : "shutdown request",
+                            order, wanted, error);
+}
+
+int job_stop(Core *core, JobOrder *order, bool force, unsigned timeout_sec, Error *error) {
+    return submit_stop(core, order, &(Stop){.force = force, .timeout_sec = timeout_sec}, error);
 }
 
 int job_drain(Core *core, const Guest *guest, bool force, Error *error) {
     JobOrder order = job_order_for(guest, &own_caller);
 
     order.by_nsevd = true;
-    return job_submit(core, force ? &force_type : &shutdown_type, force ? "stop --force" : "shutdown request",
-                      &order, &(Stop){.force = force, .for_drain = true}, error);
+    return submit_stop(core, &order, &(Stop){.force = force, .for_drain = true}, error);
 }
 
 int job_delete(Core *core, JobOrder *order, bool force, Error *error) {
-    return job_submit(core, force ? &force_type : &delete_type, "delete", order,
-                      &(Stop){.force = force, .undefine = true}, error);
+    const Stop wanted = {.force = force, .undefine = true};
+
+    return force ? submit_forced(core, "delete", order, &wanted, error)
+                 : job_submit(core, &delete_type, "delete", order, &wanted, error);
 }
 
 int job_note_cancellation(Core *core, JobOrder *order, Error *error) {

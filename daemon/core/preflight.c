@@ -146,10 +146,11 @@ typedef struct PolicyCheck {
 /* Judges a guest from the ledger alone, so that problems with its XML or files are not blamed on a policy. */
 static int judge_claim(const Guest *guest, void *userdata, Error *error) {
     static const Findings no_findings;
-    _cleanup_(verdict_done) Verdict verdict = {0};
+    _cleanup_(verdict_done) Verdict verdict = {0}, otherwise = {0};
     _cleanup_(usage_done) Usage usage = {0};
     Choice choice = guest->protection.choice;
     const PolicyCheck *check = userdata;
+    Policy unguaranteed = *check->policy;
     Demand demand = {
         .request = {.trusts_l1 = true,
                     .variant = choice.variant,
@@ -176,7 +177,12 @@ static int judge_claim(const Guest *guest, void *userdata, Error *error) {
     usage.n_ranges = 0;
     if (r == 0)
         r = policy_decide(check->policy, check->core->target, &usage, &demand, &verdict);
-    if (r == 0 && (verdict.refusal == REFUSAL_POLICY || verdict.refusal == REFUSAL_QUOTA))
+    /* But a guarantee to others is, if the guest would fit without it. */
+    unguaranteed.has_guarantees = false;
+    if (r == 0 && verdict.refusal == REFUSAL_CAPACITY)
+        r = policy_decide(&unguaranteed, check->core->target, &usage, &demand, &otherwise);
+    if (r == 0 && (verdict.refusal == REFUSAL_POLICY || verdict.refusal == REFUSAL_QUOTA ||
+                   (verdict.refusal == REFUSAL_CAPACITY && otherwise.refusal != REFUSAL_CAPACITY)))
         check->visit(guest, &verdict, check->userdata);
     return r;
 }

@@ -19,7 +19,7 @@ typedef struct TaskType {
     void (*free)(Task *task);
     bool is_job;
     bool stops_guest;
-    bool forces, yields_to_force; /* a forced stop may overtake a shutdown that is ignored */
+    bool forces, yields_to_force; /* a forced stop may overtake a job that waits for the guest or its QEMU */
     bool yields_to_relaunch;      /* if the guest reboots meanwhile, its relaunch may queue behind this */
     bool keeps_claim;             /* the guest is rebooting, so it keeps its resources */
 } TaskType;

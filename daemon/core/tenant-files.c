@@ -5,12 +5,12 @@
 #define IDLE_SEC 120
 #define SWEEP_EVERY_SEC 10
 
-static uint64_t find_quota(const Core *core, const Caller *caller, const char *tenant) {
+uint64_t tenant_storage_quota(const Core *core, const char *tenant, bool for_root) {
     const Rule *rule = policy_match(&core->policy, tenant);
 
     if (!rule || rule->n_mechanisms == 0)
         return 0;
-    if (rule->quota[QUOTA_STORAGE_MIB] != QUOTA_UNLIMITED || caller->privileged)
+    if (rule->quota[QUOTA_STORAGE_MIB] != QUOTA_UNLIMITED || for_root)
         return rule->quota[QUOTA_STORAGE_MIB];
     return core->target->settings.limits.storage_mib_per_user;
 }
@@ -26,7 +26,7 @@ int file_job_begin(Core *core, const Caller *caller, const char *tenant, FileJob
                       "tenant \"%.80s\" can have no directory; use one named with letters, digits and ._@+-",
                       tenant);
     tenant_directory(&core->target->settings, tenant, job->order.directory);
-    job->order.quota_mib = find_quota(core, caller, tenant);
+    job->order.quota_mib = tenant_storage_quota(core, tenant, caller->privileged);
     job->uploads = &core->uploads.in_progress;
     return 0;
 }

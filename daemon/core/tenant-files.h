@@ -14,6 +14,9 @@ typedef struct FileJob {
     bool any_in_progress;
 } FileJob;
 
+/* In MiB. Unless the rule sets one, root has no limit. */
+uint64_t tenant_storage_quota(const Core *core, const char *tenant, bool for_root);
+
 /* Fills in the directory and the quota. An empty `tenant` is the caller's own. */
 int file_job_begin(Core *core, const Caller *caller, const char *tenant, FileJob *job, Error *error);
 /* For LANE_FILES. */

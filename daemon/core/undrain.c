@@ -9,6 +9,7 @@
 typedef struct Undrain {
     UndrainOrder order;
     char last_name[DOMAIN_NAME_SIZE];
+    bool last_paused;
     ev_timer timer;
 } Undrain;
 
@@ -26,7 +27,13 @@ static void report(Core *core, const JobOrder *guest, int r, const Error *error)
     schedule_next(core);
 }
 
-static void on_started(void *core, const Job *job) {
+static void on_started(void *userdata, const Job *job) {
+    _cleanup_(error_done) Error ignored = {0};
+    Core *core = userdata;
+
+    /* A launch takes the guest off the list, even if it then fails. */
+    if (job->task.result != 0)
+        drained_add(core->ledger, &job->order.uuid, core->undrain->last_paused, &ignored);
     report(core, &job->order, job->task.result, &job->task.error);
 }
 
@@ -34,12 +41,11 @@ DEFINE_TIMER_HANDLER(start_next) {
     _cleanup_(error_done) Error error = {0};
     Core *core = timer->data;
     Undrain *undrain = core->undrain;
-    bool paused = false;
     Guest guest;
 
     int r = core->cordon
                 ? refuse(&error, REFUSAL_CONFLICT, "the host was cordoned again, which ends the undrain")
-                : drained_find_next(core->ledger, undrain->last_name, &guest, &paused, &error);
+                : drained_find_next(core->ledger, undrain->last_name, &guest, &undrain->last_paused, &error);
     if (r != 0) {
         undrain->order.done(undrain->order.userdata, r == REFUSAL_NOT_FOUND ? 0 : r, &error);
         undrain_drop(core);
@@ -51,7 +57,7 @@ DEFINE_TIMER_HANDLER(start_next) {
     order.done = on_started;
     order.userdata = core;
     TEXT_COPY(undrain->last_name, guest.name);
-    if ((r = job_start(core, &order, paused, &error)) != 0)
+    if ((r = job_start(core, &order, undrain->last_paused, &error)) != 0)
         report(core, &order, r, &error);
 }
 

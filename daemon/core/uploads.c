@@ -104,6 +104,17 @@ int uploads_list(Uploads *uploads, UploadOrder *order, Error *error) {
     return order->result ? 0 : -ENOMEM;
 }
 
+int uploads_list_in_any_case(Uploads *uploads, UploadOrder *order, Error *error) {
+    char *name = strrchr(order->directory, '/') + 1;
+    _cleanup_free_ char *top = strndup(order->directory, (size_t)(name - order->directory));
+    _cleanup_(closedirp) DIR *tenants = top && file_is_absent(order->directory) ? opendir(top) : NULL;
+
+    for (struct dirent *entry; tenants && (entry = readdir(tenants));)
+        if (strcasecmp(entry->d_name, name) == 0)
+            memcpy(name, entry->d_name, strlen(name));
+    return top ? uploads_list(uploads, order, error) : -ENOMEM;
+}
+
 static int check_limits(Uploads *uploads, UploadOrder *order, Error *error) {
     uint64_t needed_mib = DIV_ROUND_UP(order->size, MIB);
     size_t all = 0, own = 0;

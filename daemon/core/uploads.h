@@ -36,6 +36,8 @@ UploadOperation uploads_write;
 /* Makes a file of zeros. */
 UploadOperation uploads_create_blank;
 UploadOperation uploads_remove, uploads_list;
+/* If the directory does not exist, lists one whose name differs only in case. */
+UploadOperation uploads_list_in_any_case;
 
 /* Drops those that have got nothing for that long. Returns whether any is left. */
 bool uploads_expire(Uploads *uploads, uint64_t idle_sec);

@@ -6,6 +6,8 @@
 
 /* The whole log holds as much as this many tenants may, so that it does not grow with tenants long gone. */
 #define FULL_SHARES 16
+/* Some queries read all of it, while a hook may be waiting. */
+#define EVENTS_MAX 2000000
 #define BATCH_MAX 256
 
 static int count_new(Database *db, uint64_t newest, Error *error) {
@@ -74,7 +76,7 @@ static int trim_whole(Ledger *ledger, Error *error) {
         query_scalar(database_query(db, error,
                                     "SELECT max(sequence) FROM (SELECT sequence FROM event ORDER BY sequence"
                                     " LIMIT (SELECT max(sum(kept) - ?, 0) FROM event_share))",
-                                    "i", FULL_SHARES * ledger->events_kept),
+                                    "i", MIN_OF(FULL_SHARES * ledger->events_kept, EVENTS_MAX)),
                      &last);
     if (r == 0 && last > 0)
         r = drop(db, NULL, 0, last, error);

@@ -124,16 +124,22 @@ int ledger_read_rule_usage(Ledger *ledger, const Uuid *uuid, const Policy *polic
     if (!(usage->by_rule = calloc(policy->n_rules, sizeof(Amounts))))
         return -ENOMEM;
 
-    _cleanup_query_ Query query =
-        database_query(&ledger->database, error,
-                       "SELECT t.tenant, t.pool, t.amount - coalesce(charge.amount, 0) FROM tenant_charge t"
-                       " LEFT JOIN claim own ON own.uuid = ? AND own.managed AND own.tenant_key = t.tenant"
-                       " LEFT JOIN charge ON charge.claim = own.id AND charge.pool = t.pool",
-                       "s", uuid->text);
+    char matched[TENANT_SIZE] = "";
+    const Rule *rule = NULL;
+    _cleanup_query_ Query query = database_query(
+        &ledger->database, error,
+        "SELECT t.tenant, t.pool, t.amount - coalesce(charge.amount, 0) FROM tenant_charge t"
+        " LEFT JOIN claim own ON own.uuid = ? AND own.managed AND own.tenant_key = t.tenant"
+        " LEFT JOIN charge ON charge.claim = own.id AND charge.pool = t.pool ORDER BY t.tenant",
+        "s", uuid->text);
     while (query_next(&query)) {
-        const Rule *rule = policy_match(policy, query_text(&query));
+        const char *tenant = query_text(&query);
         int pool = query_word(&query, pool_names);
 
+        if (!streq(tenant, matched)) {
+            rule = policy_match(policy, tenant);
+            TEXT_COPY(matched, tenant);
+        }
         if (rule)
             usage->by_rule[rule - policy->rules].of[pool] += query_number(&query);
     }

@@ -7,6 +7,7 @@ import pty
 import select
 import subprocess
 import termios
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -29,6 +30,19 @@ def states(sandbox):
 
 def names(result):
     return [guest["name"] for guest in result["guests"]]
+
+
+def ask_to_drain(sandbox):
+    """Returns what remained at once, when each of those guests has been asked."""
+    sequence = sandbox.settle()["sequence"]
+    remaining = sandbox.json("drain", "--timeout=0", expect=8)["remaining"]
+    eventually(lambda: remaining == sorted(
+        event["name"] for event in events_since(sandbox, sequence) if event["kind"] == "job-done"))
+    return remaining
+
+
+def await_job(sandbox, description):
+    eventually(lambda: sandbox.json("events")["events"][-1]["details"][0].startswith(description))
 
 
 @contextmanager
@@ -128,23 +142,44 @@ def test_a_request_is_changed_in_either_direction_and_only_as_far_as_asked(sandb
     assert 'min-variant="sev-es"' in sandbox.virsh("dumpxml", "guest").stdout
 
 
-def test_drain_asks_each_guest_and_reports_what_remains(sandbox):
-    for name in "deaf", "obedient":
-        sandbox.nsevctl("create", "-", stdin=domain(name))
-    sequence = sandbox.settle()["sequence"]
-    try:
-        assert sandbox.json("drain", "--timeout=2", expect=8)["remaining"] == ["deaf", "obedient"]
-        asked = [event["name"] for event in events_since(sandbox, sequence) if event["kind"] == "job-done"]
-        assert sorted(asked) == ["deaf", "obedient"] and sandbox.running() == {"deaf", "obedient"}
-        assert sandbox.json("capacity")["cordoned"]
+def test_a_reserved_guests_request_is_not_changed(sandbox):
+    uuid = sandbox.json("define", "-", stdin=domain())["uuid"]
+    sandbox.nsevctl("reserve", "-", stdin=domain(uuid=uuid))
+    assert "is reserved" in sandbox.nsevctl("set", "guest", "--min-variant=sev-snp", expect=8).stderr
+    sandbox.nsevctl("stop", "guest")
+    sandbox.nsevctl("set", "guest", "--min-variant=sev-snp")
 
-        for name in "deaf", "obedient":
-            sandbox.virsh("destroy", name)
-        assert sandbox.json("drain")["remaining"] == []
-        assert "No managed guest is running" in sandbox.nsevctl("drain").stdout
-        assert "No managed guest" not in sandbox.nsevctl("cordon").stdout
-    finally:
-        sandbox.nsevctl("uncordon")
+
+@pytest.mark.parametrize("command, job, killer", [
+    (["reboot", "--force", "guest"], "reboot --force, by user", ["stop", "--force", "guest"]),
+    (["console", "guest"], "console, by user", ["delete", "--force", "guest"]),
+    (["drain", "--timeout=600"], "shutdown request, by nsevd", ["drain", "--force", "--timeout=0"])])
+def test_force_ends_a_hung_qemu_for_which_another_job_waits(host, command, job, killer):
+    host.nsevctl("create", "-", stdin=domain(devices=CONSOLE))
+    eventually(lambda: "effect" in host.guests()["guest"])
+    host.signal("STOP", "qemu-system-x86")
+    with ThreadPoolExecutor() as pool:
+        try:
+            waiting = pool.submit(host.nsevctl, *command, expect=None)
+            await_job(host, job)
+            host.nsevctl(*killer)
+            assert host.qemu_processes() == []
+        finally:
+            host.signal("CONT", "qemu-system-x86")
+        assert waiting.result().returncode != 0
+
+
+def test_drain_asks_each_guest_and_reports_what_remains(host):
+    for name in "deaf", "obedient":
+        host.nsevctl("create", "-", stdin=domain(name))
+    assert ask_to_drain(host) == ["deaf", "obedient"] and host.running() == {"deaf", "obedient"}
+    assert host.json("capacity")["cordoned"]
+
+    for name in "deaf", "obedient":
+        host.virsh("destroy", name)
+    assert host.json("drain")["remaining"] == []
+    assert "No managed guest is running" in host.nsevctl("drain").stdout
+    assert "No managed guest" not in host.nsevctl("cordon").stdout
 
 
 def test_a_guest_that_has_never_run_is_drained_without_running_and_comes_back_paused(host):
@@ -152,7 +187,7 @@ def test_a_guest_that_has_never_run_is_drained_without_running_and_comes_back_pa
     host.nsevctl("create", "-", stdin=domain("deaf"))
     host.virsh("suspend", "deaf")
     sequence = host.settle()["sequence"]
-    assert host.json("drain", "--timeout=3", expect=8)["remaining"] == ["deaf"]
+    ask_to_drain(host)
     assert states(host) == {"deaf": "running", "waiting": "defined"}
     assert [event["name"] for event in events_since(host, sequence) if event["kind"] == "running"] == ["deaf"]
 
@@ -183,7 +218,7 @@ def test_a_forced_drain_empties_the_host_and_undrain_starts_only_what_it_stopped
 def test_undrain_forgets_a_guest_that_outlasted_the_drain_or_an_earlier_one(host):
     for name in "early", "deaf":
         host.nsevctl("create", "-", stdin=domain(name))
-    host.nsevctl("drain", "--timeout=1", expect=8)
+    ask_to_drain(host)
     host.virsh("destroy", "early")
     host.settle()
     host.nsevctl("uncordon")
@@ -208,3 +243,23 @@ def test_undrain_goes_on_after_a_refusal_and_can_be_repeated(host, kernel):
     assert result["reasons"][0].startswith("first: ") and host.running() == {"second"}
     host.nsevctl("delete", "rival")
     assert names(host.json("undrain")) == ["first"] and host.running() == {"first", "second"}
+
+
+def test_undrain_keeps_a_guest_whose_launch_fails(host, tmp_path):
+    disk = tmp_path / "disk"
+    disk.write_bytes(bytes(4096))
+    host.nsevctl("create", "-", stdin=domain(
+        devices=f"<disk type='file'><source file='{disk}'/><target dev='vda' bus='virtio'/></disk>"))
+    host.nsevctl("drain", "--timeout=0", "--force")
+    away = disk.rename(tmp_path / "away")
+    assert host.nsevctl("undrain", expect=None).returncode != 0 and host.guests()["guest"]["launches"] == 2
+    away.rename(disk)
+    assert names(host.json("undrain")) == ["guest"] and host.running() == {"guest"}
+
+
+def test_undrain_leaves_off_a_guest_that_its_owner_was_stopping(host):
+    host.nsevctl("create", "-", stdin=domain())
+    job = host.json("stop", "--no-wait", "--timeout=600", "guest")["job"]
+    host.nsevctl("drain", "--timeout=0", "--force")
+    eventually(lambda: host.json("job", job)["state"] == "done")
+    assert names(host.json("undrain")) == []

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import Sandbox, domain, nsevctl, plan, write_json
+from harness import MANAGER, Sandbox, domain, nsevctl, plan, write_json
 from test_export import prometheus
 
 EVENTS_KEPT = 16
@@ -47,10 +47,12 @@ def reserve(host, name, tenant, expect=0, **parts):
     return host.json("reserve", "-", "--tenant", tenant, stdin=domain(name, **parts), expect=expect)
 
 
-@pytest.mark.parametrize("tenant, rule", [("bank", "listed"), ("ACME-east", "listed"), ("acme", "others")])
+@pytest.mark.parametrize("tenant, rule", [("bank", "listed"), ("ACME-east", "listed"), ("acme", "others"),
+                                          ("acme-west", "listed"), ("shop", "named")])
 def test_a_rule_takes_a_list_of_tenants(tmp_path, tenant, rule):
     policy = write_json(tmp_path / "policy.json", rules=[
-        {"name": "listed", "match": {"tenant": ["bank", "acme-*"]}}, {"name": "others"}])
+        {"name": "listed", "match": {"tenant": ["bank", "acme-*"]}},
+        {"name": "named", "match": {"tenant": ["acme-west", "bank", "shop"]}}, {"name": "others"}])
     assert plan(domain(), "--tenant", tenant, "--policy", policy)["rule"] == rule
 
 
@@ -129,13 +131,14 @@ def test_use_is_shown_beside_the_quota(host):
         assert "2 of its quota of 3 vcpus" in reserve(host, "two", "bank", 4, vcpu="<vcpu>2</vcpu>")["reasons"][0]
         reserve(host, "other", odd)
         host.nsevctl("define", "-", "--tenant=bank", stdin=domain("defined"))
+        host.run("busctl", "call", *MANAGER, "CreateFile", "sst", "bank", "disk", 3 << 20)
 
         listing = host.json("list", "--tenant=BANK")
         guarantee = {"rule": 'the "first"', "pool": "rmp", "unit": "MiB", "size": 1024, "used": 128}
         assert [guest["name"] for guest in listing["guests"]] == ["defined", "one"]
         assert listing["usage"] == {
             "tenant": "BANK", "rule": 'the "first"', "guarantees": [guarantee],
-            "used": {"guests": 1, "asids": 1, "memory_mib": 128, "vcpus": 2, "storage_mib": 0},
+            "used": {"guests": 1, "asids": 1, "memory_mib": 128, "vcpus": 2, "storage_mib": 3},
             "quota": {"memory_mib": 1024, "vcpus": 3, "storage_mib": 2048}}
         assert "2 of 3  128 MiB of 1 GiB" in host.nsevctl("list", "--tenant=bank").stdout
         assert "0 of 3" in host.nsevctl("capacity").stdout
@@ -150,6 +153,7 @@ def test_use_is_shown_beside_the_quota(host):
         assert metrics['nsev_tenant_quota{tenant="idle",resource="vcpus"}'] == 3
         assert metrics[r'nsev_tenant_used{tenant="a\"b\\ü",resource="guests"}'] == 1
         assert metrics[r'nsev_guarantee_size{rule="the \"first\"",pool="rmp",unit="bytes"}'] == 1 << 30
+    assert host.json("list", "--tenant=bank")["usage"]["quota"] == {"storage_mib": 65536}
     host.nsevctl("list", "--tenant=", expect=2)
 
 
@@ -178,6 +182,15 @@ def test_guarantees_that_the_host_cannot_keep_are_a_warning(host):
         for command in ["reload"], ["check", "--against-running", path]:
             too_much, lacking = host.json("policy", *command)["warnings"]
             assert "which has only 4" in too_much and "gpa, which this host lacks" in lacking
+
+
+def test_a_check_names_the_guests_that_a_guarantee_leaves_no_room(host, tmp_path):
+    reserve(host, "guest", "shop")
+    for slots, refused in (3, []), (4, ["guest"]):
+        path = write_json(tmp_path / "policy.json",
+                          rules=[{"match": {"tenant": "bank"}, "guarantee": {"asid-es-snp": slots}}, {}])
+        result = host.json("policy", "check", "--against-running", path, expect=3 if refused else 0)
+        assert [guest["name"] for guest in result["guests"]] == refused
 
 
 def test_listed_networks_bind_even_roots_guests_at_each_launch(host):
