@@ -224,7 +224,12 @@ static const char *word_nearest(const char *const *vocabulary, const char *word)
         /* People shorten: "snp" for "sev-snp". */
         if (distance > 2 && length >= 3 && strcasestr(*vocabulary, word))
             distance = 1;
-        if (distance < best && distance < length) {
+
+        /* Two swapped letters count as two edits, so of equals the word with the same length is likelier. */
+        bool wins_tie =
+            nearest && distance == best && strlen(*vocabulary) == length && strlen(nearest) != length;
+
+        if ((distance < best || wins_tie) && distance < length) {
             best = distance;
             nearest = *vocabulary;
         }

@@ -85,7 +85,7 @@ def test_adopting_again_raises_protection_and_never_lowers_it(sandbox, kernel):
     assert sandbox.json("define", "-", "--l1=trusted", stdin=domain(kernel=kernel))["mechanism"] == "passthrough"
     assert adopt("untrusted")["outcome"] == "adopted"
     lowered = adopt("trusted")
-    assert lowered["outcome"] == "unchanged" and "virsh edit" in lowered["warnings"][0]
+    assert lowered["outcome"] == "unchanged" and "nsevctl set" in lowered["warnings"][0]
     assert sandbox.json("start", "guest")["mechanism"] == "virtualization"
 
 
