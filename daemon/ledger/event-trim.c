@@ -2,8 +2,6 @@
 
 #include "daemon/ledger/event-trim.h"
 
-#include "daemon/ledger/ledger-private.h"
-
 /* The whole log holds as much as this many tenants may, so that it does not grow with tenants long gone. */
 #define FULL_SHARES 16
 /* Some queries read all of it, while a hook may be waiting. */
@@ -38,11 +36,9 @@ static int drop(Database *db, const char *tenant, uint64_t first, uint64_t last,
 }
 
 /* Returns REFUSAL_NOT_FOUND if no tenant has too many. */
-static int trim_one_tenant(Ledger *ledger, Error *error) {
-    Database *db = &ledger->database;
-    _cleanup_query_ Query query =
-        database_query(db, error, "SELECT tenant, oldest, kept - ?1 FROM event_share WHERE kept > ?1", "i",
-                       ledger->events_kept);
+static int trim_one_tenant(Database *db, uint64_t share, Error *error) {
+    _cleanup_query_ Query query = database_query(
+        db, error, "SELECT tenant, oldest, kept - ?1 FROM event_share WHERE kept > ?1", "i", share);
 
     if (!query_next(&query))
         return query.result != 0 ? query.result : REFUSAL_NOT_FOUND;
@@ -68,15 +64,14 @@ static int trim_one_tenant(Ledger *ledger, Error *error) {
     return r != 0 ? r : drop(db, tenant, first, last, error);
 }
 
-static int trim_whole(Ledger *ledger, Error *error) {
-    Database *db = &ledger->database;
+static int trim_whole(Database *db, uint64_t share, Error *error) {
     uint64_t last = 0;
 
     int r =
         query_scalar(database_query(db, error,
                                     "SELECT max(sequence) FROM (SELECT sequence FROM event ORDER BY sequence"
                                     " LIMIT (SELECT max(sum(kept) - ?, 0) FROM event_share))",
-                                    "i", MIN_OF(FULL_SHARES * ledger->events_kept, EVENTS_MAX)),
+                                    "i", MIN_OF(FULL_SHARES * share, EVENTS_MAX)),
                      &last);
     if (r == 0 && last > 0)
         r = drop(db, NULL, 0, last, error);
@@ -84,14 +79,14 @@ static int trim_whole(Ledger *ledger, Error *error) {
 }
 
 /* Works in batches, since counting or trimming at every event would add pages to every commit. */
-int events_trim(Ledger *ledger, Error *error) {
-    uint64_t newest = (uint64_t)sqlite3_last_insert_rowid(ledger->database.handle);
+int events_trim(Database *db, uint64_t share, Error *error) {
+    uint64_t newest = (uint64_t)sqlite3_last_insert_rowid(db->handle);
 
-    if (newest % MIN_OF(ledger->events_kept / 4, BATCH_MAX) != 0)
+    if (newest % MIN_OF(share / 4, BATCH_MAX) != 0)
         return 0;
 
-    int r = count_new(&ledger->database, newest, error);
+    int r = count_new(db, newest, error);
     while (r == 0)
-        r = trim_one_tenant(ledger, error);
-    return r == REFUSAL_NOT_FOUND ? trim_whole(ledger, error) : r;
+        r = trim_one_tenant(db, share, error);
+    return r == REFUSAL_NOT_FOUND ? trim_whole(db, share, error) : r;
 }

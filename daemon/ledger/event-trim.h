@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "daemon/ledger/events.h"
+#include "daemon/ledger/database.h"
 
-/* Call it right after adding an event, in the same transaction. */
-int events_trim(Ledger *ledger, Error *error);
+/* Leaves each tenant about `share` events. Call it right after adding one, in the same transaction. */
+int events_trim(Database *db, uint64_t share, Error *error);

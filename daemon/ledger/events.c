@@ -10,6 +10,10 @@
 #define INSERT_EVENT "INSERT INTO event (time_usec, kind, uuid, name, tenant, detail, job, error) "
 #define SELECT_EVENTS "SELECT sequence, time_usec, kind, uuid, name, tenant, detail, job, error FROM event "
 
+static int trim(Ledger *ledger, Error *error) {
+    return events_trim(&ledger->database, ledger->events_kept, error);
+}
+
 int events_add_for_claim(Ledger *ledger, const Uuid *uuid, const char *kind, const char *detail,
                          Error *error) {
     int r = database_run(
@@ -21,7 +25,7 @@ int events_add_for_claim(Ledger *ledger, const Uuid *uuid, const char *kind, con
         " FROM claim WHERE uuid = ?4",
         "isss", clock_usec(CLOCK_REALTIME), kind, detail, uuid->text);
 
-    return r != 0 || !database_changed(&ledger->database) ? r : events_trim(ledger, error);
+    return r != 0 || !database_changed(&ledger->database) ? r : trim(ledger, error);
 }
 
 int events_add_for_definition(Ledger *ledger, const Uuid *uuid, const char *kind, Error *error) {
@@ -32,7 +36,7 @@ int events_add_for_definition(Ledger *ledger, const Uuid *uuid, const char *kind
                          " FROM definition WHERE uuid = ?3",
                          "iss", clock_usec(CLOCK_REALTIME), kind, uuid->text);
 
-    return r != 0 || !database_changed(&ledger->database) ? r : events_trim(ledger, error);
+    return r != 0 || !database_changed(&ledger->database) ? r : trim(ledger, error);
 }
 
 int events_add(Ledger *ledger, Event *event, Error *error) {
@@ -45,7 +49,7 @@ int events_add(Ledger *ledger, Event *event, Error *error) {
                          "isssssis", clock_usec(CLOCK_REALTIME), event->kind, event->uuid, event->name,
                          event->tenant, event->detail, event->job, event->error);
     event->sequence = (uint64_t)sqlite3_last_insert_rowid(ledger->database.handle);
-    return database_end(&ledger->database, r != 0 ? r : events_trim(ledger, error), error);
+    return database_end(&ledger->database, r != 0 ? r : trim(ledger, error), error);
 }
 
 static int visit_events(Query query, EventVisitor visit, void *userdata) {
