@@ -64,7 +64,8 @@ def test_polkit_decides_who_may_change_what(host):
     for command in "define", "create", "reserve":
         for user in STRANGER, OPERATOR:
             as_user(host, user, command, "-", stdin=domain(), expect=9)
-    for command in ["cordon"], ["uncordon"], ["drain"], ["drain", "--force"], ["undrain"], ["policy", "reload"], ["adopt", "--all"]:
+    for command in ["cordon"], ["uncordon"], ["drain"], ["drain", "--force"], ["undrain"], \
+                   ["policy", "reload"], ["adopt", "--all"]:
         as_user(host, TENANT, *command, expect=9)
     as_user(host, OPERATOR, "adopt", "--all", expect=9)
     assert host.guests() == {} and not host.json("capacity")["cordoned"]
