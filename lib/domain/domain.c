@@ -134,15 +134,17 @@ int domain_ensure_uuid(Domain *domain) {
     return 0;
 }
 
+const xmlNode *domain_own_lock(const Domain *domain) {
+    return rendered_value(domain->guest_element, "locked") ? NULL
+                                                           : xml_find(domain->root, "memoryBacking/locked");
+}
+
 const xmlNode *domain_populates_memory(const Domain *domain) {
     const xmlNode *allocation = xml_find(domain->root, "memoryBacking/allocation");
 
     if (domain->size.huge_pages && !domain_rendered_flag(domain, domain->size.huge_pages))
         return domain->size.huge_pages;
-    if (xml_attribute_is(allocation, "mode", "immediate"))
-        return allocation;
-    return rendered_value(domain->guest_element, "locked") ? NULL
-                                                           : xml_find(domain->root, "memoryBacking/locked");
+    return xml_attribute_is(allocation, "mode", "immediate") ? allocation : domain_own_lock(domain);
 }
 
 bool domain_boots_kernel(const Domain *domain) {

@@ -50,6 +50,8 @@ static inline Choice domain_choice_in_effect(const Domain *domain, const Target 
     return target_hypervisor(target)->read_choice(domain);
 }
 
+/* The <locked/> that its owner wrote, or NULL. */
+const xmlNode *domain_own_lock(const Domain *domain);
 /* The owner's element that makes the host allocate all of the guest's RAM at launch, or NULL. */
 const xmlNode *domain_populates_memory(const Domain *domain);
 

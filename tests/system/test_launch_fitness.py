@@ -183,7 +183,7 @@ def test_distributions_names_for_the_pc_machines_are_known(machine, admitted):
 
 
 @pytest.mark.parametrize("element, twice", [
-    ("<locked/>", True), ("<hugepages/>", True), ("<allocation mode='immediate'/>", True),
+    ("<hugepages/>", True), ("<allocation mode='immediate'/>", True),
     ("<allocation mode='ondemand'/>", False), ("<source type='memfd'/>", False)])
 def test_an_snp_guest_whose_shared_memory_is_filled_is_charged_twice(element, twice):
     xml = domain(kernel="/k", extra=f"<memoryBacking>{element}</memoryBacking>")
@@ -191,6 +191,15 @@ def test_an_snp_guest_whose_shared_memory_is_filled_is_charged_twice(element, tw
     assert (snp["charges"]["memory-virtualization"], snp["charges"]["rmp"]) == (128 * (1 + twice) + 256, 128)
     assert [f"<{ET.fromstring(element).tag}> fills" in warning for warning in snp["warnings"]] == [True] * twice
     assert (es["charges"]["memory-virtualization"], es["warnings"]) == (128 + 256, [])
+
+
+@pytest.mark.parametrize("elements, variant, admitted", [
+    ("<locked/>", SNP, False), ("<allocation mode='immediate'/><locked/>", SNP, False),
+    ("<hugepages/><locked/>", SNP, True), ("<locked/>", ES, True)])
+def test_an_snp_guests_memory_is_locked_only_on_huge_pages(elements, variant, admitted):
+    xml = domain(kernel="/k", extra=f"<memoryBacking>{elements}</memoryBacking>")
+    result = plan(xml, "--variant", variant, expect=0 if admitted else 3)
+    assert admitted or "<locked> keeps QEMU from freeing" in result["reasons"][0]
 
 
 def test_the_lock_that_rendering_added_for_es_is_not_charged_under_snp():

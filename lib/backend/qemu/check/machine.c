@@ -60,7 +60,8 @@ static void check_nested_memory(Compat *check) {
 void check_memory(Compat *check) {
     const DomainSize *size = &check->domain->size;
     const Backend *backend = check->target->host.backend;
-    const xmlNode *populates = domain_populates_memory(check->domain);
+    const xmlNode *populates = domain_populates_memory(check->domain), *lock = domain_own_lock(check->domain);
+    bool huge_pages = check->domain->l1.grant.huge_pages || (populates && populates == size->huge_pages);
     uint64_t needed_kib = size->memory_kib + LOCKED_HEADROOM_MIB * UINT64_C(1024);
 
     if (size->hard_limit_kib > 0 && size->hard_limit_kib < needed_kib)
@@ -77,7 +78,13 @@ void check_memory(Compat *check) {
         reject(
             check, CHOICES_ES_AND_SNP, size->vcpu_hotplug,
             "<vcpu> allows vCPU hot-plug, but ES and SNP encrypt every vCPU at launch; remove current= and <vcpus>");
-    if ((populates || check->domain->l1.grant.huge_pages) && !backend->memory_device)
+    /* QEMU discards a page's shared side when the page becomes private, unless it is a huge page. */
+    if (lock && !huge_pages && !backend->memory_device && !backend->memory_from_kvm)
+        reject(
+            check, OWN_KEY_SNP, lock,
+            "<locked> keeps QEMU from freeing the pages that an SNP guest stops sharing, which halts the guest; "
+            "remove it, as private memory is never swapped");
+    else if ((populates || check->domain->l1.grant.huge_pages) && !backend->memory_device)
         caution(check, OWN_KEY_SNP, populates ? populates : check->domain->l1.node,
                 "<%s> fills only an SNP guest's shared memory, so the host pays for its RAM twice, and it is "
                 "charged twice; consider removing it",
