@@ -192,7 +192,7 @@ def test_ram_is_refused_exactly_where_libvirt_would_back_it_with_a_file(sandbox,
     command = sandbox.virsh("domxml-to-native", "qemu-argv", "/dev/stdin", stdin=domain(request=None, **parts)).stdout
     anonymous = set(re.findall(r"memory-backend-(ram|file|memfd)", command)) == {"ram"}
     assert plan(domain(**parts), on="nested-snp", expect=0 if anonymous else 3)["admitted"] == anonymous
-    assert plan(domain(**parts), on="bare-metal")["admitted"]
+    assert plan(domain(**parts), "--variant=sev-es", on="bare-metal")["admitted"]
 
 
 def test_libvirt_gives_an_snp_guest_anonymous_ram(tmp_path):

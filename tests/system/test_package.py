@@ -568,16 +568,18 @@ def test_the_watchers_user_unit_finds_a_deployment_and_comes_back(machine):
                 stdin=(TOP / "units/nsev-unlock.service").read_text())
     machine.run("install", "-D", "/dev/stdin", "/root/.local/share/nsev/guests/web/deployment.json",
                 stdin=json.dumps({"format": 1, "uuid": str(uuid.uuid4()), "xml": "", "options": {}}))
-    machine.run("loginctl", "enable-linger")
+    # This machine has no logind, which would start the user's systemd.
+    machine.run("systemd-run", "--unit=user-manager", "--service-type=notify", "--property=Delegate=yes",
+                "--property=RuntimeDirectory=user/0", "--setenv=XDG_RUNTIME_DIR=/run/user/0", "--setenv=HOME=/root",
+                "/lib/systemd/systemd", "--user")
     try:
-        eventually(lambda: machine.unit("user@0", "ActiveState") == "active")
         systemctl("enable", "--now")
         eventually(times_watched)
         systemctl("kill", "--signal=KILL")
         eventually(lambda: times_watched() == 2)
         systemctl("disable", "--now")
     finally:
-        machine.run("loginctl", "disable-linger")
+        machine.run("systemctl", "stop", "user-manager")
 
 
 def test_a_full_host_restarts_cleanly(machine):

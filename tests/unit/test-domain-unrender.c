@@ -50,10 +50,12 @@ static void test_every_rendering_is_undone(_unused_ void **state) {
     for (size_t i = 0; i < ELEMENTSOF(originals) * N_TARGETS; i++) {
         _cleanup_free_ char *xml = assemble(originals[i / N_TARGETS]);
         Target target = nth_target(i % N_TARGETS);
+        /* Outside an L1, a lock is refused under SNP, and so never rendered. */
+        bool locks_snp = strstr(xml, "<locked/>") && target.host.backend->can_be_l0;
 
         assert_unrenders_to(xml, xml);
         FOREACH_CHOICE (choice)
-            if (host_offers(&target.host, *choice)) {
+            if (host_offers(&target.host, *choice) && !(locks_snp && choice_equal(*choice, snp))) {
                 _cleanup_(rendering_done) Rendering rendering = render_fit(xml, &target, *choice);
 
                 assert_unrenders_to(rendering.xml, xml);
