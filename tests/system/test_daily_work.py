@@ -14,6 +14,7 @@ import pytest
 
 from harness import domain, eventually, guest_image
 from test_control_plane import events_since
+from test_upgrade import sql
 
 CONSOLE = "<serial type='pty'/>"
 
@@ -207,7 +208,9 @@ def test_a_forced_drain_empties_the_host_and_undrain_starts_only_what_it_stopped
     host.nsevctl("stop", "stopped")
     host.nsevctl("delete", "deleted")
     host.nsevctl("drain")
-    host.run("sh", "-c", "sandboxctl kill nsevd && sandboxctl start nsevd")
+    host.terminate_nsevd()
+    sql(host.state / "nsev/ledger.db", "UPDATE host SET value = 'an earlier boot' WHERE key = 'boot_id'")
+    host.run("sandboxctl", "start", "nsevd")
     assert "started: kept" in host.nsevctl("undrain").stdout and not host.json("capacity")["cordoned"]
     assert states(host) == {"idle": "defined", "kept": "running", "stopped": "defined"}
 

@@ -198,6 +198,14 @@ def test_a_guest_that_qemu_does_not_confirm_never_runs(real, plain_qemu):
     assert "QEMU does not confirm sev-snp" in real.nsevctl("start", "guest", expect=3).stderr
     assert real.guests()["guest"]["state"] == "paused"
 
+    sequence = real.settle()["sequence"]
+    try:
+        real.nsevctl("drain", "--timeout=0", expect=8)
+        eventually(lambda: "may not run even to shut down" in real.nsevctl("events", "--since", sequence).stdout)
+        assert real.guests()["guest"]["state"] == "paused"
+    finally:
+        real.nsevctl("uncordon")
+
 
 def test_a_qemu_that_can_reset_an_snp_guest_in_place_launches_none_unseen(real, plain_qemu):
     """This one can, as it encrypts nothing. QEMU 11 can too, by launching the guest again."""
