@@ -61,9 +61,17 @@ static int command_delete(char **operands, json_t **ret, Error *error) {
 #define LIFETIME_DEFAULT_SEC 300
 
 static OPTION(lifetime_option, "lifetime", "SECONDS", "How long the reservation lasts (default: 300)");
+static OPTION(standing_option, "standing", NULL,
+              "Hold them until the guest is deleted, even while it is stopped");
 
 static int command_reserve(char **operands, json_t **ret, Error *error) {
     uint64_t lifetime = LIFETIME_DEFAULT_SEC;
+
+    if (standing_option.value && lifetime_option.value)
+        return refuse(error, REFUSAL_INVALID,
+                      "a standing reservation has no lifetime; leave out one of the options");
+    if (standing_option.value)
+        return client_call_for_file(operands[0], CALL_JOB, "ReserveStanding", ret, error, "");
 
     int r = option_get_number(&lifetime_option, 0, UINT32_MAX, &lifetime, error);
     return r != 0
@@ -102,7 +110,8 @@ const Command lifecycle_commands[] = {
      "Remove a guest's definition or reservation\nIts disks, firmware variables and TPM state are kept.",
      OPTION_LIST(&force_option, &host_option), command_delete, print_outcome},
     {"reserve", "FILE", "Reserve a domain's resources for a later start",
-     OPTION_LIST(&request_options, &lifetime_option, &host_option), command_reserve, print_reservation},
+     OPTION_LIST(&request_options, &lifetime_option, &standing_option, &host_option), command_reserve,
+     print_reservation},
     {"renew", "GUEST", "Give a reservation a new lifetime", OPTION_LIST(&lifetime_option, &host_option),
      command_renew, print_reservation},
     {0},

@@ -76,6 +76,8 @@ static void print_guest(json_t *result) {
     table_add_field(&table, "State", "%s", member_text(result, "state"));
     if (json_object_get(result, "expires_in_sec"))
         table_add_field(&table, "Expires", "in %" PRIu64 " s", member_number(result, "expires_in_sec"));
+    if (member_is_true(result, "standing"))
+        table_add_field(&table, "Reservation", "standing");
     table_add_field(&table, "Launches", "%" PRIu64, member_number(result, "launches"));
     add_placement_fields(&table, result);
     if (json_object_get(result, "io_protection_ends"))

@@ -89,7 +89,7 @@ int method_reserve(BusRequest *request) {
     if (!reservation)
         return -ENOMEM;
     *reservation = (Reservation){&request->submission, request->arguments.lifetime_sec, request_continue,
-                                 .userdata = request};
+                                 .userdata = request, .standing = request->method->flags & STANDING};
     request->next = answer_reservation;
     reservation_request(request->core, reservation);
     return 0;
@@ -123,7 +123,7 @@ int method_stop(BusRequest *request) {
     bool queued = request->method->flags & QUEUED;
     JobOrder order = order_for(request);
 
-    int r = reservation_cancel(request->core, &request->guest, &request->error);
+    int r = reservation_stop(request->core, &request->guest, &request->error);
     if (r < 0 || (r == 0 && !queued))
         return r < 0 ? r : answer_by_uuid(request, &order.uuid);
     r = r == 0 ? job_note_cancellation(request->core, &order, &request->error)

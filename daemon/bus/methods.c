@@ -28,6 +28,7 @@ const Method manager_methods[] = {
     METHOD("Create",       ARGS(DOMAIN),                    GUESTS,  JOB,     method_create, .flags = KEEP_XML),
     METHOD("CreatePaused", ARGS(DOMAIN),                    GUESTS,  JOB,     method_create, .flags = KEEP_XML | PAUSED),
     METHOD("Reserve",      ARGS(DOMAIN, "u", lifetime_sec), GUESTS,  NONE,    method_reserve),
+    METHOD("ReserveStanding", ARGS(DOMAIN),                 ROOT,    NONE,    method_reserve, .flags = STANDING),
     METHOD("Renew",        ARGS(GUEST, "u", lifetime_sec),  GUESTS,  BRIEFLY, method_renew, .flags = FIND_OWN),
     METHOD("Start",        ARGS(GUEST),                     GUESTS,  JOB,     method_start, .flags = FIND_OWN),
     METHOD("StartPaused",  ARGS(GUEST),                     GUESTS,  JOB,     method_start, .flags = FIND_OWN | PAUSED),

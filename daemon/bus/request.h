@@ -43,6 +43,7 @@ enum {
     QUEUED = 1 << 7,
     REVERSED = 1 << 8,
     FORCED = 1 << 9,
+    STANDING = 1 << 10,
 };
 
 typedef struct Method {

@@ -39,7 +39,8 @@ int put_guest(BusRequest *request, const Guest *guest) {
     put_ranges(writer, "gpa", &status.ranges);
     put_strings(writer, "problems", &status.problems);
     put_number(writer, "launches", guest->launches);
-    if (guest->state == GUEST_RESERVED)
+    put_bool(writer, "standing", guest_is_standing(guest));
+    if (guest->state == GUEST_RESERVED && !guest_is_standing(guest))
         put_number(writer, "expires_in_sec",
                    (uint64_t)(clock_seconds_until(CLOCK_BOOTTIME, guest->expires_usec) + 0.999));
     if (!status.check.rows)

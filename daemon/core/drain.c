@@ -6,6 +6,7 @@
 #include "daemon/core/job-stop.h"
 #include "daemon/core/reservation.h"
 #include "daemon/core/runtime-check.h"
+#include "daemon/core/status.h"
 #include "lib/base/clock.h"
 
 #define POLL_SEC 0.25
@@ -34,9 +35,11 @@ void drain_drop(Core *core) {
 }
 
 static int note_remaining(const Guest *guest, void *userdata, _unused_ Error *error) {
-    Drain *drain = userdata;
+    Core *core = userdata;
+    Drain *drain = core->drain;
 
-    if (guest->state == GUEST_DEFINED)
+    if (guest->state == GUEST_DEFINED ||
+        (guest_is_standing(guest) && status_shown_state(core, guest) == GUEST_RESERVED))
         return 0;
     string_list_add(&drain->remaining, guest->name);
     if ((drain->killing || guest_runs(guest)) && !string_list_contains(&drain->asked, guest->uuid.text))
@@ -52,7 +55,7 @@ static void ask_to_stop(Core *core, const char *text) {
 
     if (!uuid_parse(text, &uuid) || ledger_find_guest(core->ledger, &uuid, &guest, &ignored) != 0)
         return;
-    if (core->drain->killing && reservation_cancel(core, &guest, &ignored) == 0)
+    if (core->drain->killing && reservation_stop(core, &guest, &ignored) == 0)
         return;
     /* Asking a hung QEMU would block, and the kill would then have to wait for that. */
     if (!core->drain->killing && runtime_check_is_stuck(core, &uuid))
@@ -80,7 +83,7 @@ DEFINE_TIMER_HANDLER(poll_guests) {
     string_list_done(&drain->remaining);
     string_list_done(&drain->due);
 
-    int r = ledger_list_guests(core->ledger, NULL, ALL_GUESTS, note_remaining, drain, &error);
+    int r = ledger_list_guests(core->ledger, NULL, ALL_GUESTS, note_remaining, core, &error);
     if (r == 0 && !core->cordon)
         r = refuse(&error, REFUSAL_CONFLICT, "the host was uncordoned, which ends the drain");
     FOREACH_STRING (uuid, &drain->due)

@@ -89,7 +89,7 @@ static int refuse_if_reserved(Task *task) {
     Guest guest;
 
     int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
-    if (r == 0 && guest.expires_usec > 0)
+    if (r == 0 && guest.expires_usec > 0 && !guest_is_standing(&guest))
         return refuse(
             &task->error, REFUSAL_CONFLICT,
             "the guest is reserved under its present request; cancel that with 'nsevctl stop' first");

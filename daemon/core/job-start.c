@@ -266,7 +266,8 @@ static int launch_reserved(Start *start) {
                         !tenant_equal(stored->domain->request.tenant, reserved->request.tenant)))
         return refuse(error, REFUSAL_CONFLICT,
                       "libvirt has somebody else's domain with the reserved UUID; cancel the reservation");
-    return stored->xml && asks_the_same(stored->domain, reserved)
+    return stored->xml &&
+                   (start->reserved_until_usec == EXPIRES_NEVER || asks_the_same(stored->domain, reserved))
                ? launch_stored(start)
                : define_and_launch(start, &start->reserved);
 }

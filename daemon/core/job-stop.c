@@ -42,10 +42,15 @@ static int end(Task *task) {
     /* Whoever else stops a guest wants it to stay off after a drain. */
     if (!((Stop *)task)->for_drain)
         warn_if_unnoted(task, drained_remove(task->core->ledger, &task->uuid, &ignored), &ignored);
-    if (ledger_find_claim(task->core->ledger, &task->uuid, &guest, &ignored) == 0 &&
-        guest_is_active(&guest)) {
+    if (ledger_find_claim(task->core->ledger, &task->uuid, &guest, &ignored) != 0 ||
+        (guest_is_standing(&guest) && !((Stop *)task)->undefine))
+        return job_settle(task);
+
+    if (guest_is_active(&guest)) {
         guest.expires_usec = 0;
         lifecycle_renew(task->core, &guest, &ignored);
+    } else if (guest_is_standing(&guest)) {
+        lifecycle_apply(task->core, ON_CANCEL, &task->uuid, &ignored);
     }
     return job_settle(task);
 }

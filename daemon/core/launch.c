@@ -49,7 +49,9 @@ static int honour_reservation(Core *core, Domain *domain, Verdict *verdict, Erro
     Guest guest;
 
     int r = ledger_find_claim(core->ledger, &domain->uuid, &guest, error);
-    if (r != 0 || guest.expires_usec == 0 || !tenant_equal(guest.tenant, domain->request.tenant))
+    /* A standing reservation is not for one launch, and follows the guest's definition. */
+    if (r != 0 || guest.expires_usec == 0 || guest_is_standing(&guest) ||
+        !tenant_equal(guest.tenant, domain->request.tenant))
         return MIN_OF(r, 0);
 
     Choice reserved = guest.protection.choice;

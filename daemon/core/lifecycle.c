@@ -19,7 +19,7 @@
 enum {
     FREE = GUEST_DEFINED, RESERVED = GUEST_RESERVED, HELD = GUEST_HELD, STARTING = GUEST_STARTING,
     RUNNING = GUEST_RUNNING, PAUSED = GUEST_PAUSED, STOPPING = GUEST_STOPPING, UNKNOWN = GUEST_UNKNOWN,
-    BACK = _GUEST_STATE_MAX, /* to RESERVED if this launch came from a reservation, and otherwise FREE */
+    BACK = _GUEST_STATE_MAX, /* to RESERVED if the guest still has a reservation, and otherwise FREE */
 };
 
 #define FROM(free, reserved, held, starting, running, paused, stopping, unknown) \
@@ -39,7 +39,7 @@ static const struct {
     [ON_RUNNING]  = {FROM(RUNNING,  RUNNING,  RUNNING,  RUNNING,  RUNNING,  RUNNING,  RUNNING,  RUNNING),  NULL},
     [ON_PAUSED]   = {FROM(PAUSED,   PAUSED,   PAUSED,   PAUSED,   PAUSED,   PAUSED,   PAUSED,   PAUSED),   NULL},
     [ON_STOPPING] = {FROM(STOPPING, STOPPING, STOPPING, STOPPING, STOPPING, STOPPING, STOPPING, STOPPING), NULL},
-    [ON_END]      = {FROM(FREE,     RESERVED, FREE,     BACK,     FREE,     FREE,     FREE,     BACK),     "stopped"},
+    [ON_END]      = {FROM(FREE,     RESERVED, FREE,     BACK,     BACK,     BACK,     BACK,     BACK),     "stopped"},
     [ON_REBOOT]   = {FROM(FREE,     RESERVED, HELD,     HELD,     HELD,     HELD,     HELD,     HELD),     NULL},
     [ON_LOSS]     = {FROM(FREE,     RESERVED, UNKNOWN,  UNKNOWN,  RUNNING,  PAUSED,   STOPPING, UNKNOWN),  NULL},
     [ON_CANCEL]   = {FROM(FREE,     FREE,     HELD,     STARTING, RUNNING,  PAUSED,   STOPPING, UNKNOWN),  "cancelled"},
@@ -74,7 +74,7 @@ static void take_step(Core *core, Transition transition, Guest *guest) {
     unsigned next = table[transition].next[guest->state];
 
     guest->state = (GuestState)(next != BACK ? next : guest->expires_usec > 0 ? RESERVED : FREE);
-    if (next == RUNNING || next == PAUSED || next == STOPPING)
+    if ((next == RUNNING || next == PAUSED || next == STOPPING) && !guest_is_standing(guest))
         guest->expires_usec = 0;
     if (!guest_is_active(guest))
         guest->confirmation = CONFIRMATION_PENDING;
@@ -159,7 +159,8 @@ int lifecycle_claim(Core *core, Transition transition, Claim *claim, Error *erro
 
     if (promised.count > 0 && range_set_size(&promised) == range_set_size(&claim->ranges))
         claim->ranges = promised;
-    if (earlier.expires_usec > 0 && !claim->forced && tenant_equal(earlier.tenant, guest->tenant))
+    bool inherits = !claim->forced || (guest_is_standing(&earlier) && guest_is_protected(guest));
+    if (earlier.expires_usec > 0 && inherits && tenant_equal(earlier.tenant, guest->tenant))
         guest->expires_usec = earlier.expires_usec;
     guest->state = earlier.state;
     take_step(core, transition, guest);

@@ -6,6 +6,7 @@
 #include "daemon/core/job.h"
 #include "daemon/core/launch.h"
 #include "lib/base/clock.h"
+#include "lib/domain/tenant-name.h"
 
 #define BATCH_MAX 64
 /* How long requests whose XML is parsed wait for the others, so that all can share one commit. */
@@ -25,6 +26,10 @@ int reservation_renew(Core *core, Guest *guest, uint64_t lifetime_sec, Error *er
     if (guest->expires_usec == 0)
         return refuse(error, REFUSAL_CONFLICT, "guest \"%s\" is %s, and has no reservation to renew",
                       guest->name, guest_state_names[guest->state]);
+    if (guest_is_standing(guest))
+        return refuse(error, REFUSAL_CONFLICT,
+                      "guest \"%s\" has a standing reservation, which lasts until it is deleted",
+                      guest->name);
 
     int r = set_lifetime(core, guest, lifetime_sec, error);
     return r != 0 ? r : lifecycle_renew(core, guest, error);
@@ -34,6 +39,10 @@ int reservation_cancel(Core *core, const Guest *guest, Error *error) {
     if (guest->state != GUEST_RESERVED || task_find_job(core, &guest->uuid))
         return REFUSAL_NOT_FOUND;
     return lifecycle_apply(core, ON_CANCEL, &guest->uuid, error);
+}
+
+int reservation_stop(Core *core, const Guest *guest, Error *error) {
+    return guest_is_standing(guest) ? REFUSAL_NOT_FOUND : reservation_cancel(core, guest, error);
 }
 
 int reservation_check_newcomer(Core *core, const Caller *caller, const Domain *domain, Error *error) {
@@ -93,11 +102,31 @@ static int claim(Core *core, Reservation *reservation, const char *request) {
 
     Claim claim = claim_from_verdict(candidate->domain, &admission.verdict);
     claim.request = request;
-    r = set_lifetime(core, &claim.guest, reservation->lifetime_sec, error);
+    if (reservation->standing)
+        claim.guest.expires_usec = EXPIRES_NEVER;
+    else
+        r = set_lifetime(core, &claim.guest, reservation->lifetime_sec, error);
     if (r == 0)
         r = lifecycle_claim(core, ON_RESERVE, &claim, error);
     reservation->guest = claim.guest;
     return r;
+}
+
+static int make_standing(Core *core, Reservation *reservation, const char *request) {
+    const Domain *domain = reservation->submission->candidate.domain;
+    Guest *guest = &reservation->guest;
+
+    if (!guest_is_protected(guest) || !tenant_equal(guest->tenant, domain->request.tenant))
+        return refuse(
+            &reservation->error, REFUSAL_CONFLICT,
+            "UUID %s is %s, but not as a protected guest of this tenant; delete that guest, or use another UUID",
+            guest->uuid.text, guest_state_names[guest->state]);
+
+    /* What a launch under way holds is settled. Otherwise the new XML decides, if there is room for it. */
+    if (guest_is_standing(guest) && !guest_is_active(guest) && !task_find_job(core, &guest->uuid))
+        return claim(core, reservation, request);
+    guest->expires_usec = EXPIRES_NEVER;
+    return lifecycle_renew(core, guest, &reservation->error);
 }
 
 static int reserve(Core *core, Reservation *reservation) {
@@ -115,7 +144,7 @@ static int reserve(Core *core, Reservation *reservation) {
 
     r = ledger_find_claim(core->ledger, &domain->uuid, &reservation->guest, error);
     if (r != REFUSAL_NOT_FOUND)
-        return r != 0 ? r : repeat(core, reservation, request);
+        return r != 0 ? r : (reservation->standing ? make_standing : repeat)(core, reservation, request);
     if (task_find_job(core, &domain->uuid))
         return refuse(error, REFUSAL_BUSY, "a job for this guest is under way; try again when it has ended");
     return claim(core, reservation, request);

@@ -27,6 +27,9 @@ int status_find_guest(Core *core, const char *uuid_or_name, bool strictly, Guest
 GuestState status_shown_state(Core *core, const Guest *guest) {
     const Task *job = task_find_job(core, &guest->uuid);
 
+    /* Between a reboot and its relaunch. */
+    if (job && job->type->keeps_claim && !job->settling && guest->state == GUEST_RESERVED)
+        return GUEST_STARTING;
     if (!job || job->settling || guest->state == GUEST_DEFINED || guest->state == GUEST_RESERVED)
         return guest->state == GUEST_HELD ? GUEST_RESERVED : guest->state;
     if (job->type->stops_guest)

@@ -6,7 +6,7 @@
 
 /* daemon/core/lifecycle.c has the transitions. */
 typedef enum GuestState {
-    GUEST_RESERVED, /* a caller has reserved it, for a limited time */
+    GUEST_RESERVED, /* a caller has reserved it */
     GUEST_DEFINED,  /* it has no claim, and so holds nothing */
     GUEST_STARTING,
     GUEST_RUNNING,
@@ -27,6 +27,9 @@ typedef enum Confirmation {
 extern const char *const guest_state_names[];
 extern const char *const confirmation_names[];
 
+/* The expiry of a standing reservation, which a guest keeps while it runs and returns to when it stops. */
+#define EXPIRES_NEVER ((uint64_t)INT64_MAX)
+
 /* A guest in the ledger: its definition if GUEST_DEFINED, and otherwise its claim. */
 typedef struct Guest {
     Uuid uuid;
@@ -38,7 +41,7 @@ typedef struct Guest {
     Protection protection;
     Confirmation confirmation;
     bool check_differs;
-    uint64_t expires_usec; /* on CLOCK_BOOTTIME; 0 unless it has been reserved, and has yet to run */
+    uint64_t expires_usec; /* on CLOCK_BOOTTIME; 0 if it has no reservation, or has run since */
     uint64_t launches;
     uint64_t memory_kib;
     uint64_t memory_mib;
@@ -54,6 +57,14 @@ void guest_set_problem(Guest *guest, const StringList *reasons);
 /* Whether libvirt has begun a launch that has not ended. */
 static inline bool guest_is_active(const Guest *guest) {
     return guest->state != GUEST_DEFINED && guest->state != GUEST_RESERVED && guest->state != GUEST_HELD;
+}
+
+static inline bool guest_is_protected(const Guest *guest) {
+    return guest->managed && guest->protection.choice.mechanism != MECHANISM_NONE;
+}
+
+static inline bool guest_is_standing(const Guest *guest) {
+    return guest->expires_usec == EXPIRES_NEVER;
 }
 
 static inline bool guest_runs(const Guest *guest) {

@@ -242,6 +242,52 @@ def test_a_rival_is_refused_while_a_guest_is_relaunched(tight, moment):
     assert tight.guests()["guest"]["launches"] == 2 and "released" not in kinds_since(tight, sequence)
 
 
+def test_a_standing_reservation_outlasts_every_stop_until_the_guest_is_deleted(tight):
+    def holds():
+        guest = tight.guests()["guest"]
+        assert guest["standing"] and "expires_in_sec" not in guest and tight.used() == OWN_KEY
+        return guest["state"]
+
+    tight.nsevctl("reserve", "-", "--standing", "--lifetime=5", stdin=domain(uuid=UUID), expect=2)
+    tight.nsevctl("reserve", "-", "--standing", stdin=domain(uuid=UUID))
+    tight.nsevctl("renew", "guest", expect=8)
+    tight.nsevctl("reserve", "-", "--standing", "--tenant=other", stdin=domain(uuid=UUID), expect=8)
+    tight.nsevctl("start", "guest")
+    assert holds() == "running"
+
+    sequence = tight.settle()["sequence"]
+    reboot_as_if_encrypted(tight, "guest")
+    eventually(lambda: "job-done" in kinds_since(tight, sequence))
+    assert holds() == "running"
+    for stop in "virsh destroy", "nsevctl stop --force":
+        tight.run(*stop.split(), "guest")
+        tight.nsevctl("stop", "guest")
+        assert holds() == "reserved"
+        tight.nsevctl("create", "-", stdin=domain("rival"), expect=4)
+        tight.virsh("start", "guest")
+
+    assert tight.json("drain", "--force", "--timeout=0")["remaining"] == [] and holds() == "reserved"
+    tight.nsevctl("undrain")
+    assert holds() == "running" and "released" not in kinds_since(tight, sequence)
+    tight.nsevctl("delete", "--force", "guest")
+    assert (tight.guests(), tight.used()) == ({}, {})
+
+
+def test_a_standing_reservation_changes_in_one_step_or_not_at_all(tight):
+    def reserve(mib, **options):
+        xml = domain(uuid=UUID, memory=f"<memory unit='MiB'>{mib}</memory>")
+        tight.nsevctl("reserve", "-", "--standing", stdin=xml, **options)
+        return tight.used()["rmp"]
+
+    tight.nsevctl("create", "-", stdin=domain(uuid=UUID))
+    assert reserve(256) == 128  # it is running
+    tight.virsh("destroy", "guest")
+    tight.settle()
+    assert (reserve(256), reserve(8192, expect=4)) == (256, 256)
+    assert tight.json("start", "guest")["memory_kib"] == 128 << 10  # from its definition
+    tight.nsevctl("delete", "--force", "guest")
+
+
 def test_a_relaunched_guest_keeps_its_addresses(sandbox, kernel):
     sandbox.nsevctl("create", "-", stdin=domain("first", "l1='trusted'", kernel=kernel))
     ranges = sandbox.json("create", "-", stdin=domain("guest", "l1='trusted'", kernel=kernel))["gpa"]

@@ -104,7 +104,14 @@ static void on_reserved(void *userdata) {
     Command *command = userdata;
     const Guest *guest = &command->reservation.guest;
 
-    if (command->reservation.result == 0 && guest->state == GUEST_RESERVED && !command->domain->live) {
+    if (command->reservation.result == 0 && command->reservation.standing) {
+        const ModelDomain *domain = command->domain;
+
+        /* A delete that is under way ends it, and so does a domain that runs without a request. */
+        command->domain->standing =
+            !task_find_job(&core, &guest->uuid) && (!domain->live || domain->mechanism != MECHANISM_NONE);
+        command->domain->reserved_until_usec = 0;
+    } else if (command->reservation.result == 0 && guest->state == GUEST_RESERVED && !command->domain->live) {
         command->domain->reserved_until_usec = guest->expires_usec;
         command->domain->reserved_own_key = command->own_key;
     }
@@ -112,8 +119,8 @@ static void on_reserved(void *userdata) {
 }
 
 static void reserve(Command *command) {
-    command->reservation =
-        (Reservation){&command->submission, 1 + pick(60), on_reserved, .userdata = command};
+    command->reservation = (Reservation){&command->submission, 1 + pick(60), on_reserved, .userdata = command,
+                                         .standing = pick(4) == 0};
     reservation_request(&core, &command->reservation);
 }
 
@@ -140,13 +147,16 @@ static void define_or_create(Command *command) {
 
 /* As daemon/bus/guests.c does. */
 static int stop_or_delete(Command *command, const Guest *guest, JobOrder *order, Error *error) {
+    bool stop = pick(2);
+
     command->domain->reserved_until_usec = 0;
-    if (reservation_cancel(&core, guest, error) == 0)
+    command->domain->standing &= stop;
+    if ((stop ? reservation_stop : reservation_cancel)(&core, guest, error) == 0)
         return REFUSAL_NOT_FOUND;
     command->kills = pick(3) > 0;
     command->domain->kills_ordered += command->kills;
-    return pick(2) ? job_stop(&core, order, command->kills, 5 * (unsigned)pick(2), error)
-                   : job_delete(&core, order, command->kills, error);
+    return stop ? job_stop(&core, order, command->kills, 5 * (unsigned)pick(2), error)
+                : job_delete(&core, order, command->kills, error);
 }
 
 static int act_on_guest(Command *command, Error *error) {
@@ -269,8 +279,10 @@ static void lose_ledger(void) {
         require(file_replace(
                     "ledger.db",
                     "This is no database, though it is long enough to be taken for the header of one.") == 0);
-    for (size_t i = 0; i < DOMAINS; i++)
+    for (size_t i = 0; i < DOMAINS; i++) {
         host.domains[i].reserved_until_usec = 0;
+        host.domains[i].standing = false;
+    }
 }
 
 static void break_something(void) {
@@ -333,7 +345,7 @@ static Amounts check_guest(const ModelDomain *domain) {
     }
     require(file_is_absent(file) == !(domain->live && domain->ranges.count > 0));
 
-    if (!active && model_now_usec() < domain->reserved_until_usec) {
+    if (!active && (domain->standing || model_now_usec() < domain->reserved_until_usec)) {
         require(status.state == GUEST_RESERVED);
         promises_kept++;
     }

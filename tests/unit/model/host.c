@@ -71,8 +71,10 @@ void model_define(ModelHost *host, ModelDomain *domain, const char *xml, bool fi
         return;
     replace(&domain->stored, rendered ? rendered : xml);
     /* A domain that runs already becomes the guest that was reserved. */
-    if (domain->live && !has_request(domain->live) && has_request(xml))
+    if (domain->live && !has_request(domain->live) && has_request(xml)) {
         domain->reserved_until_usec = 0;
+        domain->standing = false;
+    }
     domain->state = MAX_OF(domain->state, DOMAIN_INACTIVE);
     domain->announced = true;
 }
@@ -169,6 +171,8 @@ static void finish_launch(ModelHost *host, ModelDomain *domain) {
     host->launches++;
     if (has_request(domain->live))
         domain->reserved_until_usec = 0;
+    else
+        domain->standing = false;
     domain->has_run = !domain->starter;
     model_set_state(domain, DOMAIN_STARTING, domain->starter ? DOMAIN_PAUSED : DOMAIN_RUNNING);
     if (host->core && has_request(domain->live))

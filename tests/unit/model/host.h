@@ -28,6 +28,7 @@ typedef struct ModelDomain {
     /* What callers have been promised, or have asked for. */
     uint64_t reserved_until_usec;
     bool reserved_own_key;
+    bool standing;
     unsigned kills_ordered;
 } ModelDomain;
 
