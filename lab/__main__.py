@@ -10,6 +10,7 @@ from . import command, demo, experiments, hosts, kernel_checks, kernel_packages,
 from .command import positive, state_directory
 from .common import TOP, VARIANTS
 from .experiment_report import BASELINE
+from .fleet import demo as fleet_demo
 from .guests import MECHANISMS
 
 SERIES = {"qemu": qemu.SERIES, "kernel": linux.SERIES, "edk2": ovmf.SERIES}
@@ -29,6 +30,12 @@ def parser() -> argparse.ArgumentParser:
     show.add_argument("--time-limit", metavar="SECONDS", type=int, default=hosts.MACHINE_SECONDS,
                       help="stop the machine after this long (default: %(default)s)")
     show.set_defaults(run=run_demo, parser=show)
+
+    fleet = commands.add_parser("fleet-demo", allow_abbrev=False,
+                                description="Fill three rehearsed hosts through a real OpenStack.")
+    fleet.add_argument("--json", action="store_true", help="print the result as JSON")
+    fleet.add_argument("--state", metavar="DIR", type=Path, help="keep the logs here, in a new or empty directory")
+    fleet.set_defaults(run=run_fleet_demo, parser=fleet)
 
     measure = commands.add_parser("experiments", allow_abbrev=False,
                                   description="Run the paper's workloads in an L2 of each kind, and count L0's exits.")
@@ -68,6 +75,14 @@ def parser() -> argparse.ArgumentParser:
 def run_demo(options: argparse.Namespace) -> int:
     with state_directory(options) as state:
         demo.run(options.variant, state, options.time_limit, options.json)
+    return 0
+
+
+def run_fleet_demo(options: argparse.Namespace) -> int:
+    with state_directory(options) as state:
+        if (state / "controller").exists():
+            options.parser.error(f"{state} has an earlier fleet; remove it, or give another --state")
+        fleet_demo.run(state, options.json)
     return 0
 
 

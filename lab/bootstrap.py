@@ -30,12 +30,19 @@ def install(name: str, suite: str, sources: str, packages: list[str], versions: 
     return cache.artifact(name, f"an installed Debian {suite}", inputs, make) / SYSTEM
 
 
-def install_debian_13(name: str, packages: list[str], *options: str) -> Path:
+def debian_13_sources() -> str:
     """Whichever release this machine has."""
-    sources = (f"Types: deb\nURIs: {debian.mirror(debian.release())}\nSuites: trixie\nComponents: main\n"
-               f"Signed-By: {debian.KEYRING}\n")
-    records = debian.ask("apt-cache", "show", *(f"{package}/trixie" for package in packages))
-    return install(name, "trixie", sources, packages, [records], *options)
+    return (f"Types: deb\nURIs: {debian.mirror(debian.release())}\nSuites: trixie\nComponents: main\n"
+            f"Signed-By: {debian.KEYRING}\n")
+
+
+def debian_13_records(packages: list[str]) -> str:
+    """They change when Debian updates one of the packages."""
+    return debian.ask("apt-cache", "show", *(f"{package}/trixie" for package in packages))
+
+
+def install_debian_13(name: str, packages: list[str], *options: str) -> Path:
+    return install(name, "trixie", debian_13_sources(), packages, [debian_13_records(packages)], *options)
 
 
 def customize(build: cache.Build, system: Path, files: dict[str, Path], script: str, *results: str) -> None:
