@@ -78,7 +78,8 @@ class Machine:
     own_kernel: Path | None = None
     own_qemu: Path | None = None
     own_firmware: Path | None = None
-    # More for the emulator: properties of its CPU and its Secure Processor, and events to trace in machine.log.
+    # More for the emulator: devices, properties of its CPU and its Secure Processor, and events for machine.log.
+    devices: list[str] = field(default_factory=list)
     cpu_properties: list[str] = field(default_factory=list)
     psp_properties: list[str] = field(default_factory=list)
     traces: list[str] = field(default_factory=list)
@@ -222,7 +223,7 @@ def machine_arguments(machine: Machine) -> list[str]:
         *(word for event in machine.traces for word in ("-trace", event)),
         *(["-gdb", f"tcp:127.0.0.1:{machine.gdb_port}", "-S"] if machine.gdb_port else []),
         *(machine.system or host_arguments(machine, parts.get("root.img"), l0_kernel_arguments(machine))),
-        *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
+        *machine.devices, *shlex.split(os.environ.get("NSEV_LAB_QEMU", "")),
     ]
 
 

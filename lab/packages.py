@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The Debian packages that make a host an L0 or an L1, and those of tenants and of the lab itself."""
+"""The Debian packages that make a host an L0 or an L1, and those of Nova's driver, tenants and the lab."""
 
 import os
 import shutil
@@ -18,6 +18,8 @@ OVMF_WITH_SNP = f"ovmf (>= {ovmf.WITH_SNP})"
 LAB_DEPENDS = ["${shlibs:Depends}", "cpio", "kmod", "python3 (>= 3.11)", "python3-cryptography",
                "qemu-system-data (>= 1:10.0)", "seabios"]
 TENANT_DEPENDS = ["${shlibs:Depends}", "ca-certificates", "libcurl4", "openssh-client"]
+# The driver overrides methods that are private to this release of Nova.
+NOVA_DEPENDS = ["nova-compute (>= 2:31)", "nova-compute (<< 2:32)", "python3-jeepney"]
 
 
 def only_package(directory: Path) -> Path:
@@ -131,6 +133,23 @@ def lab_package() -> Path:
                                        [*made.values(), *files.values(), manual, *recipe("nsev-lab")], make))
 
 
+def nova_package() -> Path:
+    modules, command = sorted(TOP.glob("nova-driver/nsev/*.py")), TOP / "nova-driver/nsev-nova-flavors"
+    manual = TOP / "docs/openstack.md"
+
+    def make(build: cache.Build) -> None:
+        usr = build.work / "debian/nsev-nova/usr"
+        for module in modules:
+            install(module, usr / "lib/python3/dist-packages/nova/virt/nsev" / module.name, 0o644)
+        install(command, usr / "bin" / command.name, 0o755)
+        install(manual, usr / "share/doc/nsev-nova" / manual.name, 0o644)
+        seal(build, "nsev-nova", changelog("Version"), "all", [*NOVA_DEPENDS, f"nsev (>= {changelog('Version')})"],
+             [], [])
+
+    return only_package(cache.artifact("nova-package", "the package of Nova's driver",
+                                       [*modules, command, manual, *recipe("nsev-nova")], make))
+
+
 def nsev_package(directory: Path) -> Path:
     """From the release's tarball, so that nothing else in the checkout gets in."""
     say("making nsev's package")
@@ -184,7 +203,8 @@ def make_all(kernel_config: str, directory: Path) -> list[Path]:
                 *([newer_ovmf_package()] if debian.release() == "bookworm" else []),
                 *kernel_packages.packages(kernel_config)]
         # Apart, so that a host can be given all that is in the directory itself.
-        others = {"tenant": tenant_package(scratch / "tenant", scratch / "work/nsev", made[-1]), "lab": lab_package()}
+        others = {"nova": nova_package(), "tenant": tenant_package(scratch / "tenant", scratch / "work/nsev", made[-1]),
+                  "lab": lab_package()}
         delivered = [*(deliver(package, directory) for package in made),
                      *(deliver(package, directory / name) for name, package in others.items())]
         shutil.rmtree(scratch)

@@ -32,9 +32,9 @@ class Api:
             self.token = response.headers["X-Subject-Token"]
             self.project_id: str = json.load(response)["token"]["project"]["id"]
 
-    def open(self, method: str, path: str, body: object) -> Any:
+    def open(self, method: str, path: str, body: object, version: str = "") -> Any:
         service, _, rest = path.partition("/")
-        headers = {"X-Auth-Token": self.token, "OpenStack-API-Version": VERSIONS.get(service, ""),
+        headers = {"X-Auth-Token": self.token, "OpenStack-API-Version": version or VERSIONS.get(service, ""),
                    "Content-Type": "application/octet-stream" if isinstance(body, bytes) else "application/json",
                    "Accept": "application/json"}
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
@@ -45,9 +45,9 @@ class Api:
         except HTTPError as error:
             raise ApiError(f"{method} {path} failed with {error.code}: {error.read().decode()}") from None
 
-    def call(self, method: str, path: str, body: object = None) -> Any:
+    def call(self, method: str, path: str, body: object = None, version: str = "") -> Any:
         """`path` begins with the service, as in "compute/servers"."""
-        with self.open(method, path, body) as response:
+        with self.open(method, path, body, version) as response:
             return json.loads(response.read() or "null")
 
     def get(self, path: str) -> Any:

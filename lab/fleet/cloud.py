@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -52,10 +53,10 @@ class Cloud:
         self.tree, self.state, self.cleanups = tree, state, cleanups
         self.hosts: dict[str, ComputeHost] = {}
 
-    def start_controller(self) -> subprocess.Popen[bytes]:
+    def start_controller(self, nova: list[str]) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(
             ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc",
-             *root.inside(self.tree, self.state / "controller"), "/opt/controller"],
+             *root.inside(self.tree, self.state / "controller"), "env", *nova, "/opt/controller"],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, preexec_fn=die_with_parent)
         self.cleanups.callback(process.communicate)
         self.cleanups.callback(process.kill)
@@ -128,16 +129,21 @@ class Cloud:
 
 
 @contextmanager
-def running(state: Path, hosts: dict[str, dict[str, Any]]) -> Iterator[Cloud]:
-    """`hosts` has the facts of each. Nothing can be fetched meanwhile."""
+def running(state: Path, hosts: dict[str, dict[str, Any]],
+            nova: dict[str, list[str]] | None = None) -> Iterator[Cloud]:
+    """Nothing can be fetched meanwhile.
+
+    `hosts` has the facts of each. `nova` has variables that override the settings of a host, or of "controller".
+    """
     tree = root.root()
     shutil.copytree(root.first_state(tree), state / "controller")
     with own_network(), ExitStack() as cleanups:
         say("starting OpenStack")
         cloud = Cloud(tree, state, cleanups)
-        controller = cloud.start_controller()
+        overrides = defaultdict(list, nova or {})
+        controller = cloud.start_controller(overrides["controller"])
         for name, facts in hosts.items():
-            cloud.add_host(name, facts)
+            cloud.add_host(name, facts, *overrides[name])
         if not controller.stdout or controller.stdout.readline() != b"ready\n":
             raise LabError(f"OpenStack did not start; its logs are in {state}/controller/log")
         cloud.admin = Api("admin")

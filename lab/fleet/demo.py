@@ -45,8 +45,8 @@ def why_refused(fleet: Cloud, flavor: str) -> str:
 
 def create_server(fleet: Cloud, project: str, name: str, flavor: str) -> dict[str, Any]:
     say(f"{project}: openstack server create --flavor {flavor} --image linux --network guests {name}")
-    uuid = fleet.shell(project, 'openstack server create -f value -c id --flavor "$1" --image linux --network guests "$2"',
-                       flavor, name).strip()
+    uuid = fleet.shell(project, 'openstack server create -f value -c id --image linux --network guests "$@"',
+                       "--flavor", flavor, name).strip()
     server = fleet.await_server(uuid)
     row = {"name": name, "project": project, "flavor": flavor, "status": server["status"],
            "host": server["OS-EXT-SRV-ATTR:host"], "mechanism": None, "variant": None}

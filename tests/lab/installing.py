@@ -46,7 +46,8 @@ class Packages:
 def make_packages(directory):
     made = run(*lab_command("packages", "--kernel-config", KERNEL_CONFIG, "--output", directory),
                env=LAB_ENVIRONMENT, timeout=BUILD_SECONDS).stdout
-    *for_hosts, for_tenants, for_developers = map(Path, made.splitlines())
+    *for_hosts, for_nova, for_tenants, for_developers = map(Path, made.splitlines())
+    assert for_nova.match("nova/nsev-nova_*.deb")
     assert for_tenants.match("tenant/nsev-tenant_*.deb") and for_developers.match("lab/nsev-lab_*.deb")
     assert {file.name.partition("_")[0] for file in for_hosts} >= {"nsev", "nsev-qemu", "nsev-ovmf"}
     return Packages(for_hosts, for_tenants)
