@@ -70,6 +70,7 @@ typedef struct Core {
         Call sweep;
     } uploads;
     struct Drain *drain;
+    bool drain_kills; /* a forced drain has run out of patience */
     struct Undrain *undrain;
     struct Reconciler *reconciler;
 } Core;

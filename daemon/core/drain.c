@@ -16,7 +16,6 @@
 typedef struct Drain {
     DrainOrder order;
     uint64_t deadline_usec;
-    bool killing;
     ev_timer timer;
     StringList asked; /* UUIDs */
     StringList due;   /* UUIDs */
@@ -28,6 +27,7 @@ void drain_drop(Core *core) {
 
     if (!drain)
         return;
+    core->drain_kills = false;
     ev_timer_stop(core->loop, &drain->timer);
     string_list_done(&drain->asked);
     string_list_done(&drain->due);
@@ -42,7 +42,7 @@ static int note_remaining(const Guest *guest, void *userdata, _unused_ Error *er
         (guest_is_standing(guest) && status_shown_state(core, guest) == GUEST_RESERVED))
         return 0;
     string_list_add(&drain->remaining, guest->name);
-    if ((drain->killing || guest_runs(guest)) && !string_list_contains(&drain->asked, guest->uuid.text))
+    if ((core->drain_kills || guest_runs(guest)) && !string_list_contains(&drain->asked, guest->uuid.text))
         string_list_add(&drain->due, guest->uuid.text);
     return drain->remaining.failed ? -ENOMEM : 0;
 }
@@ -55,17 +55,19 @@ static void ask_to_stop(Core *core, const char *text) {
 
     if (!uuid_parse(text, &uuid) || ledger_find_guest(core->ledger, &uuid, &guest, &ignored) != 0)
         return;
-    if (core->drain->killing && reservation_stop(core, &guest, &ignored) == 0)
+    if (core->drain_kills && reservation_stop(core, &guest, &ignored) == 0)
         return;
     /* Asking a hung QEMU would block, and the kill would then have to wait for that. */
-    if (!core->drain->killing && runtime_check_is_stuck(core, &uuid))
+    if (!core->drain_kills && runtime_check_is_stuck(core, &uuid))
         return;
-    if (job_drain(core, &guest, core->drain->killing, &ignored) == 0)
+    if (job_drain(core, &guest, core->drain_kills, &ignored) == 0)
         string_list_add(&core->drain->asked, text);
 }
 
-static void begin_killing(Drain *drain) {
-    drain->killing = true;
+static void begin_killing(Core *core) {
+    Drain *drain = core->drain;
+
+    core->drain_kills = true;
     drain->deadline_usec = clock_usec(CLOCK_MONOTONIC) + KILL_PATIENCE_SEC * USEC_PER_SEC;
     string_list_done(&drain->asked);
 }
@@ -76,8 +78,8 @@ DEFINE_TIMER_HANDLER(poll_guests) {
     Drain *drain = core->drain;
 
     bool overdue = clock_usec(CLOCK_MONOTONIC) >= drain->deadline_usec;
-    if (overdue && drain->order.force && !drain->killing) {
-        begin_killing(drain);
+    if (overdue && drain->order.force && !core->drain_kills) {
+        begin_killing(core);
         overdue = false;
     }
     string_list_done(&drain->remaining);

@@ -52,6 +52,10 @@ static int check_room(Core *core, const TaskType *type, const JobOrder *order, E
         !(type->keeps_claim && other->type->yields_to_relaunch))
         return refuse(error, REFUSAL_BUSY,
                       "another job for this guest is under way; try again when it has ended");
+    /* With one job after another, a tenant could keep its guest too busy to be killed. */
+    if (core->drain_kills && !type->forces && !order->by_nsevd && !order->caller.privileged)
+        return refuse(error, REFUSAL_BUSY,
+                      "a drain is ending the host's guests; try again when it has ended");
     /* nsevd's own jobs are exempt from the limits, since the number of guests bounds them. */
     if (!order->by_nsevd &&
         (job_count(core, NULL) >= JOBS_MAX ||

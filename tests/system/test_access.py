@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pytest
 
 from harness import BIN, MANAGER, TOP, Sandbox, domain, eventually, write_json
+from test_daily_work import await_job
 
 pytestmark = pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
 
@@ -118,6 +119,21 @@ def test_an_operator_drains_every_tenants_guests_and_starts_them_again(host):
     finally:
         as_user(host, OPERATOR, "undrain")
     assert host.running() == {"guest"}
+
+
+def test_a_tenant_cannot_keep_its_guest_too_busy_for_a_forced_drain(host):
+    as_user(host, TENANT, "create", "-", stdin=domain())
+    host.signal("STOP", "qemu-system-x86")
+    with ThreadPoolExecutor() as pool:
+        try:
+            drain = pool.submit(as_user, host, OPERATOR, "drain", "--force", "--timeout=0")
+            await_job(host, "stop --force")
+            assert "drain" in as_user(host, TENANT, "define", "-", stdin=domain("other"), expect=8)["reasons"][0]
+        finally:
+            host.signal("CONT", "qemu-system-x86")
+        assert drain.result()["remaining"] == []
+    as_user(host, OPERATOR, "uncordon")
+    as_user(host, TENANT, "define", "-", stdin=domain("other"))
 
 
 def test_a_tenant_joins_only_the_networks_that_it_is_given(host):
