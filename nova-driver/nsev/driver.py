@@ -13,7 +13,7 @@ from nova import exception, objects
 from nova.compute import power_state, task_states, vm_states
 from nova.compute.provider_tree import ProviderTree
 from nova.virt import hardware
-from nova.virt.libvirt import config
+from nova.virt.libvirt import blockinfo, config
 from nova.virt.libvirt.driver import LibvirtDriver
 from oslo_log import log
 
@@ -48,6 +48,9 @@ def reporting_refusals(instance: objects.Instance) -> Iterator[None]:
         yield
     except NsevError as error:
         tell_user(instance, str(error))
+        # After the other exception Nova would call the server active, as though it had been rebuilt.
+        if instance.task_state in task_states.rebuild_states and instance.host == CONF.host:
+            raise exception.BuildAbortException(instance_uuid=instance.uuid, reason=str(error)) from None
         raise exception.ComputeResourcesUnavailable(reason=str(error)) from None
 
 
@@ -202,6 +205,14 @@ class NsevDriver(LibvirtDriver):  # type: ignore[misc]
         if (asked := request.read(instance.flavor, instance.image_meta)) and self.instance_exists(instance):
             self._render(instance, asked, self._definition(instance))
         super().reboot(context, instance, *arguments, **options)
+
+    def rebuild(self, context: nova_context.RequestContext, instance: objects.Instance, image_meta: objects.ImageMeta,
+                *arguments: Any, **options: Any) -> None:
+        """Nova deletes the disk before it makes the new XML."""
+        if not options["evacuate"] and request.read(instance.flavor, image_meta):
+            disks = blockinfo.get_disk_info(CONF.libvirt.virt_type, instance, image_meta)
+            self._get_guest_xml(context, instance, options["network_info"], disks, image_meta)
+        super().rebuild(context, instance, image_meta, *arguments, **options)
 
     def migrate_disk_and_power_off(self, context: nova_context.RequestContext, instance: objects.Instance, dest: str,
                                    flavor: objects.Flavor, *arguments: Any, **options: Any) -> str:

@@ -27,5 +27,7 @@ def shared_fleet(tmp_path_factory):
 def fleet(shared_fleet):
     """Rehearsed L1s: two with SNP and one or two ASIDs, one with ES, and one that runs Nova's own driver."""
     yield shared_fleet
-    shared_fleet.check_books()
-    shared_fleet.empty()
+    try:
+        shared_fleet.check_books()
+    finally:
+        shared_fleet.empty()

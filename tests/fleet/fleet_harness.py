@@ -15,6 +15,8 @@ PREFIX = "CUSTOM_NSEV_REHEARSED_"
 STOCK_DRIVER = "OS_DEFAULT__COMPUTE_DRIVER=libvirt.LibvirtDriver"
 PROTECTIONS = {"own-key-snp": ("virtualization", "sev-snp"), "shared-key-snp": ("passthrough", "sev-snp"),
                "own-key-es": ("virtualization", "sev-es"), "shared-key-es": ("passthrough", "sev-es")}
+# What nsevd calls a guest, by its server's status.
+STATES = {"ACTIVE": "running", "RESCUE": "running", "PAUSED": "paused"}
 SECONDS = 180
 
 
@@ -137,11 +139,11 @@ class Fleet:
             here = {server["id"]: server for server in servers if server["OS-EXT-SRV-ATTR:host"] == name}
             guests = {guest["uuid"]: guest for guest in host.json("list")["guests"]}
             running = host.run("virsh", "list", "--uuid").split()
-            assert Counter(running) == Counter(uuid for uuid in here if here[uuid]["status"] in ("ACTIVE", "PAUSED"))
+            assert Counter(running) == Counter(uuid for uuid in here if here[uuid]["status"] in STATES)
             for uuid in running:
-                guest = guests.get(uuid)
-                assert (guest and (guest["mechanism"], guest["variant"])) == self.asked(here[uuid])
-                assert not guest or (guest["state"], guest["tenant"]) == ("running", here[uuid]["tenant_id"])
+                guest, server = guests.get(uuid), here[uuid]
+                assert (guest and (guest["mechanism"], guest["variant"])) == self.asked(server)
+                assert not guest or (guest["state"], guest["tenant"]) == (STATES[server["status"]], server["tenant_id"])
 
     def empty(self):
         for server in self.servers():

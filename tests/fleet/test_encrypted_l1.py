@@ -77,8 +77,7 @@ def test_a_tenant_attests_its_server(tmp_path):
 
             fleet.image = running.add_kernel_image(nonce, kernel, initrd, command_line)
             server = fleet.start("own-key-snp-attested")
-            eventually(lambda: l1.sh("grep -q ' end' /var/lib/libvirt/nova/instances/*/console.log", None).returncode == 0,
-                       SECONDS)
+            eventually(lambda: " end" in l1.read("cat /var/lib/libvirt/nova/instances/*/console.log"), SECONDS)
             (tmp_path / "report").write_text(re.search(r"report (\w+) end", server.console())[1])
 
             guest = l1.json(f"show {server.uuid}")

@@ -67,7 +67,8 @@ def test_a_server_keeps_its_protection_through_other_operations(fleet, kind):
             ("pause", None, "PAUSED"), ("unpause", None, "ACTIVE"), ("rebuild", {"imageRef": fleet.image}, "ACTIVE"),
             ("rescue", {}, "RESCUE"), ("unrescue", None, "ACTIVE")]:
         guest = server.act(action, arguments).expect(status).guest()
-        assert (guest["mechanism"], guest["variant"], guest["state"]) == (*PROTECTIONS[kind], "running"), action
+        assert (guest["mechanism"], guest["variant"]) == PROTECTIONS[kind], action
+        assert guest["state"] == ("paused" if status == "PAUSED" else "running"), action
 
     image = server.user.post(f"{server.path}/action", createImage={"name": "snapshot"})["image_id"]
     assert server.expect("ACTIVE").user.get(f"image/images/{image}")["status"] == "active"

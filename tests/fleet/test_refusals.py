@@ -3,7 +3,8 @@
 
 import pytest
 
-from fleet_harness import PREFIX
+from fleet_harness import PREFIX, SECONDS, settles
+from harness import eventually
 from lab.common import LabError
 
 OWN_KEY = f"trait:{PREFIX}OWN_KEY_SNP"
@@ -16,6 +17,16 @@ def fault(server):
 
 def denying(fleet):
     return [{"name": "no-banks", "match": {"tenant": fleet.users["bank"].project_id}, "mechanisms": []}, {}]
+
+
+def check_rebuild_is_refused(server, image, reason):
+    launch = server.virsh("domid")
+    assert reason in fault(server.act("rebuild", {"imageRef": image}))
+    assert server.virsh("domid") == launch
+    server.act("rebuild", {"imageRef": server.fleet.image}).expect("ACTIVE")
+    # Nova has dropped its allocations, as after any rebuild that fails.
+    server.delete()
+    eventually(lambda: server.uuid not in (other["id"] for other in server.fleet.servers()), SECONDS)
 
 
 @pytest.mark.essential
@@ -56,14 +67,13 @@ def test_an_image_that_asks_for_protection_never_runs_without_it(fleet):
     assert "the flavor needs" in fleet.create({}, imageRef=image).expect("ERROR").refusal()
     assert fleet.start("own-key-snp", imageRef=image).guest()["mechanism"] == "virtualization"
 
-    plain = fleet.start({}, host="large")
-    plain.act("rebuild", {"imageRef": image}).expect("ERROR")
-    assert "the flavor needs" in plain.refusal()
+    check_rebuild_is_refused(fleet.start({}, host="large"), image, "the flavor needs")
 
 
 def test_an_image_that_is_unfit_for_the_flavor_is_refused(fleet):
     image = fleet.cloud.add_image("no-kernel", "raw", bytes(1 << 20))
     assert "kernel" in fleet.create("shared-key-snp", imageRef=image).expect("ERROR").refusal()
+    check_rebuild_is_refused(fleet.start("shared-key-snp"), image, "kernel")
 
 
 @pytest.mark.parametrize("host", ["stock", "es"])
@@ -73,19 +83,17 @@ def test_a_host_without_the_protection_gets_no_such_server(fleet, host):
     assert "No valid host" in fault(forced)
 
 
-@pytest.mark.essential
-def test_what_cannot_work_is_refused_and_the_server_runs_on(fleet):
+@pytest.mark.parametrize("action, arguments, reason", [
+    pytest.param("suspend", lambda fleet: None, "pause or stop it", marks=pytest.mark.essential),
+    ("os-migrateLive", lambda fleet: {"host": None, "block_migration": "auto"}, "cold migration"),
+    ("resize", lambda fleet: {"flavorRef": fleet.flavor({})}, "another protection"),
+    ("resize", lambda fleet: {"flavorRef": fleet.flavor("shared-key-snp")}, "another protection"),
+], ids=["suspend", "live migration", "resize to no protection", "resize to a shared key"])
+def test_what_cannot_work_is_refused_and_the_server_runs_on(fleet, action, arguments, reason):
     server = fleet.start("own-key-snp", host="small")
     launch = server.virsh("domid")
-    for action, arguments, reason in [
-            ("suspend", None, "pause or stop it"),
-            ("os-migrateLive", {"host": None, "block_migration": "auto"}, "cold migration"),
-            ("resize", {"flavorRef": fleet.flavor({})}, "another protection"),
-            ("resize", {"flavorRef": fleet.flavor("shared-key-snp")}, "another protection")]:
-        server.act(action, arguments).expect("ACTIVE")
-        assert reason in server.refusal()
-        assert (server.host, server.virsh("domid")) == ("small", launch)
-        server.user.call("DELETE", f"{server.path}/metadata/nsev_refusal")
+    assert reason in server.act(action, arguments(fleet)).expect("ACTIVE").refusal()
+    assert (server.host, server.virsh("domid")) == ("small", launch)
 
 
 def test_a_reboot_that_would_be_refused_does_not_end_the_server(fleet):
@@ -98,12 +106,16 @@ def test_a_reboot_that_would_be_refused_does_not_end_the_server(fleet):
 
 def test_a_migration_that_its_destination_refuses_loses_nothing(fleet):
     server = fleet.start("own-key-snp")
-    other, = {"small", "large"} - {server.host}
+    source = server.host
+    other, = {"small", "large"} - {source}
     with fleet.policy([other], rules=denying(fleet)):
-        server.act("migrate", admin=True).wait()
+        server.act("migrate", admin=True).expect("ERROR")
     assert "no-banks" in server.refusal()
-    print(server.status, server.host)
-    server.act("reboot", {"type": "HARD"}).expect("ACTIVE")
+    assert server.act("reboot", {"type": "HARD"}).expect("ACTIVE").host == other
+    eventually(lambda: "vda begins with: the disk of linux" in server.console(), SECONDS)
+    settles(lambda: fleet.pools(source, "used"), dict)
+    # Nova leaves the definition behind, as after any migration that fails so late.
+    fleet.hosts[source].run("virsh", "undefine", "--nvram", server.uuid)
 
 
 @pytest.mark.parametrize("arguments, message", [
