@@ -79,7 +79,8 @@ class Cloud:
 
     def await_host(self, name: str, seconds: int = JOIN_SECONDS) -> None:
         def can_be_chosen() -> bool:
-            providers = self.admin.get(f"placement/resource_providers?name={name}&resources=VCPU:1")
+            # Nova gives Placement a host's traits after its inventories.
+            providers = self.admin.get(f"placement/resource_providers?name={name}&required=COMPUTE_NODE")
             return bool(providers["resource_providers"]) and any(
                 (host["hypervisor_hostname"], host["state"]) == (name, "up")
                 for host in self.admin.get("compute/os-hypervisors")["hypervisors"])

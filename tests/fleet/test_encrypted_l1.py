@@ -18,9 +18,9 @@ from lab.hosts import L0, L1
 from lab.l1 import Resources
 from lab_harness import tenant
 
-SECONDS = 1800
+SECONDS = 600
 NAME, RAM = "l1", 256
-# Python takes minutes over what it does in seconds elsewhere.
+# Nova is slow in the emulated machine, whose clock also falls behind the controller's.
 PATIENCE = [f"OS_DEFAULT__{name}={SECONDS}" for name in (
     "SERVICE_DOWN_TIME", "RPC_RESPONSE_TIMEOUT", "REPORT_INTERVAL", "UPDATE_RESOURCES_INTERVAL",
     "SYNC_POWER_STATE_INTERVAL")] + ["OS_OSLO_MESSAGING_RABBIT__HEARTBEAT_TIMEOUT_THRESHOLD=0"]

@@ -85,7 +85,9 @@ def test_a_host_is_lost_and_comes_back(fleet):
             fleet.admin.call("POST", f"{moved.path}/action", {"evacuate": {"host": host, "force": True}},
                              version="compute 2.67")
             assert moved.wait().host == "small"
-        assert moved.act("evacuate", {}).wait().host == "large"
+        moved.act("evacuate", {})
+        # Nova ends its task, then stops the server, and only then records the new host.
+        settles(lambda: (moved.wait().host, moved.status), lambda: ("large", "SHUTOFF"))
         moved.act("os-start").expect("ACTIVE")
     finally:
         restore_power(fleet, "small")
