@@ -24,10 +24,10 @@ class Api:
 
     def __init__(self, user: str) -> None:
         self.token = ""
-        domain = {"domain": {"id": "default"}}
+        named = {"name": user, "domain": {"id": "default"}}
         with self.open("POST", "identity/auth/tokens", {"auth": {
-            "identity": {"methods": ["password"], "password": {"user": {"name": user, "password": user, **domain}}},
-            "scope": {"project": {"name": user, **domain}}}}
+            "identity": {"methods": ["password"], "password": {"user": named | {"password": user}}},
+            "scope": {"project": named}}}
         ) as response:
             self.token = response.headers["X-Subject-Token"]
             self.project_id: str = json.load(response)["token"]["project"]["id"]
