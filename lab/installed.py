@@ -10,7 +10,7 @@ from .hosts import JOB_SECONDS, L0, SERVER, Host
 from .machine import Machine
 from .system_image import Image
 
-# nsevd charges twice for the RAM of an SNP L1, which needs 3 GiB to have a window.
+# Room to spare, since pages that the machine never touches cost nothing.
 L0_MEMORY_MIB = 7936
 # The lab's kernel has AppArmor off unless asked, and lab-jobs looks for eth0. See init/host for KVM's parameters.
 # Mitigations are left to the kernel's configuration.

@@ -143,8 +143,8 @@ void host_add_extra_cost(const HostFacts *host, Variant variant, const L1Grant *
                          bool populated, Amounts *cost) {
     cost->of[asid_pool(host, variant)] += grant->asids;
     cost->of[POOL_HUGE_PAGES] += grant->huge_pages ? memory_mib : 0;
-    /* Under SNP each address can have both a shared and a private page, so the RAM is charged twice. */
-    if (variant == VARIANT_SNP &&
-        (grant->asids > 0 || grant->huge_pages || (populated && !host->backend->memory_device)))
+    /* Under SNP these fill the shared side of each address, which is otherwise freed while the page is
+     * private. */
+    if (variant == VARIANT_SNP && (grant->huge_pages || (populated && !host->backend->memory_device)))
         cost->of[POOL_MEMORY_VIRTUALIZATION] += memory_mib;
 }

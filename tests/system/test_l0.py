@@ -164,7 +164,8 @@ def test_charges(without_snp):
     def charges(xml, on="l0"):
         return plan(xml, on=on)["charges"]
 
-    assert charges(l1()) == {"asid-es-snp": 5, "memory-virtualization": 2 * 4096 + 256, "rmp": 4096}
+    assert charges(l1()) == {"asid-es-snp": 5, "memory-virtualization": 4096 + 256, "rmp": 4096}
+    assert charges(l1("asids='4' huge-pages='yes'"))["memory-virtualization"] == 2 * 4096 + 256
     assert charges(l1("")) == {"asid-es-snp": 1, "memory-virtualization": 4096 + 256, "rmp": 4096}
     assert charges(l1(request=SEV), without_snp) == {"asid-sev": 5, "memory-virtualization": 4096 + 256}
     assert charges(l1("huge-pages='yes'", request=SEV))["huge-pages"] == 4096
