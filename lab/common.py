@@ -29,9 +29,9 @@ def environment() -> dict[str, str]:
     return {**os.environ, "PATH": "/usr/bin:/usr/sbin:/bin:/sbin", "LC_ALL": "C.UTF-8"}
 
 
-def output(*command: Word, cwd: Path | None = None) -> str:
+def output(*command: Word, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
     """Runs a short command, and returns what it printed."""
-    result = subprocess.run(command, cwd=cwd, env=environment(), stdin=subprocess.DEVNULL, capture_output=True,
+    result = subprocess.run(command, cwd=cwd, env=env or environment(), stdin=subprocess.DEVNULL, capture_output=True,
                             text=True)
     if result.returncode != 0:
         raise LabError(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}".rstrip())

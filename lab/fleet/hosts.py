@@ -13,6 +13,8 @@ from . import root
 
 # The bridges of the controller's namespace, and the host's interfaces on them.
 NETWORKS = ("services", "guests")
+# It then waits, since the sandbox ends with its command.
+SHOW_ENVIRONMENT = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
 
 
 def only_child(pid: int) -> int:
@@ -30,17 +32,15 @@ class ComputeHost:
         self.process = subprocess.Popen(
             ["unshare", "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', self.name, TOP / "tools/sandbox",
              "--state", self.state, "--host-facts", self.state / "facts.json", "--policy", self.state / "policy.json",
-             "--", "sh", "-c", "export -p; echo ready; exec cat"],
+             "--", "/usr/bin/python3", "-c", SHOW_ENVIRONMENT],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, preexec_fn=die_with_parent)
 
     def join(self) -> None:
         """Waits for the sandbox, and then starts Nova, which takes a while to appear."""
         assert self.process.stdout
-        self.exports = ""
-        while (line := self.process.stdout.readline()) != "ready\n":
-            if not line:
-                raise LabError(f"the sandbox of {self.name} did not start; its logs are in {self.state}/log")
-            self.exports += line
+        if not (line := self.process.stdout.readline()):
+            raise LabError(f"the sandbox of {self.name} did not start; its logs are in {self.state}/log")
+        self.environment = json.loads(line)
         self.init = only_child(only_child(self.process.pid))
 
         for network in NETWORKS:
@@ -61,8 +61,8 @@ class ComputeHost:
         self.process.communicate()
 
     def run(self, *command: Word) -> str:
-        return output("nsenter", "--target", str(self.init), "--mount", "--net", "--pid", "--uts",
-                      "sh", "-c", f'{self.exports}exec "$@"', "sh", *command)
+        return output("nsenter", "--target", str(self.init), "--mount", "--net", "--pid", "--uts", *command,
+                      env=self.environment)
 
     def json(self, *arguments: str) -> Any:
         return json.loads(self.run("nsevctl", "--json", *arguments))
