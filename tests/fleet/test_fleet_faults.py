@@ -2,11 +2,13 @@
 """Daemons and hosts that die, and a relaunch that Nova might take for a shutdown."""
 
 import time
+from contextlib import suppress
 
 import pytest
 
 from fleet_harness import SECONDS, settles
 from harness import eventually
+from lab.common import LabError
 
 # Three of the hosts' periodic tasks.
 SYNC_SECONDS = 15
@@ -30,7 +32,9 @@ def test_nova_leaves_a_server_alone_while_nsevd_launches_it_again(fleet, kind):
     with fleet.gate(server.host, "prepare") as reached:
         # What an encrypted guest's reboot comes to.
         server.virsh("qemu-monitor-command", '{"execute": "set-action", "arguments": {"reboot": "shutdown"}}')
-        server.virsh("qemu-monitor-command", '{"execute": "system_reset"}')
+        # QEMU may end before libvirt has read its answer.
+        with suppress(LabError):
+            server.virsh("qemu-monitor-command", '{"execute": "system_reset"}')
         reached()
         time.sleep(SYNC_SECONDS)
     eventually(lambda: server.virsh("domid") not in (launch, "-"))
