@@ -21,7 +21,7 @@ SECONDS = 180
 
 
 def settles(observe, expected):
-    """Nova tells Placement of a change only at its next periodic task."""
+    """Nova tells Placement of a change only at its next periodic task, and of inventories before traits."""
     deadline = time.monotonic() + SECONDS
     while (seen := observe()) != expected() and time.monotonic() < deadline:
         time.sleep(0.5)

@@ -39,14 +39,14 @@ def test_a_cordon_keeps_new_servers_away_and_leaves_the_others(fleet):
     fleet.hosts["large"].run("nsevctl", "cordon")
     try:
         settles(lambda: set(free(fleet, "large").values()), lambda: {0})
-        assert "CORDONED" in fleet.placement("large", "traits")
+        settles(lambda: "CORDONED" in fleet.placement("large", "traits"), lambda: True)
         assert fleet.start("own-key-snp").host == "small"
         assert "No valid host" in fleet.create("own-key-snp").expect("ERROR").shown["fault"]["message"]
         assert earlier.expect("ACTIVE").guest()["state"] == "running"
     finally:
         fleet.hosts["large"].run("nsevctl", "uncordon")
     settles(lambda: free(fleet, "large"), lambda: fleet.pools("large", "total"))
-    assert "CORDONED" not in fleet.placement("large", "traits")
+    settles(lambda: "CORDONED" in fleet.placement("large", "traits"), lambda: False)
     assert fleet.start("own-key-snp").host == "large"
 
 
