@@ -7,6 +7,7 @@
 #include "daemon/core/runtime-check.h"
 
 #define WOULD_STAY_OFF "a reboot would leave the guest off"
+#define RESET_EVENT_SEC 1.0
 
 typedef struct Reboot {
     Job job;
@@ -37,6 +38,17 @@ static int check_relaunch(Task *task) {
     return r;
 }
 
+static int on_reset_judged(Task *task) {
+    bool relaunching = task_find_job(task->core, &task->uuid)->type->keeps_claim;
+
+    return task->call.result == 0 || relaunching ? job_settle(task) : task_take_result(task);
+}
+
+/* An ES or SNP guest's QEMU exits at a reset, so libvirt may fail the call. QEMU's event still comes. */
+static int on_reset(Task *task) {
+    return task->call.result < 0 ? task_sleep(task, RESET_EVENT_SEC, on_reset_judged) : on_reset_judged(task);
+}
+
 static int on_inspected(Task *task) {
     Reboot *reboot = (Reboot *)task;
     Guest guest;
@@ -53,7 +65,10 @@ static int on_inspected(Task *task) {
         r = check_on_reboot(task, &task->info.live);
     if (r == 0 && guest.protection.choice.variant >= VARIANT_ES)
         r = check_relaunch(task);
-    return r != 0 ? r : task_call(task, (Call){.verb = reboot->force ? VERB_RESET : VERB_REBOOT}, job_settle);
+    if (r != 0)
+        return r;
+    return reboot->force ? task_try(task, (Call){.verb = VERB_RESET}, on_reset)
+                         : task_call(task, (Call){.verb = VERB_REBOOT}, job_settle);
 }
 
 static int begin(Task *task) {

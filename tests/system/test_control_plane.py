@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import Sandbox, domain, eventually, run, write_json
+from harness import TOP, Sandbox, domain, eventually, run, write_json
 
 UUID = "5a1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
 OWN_KEY = {"asid-es-snp": 1, "memory-virtualization": 384, "rmp": 128}
@@ -210,6 +210,19 @@ def test_a_reset_through_nsevd_relaunches_and_is_refused_at_the_limit(tight):
     exit_at_reset(tight, "guest")
     assert "would leave the guest off" in tight.nsevctl("reboot", "--force", "guest", expect=3).stderr
     assert tight.running() == {"guest"}
+
+
+def test_a_reset_that_ends_qemu_has_succeeded_even_if_libvirt_misses_the_answer(tmp_path):
+    library = tmp_path / "lost-reset.so"
+    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, TOP / "tests/faults/lost-reset.c")
+    with Sandbox(tmp_path / "state") as sandbox:
+        sandbox.restart_nsevd(*(sandbox.state / "nsevd-options").read_text().splitlines(), preload=library)
+        sandbox.nsevctl("create", "-", stdin=domain())
+        assert "libvirt: " in sandbox.nsevctl("reboot", "--force", "guest", expect=1).stderr
+
+        exit_at_reset(sandbox, "guest")
+        assert "has been reset" in sandbox.nsevctl("reboot", "--force", "guest").stdout
+        eventually(lambda: sandbox.guests()["guest"]["launches"] == 2 and sandbox.running() == {"guest"})
 
 
 def test_a_reboot_that_would_leave_the_guest_off_is_refused(tight):
