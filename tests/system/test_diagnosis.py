@@ -39,10 +39,10 @@ def test_why_gives_a_refusal_of_a_guest_that_never_was(sandbox):
 
 def test_why_gives_qemus_first_error_until_a_launch_succeeds(sandbox, tmp_path):
     sandbox.define_with_virsh(unbootable(tmp_path))
-    told = sandbox.virsh("start", "guest", expect=1).stderr
+    sandbox.virsh("start", "guest", expect=1)
     result = sandbox.json("why", "guest")
     assert kinds(result)[-2:] == ["starting", "released"] and result["guest"]["state"] == "defined"
-    assert "kernel" in result["qemu_error"] and result["qemu_error"] in told
+    assert result["qemu_error"] == "qemu: linux kernel too old to load a ram disk"
     assert f"QEMU's first error in the last launch: {result['qemu_error']}\n" in sandbox.nsevctl("why", UUID).stdout
 
     sandbox.nsevctl("create", "-", stdin=domain(uuid=UUID))
