@@ -31,20 +31,16 @@ def check_rebuild_is_refused(server, image, reason):
 
 @pytest.mark.essential
 def test_a_refusal_sends_a_server_to_another_host(fleet):
+    # The scheduler tries the emptier host first.
+    fleet.start({}, host="large")
+    with fleet.policy(["small"], rules=denying(fleet)):
+        server = fleet.start("own-key-snp")
+    assert (server.host, server.refusal()) == ("large", "")
+    assert any(server.uuid in line and "no-banks" in line for line in fleet.nova_log("small").splitlines())
+
     with fleet.policy(["small", "large"], rules=denying(fleet)):
         server = fleet.create("own-key-snp").expect("ERROR")
     assert "no-banks" in server.refusal()
-
-    # The scheduler may prefer either, so each refuses in turn.
-    hosts, before = [], fleet.nova_log("small").count("no-banks") + fleet.nova_log("large").count("no-banks")
-    for refusing in "small", "large":
-        with fleet.policy([refusing], rules=denying(fleet)):
-            server = fleet.start("own-key-snp")
-        hosts.append(server.host)
-        assert server.refusal() == ""
-        fleet.empty()
-    assert hosts == ["large", "small"]
-    assert fleet.nova_log("small").count("no-banks") + fleet.nova_log("large").count("no-banks") > before
 
 
 @pytest.mark.essential
