@@ -38,6 +38,14 @@ def guest_image():
     return Path(run(TOP / "tools/guest-image").stdout.strip())
 
 
+def fault_library(name, directory):
+    """Builds one of tests/faults, for preloading."""
+    library = directory / f"{name}.so"
+    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", f"-I{TOP}", "-o", library,
+        TOP / f"tests/faults/{name}.c")
+    return library
+
+
 def run(*command, stdin=None, expect=0, timeout=240, **options):
     """`expect` is the exit code that the command must have, or None for any."""
     data = stdin.encode() if isinstance(stdin, str) else stdin or b""

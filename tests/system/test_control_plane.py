@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import TOP, Sandbox, domain, eventually, run, write_json
+from harness import Sandbox, domain, eventually, fault_library, run, write_json
 
 UUID = "5a1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
 OWN_KEY = {"asid-es-snp": 1, "memory-virtualization": 384, "rmp": 128}
@@ -213,8 +213,7 @@ def test_a_reset_through_nsevd_relaunches_and_is_refused_at_the_limit(tight):
 
 
 def test_a_reset_that_ends_qemu_has_succeeded_even_if_libvirt_misses_the_answer(tmp_path):
-    library = tmp_path / "lost-reset.so"
-    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", library, TOP / "tests/faults/lost-reset.c")
+    library = fault_library("lost-reset", tmp_path)
     with Sandbox(tmp_path / "state") as sandbox:
         sandbox.restart_nsevd(*(sandbox.state / "nsevd-options").read_text().splitlines(), preload=library)
         sandbox.nsevctl("create", "-", stdin=domain())

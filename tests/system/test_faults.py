@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import BIN, TOP, Sandbox, domain, eventually, run
+from harness import BIN, Sandbox, domain, eventually, fault_library, run
 
 UUIDS = {"guest": "11111111-1111-4111-8111-111111111111", "bystander": "22222222-2222-4222-8222-222222222222"}
 MEMORY_MIB, GRANULE_MIB = 128, 1024
@@ -30,10 +30,9 @@ class Host(Sandbox):
 
     def set_up(self):
         self.ledger = self.state / "nsev/ledger.db"
-        self.plan, self.count, self.library = (self.state / name for name in ("plan", "count", "inject.so"))
+        self.plan, self.count = self.state / "plan", self.state / "count"
         self.plan.touch()
-        run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", f"-I{TOP}", "-o", self.library,
-            TOP / "tests/faults/inject.c")
+        self.library = fault_library("inject", self.state)
         # The least that QEMU takes for a kernel: a boot sector, and setup sectors which halt and so cost no CPU.
         self.run("dd", "of=/run/kernel", stdin=(bytes(512) + b"\xfa\xf4").ljust(8192, b"\0"))
         self.nsevctl("create", "-", stdin=passthrough("bystander"))

@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from evidence import SnpChip, certificate_table, checks_with, der, pem, skip_the_rest, tenant, tenant_json
-from harness import BIN, MANAGER, TOP, Sandbox, domain, eventually, host, run, write_json
+from harness import BIN, MANAGER, Sandbox, domain, eventually, fault_library, host, write_json
 
 NONCE = bytes(range(32))
 L1_DIGEST = bytes(range(100, 148))
@@ -312,9 +312,8 @@ def test_nothing_is_vouched_for_without_qemus_confirmation_or_without_a_report(t
     settings = write_json(tmp_path / "settings.json", nested_emulator=str(plain_qemu),
                           firmware={"passthrough": "/usr/share/ovmf/OVMF.fd"})
     options = "--host-facts", host("nested-snp"), "--state-dir", tmp_path / "real", "--settings", settings
-    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-o", tmp_path / "any-limit.so", TOP / "tests/faults/any-limit.c")
     with Sandbox(tmp_path / "state") as sandbox:
-        sandbox.environment["NSEV_FILTER"] = f"{BIN}/libnsev-filter.so:{tmp_path}/any-limit.so"
+        sandbox.environment["NSEV_FILTER"] = f"{BIN}/libnsev-filter.so:{fault_library('any-limit', tmp_path)}"
         sandbox.pretend_libvirt_has_sev(plain_qemu)
         sandbox.restart_nsevd(*options)
         sandbox.settle()

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import BIN, TOP, Sandbox, domain, eventually, host, run, write_json
+from harness import BIN, Sandbox, domain, eventually, fault_library, host, write_json
 
 UUID = "7c1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
 OTHER_UUID = "8d1e2d3c-4b5a-4978-8695-a4b3c2d1e0f9"
@@ -261,8 +261,7 @@ def test_the_hook_is_answered_while_a_probe_waits_for_qemu(tmp_path):
 
 
 def test_the_hook_is_answered_while_another_guests_kernel_is_being_read(tmp_path):
-    library, waiting = tmp_path / "slow-file.so", tmp_path / "kernel.slow.waiting"
-    run("cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o", library, TOP / "tests/faults/slow-file.c")
+    library, waiting = fault_library("slow-file", tmp_path), tmp_path / "kernel.slow.waiting"
     with Sandbox(tmp_path / "state") as sandbox, ThreadPoolExecutor() as pool:
         sandbox.restart_nsevd("--host-facts", host("nested-snp"), "--state-dir", tmp_path / "real", preload=library)
         sandbox.settle()
