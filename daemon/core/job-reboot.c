@@ -44,7 +44,7 @@ static int on_reset_judged(Task *task) {
     return task->call.result == 0 || relaunching ? job_settle(task) : task_take_result(task);
 }
 
-/* An ES or SNP guest's QEMU exits at a reset, so libvirt may fail the call. QEMU's event still comes. */
+/* An ES or SNP guest's stock QEMU may exit before it answers a reset. Its event still comes. */
 static int on_reset(Task *task) {
     return task->call.result < 0 ? task_sleep(task, RESET_EVENT_SEC, on_reset_judged) : on_reset_judged(task);
 }
