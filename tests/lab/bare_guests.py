@@ -23,11 +23,15 @@ def ask_monitor(host, *commands):
                      "sed '/^monitored-guest/q' <&3")
 
 
+def assemble(source, image, *options):
+    run("gcc", *options, "-c", "-o", f"{image}.o", Path(__file__).parent / source)
+    run("objcopy", "--only-section=.text", "--output-target=binary", f"{image}.o", image)
+
+
 def tiny_firmware(l1, behaviour):
     """See tiny-firmware.S. Returns its path in L1."""
     image = l1.state / f"{behaviour}.bin"
-    run("gcc", f"-DBEHAVIOUR={behaviour}", "-c", "-o", f"{image}.o", Path(__file__).parent / "tiny-firmware.S")
-    run("objcopy", "--only-section=.text", "--output-target=binary", f"{image}.o", image)
+    assemble("tiny-firmware.S", image, f"-DBEHAVIOUR={behaviour}")
     return f"/lab/{image.name}"
 
 
