@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from bare_guests import MONITOR, ask_monitor, assert_terminates, bare_qemu, start_in_background
+from bare_guests import MONITOR, ask_monitor, assemble, assert_terminates, bare_qemu, start_in_background
 from lab import cache, linux
-from lab.guests import STOCK_FIRMWARE
 from lab.hosts import L0
 from nesting import kill, small_l1
 
@@ -37,9 +36,13 @@ def move_between_cpus(l0):
 
 
 def protect_a_guests_pages(l0):
-    """To measure their dirty rate, KVM takes away a guest's right to write to them."""
+    """To measure their dirty rate, KVM takes away a guest's right to write to them.
+
+    The machine checks only samples, and only at exits. A real firmware may be idle by then, or write each page again.
+    """
+    assemble("exiting-firmware.S", l0.state / "exiting.bin")
     pid = start_in_background(l0, "taskset 1 qemu-system-x86_64 -nodefaults -display none -accel kvm -m 64 "
-                                  f"-serial null -bios {STOCK_FIRMWARE} {MONITOR}")
+                                  f"-bios /lab/exiting.bin {MONITOR}")
     await_exits(l0, pid, 2000)
     ask_monitor(l0, "calc_dirty_rate -b 2")
     l0.sh("sleep 2")
