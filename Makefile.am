@@ -105,7 +105,7 @@ uninstall-hook:
 CLEANFILES = $(noinst_DATA) $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)
 EXTRA_DIST = CONTRIBUTING.md COPYING NEWS.md README.md SECURITY.md dev docs \
 	.ci .clang-format .clang-tidy .editorconfig setup.cfg \
-	edk2-patches examples image kernel-patches lab nova-driver qemu-patches tests tools man/fill-in \
+	edk2-patches examples image kernel-patches lab nova-driver qemu-patches tests tools xen-patches man/fill-in \
 	$(generated_mans:=.in) $(libvirtddropin_DATA:=.in) \
 	$(systemdsystemunit_DATA:=.in) debian/changelog debian/control debian/copyright debian/nsev.nsevd.default \
 	debian/nsev.docs debian/nsev.examples debian/nsev.postinst debian/nsev.postrm debian/nsev.prerm debian/rules \

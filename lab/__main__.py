@@ -6,14 +6,14 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from . import command, demo, experiments, hosts, kernel_checks, kernel_packages, linux, ovmf, packages, qemu
+from . import command, demo, experiments, hosts, kernel_checks, kernel_packages, linux, ovmf, packages, qemu, xen
 from .command import positive, state_directory
 from .common import TOP, VARIANTS
 from .experiment_report import BASELINE
 from .fleet import demo as fleet_demo
 from .guests import MECHANISMS
 
-SERIES = {"qemu": qemu.SERIES, "kernel": linux.SERIES, "edk2": ovmf.SERIES}
+SERIES = {"qemu": qemu.SERIES, "kernel": linux.SERIES, "edk2": ovmf.SERIES, "xen": xen.SERIES}
 
 
 def parser() -> argparse.ArgumentParser:
