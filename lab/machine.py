@@ -101,6 +101,8 @@ def platform_arguments(machine: Machine) -> list[str]:
     # Told that REP MOVSB is fast, Linux would choose it even for a few bytes, and under TCG it is not.
     cpu = [f"{model},model-id=AMD {model} Processor (emulated by QEMU TCG)",
            "check=off,hypervisor=off,erms=off,fsrm=off,phys-bits=48",
+           # That of the chips that were sold, for which AMD gives firmware levels. QEMU's Genoa has an earlier one.
+           "stepping=1",
            *(f"{name}=on" for name in features),
            f"sev-min-asid={es_asids + 1}", f"sev-max-asid={es_asids + machine.asids}", *machine.cpu_properties]
     fuses = (parts.get(f"{machine.model}-chip") / "fuses").read_text()

@@ -19,8 +19,7 @@ def test_the_measurement_of_an_es_l1_counts_its_pool(stage, l0, vmsas):
     # Never started: it describes L1 to nsevctl.
     domain = Guest(l0, "sev-es", kernel=None)
     security = f"<launchSecurity type='sev'><policy>{POLICIES['sev-es']}</policy></launchSecurity>"
-    xml = domain.xml.read_text().replace("EPYC-Milan", f"EPYC-{l0.description.model.capitalize()}")
-    domain.xml.write_text(xml.replace("</domain>", f"{security}</domain>"))
+    domain.xml.write_text(domain.xml.read_text().replace("</domain>", f"{security}</domain>"))
     platform, keys, launch, record = (domain.xml.with_suffix(f".{name}")
                                       for name in ("platform", "keys", "launch", "record"))
     platform.write_text(l0.read("nsevctl platform show"))
@@ -30,7 +29,8 @@ def test_the_measurement_of_an_es_l1_counts_its_pool(stage, l0, vmsas):
     for element, name in ("dhCert", "dh-cert-file"), ("session", "session-file"):
         (l0.state / name).write_text(ElementTree.parse(launch).findtext(f"launchSecurity/{element}"))
         properties.append(f"{name}=/lab/{name}")
-    resources = Resources(128, cpus=domain.vcpus, asids=0, vmsas=vmsas, properties=properties, arguments=["-S"])
+    resources = Resources(128, cpus=domain.vcpus, asids=0, vmsas=vmsas, properties=properties,
+                          arguments=["-S", "-cpu", f"{ElementTree.parse(domain.xml).findtext('cpu/model')},svm=on"])
     with L1(l0, resources, bare=True) as l1:
         facts = {"measurement": l1.qmp("query-sev-launch-measure")["data"], **l1.qmp("query-sev")}
     record.write_text("".join(f"sev-{name}: {facts[name]}\n"
