@@ -11,6 +11,9 @@ from lab.hosts import L1
 from lab.l1 import Resources
 from lab_harness import tenant
 
+# What the domain's CPU model puts in each VMSA.
+EPYC_MILAN = "family=25,model=1,stepping=1"
+
 
 @pytest.mark.variants("sev-es")
 @pytest.mark.parametrize("vmsas", [None, 5])
@@ -30,7 +33,7 @@ def test_the_measurement_of_an_es_l1_counts_its_pool(stage, l0, vmsas):
         (l0.state / name).write_text(ElementTree.parse(launch).findtext(f"launchSecurity/{element}"))
         properties.append(f"{name}=/lab/{name}")
     resources = Resources(128, cpus=domain.vcpus, asids=0, vmsas=vmsas, properties=properties,
-                          arguments=["-S", "-cpu", f"{ElementTree.parse(domain.xml).findtext('cpu/model')},svm=on"])
+                          arguments=["-S", "-cpu", f"host,{EPYC_MILAN}"])
     with L1(l0, resources, bare=True) as l1:
         facts = {"measurement": l1.qmp("query-sev-launch-measure")["data"], **l1.qmp("query-sev")}
     record.write_text("".join(f"sev-{name}: {facts[name]}\n"
