@@ -68,14 +68,21 @@ void start(uint64_t unused, const start_info_t *info);
 static const start_info_t *start_info;
 static Page secret, marker, reused, window;
 
-static long hypercall(long number, uint64_t first, uint64_t second, uint64_t third) {
-    register uint64_t fourth __asm__("r10") = DOMID_SELF;
+static long hypercall5(long number, uint64_t first, uint64_t second, uint64_t third, uint64_t fourth,
+                       uint64_t fifth) {
+    register uint64_t r10 __asm__("r10") = fourth;
+    register uint64_t r8 __asm__("r8") = fifth;
 
     __asm__ volatile("syscall"
-                     : "+a"(number), "+D"(first), "+S"(second), "+d"(third), "+r"(fourth)
+                     : "+a"(number), "+D"(first), "+S"(second), "+d"(third), "+r"(r10), "+r"(r8)
                      :
-                     : "rcx", "r11", "r8", "memory");
+                     : "rcx", "r11", "memory");
     return number;
+}
+
+/* Where one of these has a fourth argument, it names the domain. */
+static long hypercall(long number, uint64_t first, uint64_t second, uint64_t third) {
+    return hypercall5(number, first, second, third, DOMID_SELF, 0);
 }
 
 static void report(const char *name, uint64_t value) {
@@ -238,14 +245,9 @@ static uint64_t read_hypfs(const char *path, size_t path_size) {
         struct xen_hypfs_direntry entry;
         uint64_t value;
     } __attribute__((packed)) answer = {};
-    register uint64_t buffer __asm__("r10") = (uintptr_t)&answer;
-    register uint64_t size __asm__("r8") = sizeof(answer);
-    uint64_t result = __HYPERVISOR_hypfs_op, command = XEN_HYPFS_OP_read;
+    uint64_t result = hypercall5(__HYPERVISOR_hypfs_op, XEN_HYPFS_OP_read, (uintptr_t)path, path_size,
+                                 (uintptr_t)&answer, sizeof(answer));
 
-    __asm__ volatile("syscall"
-                     : "+a"(result), "+D"(command), "+S"(path), "+d"(path_size), "+r"(buffer), "+r"(size)
-                     :
-                     : "rcx", "r11", "memory");
     return result ?: answer.value;
 }
 
