@@ -43,7 +43,11 @@ def ask_to_drain(sandbox):
 
 
 def await_job(sandbox, description):
-    eventually(lambda: sandbox.json("events")["events"][-1]["details"][0].startswith(description))
+    """Waits until that is the latest job to have begun. Other events may follow its own."""
+    def latest():
+        return [event["details"][0] for event in sandbox.json("events")["events"] if event["kind"] == "job-begun"][-1]
+
+    eventually(lambda: latest().startswith(description))
 
 
 @contextmanager

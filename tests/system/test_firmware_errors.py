@@ -51,7 +51,8 @@ def test_qemus_first_error_is_kept_and_its_last_is_not_taken_for_an_access_probl
     machine.fail_es_launches(cause)
     failure = machine.create("guest", "sev-es", expect=1)
     assert failure["error"] == "org.nsev.Error.Failed" and cause in failure["reasons"][0]
-    assert cause in machine.json("events")["events"][-1]["details"][0]
+    failed, = (event for event in machine.json("events")["events"] if event["kind"] == "job-failed")
+    assert cause in failed["details"][0]
     assert machine.used() == {} and "virtualization/sev-es" in machine.json("capacity")["offers"]
 
 
