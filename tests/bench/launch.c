@@ -15,8 +15,11 @@
 #define START_ROUNDS 10
 #define STARTS_PER_ROUND 5
 #define START_SAMPLES ((size_t)START_ROUNDS * STARTS_PER_ROUND)
+/* Starts vary by twice what nsev adds to them, so fewer could not tell 1.03x from 1.07x. */
+#define DEFINE_ROUNDS 40
+#define LAUNCH_SAMPLES ((size_t)DEFINE_ROUNDS * STARTS_PER_ROUND)
 #define DEFINES_PER_ROUND 50
-#define DEFINE_SAMPLES ((size_t)START_ROUNDS * DEFINES_PER_ROUND)
+#define DEFINE_SAMPLES ((size_t)DEFINE_ROUNDS * DEFINES_PER_ROUND)
 
 #define HOOK_LINK "/etc/libvirt/hooks/qemu.d/nsev"
 #define XML_PATH "/run/nsev-sandbox/bench.xml"
@@ -180,17 +183,17 @@ static int time_defines(bool with_nsev, double *launches, double *defines, Error
 }
 
 int measure_define(Error *error) {
-    double launches[2][START_SAMPLES], defines[2][DEFINE_SAMPLES];
+    double launches[2][LAUNCH_SAMPLES], defines[2][DEFINE_SAMPLES];
 
     int r = write_guest(error);
-    for (size_t turn = 0; r == 0 && turn < 2 * (size_t)START_ROUNDS; turn++)
+    for (size_t turn = 0; r == 0 && turn < 2 * (size_t)DEFINE_ROUNDS; turn++)
         r = time_defines(turn % 2, launches[turn % 2] + turn / 2 * STARTS_PER_ROUND,
                          defines[turn % 2] + turn / 2 * DEFINES_PER_ROUND, error);
     if (r != 0)
         return r;
     print_row((Row){"Define and start, against a plain guest and no nsev", "ms",
-                    percentile(launches[true], START_SAMPLES, 50),
-                    percentile(launches[false], START_SAMPLES, 50), "1.05x at most"});
+                    percentile(launches[true], LAUNCH_SAMPLES, 50),
+                    percentile(launches[false], LAUNCH_SAMPLES, 50), "1.05x at most"});
     print_row((Row){"Define of a guest that is not nsev's, against no nsev", "ms",
                     percentile(defines[true], DEFINE_SAMPLES, 50),
                     percentile(defines[false], DEFINE_SAMPLES, 50), "1.05x at most"});
