@@ -121,9 +121,10 @@ def unpack_patched(package: str, tree: Path) -> None:
     shutil.rmtree(tree / ".pc")
 
 
-def closure(packages: list[str]) -> list[str]:
-    """NAME=VERSION for the packages and all that they depend on."""
-    plan = ask("apt-get", "--simulate", "install", *packages)
+def closure(packages: list[str], suite: str | None = None) -> list[str]:
+    """NAME=VERSION for the packages and all that they depend on, from `suite` wherever it has them."""
+    target = ["--target-release", suite] if suite not in (None, release()) else []
+    plan = ask("apt-get", "--simulate", *target, "install", *packages)
     return sorted(f"{name}={version}" for name, version in re.findall(r"^Inst (\S+) \((\S+)", plan, re.MULTILINE))
 
 

@@ -165,11 +165,11 @@ class L1(Host):
     """It starts to boot at once, and its first script waits for that. L0 carries each script to it and back."""
 
     def __init__(self, l0: L0, resources: Resources | None = None, *, bare: bool = False,
-                 variant: str | None = None) -> None:
+                 variant: str | None = None, xen_options: str | None = None) -> None:
         number = next(l0.numbers)
         name = f"l1-{number}"
         super().__init__(Machine(variant or l0.variant, False, l0.state / name, bare=bare, level="L1",
-                                 model=l0.description.model))
+                                 model=l0.description.model, xen_options=xen_options))
         self.l0, self.resources = l0, resources or Resources()
         self.fifos, self.qmp_port = f"/run/{name}", FIRST_QMP_PORT + number
 

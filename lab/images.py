@@ -7,32 +7,46 @@ from pathlib import Path
 from . import cache, debian
 from .common import LAB
 
-PACKAGES = """
+COMMON_PACKAGES = """
     base-files base-passwd bash busybox-static coreutils dash dbus-daemon dbus-system-bus-common diffutils findutils
-    grep iproute2 kmod libc-bin libcurl4 libev4 libhogweed6 libjansson4 libsqlite3-0 libvirt-clients libvirt-daemon
-    libvirt-daemon-driver-qemu libvirt-daemon-log mawk mount ncurses-base ovmf procps qemu-system-x86 sed swtpm
-    swtpm-tools systemd util-linux
+    grep iproute2 kmod libc-bin libjansson4 libsqlite3-0 libvirt-clients libvirt-daemon libvirt-daemon-log mawk mount
+    ncurses-base procps sed systemd util-linux
 """.split()
+KVM_PACKAGES = "libcurl4 libev4 libhogweed6 libvirt-daemon-driver-qemu ovmf qemu-system-x86 swtpm swtpm-tools".split()
+XEN_PACKAGES = "libcurl4t64 libev4t64 libhogweed6t64 libvirt-daemon-driver-xen xen-utils-4.20".split()
 PROGRAMS = sorted((LAB / "programs").glob("*.c"))
 
 
-def root_image() -> Path:
+def unpacked_image(name: str, what: str, packages: list[str]) -> Path:
     """Debian's packages as they are, with none of their scripts run."""
-    packages = debian.closure(PACKAGES)
-
     def make(build: cache.Build) -> None:
         root = build.work / "root"
         debian.unpack(build, packages, root)
-        for name in "usr/share/doc", "usr/share/locale", "usr/share/man", "var/run":
-            shutil.rmtree(root / name, ignore_errors=True)
+        for unused in "usr/share/doc", "usr/share/locale", "usr/share/man", "var/run":
+            shutil.rmtree(root / unused, ignore_errors=True)
         (root / "var/run").symlink_to("/run")
         (root / "usr/bin/awk").symlink_to("mawk")
-        for name in "passwd", "group":
-            shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
+        for table in "passwd", "group":
+            shutil.copy(root / f"usr/share/base-passwd/{table}.master", root / "etc" / table)
         build.run("ldconfig", "-r", root)
         build.run("mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", root, build.out / "root.img", "2G")
 
-    return cache.artifact("root", "the root image", [*packages, Path(__file__)], make) / "root.img"
+    return cache.artifact(name, what, [*packages, Path(__file__)], make) / "root.img"
+
+
+def root_packages() -> list[str]:
+    return debian.closure(COMMON_PACKAGES + KVM_PACKAGES)
+
+
+def root_image() -> Path:
+    return unpacked_image("root", "the root image", root_packages())
+
+
+def dom0_image() -> Path:
+    """Xen's tools must match its version, so this is Debian 13 even where nsev was built on Debian 12."""
+    older = ["libunistring2"] if debian.release() == "bookworm" else []
+    return unpacked_image("dom0-root", "dom0's root image",
+                          debian.closure(COMMON_PACKAGES + XEN_PACKAGES + older, "trixie"))
 
 
 def programs() -> Path:

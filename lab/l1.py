@@ -5,8 +5,9 @@ import json
 import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from . import encryption, linux, machine, streams
+from . import encryption, images, linux, machine, streams
 from .common import VARIANTS
 from .machine import Machine
 
@@ -20,6 +21,10 @@ LOW_MEMORY_MIB, WINDOW_BASE, WINDOW_MIB = 1536 + KASAN_MIB, 1 << 32, 512
 DEFAULT_SETTINGS = {"format": 1, "gpa_granule_mib": 2, "host_reserve_mib": 384,
                     "memory_overhead_mib": dict.fromkeys(VARIANTS, 64)}
 SETTINGS = "settings.json"
+XEN_MEMORY_MIB, DOM0_MEMORY_MIB = 1280 + KASAN_MIB, 640 + KASAN_MIB
+# Each character of output costs exits.
+XEN_OPTIONS = (f"console=com1 com1=115200 loglvl=warning guest_loglvl=warning bootscrub=0 spec-ctrl=no "
+               f"dom0_mem={DOM0_MEMORY_MIB}M,max:{DOM0_MEMORY_MIB}M")
 
 
 @dataclass
@@ -51,16 +56,23 @@ class Launcher:
     cbit: int = encryption.CBIT
 
 
-def encryption_arguments(variant: str, resources: Resources, cbit: int) -> list[str]:
+def xen_resources(**changes: Any) -> Resources:
+    return Resources(**{"memory_mib": XEN_MEMORY_MIB} | changes)
+
+
+def encryption_arguments(l1: Machine, resources: Resources, cbit: int) -> list[str]:
+    """To L0, Xen is a guest like any other."""
     vmsas = f",vmsas={resources.vmsas}" if resources.vmsas else ""
-    return [*encryption.own_key(variant, resources.properties, cbit),
-            "-object", f"sev-nested,id=l1,asids={resources.asids},passthrough=on{vmsas}"]
+    nesting = ["-object", f"sev-nested,id=l1,asids={resources.asids},passthrough=on{vmsas}"]
+    return [*encryption.own_key(l1.variant, resources.properties, cbit), *([] if l1.xen_options else nesting)]
 
 
 def kernel_arguments(l1: Machine, resources: Resources) -> str:
     # In one area. With one for each CPU, idle virtqueues would nearly fill the first, whose few free buffers would
     # then be reused too soon for lab.search to find a marker in them.
     words = [machine.kernel_arguments(l1), "swiotlb=16384,1"]
+    if l1.xen_options:
+        return " ".join(words).replace("console=ttyS0", "console=hvc0")
     has_room = resources.memory_mib >= resources.low_memory_mib + resources.window_mib
     if resources.encrypted and l1.variant == "sev-snp" and has_room:
         words.append(f"sev_l1_window={resources.window_mib}M@{WINDOW_BASE:#x}")
@@ -85,12 +97,12 @@ def with_default_settings(l1: Machine) -> Machine:
 def prepare(l1: Machine, resources: Resources, launcher: Launcher | None = None) -> Path:
     """Returns the script. L0 must have `l1.state` under the same path."""
     l1 = replace(with_default_settings(l1), level="L1")
-    launcher = launcher or Launcher()
+    launcher = launcher or (Launcher(root=images.dom0_image()) if l1.xen_options else Launcher())
     arguments = [
         launcher.qemu, "-accel", "kvm", "-cpu", "host", "-bios", launcher.firmware,
         "-smp", str(resources.cpus), "-m", str(resources.memory_mib),
         "-machine", f"max-ram-below-4g={resources.low_memory_mib}M",
-        *(encryption_arguments(l1.variant, resources, launcher.cbit) if resources.encrypted else []),
+        *(encryption_arguments(l1, resources, launcher.cbit) if resources.encrypted else []),
         *machine.host_arguments(l1, launcher.root, kernel_arguments(l1, resources)), *stream_arguments(l1),
         *resources.arguments]
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import cache, linux, parts, streams
+from . import cache, linux, parts, streams, xen
 from .common import TOP, VARIANTS, LabError
 
 MEMORY_MIB = 3072
@@ -65,6 +65,8 @@ class Machine:
     bare: bool = False
     seconds: int | None = None
     level: str = "L0"
+    # For an L1 that is Xen, its options. The command then runs in dom0.
+    xen_options: str | None = None
     memory_mib: int = MEMORY_MIB
     asids: int = ASIDS
     also_shared: list[Path] = field(default_factory=list)
@@ -143,7 +145,8 @@ def share_arguments(machine: Machine) -> list[str]:
         *(f"{name}={shlex.quote(str(value))}" for name, value in dict(
             top=TOP, binaries=machine.binaries, directory=machine.directory, variant=machine.variant,
             bare=machine.bare, level=machine.level, on_terminal=machine.on_terminal,
-            qemu=machine.own_qemu or ("" if machine.stock else parts.get("qemu")), firmware=machine.own_firmware or "",
+            qemu=machine.own_qemu or ("" if machine.stock or machine.xen_options else parts.get("qemu")),
+            firmware=machine.own_firmware or "",
             TERM=os.environ.get("TERM", "dumb"),
             terminal_columns=terminal.columns, terminal_rows=terminal.lines).items()), ""]))
     return arguments
@@ -185,15 +188,22 @@ def board_arguments(state: Path) -> list[str]:
     ]
 
 
+def boot_arguments(machine: Machine, command_line: str) -> list[str]:
+    files = kernel_files(machine)
+    if not machine.xen_options:
+        return ["-kernel", str(files["host-vmlinuz"]), "-initrd", str(files["host-initrd"]), "-append", command_line]
+    image = machine.state / "xen.efi"
+    xen.make_unified_image(image, machine.xen_options, files["host-vmlinuz"], command_line, files["host-initrd"])
+    return ["-kernel", str(image)]
+
+
 def host_arguments(machine: Machine, root: Path, command_line: str) -> list[str]:
     """What a host is made of at either level."""
     furnish(machine)
-    kernel = kernel_files(machine)
     return [
         *board_arguments(machine.state),
         "-drive", f"id=root,file={escaped(root)},format=raw,if=none,readonly=on", *virtio("blk", "drive=root"),
-        "-kernel", str(kernel["host-vmlinuz"]), "-initrd", str(kernel["host-initrd"]), "-append", command_line,
-        *virtio("serial"), *share_arguments(machine),
+        *boot_arguments(machine, command_line), *virtio("serial"), *share_arguments(machine),
     ]
 
 

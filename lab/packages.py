@@ -125,7 +125,7 @@ def lab_package() -> Path:
         (usr / "bin").mkdir()
         (usr / "bin/nsev-lab").symlink_to("../lib/nsev-lab/nsev-lab")
         install(manual, usr / "share/doc/nsev-lab" / manual.name, 0o644)
-        (usr / "share/doc/nsev-lab/root-packages").write_text("\n".join([*debian.closure(images.PACKAGES), ""]))
+        (usr / "share/doc/nsev-lab/root-packages").write_text("\n".join([*images.root_packages(), ""]))
         # The other programs run inside the machine, on the libraries of its root image.
         seal(build, "nsev-lab", changelog("Version"), "amd64", LAB_DEPENDS, [top / "parts/emulator"], [])
 

@@ -42,17 +42,18 @@ def hypervisor() -> Path:
     return cache.artifact("xen", "Xen", [version, debian.release(), CONFIGURATION, *SERIES.patches()], make)
 
 
-def make_unified_image(image: Path, options: str, kernel: Path) -> None:
-    """Xen, its options and dom0's kernel in one file for QEMU's -kernel, so that one hash covers them all."""
+def make_unified_image(image: Path, options: str, kernel: Path, command_line: str = "",
+                       initrd: Path | None = None) -> None:
+    """Xen, dom0 and their options in one file for QEMU's -kernel, so that one hash covers them all."""
     xen = hypervisor() / "xen.efi"
     sections = re.findall(r"(?m)^ *\d+ \S+ +(\w+) +(\w+)", output("objdump", "--section-headers", xen))
     address = max(int(size, 16) + int(start, 16) for size, start in sections)
 
     with tempfile.TemporaryDirectory() as temporary:
         configuration = Path(temporary) / "xen.cfg"
-        configuration.write_text(f"[global]\ndefault=xen\n[xen]\noptions={options}\n")
+        configuration.write_text(f"[global]\ndefault=xen\n[xen]\noptions={options}\nkernel=vmlinuz {command_line}\n")
         arguments = []
-        for name, file in (".config", configuration), (".kernel", kernel):
+        for name, file in (".config", configuration), (".kernel", kernel), *([(".ramdisk", initrd)] if initrd else []):
             address += -address % SECTION_ALIGNMENT
             arguments += ["--add-section", f"{name}={file}", "--change-section-vma", f"{name}={address:#x}"]
             address += file.stat().st_size

@@ -26,10 +26,12 @@ MEMORY_ENCRYPTED = 0x100
 NMIS_WHILE_BOOTING, NMIS_FROM_THE_DEVICE = 2, 2
 EVERYWHERE = {"Xen answers a plain CPUID": True, "the device's answer": ~0x12345678 % 2**32, "a single step": 1,
               "setting a breakpoint": 0, "done": 1}
-UNENCRYPTED = {"encryption": 0, "a private page is mapped with the C-bit": False}
+UNENCRYPTED = {"encryption": 0, "a private page is mapped with the C-bit": False,
+               "mapping a private page without the C-bit": 0}
 ENCRYPTED = {
     "encryption": MEMORY_ENCRYPTED | encryption.CBIT,
-    "a private page is mapped with the C-bit": True, "a shared page is mapped with the C-bit": False,
+    "a private page is mapped with the C-bit": True, "mapping a private page without the C-bit": errno.EBUSY,
+    "mapping a shared page with the C-bit": errno.EBUSY,
     "sharing a mapped page": errno.EBUSY, "sharing a page of Xen's": errno.EBUSY,
     "sharing it with a mapped neighbour": errno.EBUSY, "unsharing a private page": errno.EBUSY,
     "sharing": 0, "unsharing a mapped page": errno.EBUSY, "Xen will not clear a shared page": True,

@@ -175,8 +175,8 @@ static void probe_sharing(uint64_t c_bit) {
     report("unsharing a private page", set_state(mfn, 1, XENPF_PAGE_STATE_PRIVATE));
     report("sharing", set_state(mfn, 1, XENPF_PAGE_STATE_SHARED));
 
-    map(&reused, c_bit);
-    report("a shared page is mapped with the C-bit", is_mapped_with(&reused, c_bit));
+    report("mapping a shared page with the C-bit", -map(&reused, c_bit));
+    map(&reused, 0);
     for (size_t i = 0; i < PAGE_SIZE / 8; i++)
         reused.words[i] = 0;
     report("unsharing a mapped page", set_state(mfn, 1, XENPF_PAGE_STATE_PRIVATE));
@@ -185,7 +185,7 @@ static void probe_sharing(uint64_t c_bit) {
 
     report("unsharing", set_state(mfn, 1, XENPF_PAGE_STATE_PRIVATE));
     report("Xen will not clear a private page", is_refused(MMUEXT_CLEAR_PAGE, &reused));
-    map(&reused, 0);
+    map(&reused, c_bit);
     report("a cleared page", reused.words[1]);
 }
 
@@ -268,7 +268,7 @@ void start(uint64_t unused, const start_info_t *info) {
     start_info = info;
     c_bit = probe_cpuid();
 
-    map(&secret, 0);
+    report("mapping a private page without the C-bit", -map(&secret, 0));
     report("a private page is mapped with the C-bit", is_mapped_with(&secret, c_bit));
     keep_secret("secret", &secret);
     if (c_bit) {
