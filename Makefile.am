@@ -54,8 +54,10 @@ dist_udevrules_DATA = units/70-nsev.rules
 
 libvirtddropindir = $(systemdsystemunitdir)/libvirtd.service.d
 virtqemuddropindir = $(systemdsystemunitdir)/virtqemud.service.d
+virtxenddropindir = $(systemdsystemunitdir)/virtxend.service.d
 libvirtddropin_DATA = units/nsev-filter.conf
 virtqemuddropin_DATA = units/nsev-filter.conf
+virtxenddropin_DATA = units/nsev-filter.conf
 
 polkitactiondir = $(datadir)/polkit-1/actions
 dist_polkitaction_DATA = units/org.nsev.policy
@@ -87,19 +89,24 @@ compile_commands.json: Makefile tools/compile-commands
 	$(AM_V_GEN)$(srcdir)/tools/compile-commands $(call c_files_of,$(DIST_SOURCES)) -- $(COMPILE) -- \
 		$(call c_files_of,$(firmware_sources)) -- $(CC) $(firmware_flags) >$@.new && mv $@.new $@
 
-hookdir = $(sysconfdir)/libvirt/hooks/qemu.d
+hooksdir = $(DESTDIR)$(sysconfdir)/libvirt/hooks
+libvirt_drivers = qemu libxl
 
 install-exec-hook:
-	$(MKDIR_P) "$(DESTDIR)$(hookdir)" "$(DESTDIR)$(sysconfdir)/nsev" \
-		"$(DESTDIR)$(localstatedir)/lib/libvirt/images/nsev"
-	$(LN_S) -f "$(sbindir)/nsev-hook" "$(DESTDIR)$(hookdir)/nsev"
-	rm -f "$(DESTDIR)$(hookdir)/nsev-removed"
+	$(MKDIR_P) "$(DESTDIR)$(sysconfdir)/nsev" "$(DESTDIR)$(localstatedir)/lib/libvirt/images/nsev"
+	set -e; for driver in $(libvirt_drivers); do \
+		$(MKDIR_P) "$(hooksdir)/$$driver.d"; \
+		$(LN_S) -f "$(sbindir)/nsev-hook" "$(hooksdir)/$$driver.d/nsev"; \
+		rm -f "$(hooksdir)/$$driver.d/nsev-removed"; \
+	done
 
 uninstall-hook:
-	if test -d "$(DESTDIR)$(sysconfdir)/libvirt/qemu"; then \
-		$(INSTALL_SCRIPT) $(srcdir)/libvirt-hooks/nsev-removed "$(DESTDIR)$(hookdir)"; \
-	fi
-	rm -f "$(DESTDIR)$(hookdir)/nsev"
+	set -e; for driver in $(libvirt_drivers); do \
+		if test -d "$(DESTDIR)$(sysconfdir)/libvirt/$$driver"; then \
+			$(INSTALL_SCRIPT) $(srcdir)/libvirt-hooks/nsev-removed "$(hooksdir)/$$driver.d"; \
+		fi; \
+		rm -f "$(hooksdir)/$$driver.d/nsev"; \
+	done
 	-rmdir "$(DESTDIR)$(localstatedir)/lib/libvirt/images/nsev"
 
 CLEANFILES = $(noinst_DATA) $(systemdsystemunit_DATA) $(libvirtddropin_DATA) $(generated_mans)

@@ -40,6 +40,7 @@ nsevctl_SOURCES += \
 	cli/host/doctor-platform.c \
 	cli/host/doctor-report.c cli/host/doctor-report.h \
 	cli/host/doctor-trust.c \
+	cli/host/doctor-xen.c \
 	cli/host/export.c \
 	cli/host/exposition.c cli/host/exposition.h \
 	cli/host/libvirt-query.c cli/host/libvirt-query.h \

@@ -193,7 +193,7 @@ static const char usage[] =
     "  --policy FILE      Instead of " NSEV_POLICY_PATH "\n"
     "  --settings FILE    Instead of " NSEV_SETTINGS_PATH "\n"
     "  --state-dir DIR    Where the ledger is kept, instead of " NSEV_STATE_DIR "\n"
-    "  --connect URI      libvirt's address, instead of qemu:///system\n"
+    "  --connect URI      libvirt's address, instead of qemu:///system or xen:///system\n"
     "  --rehearse         Decide and launch as that host would, but with NO ENCRYPTION\n"
     "  --help             Show this help\n"
     "  --version          Show the version\n";

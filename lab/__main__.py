@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import command, demo, experiments, hosts, kernel_checks, kernel_packages, linux, ovmf, packages, qemu, xen
 from .command import positive, state_directory
-from .common import TOP, VARIANTS
+from .common import HYPERVISORS, TOP, VARIANTS
 from .experiment_report import BASELINE
 from .fleet import demo as fleet_demo
 from .guests import MECHANISMS
@@ -25,6 +25,7 @@ def parser() -> argparse.ArgumentParser:
     show = commands.add_parser("lab-demo", allow_abbrev=False,
                                description="Run guests in an encrypted L1, and show who can read whose memory.")
     show.add_argument("--variant", choices=VARIANTS, default="sev-snp", help="of L1 and its guests (default: sev-snp)")
+    show.add_argument("--hypervisor", choices=HYPERVISORS, default="kvm", help="that L1 runs (default: kvm)")
     show.add_argument("--json", action="store_true", help="print the result as JSON")
     show.add_argument("--state", metavar="DIR", type=Path, help="keep the logs here")
     show.add_argument("--time-limit", metavar="SECONDS", type=int, default=hosts.MACHINE_SECONDS,
@@ -74,7 +75,7 @@ def parser() -> argparse.ArgumentParser:
 
 def run_demo(options: argparse.Namespace) -> int:
     with state_directory(options) as state:
-        demo.run(options.variant, state, options.time_limit, options.json)
+        demo.run(options.hypervisor, options.variant, state, options.time_limit, options.json)
     return 0
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 TOP = Path(__file__).resolve().parents[1]
 LAB = TOP / "lab"
 VARIANTS = ("sev", "sev-es", "sev-snp")
+HYPERVISORS = ("kvm", "xen")
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
 
 Word = str | Path

@@ -8,6 +8,7 @@ from .common import LabError, say
 from .guests import MECHANISMS, SMALL_FIRMWARE, Guest, l2
 from .hosts import L0, L1
 from .search import Findings, Table, survey
+from .xen_l1 import DomU, XenL1
 
 LABELS = {"l1": "L1", "virtualization": "L2, virtualization", "passthrough": "L2, passthrough",
           "control": "Unencrypted control"}
@@ -31,9 +32,19 @@ def start_guests(l1: L1) -> dict[str, Guest]:
     return {name: guest.await_shell() for name, guest in guests.items()}
 
 
+def start_xen_guests(l1: XenL1) -> dict[str, Guest]:
+    guests = {"passthrough": DomU(l1), "control": control_guest(l1.l0)}
+    say("booting an unencrypted control guest in L0, and an encrypted Xen with libvirtd and nsevd in its dom0")
+    guests["control"].create()
+    l1.sh("true")
+    say("in dom0: 'virsh define' and 'virsh start' for a paravirtualized guest")
+    guests["passthrough"].create_with_virsh()
+    return {name: guest.await_shell() for name, guest in guests.items()}
+
+
 def surprises(findings: Findings, guests: dict[str, Guest]) -> list[str]:
     """Where the searches contradict what nsevd says of its guests, or what L1 and the control are."""
-    claims = {name: guests[name].show()["protection"] for name in MECHANISMS}
+    claims = {name: guests[name].show()["protection"] for name in MECHANISMS if name in guests}
     for name, protected in ("l1", True), ("control", False):
         claims[name] = dict.fromkeys(("memory", "registers"), {"l0": protected})
     return [f"{level.upper()} {'can' if readable else 'cannot'} read the {kind} of '{name}'"
@@ -57,11 +68,12 @@ def print_findings(variant: str, findings: Findings) -> None:
           "The machine is emulated: this shows the mechanisms at work, and hides nothing from the real host.")
 
 
-def run(variant: str, state: Path, seconds: int, as_json: bool) -> None:
-    with L0(state, variant, seconds=seconds) as l0:
+def run(hypervisor: str, variant: str, state: Path, seconds: int, as_json: bool) -> None:
+    """Xen needs nothing of L0, which then runs Debian's own kernel and QEMU."""
+    with L0(state, variant, stock=hypervisor == "xen", seconds=seconds) as l0:
         say(f"booting an emulated {variant} machine; all this takes some minutes")
-        l1 = L1(l0)
-        guests = start_guests(l1)
+        l1 = XenL1(l0) if hypervisor == "xen" else L1(l0)
+        guests = start_xen_guests(l1) if isinstance(l1, XenL1) else start_guests(l1)
         say("each makes up a secret, and L0 and L1 search for them")
         findings = survey(l1, guests, registers=variant != "sev")
         unexpected = surprises(findings, guests)

@@ -32,11 +32,13 @@ GUEST_ARGUMENTS = guest_arguments(BOUNCE_MIB)
 
 class Guest:
     """A domain in a host. With `variant` None it is unencrypted, and none of nsevd's business."""
+    disk_device = "/dev/vda"
+    null_console = "/dev/hvc0"
 
     def __init__(self, machine: Host, variant: str | None, *, request: str = "", kernel: str | None = LAB_KERNEL,
                  memory: int = 384, vcpus: int = 2, devices: str = "", plain_firmware: str = STOCK_FIRMWARE,
                  elements: str = "", logs: str = "/lab/log", on_reboot: str = "destroy",
-                 bounce_mib: int = BOUNCE_MIB) -> None:
+                 bounce_mib: int = BOUNCE_MIB, request_elements: str = "") -> None:
         self.machine, self.variant, self.kernel, self.memory, self.vcpus = machine, variant, kernel, memory, vcpus
         self.number = next(machine.numbers)
         self.name = f"guest{self.number}"
@@ -46,16 +48,19 @@ class Guest:
         self.disk = machine.state / f"{self.name}.img"
         self.disk.write_bytes(bytes(4 << 20))
 
-        metadata = f"<metadata><n:guest xmlns:n='urn:nsev:guest:1' variant='{variant}' {request}/></metadata>"
+        ending = f">{request_elements}</n:guest>" if request_elements else "/>"
+        metadata = f"<metadata><n:guest xmlns:n='urn:nsev:guest:1' variant='{variant}' {request}{ending}</metadata>"
         boot = (f"<kernel>{kernel}</kernel><initrd>/lab/{self.prefix}initrd</initrd>"
                 f"<cmdline>{guest_arguments(bounce_mib)}</cmdline>")
         self.xml = machine.state / f"{self.name}.xml"
-        self.xml.write_text(f"""<domain type='kvm'>
-  <name>{self.name}</name>
+        self.common_xml = f"""<name>{self.name}</name>
   {metadata if variant else ""}
   <memory unit='MiB'>{memory}</memory>
   <vcpu>{vcpus}</vcpu>
   {elements}
+  <on_reboot>{on_reboot}</on_reboot>"""
+        self.xml.write_text(f"""<domain type='kvm'>
+  {self.common_xml}
   <cpu mode='custom' check='none'><model>EPYC-Milan</model></cpu>
   <os>
     <type arch='x86_64' machine='q35'>hvm</type>
@@ -63,7 +68,6 @@ class Guest:
     {boot if kernel else ""}
   </os>
   <features><acpi/></features>
-  <on_reboot>{on_reboot}</on_reboot>
   <devices>
     <disk type='file'><source file='/lab/{self.disk.name}'/><target dev='vda' bus='virtio'/></disk>
     <interface type='bridge'>

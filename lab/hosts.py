@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -44,6 +45,7 @@ Result = subprocess.CompletedProcess[str]
 
 class Host:
     """A running L0 or L1. `state` is its /lab."""
+    null_console = "/dev/hvc0"
 
     def __init__(self, description: Machine) -> None:
         self.description = replace(description, command=SERVER, directory=description.state)
@@ -206,6 +208,10 @@ class L1(Host):
     def debugfs(self) -> str:
         """A pattern for L1's directory in L0's KVM."""
         return f"/sys/kernel/debug/kvm/{self.pid}-*"
+
+    def find_in_guests(self, inverted: Iterable[str]) -> list[bool]:
+        """Searches for secrets wherever it keeps its guests' memory and registers."""
+        return [word != "0" for word in self.read(f"find-secrets {' '.join(inverted)}").split()]
 
     def exits(self) -> int:
         return self.l0.exits(self.pid)

@@ -23,7 +23,7 @@ DEFAULT_SETTINGS = {"format": 1, "gpa_granule_mib": 2, "host_reserve_mib": 384,
 SETTINGS = "settings.json"
 XEN_MEMORY_MIB, DOM0_MEMORY_MIB = 1280 + KASAN_MIB, 640 + KASAN_MIB
 # Each character of output costs exits.
-XEN_OPTIONS = (f"console=com1 com1=115200 loglvl=warning guest_loglvl=warning bootscrub=0 spec-ctrl=no "
+XEN_OPTIONS = (f"console=com1 com1=115200 loglvl=warning guest_loglvl=none bootscrub=0 spec-ctrl=no "
                f"dom0_mem={DOM0_MEMORY_MIB}M,max:{DOM0_MEMORY_MIB}M")
 
 

@@ -35,10 +35,11 @@ class Secret:
 
     def leave_in_shared_page(self) -> None:
         """Writes it to the null console, which leaves a copy in a bounce buffer and none outside the owner."""
-        self.owner.read(f"exec 3<>/dev/hvc0; stty raw <&3; cat {self.file} >&3")
+        self.owner.read(f"exec 3<>{self.owner.null_console}; stty raw <&3; cat {self.file} >&3")
 
     def send_to_disk(self) -> None:
-        self.owner.read(f"dd if={self.file} of=/dev/vda bs=4096 conv=fsync")
+        assert isinstance(self.owner, Guest)
+        self.owner.read(f"dd if={self.file} of={self.owner.disk_device} bs=4096 conv=fsync")
 
 
 def count_in_memory(host: Host, *inverted: str) -> list[int]:
@@ -70,7 +71,8 @@ def search(host: Host, sought: dict[tuple[str, str], str]) -> dict[tuple[str, st
 def search_both(l1: L1, markers: dict[str, Secret], in_memory: dict[tuple[str, str], str],
                 holders: dict[str, Guest]) -> Round:
     """`holders` are the guests that also keep a secret in their registers."""
-    markers["virtualization"].leave_in_shared_page()
+    if "virtualization" in markers:
+        markers["virtualization"].leave_in_shared_page()
     # It has no shared page of its own. On the way to the disk, L1 puts this in one.
     markers["passthrough"].send_to_disk()
 
@@ -79,8 +81,9 @@ def search_both(l1: L1, markers: dict[str, Secret], in_memory: dict[tuple[str, s
                               for name, guest in holders.items()}
         # Last, since each script that L1 runs passes through the same bounce buffers.
         markers["l1"].leave_in_shared_page()
+        of_guests = {key: value for key, value in sought.items() if key[1] in MECHANISMS}
         found = {"l0": search(l1.l0, sought),
-                 "l1": search(l1, {key: value for key, value in sought.items() if key[1] in MECHANISMS})}
+                 "l1": dict(zip(of_guests, l1.find_in_guests(of_guests.values()), strict=True))}
     return found
 
 
@@ -90,7 +93,7 @@ def missed_markers(found: Round) -> list[str]:
 
 
 def survey(l1: L1, guests: dict[str, Guest], registers: bool) -> Findings:
-    """Who can read whom. `guests` has one of each mechanism in L1, and "control" in L0."""
+    """Who can read whom. `guests` has one of each mechanism that L1 offers, and "control" in L0."""
     owners: dict[str, Guest | Host] = {"l1": l1, **guests}
     secrets = {name: Secret(owner, "secret") for name, owner in owners.items()}
     markers = {name: Secret(owner, "marker") for name, owner in owners.items() if name != "control"}

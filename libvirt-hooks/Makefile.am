@@ -11,6 +11,7 @@ nsev_hook_LDADD = libbase.a
 filterdir = $(pkglibdir)
 filter_PROGRAMS = libnsev-filter.so
 libnsev_filter_so_SOURCES = libvirt-hooks/filter.c libvirt-hooks/filter.h libvirt-hooks/filter-metadata.c \
+	libvirt-hooks/filter-xen.c \
 	$(hook_client_sources) \
 	lib/base/choice.c lib/base/error.c lib/base/file.c lib/base/input.c \
 	lib/base/string-list.c lib/base/text.c lib/base/xml-scan.c lib/domain/metadata.c \

@@ -61,6 +61,9 @@ DomainClass classify_domain(const char *xml) {
             depth -= depth > 0;
             continue;
         }
+        /* A guest of Xen's has Xen's key, if there is one, whatever its XML says. */
+        if (depth == 0 && mentions(tag, "type='xen'"))
+            class.xen = class.encrypted = true;
         if (depth == 1 && span_is(tag->name, "uuid"))
             read_uuid(xml, &class.uuid);
         if (depth == 1 && span_is(tag->name, "launchSecurity"))

@@ -120,7 +120,7 @@ static bool may_hold_request(const char *xml) {
 static bool gets_default_request(xmlNode *root) {
     const char *name = xml_text(xml_find(root, "name"));
 
-    return name && (xml_attribute_is(root, "type", "kvm") || xml_attribute_is(root, "type", "qemu")) &&
+    return name && words_contain(WORDS("kvm", "qemu", "xen"), xml_attribute(root, "type")) &&
            default_names_include(name);
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 /*
- * libvirt runs this for every QEMU domain, with the domain locked, so it calls no libvirt and leaves no
- * child. Only "prepare" may fail: a failure at "reconnect" would kill a running guest.
+ * libvirt runs this for every QEMU or Xen domain, with the domain locked, so it calls no libvirt and leaves
+ * no child. Only "prepare" may fail: a failure at "reconnect" would kill a running guest.
  */
 
 #include <limits.h>
@@ -17,16 +17,16 @@
 #define XML_SIZE_MAX (256 * MIB)
 
 /* A restore launches the XML that was saved, which may be older than the definition's request. */
-static bool definition_has_request(const char *name, const Uuid *uuid) {
+static bool definition_has_request(const char *name, const DomainClass *class) {
     _cleanup_free_ char *xml = NULL;
     char path[PATH_MAX];
 
-    snprintf(path, sizeof(path), LIBVIRT_DEFINITIONS_DIR "/%s.xml", name);
+    snprintf(path, sizeof(path), "%s/%s.xml", class->xen ? XEN_DEFINITIONS_DIR : QEMU_DEFINITIONS_DIR, name);
     if (file_read_all(path, XML_SIZE_MAX, &xml) < 0)
         return false;
 
     DomainClass stored = classify_domain(xml);
-    return stored.managed && uuid_equal(&stored.uuid, uuid);
+    return stored.managed && uuid_equal(&stored.uuid, &class->uuid);
 }
 
 /* libvirt shows our standard error after a long prefix, so a veto begins on a line of its own. */
@@ -41,7 +41,7 @@ static int prepare(const char *name, const DomainClass *class, const char *xml) 
             stderr);
         return EXIT_FAILURE;
     }
-    if (!class->managed && definition_has_request(name, &class->uuid)) {
+    if (!class->managed && definition_has_request(name, class)) {
         fputs(
             "\n\nnsev: this guest's definition asks for protection, but the XML that is being launched does not.\n"
             "If that is a saved state, discard it with 'virsh managedsave-remove', or keep it with 'nsevctl disown'.\n",
@@ -72,7 +72,7 @@ int main(int argc, char *argv[]) {
 
     if (argc < 3) {
         fputs("usage: nsev-hook NAME OPERATION ... <DOMAIN-XML\n"
-              "libvirt runs this from /etc/libvirt/hooks/qemu.d; it is not a command for people.\n",
+              "libvirt runs this from /etc/libvirt/hooks; it is not a command for people.\n",
               stderr);
         return 2;
     }

@@ -72,6 +72,7 @@ int admission_decide(const Policy *policy, const Target *target, const Usage *us
         .l1_passthrough = domain->l1.node && domain->l1.passthrough,
         .populates_memory = domain_populates_memory(domain) != NULL,
         .measures_kernel = domain_measures_kernel(domain),
+        .xpti = domain->xpti,
         .owner_variant = owner->variant,
         .debug_location = debug_location,
         .rendered_variant = domain->rendered_variant,
@@ -90,6 +91,9 @@ int admission_decide(const Policy *policy, const Target *target, const Usage *us
     if (r < 0 || ret->verdict.refusal != 0 || mode == ADMIT_RESERVATION)
         return r;
 
+    /* The runtime check holds the launch to this. */
+    if (ret->verdict.needs_xpti)
+        domain->xpti = SUPPORT_YES;
     r = target_hypervisor(target)->render(domain, target, ret->verdict.protection.choice, &ret->rendering);
     string_list_extend(&ret->verdict.warnings, &ret->rendering.warnings);
     return r;

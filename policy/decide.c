@@ -364,6 +364,19 @@ static void check_l0(const Decision *d, Choice choice, Verdict *verdict) {
             d->rule->name);
 }
 
+/* Xen can take page-table isolation from one guest, but can give it only to all, when it boots. */
+static void check_xpti(const Decision *d, Verdict *verdict) {
+    const Rule *rule = d->rule;
+
+    verdict->needs_xpti = rule->require_xpti || d->demand->xpti == SUPPORT_YES;
+    if (rule->require_xpti && d->demand->xpti == SUPPORT_NO)
+        deny(verdict, REFUSAL_POLICY, false, "rule \"%s\" demands XPTI; remove xpti=\"off\"", rule->name);
+    else if (verdict->needs_xpti && !d->host->passthrough.xpti)
+        deny(verdict, REFUSAL_UNSUPPORTED, false,
+             "%s%s%s demands XPTI, which this Xen does not give its guests; boot it with xpti=domu",
+             rule->require_xpti ? "rule \"" : "", rule->require_xpti ? rule->name : "xpti=\"on", "\"");
+}
+
 /* Judges one mechanism and variant, and lists every reason against it. */
 static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
     bool own_key = choice.mechanism == MECHANISM_VIRTUALIZATION;
@@ -390,7 +403,10 @@ static void evaluate(const Decision *d, Choice choice, Verdict *verdict) {
             deny(verdict, REFUSAL_UNFIT, false, "%s", *problem);
     if (d->demand->l1.present)
         check_l0(d, choice, verdict);
-    check_cpu_features(d, verdict);
+    if (d->host->backend->paravirtual)
+        check_xpti(d, verdict);
+    else
+        check_cpu_features(d, verdict);
     check_rule(d, choice, verdict);
     check_attestation(d, choice, verdict);
     check_room(d, choice, verdict);
@@ -434,6 +450,7 @@ static void admit(const Decision *d, const Verdict *option, const StringList *pa
     const char *mechanism = mechanism_names[choice.mechanism], *variant = variant_names[choice.variant];
 
     verdict->protection = option->protection;
+    verdict->needs_xpti = option->needs_xpti;
     verdict->cost = option->cost;
     verdict->ranges = option->ranges;
 

@@ -18,6 +18,7 @@ typedef struct Demand {
     bool l1_passthrough;
     bool populates_memory;
     bool measures_kernel;
+    Support xpti;
     bool required_features[_CPU_FEATURE_MAX];
     StringList networks; /* the libvirt networks that it joins */
     bool from_user;      /* a caller other than root has submitted it */
@@ -47,6 +48,7 @@ typedef struct Verdict {
     int refusal;    /* 0 if admitted */
     bool temporary; /* it would be admitted if other guests stopped */
     char rule[RULE_NAME_SIZE];
+    bool needs_xpti;    /* by its request or its rule */
     StringList reasons; /* for the choice, or for the refusal */
     StringList warnings;
 

@@ -88,7 +88,7 @@ static int read_rule(JsonFile *file, json_t *object, Policy *policy, Rule *rule)
 
     json_file_check_keys(file, object,
                          WORDS("name", "match", "mechanisms", "min_variant", "min_attestation", "networks",
-                               "allow_debug", "allow_vmsa_pool", "quota", "guarantee"));
+                               "allow_debug", "allow_vmsa_pool", "require_xpti", "quota", "guarantee"));
     json_file_get_text(file, object, "name", rule->name, sizeof(rule->name));
     read_tenants(file, json_file_get_object(file, object, "match"), rule);
     read_mechanisms(file, object, rule);
@@ -98,6 +98,7 @@ static int read_rule(JsonFile *file, json_t *object, Policy *policy, Rule *rule)
     read_networks(file, object, rule);
     json_file_get_bool(file, object, "allow_debug", &rule->allow_debug);
     json_file_get_bool(file, object, "allow_vmsa_pool", &rule->allow_vmsa_pool);
+    json_file_get_bool(file, object, "require_xpti", &rule->require_xpti);
     quota_read(file, json_file_get_object(file, object, "quota"), rule->quota);
     policy->has_guarantees |=
         guarantees_read(file, json_file_get_object(file, object, "guarantee"), rule->guarantees);
@@ -337,7 +338,7 @@ static json_t *rule_to_json(const Rule *rule) {
         json_build_item(&mechanisms, json_string(mechanism_names[rule->mechanisms[i]]));
 
     /* clang-format off */
-    return json_pack("{s:s, s:{s:o}, s:O, s:s, s:s, s:o, s:b, s:b, s:o, s:o}",
+    return json_pack("{s:s, s:{s:o}, s:O, s:s, s:s, s:o, s:b, s:b, s:b, s:o, s:o}",
                      "name", rule->name,
                      "match", "tenant", tenants->count == 1 ? json_string(tenants->items[0]) : json_from_string_list(tenants),
                      "mechanisms", mechanisms,
@@ -346,6 +347,7 @@ static json_t *rule_to_json(const Rule *rule) {
                      "networks", rule->lists_networks ? json_from_string_list(&rule->network_patterns) : json_null(),
                      "allow_debug", rule->allow_debug,
                      "allow_vmsa_pool", rule->allow_vmsa_pool,
+                     "require_xpti", rule->require_xpti,
                      "quota", quota_to_json(rule->quota),
                      "guarantee", guarantees_to_json(rule->guarantees));
     /* clang-format on */

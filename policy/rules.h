@@ -19,6 +19,7 @@ typedef struct Rule {
     Variant min_variant;
     bool allow_debug;
     bool allow_vmsa_pool;
+    bool require_xpti;
     Attestation min_attestation;
     bool lists_networks; /* and so they bind root's definitions too */
     StringList network_patterns;

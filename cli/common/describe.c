@@ -28,13 +28,13 @@ static const char *evidence_sentence(json_t *guest) {
         return "rehearsed: nothing is encrypted, and the guest is unprotected";
     if (member_is(guest, "evidence", "planned"))
         return member_is_true(guest, "emulated")
-                   ? "planned, on an emulated machine: QEMU has not confirmed it"
-                   : "planned: QEMU has not confirmed it";
+                   ? "planned, on an emulated machine: the hypervisor has not confirmed it"
+                   : "planned: the hypervisor has not confirmed it";
     if (!member_is_true(guest, "confirmed"))
-        return "QEMU reports that the protection is NOT in effect";
+        return "the hypervisor reports that the protection is NOT in effect";
     if (member_is(guest, "evidence", "emulated"))
-        return "emulated: QEMU reports it, on an emulated machine that hides nothing from its real host";
-    return "reported by QEMU and KVM, so only as trustworthy as the host";
+        return "emulated: reported by the hypervisor, on an emulated machine that hides nothing from its real host";
+    return "reported by the hypervisor, so only as trustworthy as the host";
 }
 
 Style evidence_style(json_t *guest) {
@@ -96,7 +96,7 @@ void print_runtime_check(json_t *guest) {
 
     if (!json_object_get(guest, "effect"))
         return;
-    table_add_headings(&table, "IN EFFECT", "ASKED FOR", "REPORTED BY QEMU AND KVM", "");
+    table_add_headings(&table, "IN EFFECT", "ASKED FOR", "REPORTED BY THE HYPERVISOR", "");
     FOREACH_ITEM (row, guest, "effect") {
         bool differs = effect_row_is(row, EFFECT_DIFFERS);
 

@@ -26,7 +26,7 @@ Style evidence_style(json_t *guest);
 /* Adds rule, mechanism, variant, size, addresses and evidence. */
 void add_placement_fields(Table *table, json_t *guest);
 void print_protection(json_t *guest);
-/* Prints what the guest asked for next to what QEMU and KVM report. */
+/* Prints what the guest asked for next to what the hypervisor reports. */
 void print_runtime_check(json_t *guest);
 
 /* Whether the reply to Capacity offers this mechanism and variant. */

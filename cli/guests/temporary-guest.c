@@ -57,8 +57,9 @@ int temporary_guest_reconcile(TemporaryGuest *guest, Error *error) {
         r = temporary_guest_refresh(guest, error);
     if (r == 0 &&
         member_number(guest->status, "effect_age_sec") * USEC_PER_SEC > clock_usec(CLOCK_BOOTTIME) - start)
-        return refuse(error, REFUSAL_BUSY,
-                      "QEMU has not reported the guest's current protection; see 'journalctl -u nsevd'");
+        return refuse(
+            error, REFUSAL_BUSY,
+            "the hypervisor has not reported the guest's current protection; see 'journalctl -u nsevd'");
     return r;
 }
 
@@ -72,11 +73,11 @@ int temporary_guest_check_runtime(const TemporaryGuest *guest, Error *error) {
         return refuse(error, REFUSAL_UNSUPPORTED, "the guest is no longer running; see 'nsevctl why %s'",
                       member_text(status, "name"));
     if (!member_is_true(status, "confirmed") || member_count(status, "effect") == 0)
-        return refuse(error, REFUSAL_UNSUPPORTED, "QEMU has not confirmed what is in effect");
+        return refuse(error, REFUSAL_UNSUPPORTED, "the hypervisor has not confirmed what is in effect");
     FOREACH_ITEM (row, status, "effect")
         if (!effect_row_is(row, EFFECT_SAME))
             r = refuse(error, REFUSAL_UNSUPPORTED,
-                       "%s is not shown to be in effect: asked for %s, but QEMU and KVM report %s",
+                       "%s is not shown to be in effect: asked for %s, but the hypervisor reports %s",
                        member_text(row, "name"), member_text(row, "asked"),
                        *member_text(row, "reported") ? member_text(row, "reported") : "nothing");
     return r;

@@ -23,7 +23,7 @@ int temporary_guest_refresh(TemporaryGuest *guest, Error *error);
 /* Makes nsevd query QEMU and KVM again, and then updates the status. */
 int temporary_guest_reconcile(TemporaryGuest *guest, Error *error);
 
-/* Refuses unless QEMU and KVM report everything that the guest asked for. */
+/* Refuses unless the hypervisor reports everything that the guest asked for. */
 int temporary_guest_check_runtime(const TemporaryGuest *guest, Error *error);
 
 void temporary_guest_done(TemporaryGuest *guest);

@@ -163,6 +163,7 @@ static int command_selftest(_unused_ char **operands, json_t **ret, Error *error
     keep_first(&r, option_get_number(&timeout_option, 1, TIMEOUT_MAX_SEC, &test.timeout_sec, error));
     if (r == 0)
         r = client_call(CALL_QUERY, "Capacity", &capacity, error, "");
+    test.paravirtual = member_is(capacity, "stack", "xen");
     if (r == 0 && member_count(capacity, "offers") > 0)
         r = selftest_prepare(
             &test, option_or(&kernel_option, short_text("/boot/vmlinuz-%s", system.release).text), error);

@@ -30,7 +30,7 @@ static void check_runtime(Doctor *doctor, json_t *listing) {
         if (member_is_true(guest, "differs"))
             say_differences(guest, &differences);
         else if (is_check_overdue(doctor, guest))
-            string_list_say(&overdue, "QEMU has not reported the protection of %s recently",
+            string_list_say(&overdue, "the hypervisor has not reported the protection of %s recently",
                             member_text(guest, "name"));
     if (differences.count > 0)
         doctor_report_reasons(doctor, "in-effect", OUTCOME_FAIL,
@@ -38,7 +38,8 @@ static void check_runtime(Doctor *doctor, json_t *listing) {
                               &differences);
     else if (overdue.count > 0)
         doctor_report_reasons(doctor, "in-effect", OUTCOME_WARN,
-                              "run 'nsevctl reconcile'; if this persists, QEMU or libvirt is hung", &overdue);
+                              "run 'nsevctl reconcile'; if this persists, the hypervisor or libvirt is hung",
+                              &overdue);
     else
         doctor_pass(doctor, "in-effect", "every running guest has what it asked for");
 }

@@ -11,9 +11,7 @@
 #include "lib/host/target.h"
 
 /* These paths are libvirt's, so they do not follow nsev's prefix. */
-#define HOOK_SCRIPT "/etc/libvirt/hooks/qemu"
-#define HOOK_DIRECTORY HOOK_SCRIPT ".d"
-#define HOOK_PATH HOOK_DIRECTORY "/nsev"
+#define HOOKS "/etc/libvirt/hooks"
 #define QEMU_CONF "/etc/libvirt/qemu.conf"
 
 /* What is wrong with a file that needs one of the `mode` bits, or NULL. */
@@ -160,16 +158,20 @@ static bool hook_is_older(const Doctor *doctor, const char *path, double time) {
 
 /* At start, libvirt notes only whether any hook exists. If so, it rereads the directory on each call. */
 static bool any_hook_is_older(const Doctor *doctor, double time) {
-    _cleanup_(closedirp) DIR *hooks = opendir(sysroot_path(doctor->sysroot, HOOK_DIRECTORY).text);
+    const char *driver = doctor_driver(doctor)->name;
+    _cleanup_(closedirp) DIR *hooks =
+        opendir(sysroot_path(doctor->sysroot, short_text(HOOKS "/%s.d", driver).text).text);
 
     for (struct dirent *entry; hooks && (entry = readdir(hooks));)
-        if (hook_is_older(doctor, short_text(HOOK_DIRECTORY "/%s", entry->d_name).text, time))
+        if (hook_is_older(doctor, short_text(HOOKS "/%s.d/%s", driver, entry->d_name).text, time))
             return true;
-    return hook_is_older(doctor, HOOK_SCRIPT, time);
+    return hook_is_older(doctor, short_text(HOOKS "/%s", driver).text, time);
 }
 
 static void check_hook(Doctor *doctor, LibvirtDaemon daemon) {
-    if (!check_file(doctor, "hook", HOOK_PATH, MODE_PROGRAM, OUTCOME_FAIL,
+    ShortText path = short_text(HOOKS "/%s.d/nsev", doctor_driver(doctor)->name);
+
+    if (!check_file(doctor, "hook", path.text, MODE_PROGRAM, OUTCOME_FAIL,
                     "link nsev-hook there and reload libvirt; until then nsev cannot check 'virsh start'"))
         doctor_skip(doctor, "hook-noticed", "the hook is not installed");
     else if (!daemon.name)
@@ -203,14 +205,17 @@ static void check_filter(Doctor *doctor, LibvirtDaemon daemon) {
                     daemon.name);
 }
 
-void doctor_check_installation(Doctor *doctor) {
-    LibvirtDaemon daemon = libvirt_find_daemon(doctor->sysroot);
-
+void doctor_check_qemu_files(Doctor *doctor) {
     check_firmware_images(doctor);
     check_emulators(doctor);
     if (doctor->probe.facts.backend->can_be_l0 && doctor->probe.facts.virtualization.present)
         check_l0(doctor);
     check_device_acl(doctor);
+}
+
+void doctor_check_hooks(Doctor *doctor) {
+    LibvirtDaemon daemon = libvirt_find_daemon(doctor_driver(doctor), doctor->sysroot);
+
     check_hook(doctor, daemon);
     check_filter(doctor, daemon);
 }

@@ -26,6 +26,10 @@ typedef struct Doctor {
 
 void doctor_done(Doctor *doctor);
 
+static inline const LibvirtDriver *doctor_driver(const Doctor *doctor) {
+    return doctor->probe.facts.backend->hypervisor->driver;
+}
+
 /* `remedy` is NULL if there is nothing to fix. */
 void doctor_report(Doctor *doctor, const char *check, Outcome outcome, const char *remedy, const char *format,
                    ...) _printf_(5, 6);
@@ -40,8 +44,12 @@ void doctor_report_reasons(Doctor *doctor, const char *check, Outcome outcome, c
 
 /* The CPU, the kernel, the devices and libvirt's view of them. */
 void doctor_check_platform(Doctor *doctor);
-/* The firmware images, the emulators, the devices that libvirt lets them open, the hook and the filter. */
-void doctor_check_installation(Doctor *doctor);
+/* The firmware images, the emulators, and the devices that libvirt lets them open. */
+void doctor_check_qemu_files(Doctor *doctor);
+/* In place of those two on a Xen host. */
+void doctor_check_xen(Doctor *doctor);
+/* The hook and the filter. */
+void doctor_check_hooks(Doctor *doctor);
 /* In an encrypted L1: whether it gets reports, and whether L0 may debug it, or read its swap or ledger. */
 void doctor_check_trust(Doctor *doctor);
 /* Through nsevd: whether each guest has what it asked for, and whether it would start again. */

@@ -90,9 +90,14 @@ int command_doctor(_unused_ char **operands, json_t **ret, Error *error) {
     int r = probe_from_options(&doctor.settings, &doctor.probe, &doctor.libvirt_error, error);
     if (r != 0)
         return r;
-    doctor_check_platform(&doctor);
-    check_sources(&doctor);
-    doctor_check_installation(&doctor);
+    if (doctor.probe.facts.backend->paravirtual) {
+        doctor_check_xen(&doctor);
+    } else {
+        doctor_check_platform(&doctor);
+        check_sources(&doctor);
+        doctor_check_qemu_files(&doctor);
+    }
+    doctor_check_hooks(&doctor);
     check_nsevd(&doctor);
     if (doctor.probe.facts.l1_variant != VARIANT_NONE)
         doctor_check_trust(&doctor);

@@ -20,14 +20,15 @@
 /* In /proc/PID/stat, counted from the field after the name. */
 #define STAT_FIELDS_BEFORE_START 19
 
-static LibvirtDaemon read_process(const char *root, const char *pid, double boot) {
+static LibvirtDaemon read_process(const LibvirtDriver *driver, const char *root, const char *pid,
+                                  double boot) {
     ShortText path = short_text("/proc/%s/stat", pid);
     _cleanup_free_ char *text = sysroot_read(root, path.text);
     struct stat status;
     const char *title = text ? strchrnul(text, '(') : "";
-    const char *name = startswith(title, "(libvirtd) ")    ? "libvirtd"
-                       : startswith(title, "(virtqemud) ") ? "virtqemud"
-                                                           : NULL;
+    const char *name = startswith(title, "(libvirtd) ")                              ? "libvirtd"
+                       : startswith(title, short_text("(%s) ", driver->daemon).text) ? driver->daemon
+                                                                                     : NULL;
 
     /* Another user's session daemon is not the host's. */
     if (!name || stat(sysroot_path(root, path.text).text, &status) < 0 ||
@@ -41,7 +42,7 @@ static LibvirtDaemon read_process(const char *root, const char *pid, double boot
                            strtol(pid, NULL, 10)};
 }
 
-LibvirtDaemon libvirt_find_daemon(const char *sysroot) {
+LibvirtDaemon libvirt_find_daemon(const LibvirtDriver *driver, const char *sysroot) {
     _cleanup_(closedirp) DIR *processes = opendir(sysroot_path(sysroot, "/proc").text);
     _cleanup_free_ char *uptime = sysroot_read(sysroot, "/proc/uptime");
     double boot = (double)clock_usec(CLOCK_REALTIME) / 1e6 - (uptime ? strtod(uptime, NULL) : 0);
@@ -49,7 +50,7 @@ LibvirtDaemon libvirt_find_daemon(const char *sysroot) {
 
     /* A child that the daemon has just forked has the same name. */
     for (struct dirent *entry; processes && (entry = readdir(processes));) {
-        LibvirtDaemon found = read_process(sysroot, entry->d_name, boot);
+        LibvirtDaemon found = read_process(driver, sysroot, entry->d_name, boot);
 
         if (found.name && (!oldest.name || found.started < oldest.started))
             oldest = found;
@@ -69,7 +70,7 @@ static void on_error(void *answer, virErrorPtr failure) {
 }
 
 /* Linking libvirt would slow the start of every command, and tenants would have to install it. */
-static void ask_libvirt(Answer *answer) {
+static void ask_libvirt(const LibvirtDriver *driver, Answer *answer) {
     const char *uri = getenv("LIBVIRT_DEFAULT_URI");
     void *library = dlopen("libvirt.so.0", RTLD_NOW);
 
@@ -82,12 +83,12 @@ static void ask_libvirt(Answer *answer) {
 
     /* The default URI may name another machine. A read-only connection cannot get the capabilities. */
     virConnectPtr connection = FUNCTION_IN(library, virConnectOpen)(
-        uri && startswith(uri, "qemu+unix:///") ? uri : "qemu:///system");
+        uri && startswith(uri, short_text("%s+unix:///", driver->name).text) ? uri : driver->uri);
     if (!connection || FUNCTION_IN(library, virConnectGetLibVersion)(connection, &answer->version) < 0)
         return;
 
-    const char *domcaps =
-        FUNCTION_IN(library, virConnectGetDomainCapabilities)(connection, NULL, "x86_64", "q35", NULL, 0);
+    const char *domcaps = FUNCTION_IN(library, virConnectGetDomainCapabilities)(connection, NULL, "x86_64",
+                                                                                driver->machine, NULL, 0);
     answer->succeeded = domcaps && TEXT_COPY(answer->text, domcaps);
     FUNCTION_IN(library, virConnectClose)(connection);
 }
@@ -98,14 +99,14 @@ static void answer_unmapp(Answer **answer) {
 }
 
 /* A libvirt call cannot be cancelled, so a child process makes it, and an alarm kills that. */
-int libvirt_query(char **ret_domcaps, uint64_t *ret_version, Error *error) {
+int libvirt_query(const LibvirtDriver *driver, char **ret_domcaps, uint64_t *ret_version, Error *error) {
     _cleanup_(answer_unmapp) Answer *answer =
         mmap(NULL, sizeof(Answer), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status = 0;
 
     /* Connecting would make systemd start it, and with it the guests that are marked for autostart. */
-    if (!libvirt_find_daemon(NULL).name)
-        return refuse(error, REFUSAL_UNREACHABLE, "neither libvirtd nor virtqemud is running");
+    if (!libvirt_find_daemon(driver, NULL).name)
+        return refuse(error, REFUSAL_UNREACHABLE, "neither libvirtd nor %s is running", driver->daemon);
 
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, the exit status is lost */
     pid_t child = answer == MAP_FAILED ? -1 : fork();
@@ -116,7 +117,7 @@ int libvirt_query(char **ret_domcaps, uint64_t *ret_version, Error *error) {
         sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
         setenv("LIBVIRT_AUTOSTART", "0", true);
         alarm(QUERY_TIMEOUT_SEC);
-        ask_libvirt(answer);
+        ask_libvirt(driver, answer);
         _exit(EXIT_SUCCESS);
     }
     TEMP_FAILURE_RETRY(waitpid(child, &status, 0));

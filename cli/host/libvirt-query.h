@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/error.h"
+#include "lib/host/backend.h"
 
 /* How the commands that work without nsevd learn about libvirt. */
 
@@ -11,8 +11,8 @@ typedef struct LibvirtDaemon {
     long pid;
 } LibvirtDaemon;
 
-/* Looks among the processes for the daemon that runs QEMU guests. */
-LibvirtDaemon libvirt_find_daemon(const char *sysroot);
+/* Looks among the processes for the daemon that runs the driver's guests. */
+LibvirtDaemon libvirt_find_daemon(const LibvirtDriver *driver, const char *sysroot);
 
 /* Never starts the daemon. Gives REFUSAL_UNREACHABLE if it is not running or does not answer in time. */
-int libvirt_query(char **ret_domcaps, uint64_t *ret_version, Error *error);
+int libvirt_query(const LibvirtDriver *driver, char **ret_domcaps, uint64_t *ret_version, Error *error);

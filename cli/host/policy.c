@@ -89,6 +89,8 @@ static void print_particulars(json_t *rule) {
     if (member_is_true(rule, "allow_vmsa_pool"))
         printf("The SEV-ES L1s of rule \"%s\" may have passthrough, and so harm other SEV-ES guests.\n",
                name);
+    if (member_is_true(rule, "require_xpti"))
+        printf("Under Xen, rule \"%s\" demands page-table isolation.\n", name);
     if (!member_is(rule, "min_attestation", "none"))
         printf("Rule \"%s\" demands at least %s attestation.\n", name, member_text(rule, "min_attestation"));
     list_amounts(json_object_get(rule, "guarantee"), &guarantees);

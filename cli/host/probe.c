@@ -44,8 +44,9 @@ int probe_from_options(const Settings *settings, Probe *ret, Error *libvirt_erro
     if (r != 0)
         return r;
 
+    const Backend *stack = host_find_stack(backends, inputs.sysroot, &(const char *){0});
     if (!domcaps && !inputs.sysroot &&
-        libvirt_query(&domcaps, &inputs.libvirt_version, libvirt_error) == -ENOMEM)
+        libvirt_query(stack->hypervisor->driver, &domcaps, &inputs.libvirt_version, libvirt_error) == -ENOMEM)
         return -ENOMEM;
     if (version)
         inputs.libvirt_version = parts[0] * 1000000 + parts[1] * 1000 + parts[2];

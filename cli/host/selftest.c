@@ -6,6 +6,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
+#include "cli/common/client.h"
 #include "cli/common/interrupt.h"
 #include "cli/guests/temporary-guest.h"
 #include "lib/base/clock.h"
@@ -15,16 +16,48 @@
 #define CONSOLE_DIRECTORY "/var/log/libvirt/qemu"
 #define KERNEL_SIZE_MAX (128 * (off_t)MIB)
 #define POLL_USEC (USEC_PER_SEC / 2)
+#define CONSOLE_SIZE_MAX (4 * MIB)
 #define CONSOLE_LINES_KEPT 30
 
 /* It needs no initrd: a kernel that waits for its root has started all its CPUs and drivers. */
 #define END_OF_BOOT "Waiting for root device"
-static const char domain_template[] =
+static const char kvm_template[] =
     "<domain type='kvm'><name>%s</name><memory unit='MiB'>256</memory><vcpu>2</vcpu><cpu mode='host-passthrough'/>"
     "<os><type arch='x86_64' machine='q35'>hvm</type><kernel>%s</kernel>"
     "<cmdline>console=ttyS0 root=/dev/vdz rootwait swiotlb=4096 no_timer_check pci=lastbus=0</cmdline></os>"
     "<features><acpi/></features><on_reboot>destroy</on_reboot>"
     "<devices><serial type='null'><log file='%s'/></serial><controller type='usb' model='none'/></devices></domain>";
+static const char xen_template[] =
+    "<domain type='xen'><name>%s</name><memory unit='MiB'>256</memory><vcpu>2</vcpu>"
+    "<os><type arch='x86_64'>xen</type><kernel>%s</kernel><cmdline>console=hvc0 root=/dev/xvdz rootwait</cmdline></os>"
+    "<on_reboot>destroy</on_reboot><devices><console type='pty'/></devices></domain>";
+
+/* QEMU writes a console to a log. Xen has only a terminal, which keeps its output until it is read. */
+typedef struct BootConsole {
+    ShortText log;
+    int fd;
+    size_t size;
+    char *text;
+} BootConsole;
+
+static void boot_console_done(BootConsole *console) {
+    closep(&console->fd);
+    free(console->text);
+}
+
+static int read_console(BootConsole *console) {
+    if (!console->text && !(console->text = calloc(1, CONSOLE_SIZE_MAX + 1)))
+        return -ENOMEM;
+    if (console->fd < 0)
+        console->fd = open(console->log.text, O_RDONLY | O_CLOEXEC);
+
+    for (ssize_t n;
+         (n = read(console->fd, console->text + console->size, CONSOLE_SIZE_MAX - console->size)) > 0;)
+        for (; n > 0; n--, console->size++)
+            if (console->text[console->size] == '\0')
+                console->text[console->size] = ' ';
+    return 0;
+}
 
 int selftest_prepare(Selftest *test, const char *kernel, Error *error) {
     _cleanup_close_ int source = open(kernel, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -58,34 +91,27 @@ void selftest_done(Selftest *test) {
         unlink(test->kernel);
 }
 
-static int await_boot(TemporaryGuest *guest, const char *path, uint64_t timeout_sec, char **ret_console,
-                      Error *error) {
+static int await_boot(TemporaryGuest *guest, BootConsole *console, uint64_t timeout_sec, Error *error) {
     uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + timeout_sec * USEC_PER_SEC;
     int r = 0;
 
     while (r == 0) {
-        _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
-        size_t size = 0;
-
-        /* Get the state first, so that the console log is complete if the guest has stopped. */
+        /* Get the state first, so that the console is complete if the guest has stopped. */
         r = temporary_guest_refresh(guest, error);
+        if (r == 0)
+            r = read_console(console);
         if (r != 0)
             return r;
 
-        free(TAKE_PTR(*ret_console));
-        if (fd >= 0 && fd_read_all(fd, 4 * MIB, ret_console, &size) == 0)
-            for (char *zero = *ret_console;
-                 (zero = memchr(zero, '\0', size - (size_t)(zero - *ret_console)));)
-                *zero = ' ';
-        if (*ret_console && strstr(*ret_console, END_OF_BOOT))
+        if (strstr(console->text, END_OF_BOOT))
             return 0;
-        if (*ret_console && strstr(*ret_console, "Kernel panic"))
+        if (strstr(console->text, "Kernel panic"))
             return refuse(error, REFUSAL_UNSUPPORTED, "its kernel panicked");
         if (!member_is(guest->status, "state", "running"))
-            return refuse(error, REFUSAL_UNSUPPORTED,
-                          "it stopped before its kernel had booted; see " CONSOLE_DIRECTORY
-                          "/%s.log, and dmesg",
-                          member_text(guest->status, "name"));
+            return refuse(
+                error, REFUSAL_UNSUPPORTED,
+                "it stopped before its kernel had booted; see %s.log in /var/log/libvirt, and dmesg",
+                member_text(guest->status, "name"));
         if (clock_usec(CLOCK_MONOTONIC) > deadline)
             return refuse(error, REFUSAL_UNSUPPORTED, "its kernel did not boot within %" PRIu64 " s",
                           timeout_sec);
@@ -94,12 +120,14 @@ static int await_boot(TemporaryGuest *guest, const char *path, uint64_t timeout_
     return r;
 }
 
-static void check_console(const char *console, Choice choice, Error *failures) {
+static void check_console(const Selftest *test, const char *console, Choice choice, Error *failures) {
     static const char *const features[] = {
         [VARIANT_SEV] = "SEV", [VARIANT_ES] = "SEV SEV-ES", [VARIANT_SNP] = "SEV SEV-ES SEV-SNP"};
-    /* L1 validates a passthrough guest's pages, whose kernel then acts as under ES. */
-    Variant seen =
-        choice.mechanism == MECHANISM_PASSTHROUGH ? MIN_OF(choice.variant, VARIANT_ES) : choice.variant;
+    /* L1 validates a passthrough guest's pages, whose kernel then acts as under ES. Xen also takes its #VC.
+     */
+    Variant seen = test->paravirtual                           ? VARIANT_SEV
+                   : choice.mechanism == MECHANISM_PASSTHROUGH ? MIN_OF(choice.variant, VARIANT_ES)
+                                                               : choice.variant;
     const char *line = strstr(console, "Memory Encryption Features active: AMD ");
     const char *rest = line ? startswith(strstr(line, "AMD ") + strlen("AMD "), features[seen]) : NULL;
 
@@ -122,9 +150,11 @@ static json_t *last_lines(char *console) {
     return TAKE_PTR(lines);
 }
 
-static int launch(const Selftest *test, Choice choice, const char *name, const char *console,
+static int launch(const Selftest *test, Choice choice, const char *name, BootConsole *console,
                   TemporaryGuest *guest, Error *error) {
-    _cleanup_free_ char *xml = text_format(domain_template, name, test->kernel, console);
+    _cleanup_free_ char *xml = test->paravirtual
+                                   ? text_format(xen_template, name, test->kernel)
+                                   : text_format(kvm_template, name, test->kernel, console->log.text);
     _cleanup_(domain_freep) Domain *domain = NULL;
     RequestOptions request = {{
         [REQUEST_TENANT] = test->tenant,
@@ -134,23 +164,25 @@ static int launch(const Selftest *test, Choice choice, const char *name, const c
     }};
 
     int r = xml ? domain_parse_request("the test's domain", xml, &request, &domain, error) : -ENOMEM;
-    return r != 0 ? r : temporary_guest_start(guest, domain, error);
+    if (r == 0)
+        r = temporary_guest_start(guest, domain, error);
+    return r != 0 || !test->paravirtual ? r : client_open_console(guest->uuid.text, &console->fd, error);
 }
 
 json_t *selftest_run(const Selftest *test, Choice choice) {
     _cleanup_(error_done) Error failures = {0};
-    _cleanup_free_ char *console = NULL;
     ShortText name =
         short_text("nsev-selftest-%s-%s", variant_names[choice.variant], mechanism_names[choice.mechanism]);
-    ShortText path = short_text(CONSOLE_DIRECTORY "/%s-console.log", name.text);
+    _cleanup_(boot_console_done)
+        BootConsole console = {short_text(CONSOLE_DIRECTORY "/%s-console.log", name.text), .fd = -1};
     TemporaryGuest guest = {0};
 
-    unlink(path.text);
-    int r = launch(test, choice, name.text, path.text, &guest, &failures);
+    unlink(console.log.text);
+    int r = launch(test, choice, name.text, &console, &guest, &failures);
     if (r == 0)
-        r = await_boot(&guest, path.text, test->timeout_sec, &console, &failures);
-    if (r == 0 && console) {
-        check_console(console, choice, &failures);
+        r = await_boot(&guest, &console, test->timeout_sec, &failures);
+    if (r == 0 && console.text) {
+        check_console(test, console.text, choice, &failures);
         r = temporary_guest_reconcile(&guest, &failures);
     }
     if (r == 0)
@@ -159,11 +191,12 @@ json_t *selftest_run(const Selftest *test, Choice choice) {
         error_add_errno(&failures, r, "the test was cut short");
 
     bool passed = r == 0 && failures.reasons.count == 0 && !failures.reasons.failed;
-    json_t *result = json_pack(
-        "{s:s, s:s, s:b, s:o, s:O*, s:o*}", "mechanism", mechanism_names[choice.mechanism], "variant",
-        variant_names[choice.variant], "passed", passed, "failures", json_from_string_list(&failures.reasons),
-        "effect", json_object_get(guest.status, "effect"), "console", console ? last_lines(console) : NULL);
+    json_t *result =
+        json_pack("{s:s, s:s, s:b, s:o, s:O*, s:o*}", "mechanism", mechanism_names[choice.mechanism],
+                  "variant", variant_names[choice.variant], "passed", passed, "failures",
+                  json_from_string_list(&failures.reasons), "effect", json_object_get(guest.status, "effect"),
+                  "console", console.size > 0 ? last_lines(console.text) : NULL);
     temporary_guest_done(&guest);
-    unlink(path.text);
+    unlink(console.log.text);
     return result;
 }

@@ -4,12 +4,13 @@
 #include "lib/base/choice.h"
 #include "lib/base/json-file.h"
 
-/* Boots a kernel as a tiny guest of one kind, and checks its console and what QEMU reports. */
+/* Boots a kernel as a tiny guest of one kind, and checks its console and what its hypervisor reports. */
 
 typedef struct Selftest {
     char kernel[64];    /* a copy, since libvirt changes the file's owner to QEMU's user */
     const char *tenant; /* NULL for the default */
     uint64_t timeout_sec;
+    bool paravirtual; /* the host is Xen */
 } Selftest;
 
 int selftest_prepare(Selftest *test, const char *kernel, Error *error);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
+#include <math.h>
+
 #include "cli/common/client.h"
 #include "cli/common/command.h"
 #include "cli/common/interrupt.h"
@@ -32,6 +34,7 @@ typedef struct Comparison {
     Domain *domains[CONFIGURATIONS_MAX];
     json_t *configurations;
     ExitMeter meter;
+    bool paravirtual; /* so its guests have no VM exits to count */
     bool emulated;
 } Comparison;
 
@@ -138,8 +141,8 @@ static int run_workload(const Comparison *c, double *ret_seconds, Error *error) 
 }
 
 /* Measures a booted guest, first idle and then under the workload. */
-static int measure(Comparison *c, const TemporaryGuest *guest, json_t *configuration,
-                   double figures[static _MEASURE_MAX], Error *error) {
+static int measure_exits(Comparison *c, const TemporaryGuest *guest, json_t *configuration,
+                         double figures[static _MEASURE_MAX], Error *error) {
     _cleanup_json_ json_t *ready = NULL, *rested = NULL, *loaded = NULL;
 
     int r = sample_guest(c, guest, &ready, error);
@@ -163,6 +166,43 @@ static int measure(Comparison *c, const TemporaryGuest *guest, json_t *configura
                : 0;
 }
 
+/* Has Xen asked afresh, and gives that row of the runtime check. */
+static int read_xpti(TemporaryGuest *guest, json_t **ret, Error *error) {
+    int r = temporary_guest_reconcile(guest, error);
+    if (r != 0)
+        return r;
+    FOREACH_ITEM (row, guest->status, "effect")
+        if (member_is(row, "name", "xpti") && json_object_get(row, "switches")) {
+            *ret = json_incref(row);
+            return 0;
+        }
+    return refuse(error, REFUSAL_UNSUPPORTED, "Xen does not say whether the guest has XPTI; boot nsev-xen");
+}
+
+/* A comparison of XPTI is worth nothing unless the workload is seen to switch page tables in just one guest.
+ */
+static int measure_paravirtual(Comparison *c, TemporaryGuest *guest, double figures[static _MEASURE_MAX],
+                               Error *error) {
+    _cleanup_json_ json_t *before = NULL, *after = NULL;
+
+    int r = read_xpti(guest, &before, error);
+    if (r == 0)
+        r = run_workload(c, &figures[MEASURE_LOAD_SEC], error);
+    if (r == 0)
+        r = read_xpti(guest, &after, error);
+    if (r != 0)
+        return r;
+
+    uint64_t switches = member_number(after, "switches") - member_number(before, "switches");
+    if (member_is_true(after, "on") != (switches > 0))
+        return refuse(error, REFUSAL_UNSUPPORTED,
+                      "Xen says that XPTI is %s, but counted %" PRIu64
+                      " switches under the workload; check that --workload runs in the guest",
+                      member_is_true(after, "on") ? "on" : "off", switches);
+    figures[MEASURE_LOAD_XPTI_SWITCHES] = (double)switches;
+    return 0;
+}
+
 /* The policy may choose another mechanism as the host fills. */
 static int record_protection(json_t *configuration, json_t *status, Error *error) {
     static const char *const members[] = {"mechanism", "variant"};
@@ -184,7 +224,10 @@ static int run_once(Comparison *c, size_t index, Error *error) {
     json_t *configuration = json_array_get(c->configurations, index);
     uint64_t start = clock_usec(CLOCK_MONOTONIC);
     _cleanup_(temporary_guest_done) TemporaryGuest guest = {0};
-    double figures[_MEASURE_MAX] = {0};
+    double figures[_MEASURE_MAX];
+
+    for (Measure measure = 0; measure < _MEASURE_MAX; measure++)
+        figures[measure] = NAN;
 
     int r = interrupted() ? -EINTR : temporary_guest_start(&guest, c->domains[index], error);
     if (r == 0)
@@ -196,7 +239,8 @@ static int run_once(Comparison *c, size_t index, Error *error) {
         r = await_ready(c, error);
     figures[MEASURE_START_SEC] = (double)(clock_usec(CLOCK_MONOTONIC) - start) / 1e6;
     if (r == 0)
-        r = measure(c, &guest, configuration, figures, error);
+        r = c->paravirtual ? measure_paravirtual(c, &guest, figures, error)
+                           : measure_exits(c, &guest, configuration, figures, error);
 
     /* Only now has KVM mapped enough memory to report the page size. */
     if (r == 0)
@@ -223,7 +267,8 @@ static int run_all(Comparison *c, Error *error) {
 
     for (size_t i = 0; r == 0 && i < count; i++)
         r = name_failed_domain(c, i, check_admitted(c->domains[i], error), error);
-    if (r == 0)
+    c->paravirtual = domain_is_paravirtual(c->domains[0]);
+    if (r == 0 && !c->paravirtual)
         r = exit_meter_start(&c->meter, error);
 
     /* Round-robin, so that any drift in the host's speed affects all domains equally. */
@@ -255,8 +300,8 @@ static int command_compare(char **operands, json_t **ret, Error *error) {
         return r;
 
     *ret = json_pack("{s:I, s:b, s:s, s:O, s:o}", "runs", (json_int_t)c.runs, "emulated", c.emulated,
-                     "source", exit_meter_source(&c.meter), "configurations", c.configurations, "warnings",
-                     json_from_string_list(&c.meter.warnings));
+                     "source", c.paravirtual ? "hypfs" : exit_meter_source(&c.meter), "configurations",
+                     c.configurations, "warnings", json_from_string_list(&c.meter.warnings));
     if (!*ret || !chart)
         return *ret ? 0 : -ENOMEM;
     r = comparison_chart(*ret, &svg, error);

@@ -15,12 +15,15 @@ const MeasureKind measure_kinds[_MEASURE_MAX] = {
     [MEASURE_IDLE_EXITS] = {"idle_exits_per_sec", "Idle, exits a second", 1},
     [MEASURE_LOAD_EXITS] = {"load_exits", "Load, exits", 0},
     [MEASURE_LOAD_SEC] = {"load_sec", "Load, seconds", 2},
+    [MEASURE_LOAD_XPTI_SWITCHES] = {"load_xpti_switches", "Load, XPTI switches", 0},
 };
 
 int comparison_add_run(json_t *configuration, const double figures[static _MEASURE_MAX]) {
     int r = 0;
 
     for (Measure measure = 0; measure < _MEASURE_MAX; measure++) {
+        if (isnan(figures[measure]))
+            continue;
         if (!comparison_measure(configuration, measure))
             r |= json_object_set_new(json_object_get(configuration, "measures"), measure_kinds[measure].key,
                                      json_pack("{s:[]}", "values"));
@@ -60,7 +63,7 @@ int comparison_summarize(json_t *configurations) {
     int r = 0;
 
     FOREACH_ELEMENT (configuration, configurations)
-        for (Measure measure = 0; measure < _MEASURE_MAX; measure++) {
+        FOREACH_MEASURE (measure, baseline) {
             json_t *figure = comparison_measure(configuration, measure);
 
             r |= summarize(figure);
@@ -113,7 +116,7 @@ void print_comparison(json_t *result) {
         print_configuration(configuration);
 
     table_add_headings(&table, "MEASURE", "CONFIGURATION", "MEAN", "SPREAD", "CHANGE", "");
-    for (Measure measure = 0; measure < _MEASURE_MAX; measure++)
+    FOREACH_MEASURE (measure, json_array_get(configurations, 0))
         FOREACH_ELEMENT (configuration, configurations) {
             table_add_texts(&table,
                             configuration == json_array_get(configurations, 0) ? measure_kinds[measure].label
@@ -214,7 +217,7 @@ int comparison_chart(json_t *result, char **ret_svg, Error *error) {
         return r;
 
     xmlNode *svg = xmlDocGetRootElement(doc);
-    for (Measure measure = 0; measure < _MEASURE_MAX; measure++)
+    FOREACH_MEASURE (measure, json_array_get(json_object_get(result, "configurations"), 0))
         y = add_panel(svg, result, measure, y);
     ShortText caption = short_text("Means of %" PRIu64 " runs, with lines from minimum to maximum.%s",
                                    member_number(result, "runs"),

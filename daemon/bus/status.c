@@ -194,9 +194,11 @@ int method_explain(BusRequest *request) {
     /* Only root may read libvirt's log, as a user could reserve the name and UUID of any domain. */
     const char *name = known ? guest.name : reading.name;
     const Uuid *uuid = known ? &guest.uuid : &reading.uuid;
-    _cleanup_free_ char *failure = r == 0 && request->caller.privileged && *uuid->text
-                                       ? target_hypervisor(request->core->target)->first_error(name, uuid)
-                                       : NULL;
+    const Hypervisor *hypervisor = target_hypervisor(request->core->target);
+    _cleanup_free_ char *failure =
+        r == 0 && request->caller.privileged && *uuid->text && hypervisor->first_error
+            ? hypervisor->first_error(name, uuid)
+            : NULL;
     put_escaped(writer, "name", name);
     put_string(writer, "uuid", uuid->text);
     put_string(writer, "qemu_error", failure);

@@ -149,6 +149,7 @@ typedef struct Call {
         struct {
             DomainInfo *ret;
             bool with_saved;
+            bool may_be_starting; /* though the driver shows it as inactive */
         } inspect;
         struct {
             const char *xml;

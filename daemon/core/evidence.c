@@ -10,7 +10,7 @@
 static int check_guest(const Guest *guest, Error *error) {
     Choice choice = guest->protection.choice;
 
-    if (!choice_has_ranges(choice))
+    if (!choice_has_evidence(choice))
         return refuse(error, REFUSAL_UNSUPPORTED, "L1 vouches only for SNP passthrough guests; %s",
                       choice.mechanism == MECHANISM_VIRTUALIZATION
                           ? "the Secure Processor itself attests this one"
@@ -21,10 +21,11 @@ static int check_guest(const Guest *guest, Error *error) {
             "this launch was not admitted with attestation=\"software\"; ask for that, and start the "
             "guest again");
     if (guest->confirmation == CONFIRMATION_PENDING)
-        return refuse(error, REFUSAL_BUSY, "QEMU has not confirmed the guest's protection yet; try again");
+        return refuse(error, REFUSAL_BUSY,
+                      "the hypervisor has not confirmed the guest's protection yet; try again");
     if (guest->confirmation == CONFIRMATION_DENIED)
         return refuse(error, REFUSAL_UNSUPPORTED,
-                      "QEMU does not confirm the guest's protection; check its <emulator>");
+                      "the hypervisor does not confirm the guest's protection; see 'nsevctl why'");
     return 0;
 }
 

@@ -156,6 +156,9 @@ static int prepare(Core *core, HookQuestion *question, Error *error) {
     if (r != 0) {
         event_log_refusal(core, domain, r, error);
         job_note_veto(core, uuid, r, error);
+    } else if (target_hypervisor(core->target)->driver->hides_starts) {
+        /* Nothing else would tell us if this start failed early, such as at another program's hook. */
+        sync_request(core, uuid, ADMIT_STORED_DEFINITION);
     }
     return r;
 }
@@ -168,7 +171,7 @@ static void check(Call *call) {
     candidate_check(candidate, question->target);
     /* A stamp shows later whether the boot files changed. If it fails, the launch gets no evidence. */
     if (question->event == HOOK_PREPARE &&
-        choice_has_ranges(domain_choice_in_effect(candidate->domain, question->target)))
+        choice_has_evidence(domain_choice_in_effect(candidate->domain, question->target)))
         launch_record_stamp(candidate->domain, &question->stamp, &ignored);
 }
 

@@ -38,6 +38,16 @@ static int check_relaunch(Task *task) {
     return r;
 }
 
+/* Where libvirt makes a new domain by itself, the guest keeps no claim in between. */
+static int check_new_domain(Task *task) {
+    if (((Reboot *)task)->force)
+        return refuse(&task->error, REFUSAL_UNSUPPORTED,
+                      "this hypervisor cannot reset a guest; stop it with --force, and start it");
+    return task->core->cordon
+               ? refuse(&task->error, REFUSAL_CORDONED, "this host is cordoned, so " WOULD_STAY_OFF)
+               : 0;
+}
+
 static int on_reset_judged(Task *task) {
     bool relaunching = task_find_job(task->core, &task->uuid)->type->keeps_claim;
 
@@ -50,6 +60,7 @@ static int on_reset(Task *task) {
 }
 
 static int on_inspected(Task *task) {
+    bool reboots_anew = target_hypervisor(task->core->target)->driver->reboots_anew;
     Reboot *reboot = (Reboot *)task;
     Guest guest;
 
@@ -63,7 +74,9 @@ static int on_inspected(Task *task) {
         r = launch_check_present(task->core, &task->uuid, 0, &guest, &task->error);
     if (r == 0)
         r = check_on_reboot(task, &task->info.live);
-    if (r == 0 && guest.protection.choice.variant >= VARIANT_ES)
+    if (r == 0 && reboots_anew)
+        r = check_new_domain(task);
+    if (r == 0 && (reboots_anew || guest.protection.choice.variant >= VARIANT_ES))
         r = check_relaunch(task);
     if (r != 0)
         return r;

@@ -99,7 +99,7 @@ static int on_answered(Task *task) {
     if (guest.confirmation != CONFIRMATION_CONFIRMED)
         return refuse(
             &task->error, REFUSAL_UNSUPPORTED,
-            "QEMU does not confirm %s, so the guest was not allowed to run; check its <emulator>. QEMU "
+            "the hypervisor does not confirm %s, so the guest was not allowed to run; check any <emulator>. It "
             "answered: %.300s",
             variant_names[guest.protection.choice.variant], task->inquiry.answer);
 
@@ -110,6 +110,7 @@ static int on_answered(Task *task) {
 
 static int confirm(Task *task) {
     Guest guest;
+    Call call;
 
     int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
     if (r == REFUSAL_NOT_FOUND)
@@ -119,8 +120,11 @@ static int confirm(Task *task) {
         return refuse(
             &task->error, REFUSAL_UNSUPPORTED,
             "libvirt did not run nsev-hook, so nothing guards this host's guests; check that it is in "
-            "/etc/libvirt/hooks/qemu.d, and restart libvirtd");
-    return r != 0 ? r : task_call(task, launch_confirmation_call(task, &guest), on_answered);
+            "/etc/libvirt/hooks/%s.d, and restart libvirtd",
+            target_hypervisor(task->core->target)->driver->name);
+    if (r == 0)
+        r = launch_ask_confirmation(task, &guest, &call);
+    return r != 0 ? r : task_call(task, call, on_answered);
 }
 
 static int on_launched(Task *task) {

@@ -112,8 +112,9 @@ static int on_history_known(Task *task) {
     int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
     if (r == 0 && guest.confirmation != CONFIRMATION_CONFIRMED &&
         guest.protection.choice.mechanism != MECHANISM_NONE)
-        r = refuse(&task->error, REFUSAL_CONFLICT,
-                   "QEMU does not confirm its protection, so it may not run even to shut down; use --force");
+        r = refuse(
+            &task->error, REFUSAL_CONFLICT,
+            "the hypervisor does not confirm its protection, so it may not run even to shut down; use --force");
     return r != 0 ? r : task_call(task, (Call){.verb = VERB_RESUME}, shut_down);
 }
 

@@ -58,7 +58,7 @@ int launch_record_read_inputs(LaunchRecord *record) {
         return MIN_OF(r, 0);
     if (launch_inputs_add_files(record->inputs, &record->problems) == -ENOMEM)
         return -ENOMEM;
-    if (record->number == 0 || !choice_equal(choice, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SNP}))
+    if (record->number == 0 || !choice_has_evidence(choice))
         return 0;
 
     /* The hashes match what QEMU loaded only if the files are unchanged since before the launch. */

@@ -4,6 +4,7 @@
 
 #include "daemon/core/event-log.h"
 #include "daemon/core/runtime-files.h"
+#include "daemon/ledger/launches.h"
 #include "daemon/ledger/usage.h"
 #include "lib/base/text.h"
 #include "lib/domain/qemu-arguments.h"
@@ -136,7 +137,7 @@ Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain 
     if (own_key)
         host_add_extra_cost(&target->host, choice.variant, &l1, domain->size.memory_mib,
                             domain_populates_memory(domain) != NULL, &claim.cost);
-    if (choice_has_ranges(choice))
+    if (choice_has_evidence(choice))
         range_file_read(core, &domain->uuid, &claim.ranges, &claim.stamp);
     /* Charge the ranges that it really has, since the granule setting may have changed since its launch. */
     if (claim.ranges.count > 0)
@@ -166,14 +167,18 @@ Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain 
     return claim;
 }
 
-Call launch_confirmation_call(Task *task, const Guest *guest) {
-    free(task->inquiry.answer);
-    task->inquiry =
-        (Inquiry){task->core->target, .choice = guest->protection.choice, .debug = guest->protection.debug};
+int launch_ask_confirmation(Task *task, const Guest *guest, Call *ret) {
+    _cleanup_(stored_check_done) StoredCheck stored = {0};
+
+    int r = runtime_checks_read(task->core->ledger, &task->uuid, &stored, &task->error);
+    if (r != 0)
+        return r;
     task->asked_launch = guest->launches;
-    return (Call){.verb = VERB_INQUIRE,
-                  .ask = target_hypervisor(task->core->target)->confirm,
-                  .inquiry = &task->inquiry};
+    *ret = task_inquiry(task, target_hypervisor(task->core->target)->confirm,
+                        (Inquiry){.choice = guest->protection.choice,
+                                  .debug = guest->protection.debug,
+                                  .asked = TAKE_PTR(stored.asked)});
+    return 0;
 }
 
 int launch_store_answer(Task *task, Guest *ret) {
@@ -187,7 +192,8 @@ int launch_store_answer(Task *task, Guest *ret) {
         return r;
 
     if (!task->inquiry.confirmed)
-        event_log_guest(core, ret, "unconfirmed", "QEMU does not confirm its protection; it answered %.300s",
+        event_log_guest(core, ret, "unconfirmed",
+                        "the hypervisor does not confirm its protection; it answered %.300s",
                         task->inquiry.answer);
     ret->confirmation = task->inquiry.confirmed ? CONFIRMATION_CONFIRMED : CONFIRMATION_DENIED;
     return ledger_annotate_claim(core->ledger, ret, &task->error);

@@ -15,7 +15,7 @@ int launch_admit(Core *core, Candidate *candidate, AdmissionMode mode, Admission
 Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain *definition);
 
 /* The call that asks QEMU to confirm a claim's protection, and the step that stores the answer. */
-Call launch_confirmation_call(Task *task, const Guest *guest);
+int launch_ask_confirmation(Task *task, const Guest *guest, Call *ret);
 int launch_store_answer(Task *task, Guest *ret);
 
 /* Refuses unless the guest is active and its current launch has that number. 0 matches any launch. */

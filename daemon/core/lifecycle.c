@@ -168,7 +168,7 @@ int lifecycle_claim(Core *core, Transition transition, Claim *claim, Error *erro
     r = store(core, claim, error);
     if (r != 0 || !guest_is_active(guest))
         return r;
-    if (claim->ranges.count == 0)
+    if (claim->ranges.count == 0 && !*claim->stamp.text)
         r = range_file_remove(core, &guest->uuid, error);
     else if (!claim->forced)
         r = range_file_write(core, &guest->uuid, &claim->ranges, &claim->stamp, error);

@@ -26,8 +26,7 @@ typedef struct RuntimeCheck {
 } RuntimeCheck;
 
 static void check_free(RuntimeCheck *check) {
-    json_decref(check->inquiry.asked);
-    json_decref(check->inquiry.rows);
+    inquiry_done(&check->inquiry);
     error_done(&check->call.error);
     free(check);
 }

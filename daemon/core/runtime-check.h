@@ -3,7 +3,7 @@
 
 #include "daemon/core/task.h"
 
-/* Compares what each running guest asked for with what QEMU reports, at launch and periodically. */
+/* Compares what each running guest asked for with what its hypervisor reports, at launch and periodically. */
 
 /* A step of a sync. It goes on to `next` when QEMU has answered, or has been silent for too long. */
 int runtime_check_if_due(Task *task, Step next);

@@ -63,10 +63,10 @@ void range_file_read(Core *core, const Uuid *uuid, RangeSet *ret_ranges, HexText
     _cleanup_free_ char *path = range_file_path(core, uuid), *text = NULL;
 
     *ret_stamp = (HexText){0};
-    if (!path || file_read_all(path, MIB, &text) != 0 || !range_file_parse(text, ret_ranges)) {
-        ret_ranges->count = 0;
+    ret_ranges->count = 0;
+    if (!path || file_read_all(path, MIB, &text) != 0 ||
+        (strstr(text, RANGE_COMMENT) && !range_file_parse(text, ret_ranges)))
         return;
-    }
 
     char *comment = strstr(text, STAMP_COMMENT);
     if (comment)

@@ -46,7 +46,8 @@ static int list_problems(Core *core, const Caller *caller, const Guest *guest, S
                 ? ledger_read_definition_problem(core->ledger, &guest->uuid, &of_definition, error)
                 : 0;
     if (guest->confirmation == CONFIRMATION_DENIED)
-        string_list_add(ret, "QEMU does not confirm this guest's protection; take it to be unencrypted");
+        string_list_add(ret,
+                        "the hypervisor does not confirm this guest's protection; take it to be unencrypted");
     else if (guest->check_differs)
         string_list_add(ret, "not all that it asked for is in effect");
 

@@ -127,7 +127,7 @@ static int on_suspended(Task *task) {
 static int pause_if_denied(Task *task, const Guest *guest) {
     if (guest->confirmation != CONFIRMATION_DENIED || guest->state != GUEST_RUNNING)
         return record_if_due(task, guest);
-    log_about(LOG_WARNING, LOG_GUEST(guest), "pausing it, as QEMU does not confirm its protection");
+    log_about(LOG_WARNING, LOG_GUEST(guest), "pausing it, as the hypervisor does not confirm its protection");
     return task_try(task, (Call){.verb = VERB_SUSPEND}, on_suspended);
 }
 
@@ -139,7 +139,7 @@ static int on_answered(Task *task) {
     /* A guest that is busy or stopping is shown as unprotected until its next sync. */
     if (task->call.result != 0) {
         log_result_about(LOG_WARNING, LOG_UUID(&task->uuid), &task->call.error, task->call.result,
-                         "cannot ask QEMU");
+                         "cannot ask the hypervisor");
         return ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->call.error) == 0
                    ? record_if_due(task, &guest)
                    : finish(task);
@@ -151,6 +151,7 @@ static int on_answered(Task *task) {
 
 static int confirm_if_due(Task *task) {
     Guest guest;
+    Call call;
 
     int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &task->error);
     if (r < 0)
@@ -158,9 +159,10 @@ static int confirm_if_due(Task *task) {
     if (r != 0 || !guest.managed || !guest_runs(&guest) ||
         guest.protection.choice.mechanism == MECHANISM_NONE)
         return finish(task);
-    if (guest.confirmation == CONFIRMATION_PENDING)
-        return task_try(task, launch_confirmation_call(task, &guest), on_answered);
-    return pause_if_denied(task, &guest);
+    if (guest.confirmation != CONFIRMATION_PENDING)
+        return pause_if_denied(task, &guest);
+    r = launch_ask_confirmation(task, &guest, &call);
+    return r != 0 ? r : task_try(task, call, on_answered);
 }
 
 /* Logs an event if a running guest can no longer start, as nobody would notice until its next start. */

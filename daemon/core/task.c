@@ -18,7 +18,7 @@ static void task_free(Task *task) {
     ev_timer_stop(task->core->loop, &task->timer);
     domain_info_done(&task->info);
     admission_done(&task->admission);
-    free(task->inquiry.answer);
+    inquiry_done(&task->inquiry);
     error_done(&task->call.error);
     error_done(&task->error);
     free(task);
@@ -86,11 +86,15 @@ int task_try(Task *task, Call call, Step next) {
     return submit(task, call, true, next);
 }
 
-int task_inquire(Task *task, int (*ask)(Inquiry *inquiry), Inquiry inquiry, Step next) {
-    free(task->inquiry.answer);
+Call task_inquiry(Task *task, int (*ask)(Inquiry *inquiry), Inquiry inquiry) {
+    inquiry_done(&task->inquiry);
     task->inquiry = inquiry;
     task->inquiry.target = task->core->target;
-    return task_call(task, (Call){.verb = VERB_INQUIRE, .ask = ask, .inquiry = &task->inquiry}, next);
+    return (Call){.verb = VERB_INQUIRE, .ask = ask, .inquiry = &task->inquiry};
+}
+
+int task_inquire(Task *task, int (*ask)(Inquiry *inquiry), Inquiry inquiry, Step next) {
+    return task_call(task, task_inquiry(task, ask, inquiry), next);
 }
 
 static void parse_xml(Call *call) {
@@ -108,11 +112,23 @@ static void parse_and_check_xml(Call *call) {
     candidate_check(&call->inspect.ret->stored, ((Task *)call->userdata)->target);
 }
 
+/* If the ledger cannot say, the answer that costs only a wait is the safe one. */
+static bool may_be_starting_unseen(Task *task) {
+    _cleanup_(error_done) Error ignored = {0};
+    Guest guest;
+
+    if (!target_hypervisor(task->core->target)->driver->hides_starts)
+        return false;
+
+    int r = ledger_find_claim(task->core->ledger, &task->uuid, &guest, &ignored);
+    return r < 0 || (r == 0 && guest_is_active(&guest)) || !task->core->ledger_complete;
+}
+
 int task_inspect_with(Task *task, unsigned flags, Step next) {
     domain_info_done(&task->info);
     return task_call(task,
                      (Call){.verb = VERB_INSPECT,
-                            .inspect = {&task->info, flags & INSPECT_SAVED},
+                            .inspect = {&task->info, flags & INSPECT_SAVED, may_be_starting_unseen(task)},
                             .work = flags & INSPECT_AND_CHECK ? parse_and_check_xml : parse_xml},
                      next);
 }

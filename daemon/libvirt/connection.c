@@ -115,7 +115,7 @@ static bool register_events(Connection *connection, virConnectPtr handle) {
     int id = 0;
 
     connection->monitor_callback_id = -1;
-    if (connection->has_qemu_monitor)
+    if (connection->driver->has_qemu_monitor)
         id = connection->monitor_callback_id = virConnectDomainQemuMonitorEventRegister(
             handle, NULL, "^(SHUTDOWN|RESET)$", on_qemu_event, connection, NULL,
             VIR_CONNECT_DOMAIN_QEMU_MONITOR_EVENT_REGISTER_REGEX);

@@ -17,7 +17,7 @@ typedef struct Announcements {
 /* The connection to libvirt, which the worker's threads share. */
 typedef struct Connection {
     const char *uri;
-    bool has_qemu_monitor;
+    const LibvirtDriver *driver;
     struct ev_loop *loop;
     ev_async *wakeup; /* signalled after each announcement */
     int callback_ids[4];

@@ -49,7 +49,7 @@ int definition_watch_start(Core *core, ev_io *watcher, Error *error) {
 
 /* libvirt writes a new file, and renames it. */
 void definition_watch_renew(ev_io *watcher) {
-    const char *directory = target_hypervisor(((Core *)watcher->data)->target)->definitions_dir;
+    const char *directory = target_hypervisor(((Core *)watcher->data)->target)->driver->definitions_dir;
 
     if (inotify_add_watch(watcher->fd, directory, IN_MOVED_TO) < 0)
         log_warning("cannot watch %s, so some edits may show late: %s", directory, strerror(errno));

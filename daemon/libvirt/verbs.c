@@ -22,7 +22,8 @@ static int list(virConnectPtr connection, DomainList *ret) {
     for (int i = 0; i < count; i++) {
         char uuid[VIR_UUID_STRING_BUFLEN];
 
-        if (virDomainGetUUIDString(domains[i], uuid) == 0) {
+        /* Number 0 is Xen's dom0, in which we run. */
+        if (virDomainGetID(domains[i]) != 0 && virDomainGetUUIDString(domains[i], uuid) == 0) {
             string_list_add(&ret->uuids, uuid);
             string_list_add(&ret->names, virDomainGetName(domains[i]));
         }
@@ -31,10 +32,11 @@ static int list(virConnectPtr connection, DomainList *ret) {
     return count < 0 ? FAILED : ret->uuids.failed || ret->names.failed ? -ENOMEM : 0;
 }
 
-static int describe(virConnectPtr connection, HypervisorInfo *ret) {
+static int describe(virConnectPtr connection, const LibvirtDriver *driver, HypervisorInfo *ret) {
     if (virConnectGetLibVersion(connection, &ret->version) < 0)
         return FAILED;
-    ret->domain_capabilities = virConnectGetDomainCapabilities(connection, NULL, "x86_64", "q35", "kvm", 0);
+    ret->domain_capabilities =
+        virConnectGetDomainCapabilities(connection, NULL, "x86_64", driver->machine, driver->domain_type, 0);
     return ret->domain_capabilities ? 0 : FAILED;
 }
 
@@ -136,11 +138,23 @@ static void read_name_if_managed(virDomainPtr domain, char **ret) {
         *ret = strdup(virDomainGetName(domain));
 }
 
+/* This waits for the domain's job, which a start or a reboot holds from its first hook to its last. */
+static int await_start(virDomainPtr domain) {
+    return virDomainMemoryStats(domain, &(virDomainMemoryStatStruct){0}, 1, 0) < 0 &&
+                   virGetLastErrorCode() != VIR_ERR_OPERATION_INVALID
+               ? FAILED
+               : 0;
+}
+
 /* The domain may change between these calls, but then an event follows, and it is inspected again. */
-static int inspect(virDomainPtr domain, bool with_saved, DomainInfo *info) {
+static int inspect(virDomainPtr domain, const Call *call) {
+    DomainInfo *info = call->inspect.ret;
     int state, reason;
 
     if (virDomainGetState(domain, &state, &reason, 0) < 0)
+        return FAILED;
+    if (state == VIR_DOMAIN_SHUTOFF && call->inspect.may_be_starting &&
+        (await_start(domain) < 0 || virDomainGetState(domain, &state, &reason, 0) < 0))
         return FAILED;
     if (read_stored_xml(domain, &info->stored.xml) < 0) {
         if (!(info->stored_oversized = reply_was_too_large(domain)))
@@ -151,7 +165,7 @@ static int inspect(virDomainPtr domain, bool with_saved, DomainInfo *info) {
         !(info->live_oversized = reply_was_too_large(domain)))
         return FAILED;
     info->state = state_of(state, reason);
-    return with_saved && state == VIR_DOMAIN_SHUTOFF && info->stored.xml
+    return call->inspect.with_saved && state == VIR_DOMAIN_SHUTOFF && info->stored.xml
                ? read_saved_xml(domain, &info->saved.xml)
                : 0;
 }
@@ -175,12 +189,23 @@ static int redefine(virDomainPtr domain, Call *call) {
 }
 
 /* Disks, firmware variables and TPM state are the owner's data, and stay. */
-static int undefine(virDomainPtr domain, bool discard_saved_state) {
-    unsigned saved_state = VIR_DOMAIN_UNDEFINE_MANAGED_SAVE | VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA |
-                           VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA;
+static int undefine(virDomainPtr domain, const LibvirtDriver *driver, bool discard_saved_state) {
+    unsigned flags = VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | VIR_DOMAIN_UNDEFINE_KEEP_TPM;
 
-    return virDomainUndefineFlags(domain, VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | VIR_DOMAIN_UNDEFINE_KEEP_TPM |
-                                              (discard_saved_state ? saved_state : 0));
+    if (discard_saved_state)
+        flags |= VIR_DOMAIN_UNDEFINE_MANAGED_SAVE | VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA |
+                 VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA;
+    return virDomainUndefineFlags(domain,
+                                  driver->has_snapshots ? flags : flags & VIR_DOMAIN_UNDEFINE_MANAGED_SAVE);
+}
+
+static int cpu_time(void *domain, uint64_t *ret_nsec) {
+    virDomainInfo info;
+
+    if (virDomainGetInfo(domain, &info) < 0)
+        return FAILED;
+    *ret_nsec = info.cpuTime;
+    return 0;
 }
 
 static int monitor(void *domain, const char *command, char **ret_reply) {
@@ -192,15 +217,18 @@ static int inquire(virDomainPtr domain, Call *call) {
 
     inquiry->monitor = monitor;
     inquiry->guest = domain;
+    inquiry->cpu_time = cpu_time;
+    inquiry->error = &call->error;
+    inquiry->id = virDomainGetID(domain);
     return call->ask(inquiry);
 }
 
-static int run(Call *call, virConnectPtr connection, virDomainPtr domain) {
+static int run(Call *call, virConnectPtr connection, const LibvirtDriver *driver, virDomainPtr domain) {
     switch (call->verb) {
     case VERB_PING:
         return virConnectGetLibVersion(connection, &(unsigned long){0});
     case VERB_DESCRIBE:
-        return describe(connection, call->describe);
+        return describe(connection, driver, call->describe);
     case VERB_LIST:
         return list(connection, call->list);
     case VERB_GET_CERTIFICATES:
@@ -208,11 +236,11 @@ static int run(Call *call, virConnectPtr connection, virDomainPtr domain) {
     case VERB_DEFINE:
         return define(connection, call->define.xml);
     case VERB_INSPECT:
-        return inspect(domain, call->inspect.with_saved, call->inspect.ret);
+        return inspect(domain, call);
     case VERB_REDEFINE:
         return redefine(domain, call);
     case VERB_UNDEFINE:
-        return undefine(domain, call->discard_saved_state);
+        return undefine(domain, driver, call->discard_saved_state);
     case VERB_SET_AUTOSTART:
         return virDomainSetAutostart(domain, call->autostart);
     case VERB_START_PAUSED:
@@ -246,7 +274,7 @@ static int run(Call *call, virConnectPtr connection, virDomainPtr domain) {
     }
 }
 
-int verb_run(Call *call, virConnectPtr connection) {
+int verb_run(Call *call, virConnectPtr connection, const LibvirtDriver *driver) {
     _cleanup_(virDomainFreep) virDomainPtr domain = NULL;
 
     if (!connection)
@@ -255,7 +283,7 @@ int verb_run(Call *call, virConnectPtr connection) {
 
     int r = call->verb >= VERB_INSPECT && !(domain = virDomainLookupByUUIDString(connection, call->uuid.text))
                 ? FAILED
-                : run(call, connection, domain);
+                : run(call, connection, driver, domain);
     if (r == FAILED)
         r = virt_failure(connection, &call->error);
     if (call->verb != VERB_INSPECT || r != REFUSAL_NOT_FOUND)

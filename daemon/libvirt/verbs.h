@@ -6,4 +6,4 @@
 #include "daemon/core/call.h"
 
 /* Carries a call's verb out. It can block indefinitely, so only worker threads may call it. */
-int verb_run(Call *call, virConnectPtr connection);
+int verb_run(Call *call, virConnectPtr connection, const LibvirtDriver *driver);

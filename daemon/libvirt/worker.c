@@ -58,7 +58,7 @@ static void run_call(Worker *worker, Call *call) {
     } else if (call->verb != VERB_NONE) {
         virConnectPtr handle = connection_borrow(&worker->connection);
 
-        call->result = verb_run(call, handle);
+        call->result = verb_run(call, handle, worker->connection.driver);
         if (handle)
             virConnectClose(handle);
     }
@@ -202,7 +202,7 @@ int worker_new(Core *core, const char *uri, Worker **ret, Error *error) {
         return -ENOMEM;
     *worker = (Worker){
         .core = core,
-        .connection = {uri ? uri : hypervisor->uri, hypervisor->has_qemu_monitor, core->loop, &worker->wakeup,
+        .connection = {uri ? uri : hypervisor->driver->uri, hypervisor->driver, core->loop, &worker->wakeup,
                        .lock = PTHREAD_MUTEX_INITIALIZER},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .finished = TAILQ_HEAD_INITIALIZER(worker->finished),

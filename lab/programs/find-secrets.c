@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
 /*
- * usage: find-secrets INVERTED-SECRET...
+ * usage: find-secrets [-] INVERTED-SECRET...
  * Searches all of this machine's physical memory, as its kernel sees it, and prints how often each secret is
- * there. A search of a VMM's own mappings would miss guest_memfd.
+ * there. A search of a VMM's own mappings would miss guest_memfd. With -, it searches the pages on its input.
  */
 
 #include <elf.h>
@@ -31,6 +31,7 @@ typedef struct Search {
 
 static Search searches[MAX_SECRETS];
 static size_t n_searches;
+static uint64_t chunk[CHUNK_WORDS];
 /* Says from a word's low bits whether any secret starts like it. Most words stop here. */
 static bool worth_a_look[1 << 16];
 
@@ -56,18 +57,25 @@ static bool matches(const Search *search, const uint64_t *words) {
 }
 
 /* keep-secret aligns a secret to its size, and so does any copy of its page. */
-static void search_part(int fd, const Elf64_Phdr *segment, uint64_t start, uint64_t end) {
-    static uint64_t chunk[CHUNK_WORDS];
+static void search_chunk(size_t size) {
+    for (size_t word = 0; word < size / sizeof(*chunk); word += SECRET_WORDS)
+        for (size_t i = 0; worth_a_look[(uint16_t)chunk[word]] && i < n_searches; i++)
+            searches[i].found += matches(&searches[i], chunk + word);
+}
 
+static void search_input(void) {
+    for (size_t size; (size = fread(chunk, 1, sizeof(chunk), stdin)) > 0;)
+        search_chunk(size);
+}
+
+static void search_part(int fd, const Elf64_Phdr *segment, uint64_t start, uint64_t end) {
     for (uint64_t done = start; done < end; done += sizeof(chunk)) {
         uint64_t left = end - done;
         size_t size = left < sizeof(chunk) ? left : sizeof(chunk);
 
         if (pread(fd, chunk, size, (off_t)(segment->p_offset + done)) != (ssize_t)size)
             err(1, "cannot read /proc/kcore");
-        for (size_t word = 0; word < size / sizeof(*chunk); word += SECRET_WORDS)
-            for (size_t i = 0; worth_a_look[(uint16_t)chunk[word]] && i < n_searches; i++)
-                searches[i].found += matches(&searches[i], chunk + word);
+        search_chunk(size);
     }
 }
 
@@ -111,15 +119,10 @@ static void search_segments(int fd, const Elf64_Phdr *segments, size_t count) {
     }
 }
 
-int main(int argc, char **argv) {
+static void search_kcore(void) {
     static Elf64_Phdr segments[MAX_SEGMENTS];
     size_t n_segments = 0;
     Elf64_Ehdr header;
-
-    if (argc < 2 || argc > MAX_SECRETS + 1)
-        errx(2, "usage: find-secrets INVERTED-SECRET... (%d at most)", MAX_SECRETS);
-    for (int i = 1; i < argc; i++)
-        add_search(argv[i]);
 
     int fd = open("/proc/kcore", O_RDONLY | O_CLOEXEC);
     if (fd < 0 || read(fd, &header, sizeof(header)) != sizeof(header))
@@ -140,7 +143,21 @@ int main(int argc, char **argv) {
     if (n_segments == 0)
         errx(1, "/proc/kcore shows no physical memory");
     search_segments(fd, segments, n_segments);
+}
 
+int main(int argc, char **argv) {
+    bool from_input = argc > 1 && strcmp(argv[1], "-") == 0;
+    int first = from_input ? 2 : 1;
+
+    if (argc <= first || argc > MAX_SECRETS + first)
+        errx(2, "usage: find-secrets [-] INVERTED-SECRET... (%d at most)", MAX_SECRETS);
+    for (int i = first; i < argc; i++)
+        add_search(argv[i]);
+
+    if (from_input)
+        search_input();
+    else
+        search_kcore();
     for (size_t i = 0; i < n_searches; i++)
         printf("%lu\n", searches[i].found);
     return 0;

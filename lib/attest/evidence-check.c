@@ -32,7 +32,7 @@ int evidence_expect_domain(EvidenceDemands *demands, const char *source, const c
     int r = domain_parse_request(source, xml, NULL, &domain, error);
     if (r == 0)
         r = launch_plan_from_rendered(domain, VARIANT_SNP, ret, error);
-    if (r == 0 && !ret->firmware)
+    if (r == 0 && !ret->firmware && !domain_is_paravirtual(domain))
         r = launch_plan_set(&ret->firmware, settings->passthrough_firmware);
     if (r != 0)
         return r;

@@ -58,7 +58,7 @@ int launch_inputs_add_image(json_t *inputs, const LaunchPlan *plan, const Launch
     return r;
 }
 
-/* QEMU hashes no initrd as an empty one. */
+/* QEMU hashes no initrd as an empty one. The same goes here for a Xen guest's lack of firmware. */
 static int add_file(json_t *inputs, size_t index, const char *path, Error *error) {
     uint8_t hash[SHA256_SIZE];
     int r = path ? sha256_file(path, hash, NULL, 0, error) : sha256("", 0, hash, error);
@@ -82,7 +82,7 @@ int launch_inputs_add_files(json_t *inputs, Error *error) {
         const char *path = json_string_value(json_object_get(inputs, files[i].path_key));
         struct stat status;
 
-        if (!path || (!*path && !streq(files[i].path_key, "initrd")))
+        if (!path || (!*path && streq(files[i].path_key, "kernel")))
             continue;
         /* A device or a pipe may have no end. */
         if (*path && (*path != '/' || (stat(path, &status) == 0 && !S_ISREG(status.st_mode))))

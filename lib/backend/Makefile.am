@@ -26,4 +26,9 @@ libbackend_a_SOURCES = \
 	lib/backend/qemu/render/unrender.c \
 	lib/backend/rehearsal/rehearsal.c lib/backend/rehearsal/rehearsal.h \
 	lib/backend/table.c lib/backend/table.h \
-	lib/backend/upstream/upstream.c
+	lib/backend/upstream/upstream.c \
+	lib/backend/xen/allow-list.c \
+	lib/backend/xen/check.c \
+	lib/backend/xen/observe.c \
+	lib/backend/xen/probe.c \
+	lib/backend/xen/xen.c lib/backend/xen/members.h

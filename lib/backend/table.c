@@ -2,6 +2,6 @@
 
 #include "lib/backend/table.h"
 
-extern const Backend upstream_backend, nsev_backend, kyutech_backend;
+extern const Backend upstream_backend, nsev_backend, kyutech_backend, xen_backend;
 
-const Backend *const backends[] = {&upstream_backend, &nsev_backend, &kyutech_backend, NULL};
+const Backend *const backends[] = {&upstream_backend, &nsev_backend, &kyutech_backend, &xen_backend, NULL};

@@ -42,9 +42,14 @@ static inline bool choice_equal(Choice a, Choice b) {
     return a.mechanism == b.mechanism && a.variant == b.variant;
 }
 
-/* Whether the guest's RAM lies in address ranges that nsevd assigns at launch. */
+/* Whether a KVM guest's RAM lies in address ranges that nsevd assigns at launch. */
 static inline bool choice_has_ranges(Choice choice) {
     return choice_equal(choice, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SNP});
+}
+
+/* Whether L1 can vouch for such a guest, with a report on itself. */
+static inline bool choice_has_evidence(Choice choice) {
+    return choice.mechanism == MECHANISM_PASSTHROUGH && choice.variant == VARIANT_SNP;
 }
 
 /* A set of choices. Intersect a mechanism's set with a variant's to narrow it. */

@@ -10,8 +10,9 @@
 #define NSEV_IMAGE_KIT_DIR PKGDATADIR "/image"
 #define NSEV_STATE_DIR LOCALSTATEDIR "/lib/nsev"
 
-/* libvirt's own, whatever nsev's prefix. It has a file NAME.xml for each stored domain. */
-#define LIBVIRT_DEFINITIONS_DIR "/etc/libvirt/qemu"
+/* libvirt's own, whatever nsev's prefix. Each has a file NAME.xml for each stored domain. */
+#define QEMU_DEFINITIONS_DIR "/etc/libvirt/qemu"
+#define XEN_DEFINITIONS_DIR "/etc/libvirt/libxl"
 
 /* The library that libvirtd preloads. */
 #define FILTER_FILE "libnsev-filter.so"

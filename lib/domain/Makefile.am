@@ -2,6 +2,8 @@
 
 libdomain_a_SOURCES = \
 	lib/domain/additions.c lib/domain/additions.h \
+	lib/domain/boot-file.c lib/domain/boot-file.h \
+	lib/domain/confinement.c lib/domain/confinement.h \
 	lib/domain/domain.c lib/domain/domain.h \
 	lib/domain/findings.c lib/domain/findings.h \
 	lib/domain/l1-request.c lib/domain/l1-request.h \
@@ -9,7 +11,7 @@ libdomain_a_SOURCES = \
 	lib/domain/metadata-edit.c lib/domain/metadata-edit.h \
 	lib/domain/metadata.c lib/domain/metadata.h \
 	lib/domain/qemu-arguments.c lib/domain/qemu-arguments.h \
-	lib/domain/rendering.h \
+	lib/domain/rendering.c lib/domain/rendering.h \
 	lib/domain/request.c lib/domain/request.h \
 	lib/domain/runtime-check.c lib/domain/runtime-check.h \
 	lib/domain/size.c lib/domain/size.h \

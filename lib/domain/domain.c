@@ -58,6 +58,20 @@ static int read_owner_security(Domain *domain, Error *error) {
     return launch_security_read(rendered_set_aside(domain->guest_element), &domain->owner_security, error);
 }
 
+static int read_xpti(Domain *domain, Error *error) {
+    xmlNode *node = domain->xen_element = metadata_find_xen(domain->guest_element);
+
+    domain->xpti = SUPPORT_UNKNOWN;
+    if (!node)
+        return 0;
+    if (!words_contain(WORDS("on", "off"), xml_attribute(node, "xpti")) || node->properties->next ||
+        xmlFirstElementChild(node))
+        return xml_complain(node, error,
+                            "<nsev:xen> takes only xpti=\"on\" or xpti=\"off\"; write one of those");
+    domain->xpti = support_if(xml_attribute_is(node, "xpti", "on"));
+    return 0;
+}
+
 int domain_read_request(Domain *domain, const RequestOptions *options, Error *error) {
     int result =
         metadata_read_request(domain->root, options, &domain->guest_element, &domain->request, error);
@@ -71,6 +85,7 @@ int domain_read_request(Domain *domain, const RequestOptions *options, Error *er
                          "<name> holds a '/', a line break or another unprintable character; remove it"));
     keep_first(&result, read_owner_security(domain, error));
     keep_first(&result, l1_request_read(metadata_find_l1(domain->guest_element), &domain->l1, error));
+    keep_first(&result, read_xpti(domain, error));
 
     domain->rendered_variant =
         variant_from_name(xml_attribute(rendered_find(domain->guest_element), "variant"));
@@ -145,6 +160,11 @@ const xmlNode *domain_populates_memory(const Domain *domain) {
     if (domain->size.huge_pages && !domain_rendered_flag(domain, domain->size.huge_pages))
         return domain->size.huge_pages;
     return xml_attribute_is(allocation, "mode", "immediate") ? allocation : domain_own_lock(domain);
+}
+
+bool domain_is_paravirtual(const Domain *domain) {
+    return xml_attribute_is(domain->root, "type", "xen") &&
+           words_contain(WORDS("xen", "linux"), xml_text(xml_find(domain->root, "os/type")));
 }
 
 bool domain_boots_kernel(const Domain *domain) {

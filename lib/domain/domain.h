@@ -25,6 +25,8 @@ typedef struct Domain {
     xmlNode *guest_element;
     Request request;
     L1Request l1;
+    xmlNode *xen_element;
+    Support xpti;                  /* as that element asks; unknown leaves it to the host */
     LaunchSecurity owner_security; /* the owner's own element, in place or set aside */
     Variant rendered_variant;
     bool never_rendered;   /* so it may still hold a tool's defaults */
@@ -47,7 +49,7 @@ DEFINE_CLEANUP(Domain *, domain_free)
 int domain_ensure_uuid(Domain *domain);
 
 static inline Choice domain_choice_in_effect(const Domain *domain, const Target *target) {
-    return target_hypervisor(target)->read_choice(domain);
+    return target_hypervisor(target)->read_choice(domain, target);
 }
 
 /* The <locked/> that its owner wrote, or NULL. */
@@ -55,6 +57,8 @@ const xmlNode *domain_own_lock(const Domain *domain);
 /* The owner's element that makes the host allocate all of the guest's RAM at launch, or NULL. */
 const xmlNode *domain_populates_memory(const Domain *domain);
 
+/* Whether it is a PV guest of Xen's. */
+bool domain_is_paravirtual(const Domain *domain);
 bool domain_boots_kernel(const Domain *domain);
 /* For XML from libvirt, which always has an <on_reboot>. */
 bool domain_restarts_at_reboot(const Domain *domain);

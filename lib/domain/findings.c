@@ -25,3 +25,20 @@ void findings_add(Findings *findings, ChoiceSet choices, bool fatal, const char 
     if (fatal && choices == CHOICES_ALL)
         add(findings, &findings->general, text);
 }
+
+void findings_add_at(Findings *findings, ChoiceSet choices, bool fatal, const char *location,
+                     const char *message) {
+    _cleanup_free_ char *text = message && location ? text_format("%s: %s", location, message) : NULL;
+
+    if (text)
+        findings_add(findings, choices, fatal, text);
+    else
+        findings->failed = true;
+}
+
+void findings_report(Findings *findings, bool fatal, ChoiceSet choices, const xmlNode *node,
+                     const char *format, ...) {
+    _cleanup_free_ char *message = TEXT_FORMAT_REST(format), *location = xml_location(node);
+
+    findings_add_at(findings, choices, fatal, location, message);
+}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/choice.h"
-#include "lib/base/error.h"
+#include "lib/base/xml.h"
 
 /* What is wrong with a domain's XML, for each mechanism and variant. Zeroed, nothing is. */
 typedef struct Findings {
@@ -15,6 +15,11 @@ typedef struct Findings {
 
 void findings_done(Findings *findings);
 void findings_add(Findings *findings, ChoiceSet choices, bool fatal, const char *text);
+/* Either text is NULL if memory has run out. */
+void findings_add_at(Findings *findings, ChoiceSet choices, bool fatal, const char *location,
+                     const char *message);
+void findings_report(Findings *findings, bool fatal, ChoiceSet choices, const xmlNode *node,
+                     const char *format, ...) _printf_(5, 6);
 
 static inline const StringList *findings_problems(const Findings *findings, Choice choice) {
     return &findings->problems[choice.mechanism][choice.variant].reasons;

@@ -49,6 +49,10 @@ xmlNode *metadata_find_l1(xmlNode *guest) {
     return find_own_child(guest, L1_REQUEST_ELEMENT);
 }
 
+xmlNode *metadata_find_xen(xmlNode *guest) {
+    return find_own_child(guest, "xen");
+}
+
 static bool has_prefix_nsev(const xmlNode *node) {
     return node->ns && node->ns->prefix && strcasecmp((const char *)node->ns->prefix, "nsev") == 0;
 }
@@ -157,7 +161,7 @@ static int read_element(xmlNode *element, Request *request, Error *error) {
     for (const xmlAttr *attribute = element->properties; attribute; attribute = attribute->next)
         keep_first(&result, read_attribute(element, attribute, request, error));
     FOREACH_CHILD (child, element)
-        if (child != rendered && child != l1)
+        if (child != rendered && child != l1 && child != metadata_find_xen(element))
             keep_first(&result,
                        xml_complain(child, error,
                                     "<%.80s> does not belong in <nsev:guest>; make the request with "

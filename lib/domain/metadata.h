@@ -11,6 +11,8 @@ xmlNode *metadata_find_own(xmlNode *root);
 void metadata_remove_own(xmlNode *root);
 /* The request's <nsev:nested>. */
 xmlNode *metadata_find_l1(xmlNode *guest);
+/* Its <nsev:xen>. */
+xmlNode *metadata_find_xen(xmlNode *guest);
 
 /* Without parsing. If not, the XML has no request, no near miss and nothing left over from rendering. */
 bool metadata_may_be_mentioned(const char *xml);

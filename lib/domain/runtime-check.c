@@ -27,13 +27,19 @@ json_t *effect_asked(const Domain *domain, Choice choice) {
     L1Grant l1 = qemu_arguments_grant(domain->root);
 
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:o*, s:I, s:o*, s:o*, s:o}",
+    return json_pack("{s:s, s:s, s:o*, s:I, s:o*, s:o*, s:s*, s:o}",
                      "mechanism", mechanism_names[choice.mechanism],
                      "variant", variant_names[choice.variant],
                      "policy", security->variant != VARIANT_NONE ? json_hex(security->policy) : NULL,
                      "memory_mib", (json_int_t)domain->size.memory_mib,
                      "page_kib", domain->size.huge_pages ? json_integer((json_int_t)domain->size.page_kib) : NULL,
                      "nested_asids", l1.present ? json_sprintf("%" PRIu64, l1.asids) : NULL,
+                     "xpti", domain->xpti == SUPPORT_UNKNOWN ? NULL : domain->xpti == SUPPORT_YES ? "on" : "off",
                      "features", features_asked(domain));
     /* clang-format on */
+}
+
+json_t *effect_row(const char *name, const char *asked, const char *reported, EffectStatus status) {
+    return json_pack("{s:s, s:s, s:s, s:s}", "name", name, "asked", asked, "reported", reported, "status",
+                     effect_status_names[status]);
 }

@@ -20,6 +20,8 @@ extern const char *const effect_status_names[];
 /* Take this before libvirt starts the guest, as it then rewrites the CPU to what QEMU gave. */
 json_t *effect_asked(const Domain *domain, Choice choice);
 
+json_t *effect_row(const char *name, const char *asked, const char *reported, EffectStatus status);
+
 static inline bool effect_row_is(json_t *row, EffectStatus status) {
     return member_is(row, "status", effect_status_names[status]);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/choice.h"
+#include "lib/base/json-file.h"
 #include "lib/base/uuid.h"
 #include "lib/host/range.h"
 
@@ -32,12 +33,15 @@ typedef struct Inquiry {
     /* Sends a command to the guest's QEMU monitor, if it has one. */
     int (*monitor)(void *guest, const char *command, char **ret_reply);
     void *guest;
+    int (*cpu_time)(void *guest, uint64_t *ret_nsec);
+    Error *error;
+    unsigned id; /* the hypervisor's number for this launch */
 
     Choice choice; /* to confirm */
     bool debug, confirmed;
     char *answer; /* for people */
 
-    json_t *asked; /* to observe; see lib/domain/runtime-check.h */
+    json_t *asked; /* to confirm or observe; see lib/domain/runtime-check.h */
     RangeSet ranges;
     json_t *rows;
 
@@ -45,13 +49,33 @@ typedef struct Inquiry {
     bool yes;             /* its answer, or that of has_run */
 } Inquiry;
 
+static inline void inquiry_done(Inquiry *inquiry) {
+    free(inquiry->answer);
+    json_decref(inquiry->asked);
+    json_decref(inquiry->rows);
+}
+
+/* The driver in libvirt that runs a hypervisor's guests. */
+typedef struct LibvirtDriver {
+    const char *name; /* as in the directory of its hooks */
+    const char *uri, *definitions_dir;
+    const char *daemon;                /* that runs it where libvirtd does not */
+    const char *domain_type, *machine; /* whose capabilities to ask for */
+    bool has_qemu_monitor;
+    bool has_snapshots; /* and firmware variables and TPM state, which an undefine has to be told about */
+    /* A domain shows as inactive while it starts, and a start can fail with no hook or event to say so. */
+    bool hides_starts;
+    bool reboots_anew; /* a reboot is a new domain, which goes through the hooks again */
+} LibvirtDriver;
+
 /* All that differs between hypervisors. Several stacks may share one. */
 typedef struct Hypervisor {
     bool encrypts;
-    const char *unconfirmed_evidence;  /* a guest's "evidence" until its protection is confirmed */
-    const char *uri, *definitions_dir; /* of its driver in libvirt */
-    bool has_qemu_monitor;
+    const char *unconfirmed_evidence; /* a guest's "evidence" until its protection is confirmed */
+    const LibvirtDriver *driver;
 
+    /* Optional, for a hypervisor that hides from the kernel how the machine is encrypted. */
+    void (*find_own_variant)(struct Probe *probe, const struct ProbeInputs *inputs);
     /* Finds what the host offers. The probe has its readings and its stack already. */
     void (*probe)(struct Probe *probe, const struct ProbeInputs *inputs, const struct Settings *settings);
 
@@ -65,7 +89,7 @@ typedef struct Hypervisor {
     int (*render)(struct Domain *domain, const struct Target *target, Choice choice, struct Rendering *ret);
     int (*unrender)(struct Domain *domain, char **ret_xml, StringList *changes);
     /* The protection that the XML would set up if it were run as it is. */
-    Choice (*read_choice)(const struct Domain *domain);
+    Choice (*read_choice)(const struct Domain *domain, const struct Target *target);
     ShortText (*format_range)(uint64_t base, uint64_t size); /* for the file of a guest's ranges */
 
     int (*confirm)(Inquiry *inquiry);
@@ -74,7 +98,7 @@ typedef struct Hypervisor {
     int (*has_run)(Inquiry *inquiry);
     /* Whether the guest is at the other end of that pseudo-terminal now. */
     int (*holds_terminal)(Inquiry *inquiry);
-    /* Why the guest's last launch failed, or NULL. */
+    /* Optional. Why the guest's last launch failed, or NULL. */
     char *(*first_error)(const char *name, const Uuid *uuid);
 } Hypervisor;
 
@@ -94,6 +118,7 @@ typedef struct Backend {
     bool real_firmware;    /* /dev/sev is the Secure Processor, and not L0's imitation */
     bool can_be_l0;
     bool passthrough;
+    bool paravirtual; /* its guests use no SVM, and so need no VMSA and no addresses of their own */
     const char *why_no_passthrough;
 
     /* Check and render */

@@ -65,15 +65,19 @@ static void read_window(JsonFile *file, json_t *item, uint64_t granule_mib, Rang
 static void read_passthrough(JsonFile *file, json_t *section, HostFacts *host) {
     json_t *windows = json_file_get_array(file, section, "gpa_windows", JSON_OBJECT);
 
-    json_file_check_keys(file, section, WORDS("memory_mib", "vmsa_pool", "gpa_windows", "gpa_granule_mib"));
+    json_file_check_keys(file, section,
+                         host->backend->paravirtual
+                             ? WORDS("memory_mib", "xpti")
+                             : WORDS("memory_mib", "vmsa_pool", "gpa_windows", "gpa_granule_mib"));
     if (file->result == 0 && (!host->backend->passthrough || host->l1_variant == VARIANT_NONE))
         json_file_complain(file, section, NULL,
-                           "passthrough needs \"stack\": \"nsev\" and an encrypted \"l1\"; correct those, or "
-                           "remove \"passthrough\"");
+                           "passthrough needs \"stack\": \"nsev\" or \"xen\", and an encrypted \"l1\"; "
+                           "correct those, or remove \"passthrough\"");
 
     host->passthrough.present = true;
     host->passthrough.memory_mib = read_amount(file, section, "memory_mib");
     host->passthrough.vmsa_pool = read_amount(file, section, "vmsa_pool");
+    json_file_get_bool(file, section, "xpti", &host->passthrough.xpti);
     host->passthrough.granule_mib = GRANULE_DEFAULT_MIB;
     json_file_get_number(file, section, "gpa_granule_mib", GRANULE_MIN_MIB, AMOUNT_MAX,
                          &host->passthrough.granule_mib);
@@ -214,6 +218,10 @@ static json_t *virtualization_to_json(const HostFacts *host) {
 }
 
 static json_t *passthrough_to_json(const HostFacts *host) {
+    if (host->backend->paravirtual)
+        return json_pack("{s:o, s:b}",
+                         "memory_mib", amount_to_json(host->passthrough.memory_mib),
+                         "xpti", host->passthrough.xpti);
     return json_pack("{s:o, s:o, s:o, s:o}",
                      "memory_mib", amount_to_json(host->passthrough.memory_mib),
                      "vmsa_pool", amount_to_json(host->passthrough.vmsa_pool),

@@ -49,6 +49,7 @@ typedef struct HostFacts {
         uint64_t vmsa_pool;
         uint64_t granule_mib;
         RangeSet windows; /* sorted, disjoint and aligned to the granule */
+        bool xpti;        /* Xen isolates its page tables from each new guest */
     } passthrough;
 
     struct {

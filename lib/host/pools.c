@@ -43,6 +43,8 @@ const char *pool_remedy(const HostFacts *host, Pool pool) {
     if (pool_holds_asids(pool) && host->nested)
         return "ask L0's operator for a larger ASID quota";
 
+    if (host->backend->paravirtual)
+        return "give this L1 more memory, or lower dom0_mem in Xen's options";
     if (host_divides_memory(host) && pool == POOL_MEMORY_PASSTHROUGH)
         return "raise passthrough_memory_percent in the settings, or give the host more memory";
     if (host_divides_memory(host) && pool == POOL_MEMORY_VIRTUALIZATION)
@@ -71,9 +73,14 @@ static uint64_t asid_total(const HostFacts *host, Pool pool) {
     return pool == POOL_ASID_SEV ? max - es_snp : pool == POOL_ASID_SNP ? snp : es_snp - snp;
 }
 
+/* Under ES such a guest borrows VMSAs, and under SNP it needs addresses of its own. */
+static bool offers_passthrough_by_svm(const HostFacts *host, Variant variant) {
+    return !host->backend->paravirtual && host_offers(host, (Choice){MECHANISM_PASSTHROUGH, variant});
+}
+
 /* Returns whether the host has the pool at all. */
 static bool find_pool(const HostFacts *host, const Settings *settings, Pool pool, uint64_t *ret_total) {
-    bool snp_passthrough = host_offers(host, (Choice){MECHANISM_PASSTHROUGH, VARIANT_SNP});
+    bool snp_passthrough = offers_passthrough_by_svm(host, VARIANT_SNP);
     bool own_keys = host->virtualization.present;
     uint64_t vmsas = host->passthrough.vmsa_pool, windows = range_set_size(&host->passthrough.windows);
     const struct {
@@ -88,7 +95,7 @@ static bool find_pool(const HostFacts *host, const Settings *settings, Pool pool
         [POOL_MEMORY_PASSTHROUGH] = {host->passthrough.present, host->passthrough.memory_mib},
         [POOL_RMP] = {snp_passthrough || host->virtualization.variants[VARIANT_SNP], host->rmp_mib},
         [POOL_GPA] = {snp_passthrough, windows > 0 ? windows : AMOUNT_UNKNOWN},
-        [POOL_VMSA] = {host_offers(host, (Choice){MECHANISM_PASSTHROUGH, VARIANT_ES}),
+        [POOL_VMSA] = {offers_passthrough_by_svm(host, VARIANT_ES),
                        vmsas == AMOUNT_UNKNOWN ? vmsas : vmsas * settings->vmsa_overcommit},
         [POOL_HUGE_PAGES] = {host->l0.present, host->l0.huge_pages_mib},
     };
@@ -121,6 +128,10 @@ Amounts host_guest_cost(const HostFacts *host, const Settings *settings, Choice 
                         uint64_t vcpus) {
     Amounts cost = {0};
 
+    if (host->backend->paravirtual) {
+        cost.of[POOL_MEMORY_PASSTHROUGH] = choice.mechanism == MECHANISM_PASSTHROUGH ? memory_mib : 0;
+        return cost;
+    }
     if (choice.variant == VARIANT_SNP)
         cost.of[POOL_RMP] = memory_mib;
 

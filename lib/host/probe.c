@@ -5,6 +5,7 @@
 #include "lib/host/probe.h"
 
 #include "lib/host/sysroot.h"
+#include "lib/sev/guest-policy.h"
 
 #define SEV_STATUS_SEV 1U
 #define SEV_STATUS_ES 2U
@@ -50,20 +51,17 @@ static void settle_machine(Probe *probe) {
     note_source(probe, "l1", l1.source);
     host->nested = readings->hypervisor || host->l1_variant != VARIANT_NONE;
     note_source(probe, "nested", host->nested && !readings->hypervisor ? l1.source : "/proc/cpuinfo");
-
-    host->emulated = readings->emulated;
-    note_source(probe, "emulated", "/proc/cpuinfo");
 }
 
-static void settle_stack(Probe *probe, const ProbeInputs *inputs) {
-    for (const Backend *const *row = inputs->table; *row; row++)
+const Backend *host_find_stack(const Backend *const *table, const char *sysroot, const char **ret_source) {
+    for (const Backend *const *row = table; *row; row++)
         for (const BackendMarker *marker = (*row)->markers; marker->path; marker++)
-            if (sysroot_has(inputs->sysroot, marker->path)) {
-                probe->facts.backend = *row;
-                note_source(probe, "stack", marker->description);
-                return;
+            if (sysroot_has(sysroot, marker->path)) {
+                *ret_source = marker->description;
+                return *row;
             }
-    note_source(probe, "stack", "the absence of a nested SEV module");
+    *ret_source = "the absence of a nested SEV module";
+    return table[0];
 }
 
 /* The C-bit is the address bit that marks a page as encrypted. QEMU insists on the CPU's value. */
@@ -82,9 +80,28 @@ static void settle_cbitpos(Probe *probe) {
                         cpu, libvirt);
 }
 
+/* Only SNP tells a guest its policy, which cannot change while it runs. */
+void probe_l1_debug(Probe *probe, const ProbeInputs *inputs) {
+    HostFacts *host = &probe->facts;
+    uint64_t policy = AMOUNT_UNKNOWN;
+
+    if (inputs->earlier)
+        host->l1_debug = inputs->earlier->l1_debug;
+    if (host->l1_debug == SUPPORT_UNKNOWN && own_policy_read(inputs->sysroot, &policy, NO_REASONS) == 0 &&
+        policy != AMOUNT_UNKNOWN)
+        host->l1_debug = support_if(sev_policy_allows_debug(VARIANT_SNP, policy));
+    if (host->l1_debug == SUPPORT_YES)
+        string_list_say(&probe->warnings,
+                        "L0 may debug this L1, so only a rule with allow_debug gets passthrough; "
+                        "launch L1 with bit 19 of its policy clear");
+}
+
 int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, Error *error) {
+    const char *source;
+    const Backend *stack = host_find_stack(inputs->table, inputs->sysroot, &source);
+
     *ret = (Probe){
-        .facts = {inputs->table[0], .libvirt_version = inputs->libvirt_version, .rmp_mib = AMOUNT_UNKNOWN},
+        .facts = {stack, .libvirt_version = inputs->libvirt_version, .rmp_mib = AMOUNT_UNKNOWN},
         .sources = json_object(),
     };
 
@@ -93,10 +110,15 @@ int host_probe(const ProbeInputs *inputs, const Settings *settings, Probe *ret, 
     if (r != 0)
         return r;
 
-    settle_machine(ret);
-    settle_stack(ret, inputs);
+    if (stack->hypervisor->find_own_variant)
+        stack->hypervisor->find_own_variant(ret, inputs);
+    else
+        settle_machine(ret);
+    ret->facts.emulated = ret->readings.emulated;
+    note_source(ret, "emulated", "/proc/cpuinfo");
+    note_source(ret, "stack", source);
     settle_cbitpos(ret);
-    ret->facts.backend->hypervisor->probe(ret, inputs, settings);
+    stack->hypervisor->probe(ret, inputs, settings);
     string_list_extend(&ret->warnings, &ret->disagreements);
     return ret->sources && !ret->warnings.failed ? 0 : -ENOMEM;
 }

@@ -29,6 +29,11 @@ typedef struct ProbeInputs {
     const CpuidLeaf *cpuid;
 } ProbeInputs;
 
+/* `ret_source` says for people how that is known. */
+const Backend *host_find_stack(const Backend *const *table, const char *sysroot, const char **ret_source);
+/* For a back end that offers passthrough in an SNP L1. */
+void probe_l1_debug(Probe *probe, const ProbeInputs *inputs);
+
 /*
  * Finds what a host offers. It never calls libvirt, and changes nothing. A host without SEV is no failure:
  * its facts offer nothing and say why. Only malformed `domcaps` is refused. Call probe_done() in either case.

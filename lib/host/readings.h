@@ -57,12 +57,19 @@ typedef struct LibvirtReading {
     AsidCounts asids;
 } LibvirtReading;
 
+/* Only Xen's back end takes these. */
+typedef struct XenReading {
+    bool reports_encryption; /* it has nsev's patches, and the caller may ask */
+    Support has_console;
+} XenReading;
+
 typedef struct HostReadings {
     CpuReading cpu;
     KvmReading kvm;
     FirmwareReading firmware;
     LibvirtReading libvirt;
     NestedReading nested;
+    XenReading xen;
 
     bool hypervisor;
     bool emulated;

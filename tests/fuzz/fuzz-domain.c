@@ -46,7 +46,7 @@ static void check_rendering(const char *text, const Target *target, Choice choic
     const LaunchSecurity *owner = &domain->owner_security;
     bool confined = is_confined(domain, target),
          debug = sev_policy_allows_debug(owner->variant, owner->policy);
-    Choice before = qemu_read_choice(domain);
+    Choice before = qemu_read_choice(domain, NULL);
 
     /* What `prepare` relies on: XML that rendering leaves alone runs the choice already. */
     ensure(domain_render(domain, target, choice, &first) == 0);
@@ -54,7 +54,7 @@ static void check_rendering(const char *text, const Target *target, Choice choic
 
     _cleanup_(domain_freep) Domain *rendered = parse(first.xml);
     ensure(rendered);
-    ensure(choice_equal(qemu_read_choice(rendered), choice));
+    ensure(choice_equal(qemu_read_choice(rendered, NULL), choice));
     ensure(!target_encrypts(target) ||
            sev_policy_allows_debug(rendered->security.variant, rendered->security.policy) == debug);
     ensure(rendered->size.memory_mib == domain->size.memory_mib &&

@@ -186,7 +186,7 @@ def test_a_guest_that_qemu_does_not_confirm_never_runs(real, plain_qemu):
     defined = real.json("define", "-", stdin=xml)
     assert defined["evidence"] == "planned" and defined["protection"]["memory"]["l0"]
 
-    assert "QEMU does not confirm sev-snp" in real.nsevctl("start", "guest", expect=3).stderr
+    assert "the hypervisor does not confirm sev-snp" in real.nsevctl("start", "guest", expect=3).stderr
     assert real.reached_qemu("guest") and real.running() == set() and real.used() == {}
 
     # virsh resumes a guest before anybody can ask. nsev kills no guest that has run, but keeps it paused.
@@ -195,7 +195,7 @@ def test_a_guest_that_qemu_does_not_confirm_never_runs(real, plain_qemu):
         eventually(lambda: "paused" in real.virsh("domstate", "guest").stdout)
     guest = real.guests()["guest"]
     assert guest["evidence"] == "reported" and not guest["protection"]["memory"]["l0"] and guest["problems"]
-    assert "QEMU does not confirm sev-snp" in real.nsevctl("start", "guest", expect=3).stderr
+    assert "the hypervisor does not confirm sev-snp" in real.nsevctl("start", "guest", expect=3).stderr
     assert real.guests()["guest"]["state"] == "paused"
 
     sequence = real.settle()["sequence"]

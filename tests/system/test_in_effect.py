@@ -98,7 +98,7 @@ def test_guests_are_asked_in_rounds_and_hung_ones_hold_up_nothing(tmp_path):
         assert sandbox.nsevctl("reconcile").stderr.count("may be hung") == 4
         sandbox.nsevctl("define", "-", stdin=domain("new"))
         check = checks(sandbox.json("doctor", "--settings", settings, expect=None))["in-effect"]
-        assert check["status"] == "warn" and "QEMU has not reported the protection of a " in check["message"]
+        assert check["status"] == "warn" and "the hypervisor has not reported the protection of a " in check["message"]
 
         # This one is reached first, and so is one of those with a question under way.
         hung = re.search(r"guest (\S+): QEMU has not said", sandbox.log())[1]

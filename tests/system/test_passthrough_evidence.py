@@ -319,7 +319,7 @@ def test_nothing_is_vouched_for_without_qemus_confirmation_or_without_a_report(t
         sandbox.settle()
         sandbox.nsevctl("define", "-", stdin=guest_in(tmp_path, extra="<cpu mode='maximum'/>"))
         sandbox.virsh("start", "--paused", "guest")
-        assert "QEMU does not confirm" in refusal(sandbox, expect=3)
+        assert "the hypervisor does not confirm" in refusal(sandbox, expect=3)
 
         # The second fault: a confirmation in the ledger, on a machine that is no SNP guest.
         sandbox.terminate_nsevd()

@@ -88,66 +88,11 @@ static void test_each_back_end_reads_its_own_rendering_back(_unused_ void **stat
     }
 }
 
-/* A hypervisor that is nothing like QEMU: all its guests share L1's key, and it runs only paravirtualized
- * ones. */
-
-static int toy_check(const Domain *domain, _unused_ const Target *target, Compatibility *ret) {
-    if (!streq_ptr(xml_text(xml_find(domain->root, "os/type")), "linux"))
-        findings_add(&ret->findings, CHOICES_ALL, true, "not paravirtualized");
-    return 0;
-}
-
-static int toy_render(Domain *domain, _unused_ const Target *target, _unused_ Choice choice, Rendering *ret) {
-    xml_set_attribute(domain->root, "type", "toy");
-    return xml_format(domain->doc, &ret->xml);
-}
-
-static Choice toy_read_choice(_unused_ const Domain *domain) {
-    return (Choice){MECHANISM_PASSTHROUGH, VARIANT_SEV};
-}
-
-static void admit_on_toy(const char *os_type, Admission *ret) {
-    static const Hypervisor hypervisor = {
-        .encrypts = true, .check = toy_check, .render = toy_render, .read_choice = toy_read_choice};
-    static const Backend toy = {"toy", &hypervisor, .passthrough = true};
-    _cleanup_free_ char *xml =
-        text_format("<domain><name>guest</name><memory unit='MiB'>128</memory><os><type>%s</type></os>"
-                    "<metadata><guest xmlns='urn:nsev:guest:1' l1='trusted'/></metadata></domain>",
-                    os_type);
-    _cleanup_(domain_freep) Domain *domain = parse_as(NULL, xml);
-    _cleanup_(policy_done) Policy policy = {0};
-    _cleanup_(error_done) Error error = {0};
-    Target target = {.settings = default_settings};
-
-    require(host_facts_parse(
-                (const Backend *const[]){backends[0], &toy, NULL}, "test",
-                "{\"format\": 1, \"stack\": \"toy\", \"nested\": true, \"l1\": {\"variant\": \"sev\"}, "
-                "\"passthrough\": {\"memory_mib\": 1024}}",
-                &target.host, &error) == 0);
-    require(policy_parse("test", "{\"format\": 1, \"rules\": [{}]}", &policy, &error) == 0);
-    require(admission_run(&policy, &target, domain, ret) == 0);
-}
-
-static void test_another_hypervisor_needs_only_a_row(_unused_ void **state) {
-    _cleanup_(admission_done) Admission admitted = {0}, refused = {0};
-
-    admit_on_toy("linux", &admitted);
-    assert_int_equal(admitted.verdict.refusal, 0);
-    assert_int_equal(admitted.verdict.protection.choice.mechanism, MECHANISM_PASSTHROUGH);
-    assert_non_null(strstr(admitted.rendering.xml, "<domain type=\"toy\""));
-    assert_null(strstr(admitted.rendering.xml, "qemu"));
-
-    admit_on_toy("hvm", &refused);
-    assert_int_not_equal(refused.verdict.refusal, 0);
-    assert_true(string_list_contains(&refused.verdict.reasons, "not paravirtualized"));
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_only_the_promised_protection_is_confirmed),
         cmocka_unit_test(test_ranges_are_read_back_as_written),
         cmocka_unit_test(test_each_back_end_reads_its_own_rendering_back),
-        cmocka_unit_test(test_another_hypervisor_needs_only_a_row),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -165,7 +165,7 @@ static void test_only_what_is_shown_to_be_in_effect_is_reported_on(_unused_ void
         {"{\"confirmed\": false}", "not confirmed"},
         {"{\"effect\": []}", "not confirmed"},
         {"{\"effect\": [{\"name\": \"page-size\", \"asked\": \"huge\", \"reported\": \"4 KiB\", \"status\": \"differs\"}]}",
-         "page-size is not shown to be in effect: asked for huge, but QEMU and KVM report 4 KiB"},
+         "page-size is not shown to be in effect: asked for huge, but the hypervisor reports 4 KiB"},
         {"{\"effect\": [{\"status\": \"same\"}, {\"reported\": \"\", \"status\": \"unknown\"}]}",
          "report nothing"},
     };

@@ -70,7 +70,7 @@ static void test_protection_is_read_from_qemu_arguments(_unused_ void **state) {
         _cleanup_free_ char *xml = assemble((Pieces){.extra = cases[i].extra});
         _cleanup_(domain_freep) Domain *domain = parse_plain(xml);
 
-        assert_int_equal(qemu_read_choice(domain).variant, cases[i].variant);
+        assert_int_equal(qemu_read_choice(domain, NULL).variant, cases[i].variant);
         assert_int_equal(sev_policy_allows_debug(domain->security.variant, domain->security.policy),
                          cases[i].debug);
         assert_int_equal(domain->security.kernel_hashes, cases[i].measured);

@@ -127,8 +127,7 @@ typedef struct Comparison {
 
 static void add_row(Comparison *c, const char *name, const char *asked, const char *reported,
                     EffectStatus status) {
-    json_build_item(&c->rows, json_pack("{s:s, s:s, s:s, s:s}", "name", name, "asked", asked, "reported",
-                                        reported, "status", effect_status_names[status]));
+    json_build_item(&c->rows, effect_row(name, asked, reported, status));
 }
 
 /* For what a rehearsal leaves out. `reported` is NULL if QEMU did not say. */

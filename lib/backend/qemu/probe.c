@@ -132,22 +132,6 @@ static void settle_passthrough(Probe *probe, const Settings *settings) {
         note_source(probe, "vmsa_pool", NESTED_SYSFS "/vmsa_pool/size, times vmsa_overcommit");
 }
 
-/* Only SNP tells a guest its policy, which cannot change while it runs. */
-static void settle_l1_debug(Probe *probe, const ProbeInputs *inputs) {
-    HostFacts *host = &probe->facts;
-    uint64_t policy = AMOUNT_UNKNOWN;
-
-    if (inputs->earlier)
-        host->l1_debug = inputs->earlier->l1_debug;
-    if (host->l1_debug == SUPPORT_UNKNOWN && own_policy_read(inputs->sysroot, &policy, NO_REASONS) == 0 &&
-        policy != AMOUNT_UNKNOWN)
-        host->l1_debug = support_if(sev_policy_allows_debug(VARIANT_SNP, policy));
-    if (host->l1_debug == SUPPORT_YES)
-        string_list_say(&probe->warnings,
-                        "L0 may debug this L1, so only a rule with allow_debug gets passthrough; "
-                        "launch L1 with bit 19 of its policy clear");
-}
-
 /* The facts give ASIDs as a range, as CPUID does, so build one that gives each pool its count. */
 static void settle_asid_range(Probe *probe) {
     const KvmReading *kvm = &probe->readings.kvm;
@@ -329,7 +313,7 @@ void kvm_probe(Probe *ret, const ProbeInputs *inputs, const Settings *settings) 
 
     settle_passthrough(ret, settings);
     if (ret->facts.passthrough.present && ret->facts.l1_variant == VARIANT_SNP)
-        settle_l1_debug(ret, inputs);
+        probe_l1_debug(ret, inputs);
 
     if (ret->facts.virtualization.present) {
         settle_asid_range(ret);

@@ -4,7 +4,18 @@
 
 #include "lib/sev/guest-policy.h"
 
-Choice qemu_read_choice(const Domain *domain) {
+const LibvirtDriver qemu_driver = {
+    .name = "qemu",
+    .uri = "qemu:///system",
+    .definitions_dir = QEMU_DEFINITIONS_DIR,
+    .daemon = "virtqemud",
+    .domain_type = "kvm",
+    .machine = "q35",
+    .has_qemu_monitor = true,
+    .has_snapshots = true,
+};
+
+Choice qemu_read_choice(const Domain *domain, _unused_ const Target *target) {
     if (domain->security.variant != VARIANT_NONE)
         return (Choice){MECHANISM_VIRTUALIZATION, domain->security.variant};
     return qemu_arguments_choice(domain->root);

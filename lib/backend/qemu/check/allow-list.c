@@ -5,8 +5,6 @@
 #include "lib/base/guest-channel.h"
 
 /* clang-format off */
-#define RULES(...) .children = (const ElementRule[]){__VA_ARGS__, {0}}
-
 #define ANY_DEVICE \
     {"alias", .attributes = "name"}, \
     {"address", .attributes = "type=pci|drive|virtio-serial|usb|isa domain bus slot function multifunction " \
@@ -108,7 +106,15 @@ static const ElementRule cpu[] = {
     {0},
 };
 
-const ElementRule allowed_domain = {"domain", .attributes = "type=kvm|qemu id", RULES(
+static const ElementRemedy remedies[] = {
+    {"log", "remove it, as libvirt would write that file as root"},
+    {"graphics", "remove it, and use <serial type='pty'>"},
+    {"nvram", "remove it with <loader> and firmware='efi', and nsev gives the guest OVMF"},
+    {"filesystem", "put the files on a disk image instead"},
+    {0},
+};
+
+const AllowList qemu_allow_list = {.remedies = remedies, .domain = {"domain", .attributes = "type=kvm|qemu id", RULES(
     {"name|uuid|genid|title|description", .content = CONTENT_TEXT},
     {"metadata", .content = CONTENT_OPAQUE},
     {"memory|currentMemory|maxMemory", .attributes = "unit slots", CONTENT_WORD},
@@ -131,19 +137,5 @@ const ElementRule allowed_domain = {"domain", .attributes = "type=kvm|qemu id", 
     {"seclabel", .attributes = "type=dynamic model=selinux|apparmor|dac relabel=yes", .repeats = true},
     {"launchSecurity", .attributes = "type kernelHashes authorKey vcek",
      RULES({"policy|cbitpos|reducedPhysBits|dhCert|session|guestVisibleWorkarounds|idBlock|idAuth|hostData",
-            .content = CONTENT_TEXT, .repeats = true})})};
+            .content = CONTENT_TEXT, .repeats = true})})}};
 /* clang-format on */
-
-const char *allow_list_remedy(const char *element) {
-    static const char *const remedies[][2] = {
-        {"log", "remove it, as libvirt would write that file as root"},
-        {"graphics", "remove it, and use <serial type='pty'>"},
-        {"nvram", "remove it with <loader> and firmware='efi', and nsev gives the guest OVMF"},
-        {"filesystem", "put the files on a disk image instead"},
-    };
-
-    for (size_t i = 0; i < ELEMENTSOF(remedies); i++)
-        if (streq(element, remedies[i][0]))
-            return remedies[i][1];
-    return "remove it, or have root define the guest";
-}

@@ -118,7 +118,7 @@ static void check_image(Compat *check, const Image *image, ChoiceSet choices) {
     FirmwareTable table;
     uint64_t size;
 
-    if (domain_file_open(check, image->path, &fd, &size))
+    if (domain_file_open(check->findings, image->path, &fd, &size))
         return;
     if (size == 0 || size % GUEST_PAGE_SIZE != 0 || size > FIRMWARE_SIZE_MAX ||
         !(parse_tail(fd, size, MIN_OF(size, TAIL_SIZE), &table) || parse_tail(fd, size, size, &table))) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/backend/qemu/render/defaults.h"
-#include "lib/domain/findings.h"
+#include "lib/domain/boot-file.h"
 
 /* The state and helpers that all compatibility checks share. */
 
@@ -28,12 +28,6 @@ void check_report(Compat *check, bool fatal, ChoiceSet choices, const xmlNode *n
 
 #define reject(check, ...) check_report((check), true, __VA_ARGS__)
 #define caution(check, ...) check_report((check), false, __VA_ARGS__)
-
-/*
- * Opens a file that a domain names, if it is a regular one: opening a device or a pipe could block, or do
- * something. Returns why it cannot be read, or NULL.
- */
-const char *domain_file_open(const Compat *check, const char *path, int *ret_fd, uint64_t *ret_size);
 
 /* Each area of a domain's XML has a file of its own. */
 

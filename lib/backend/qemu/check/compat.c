@@ -23,6 +23,9 @@ static void check_platform(Compat *check) {
         reject(check, CHOICES_ALL, check->root,
                "<domain type='%.40s'> is not a QEMU guest; SEV needs type='kvm'",
                hypervisor ? hypervisor : "");
+    if (check->domain->xen_element)
+        reject(check, CHOICES_ALL, check->domain->xen_element,
+               "<nsev:xen> has no effect under KVM; remove it");
     if (!streq_ptr(os_type, "hvm"))
         reject(check, CHOICES_ALL, type ? type : check->root,
                "SEV needs a fully virtualized guest; write <os><type>hvm</type></os>");

@@ -68,7 +68,7 @@ static bool predict_digest(const Compat *check, Digest *ret) {
     if ((!plan.firmware || domain_rendered(check->domain, "loader", loader)) &&
         launch_plan_set(&plan.firmware, check->target->settings.firmware) < 0)
         return false;
-    return !domain_file_open(check, plan.firmware, &fd, &size) &&
+    return !domain_file_open(check->findings, plan.firmware, &fd, &size) &&
            launch_image_load(&plan, &image, NO_REASONS) == 0 &&
            launch_digest(&plan, &image, ret, NO_REASONS) == 0;
 }

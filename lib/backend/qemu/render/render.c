@@ -7,21 +7,6 @@
 #include "lib/domain/additions.h"
 #include "lib/domain/metadata.h"
 
-static void render_metadata(Render *render) {
-    const char *const attributes[][2] = {
-        {"stack", target_backend(render->target)->name},
-        {"mechanism", mechanism_names[render->choice.mechanism]},
-        {"variant", variant_names[render->choice.variant]},
-    };
-    xmlNode *rendered = rendered_ensure(render->guest);
-
-    for (size_t i = 0; i < ELEMENTSOF(attributes); i++)
-        if (!xml_attribute_is(rendered, attributes[i][0], attributes[i][1])) {
-            xml_set_attribute(rendered, attributes[i][0], attributes[i][1]);
-            render->out->metadata_changed = true;
-        }
-}
-
 static void render_type(Render *render) {
     const QemuHypervisor *hypervisor = target_qemu(render->target);
     const char *type = hypervisor->domain_type;
@@ -231,7 +216,7 @@ int domain_render(Domain *domain, const Target *target, Choice choice, Rendering
     /* Built first, as they are made from the owner's <launchSecurity>, which is about to move. */
     qemu_arguments_build(target, choice, domain, &arguments);
 
-    render_metadata(&render);
+    rendering_note_choice(domain, target, choice, ret);
     render_type(&render);
     render_emulator(&render);
     render_firmware(&render);

@@ -149,9 +149,5 @@ int domain_unrender(Domain *domain, char **ret_xml, StringList *changes) {
         if (qemu_element_is(node, "commandline") && remove_arguments(arguments, node, changes) < 0)
             return -ENOMEM;
 
-    if (domain->managed && domain->guest_element)
-        string_list_say(changes, "removed <nsev:guest>, so nsev no longer sees to the guest's protection");
-    domain->guest_element = NULL;
-    metadata_remove_own(root);
-    return changes->failed ? -ENOMEM : xml_format(domain->doc, ret_xml);
+    return rendering_remove_request(domain, ret_xml, changes);
 }
