@@ -43,6 +43,7 @@ def parser() -> argparse.ArgumentParser:
     measure.add_argument("--here", action="store_true", help="use this host as L0, and not the emulated machine")
     measure.add_argument("--variant", choices=(BASELINE, *VARIANTS), action="append",
                          help=f"only this; {BASELINE} is unencrypted nesting; may be repeated")
+    measure.add_argument("--hypervisor", choices=HYPERVISORS, default="kvm", help="that L1 runs (default: kvm)")
     measure.add_argument("--mechanism", choices=MECHANISMS, help="only this")
     measure.add_argument("--scale", choices=experiments.SCALES, help="(default: full with --here, and else small)")
     measure.add_argument("--runs", metavar="N", type=positive, help="boot each guest so often (default: by the scale)")
@@ -90,10 +91,14 @@ def run_fleet_demo(options: argparse.Namespace) -> int:
 def run_experiments(options: argparse.Namespace) -> int:
     if options.scale == "full" and not options.here:
         options.parser.error("the emulated machine is too small for --scale full; add --here, or use --scale small")
+    if (options.hypervisor, options.mechanism) == ("xen", "virtualization"):
+        options.parser.error("every guest of Xen's has L1's key; leave --mechanism out")
     scale = experiments.SCALES[options.scale or ("full" if options.here else "small")]
-    variants = options.variant or [BASELINE, *((experiments.variants_here() if options.here else []) or VARIANTS)]
+    offered = experiments.variants_here(options.hypervisor) if options.here else []
+    variants = options.variant or [BASELINE, *(offered or VARIANTS)]
     plan = experiments.Plan(list(dict.fromkeys(variants)), [options.mechanism] if options.mechanism else [*MECHANISMS],
-                            replace(scale, runs=options.runs or scale.runs), options.here, options.time_limit)
+                            replace(scale, runs=options.runs or scale.runs), options.here, options.time_limit,
+                            options.hypervisor)
     with state_directory(options) as state:
         experiments.run(plan, state, options.json)
     return 0

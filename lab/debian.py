@@ -123,7 +123,7 @@ def unpack_patched(package: str, tree: Path) -> None:
 
 def closure(packages: list[str], suite: str | None = None) -> list[str]:
     """NAME=VERSION for the packages and all that they depend on, from `suite` wherever it has them."""
-    target = ["--target-release", suite] if suite not in (None, release()) else []
+    target = ["--target-release", suite] if suite and suite != release() else []
     plan = ask("apt-get", "--simulate", *target, "install", *packages)
     return sorted(f"{name}={version}" for name, version in re.findall(r"^Inst (\S+) \((\S+)", plan, re.MULTILINE))
 

@@ -11,12 +11,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from . import cache, experiment_report, images, l1, machine, qemu
-from .common import LAB, LabError, output, say
+from .common import LAB, VARIANTS, LabError, output, say
 from .experiment_report import BASELINE, Figures
 from .guests import LAB_KERNEL, NULL_CONSOLE, Guest, l2
 from .hosts import Host
 from .l1 import Launcher, Resources
 from .machine import Machine
+from .xen_l1 import DomU
 
 WORKLOADS = LAB / "workloads"
 # What the build compiles.
@@ -52,6 +53,7 @@ class Plan:
     # On this host, and not on the emulated machine.
     here: bool
     seconds: int
+    hypervisor: str = "kvm"
 
 
 def guest_disk() -> Path:
@@ -80,32 +82,39 @@ def l1_firmware() -> Path:
     return cache.artifact("l1-firmware", "a copy of L1's firmware", [images.root_image()], make) / "OVMF.fd"
 
 
-def variants_here() -> list[str]:
-    """A host with SNP on lets only an SNP L1 have guests with keys of their own."""
+def variants_here(hypervisor: str) -> list[str]:
+    """A host with SNP on lets only an SNP L1 have guests with keys of their own. Xen asks nothing of its host."""
     def is_on(name: str) -> bool:
         return (KVM_AMD / name).exists() and (KVM_AMD / name).read_text().strip() in ("Y", "1")
 
+    if hypervisor == "xen":
+        return [name for name in VARIANTS if is_on(name.replace("-", "_"))]
     if not is_on("nested_sev"):
         return []
     return ["sev-snp"] if is_on("sev_snp") else [name for name in ("sev", "sev-es") if is_on(name.replace("-", "_"))]
 
 
-def check_here(variants: list[str]) -> None:
+def check_here(plan: Plan) -> None:
     if not os.access("/sys/kernel/debug/kvm/exits", os.R_OK) or not os.access("/dev/kvm", os.W_OK):
         raise LabError("--here needs KVM, and its counters in /sys/kernel/debug; mount debugfs, and run this as root")
-    if lacking := [variant for variant in variants if variant not in (BASELINE, *variants_here())]:
+    if lacking := [variant for variant in plan.variants if variant not in (BASELINE, *variants_here(plan.hypervisor))]:
         raise LabError(f"this host cannot run an L1 on {lacking[0]}; see docs/install.md, or leave --here out")
 
 
 def launcher(plan: Plan, variant: str) -> Launcher:
     result = Launcher(str(qemu.program()), str(l1_firmware()), images.root_image())
+    if plan.hypervisor == "xen":
+        result = Launcher(firmware=result.firmware, root=images.dom0_image())
     if plan.here and variant != BASELINE:
         result.cbit = json.loads(output(machine.built_programs() / "nsevctl", "probe", "--json"))["cbitpos"]
     return result
 
 
-def resources(scale: Scale, variant: str) -> Resources:
-    """A guest has to fit in the window, and also outside it."""
+def resources(plan: Plan, variant: str) -> Resources:
+    """Under KVM, a guest has to fit in the window, and also outside it."""
+    scale = plan.scale
+    if plan.hypervisor == "xen":
+        return l1.xen_resources(memory_mib=l1.XEN_MEMORY_MIB + scale.guest_mib, encrypted=variant != BASELINE)
     low = l1.LOW_MEMORY_MIB
     window = max(scale.guest_mib, l1.WINDOW_MIB)
     rest = 0 if scale.guest_mib <= l1.WINDOW_MIB else 2 * scale.guest_mib
@@ -115,7 +124,11 @@ def resources(scale: Scale, variant: str) -> Resources:
 def prepare(plan: Plan, description: Machine, variant: str) -> dict[str, Guest]:
     """Writes all that L0 and L1 need. Returns the guests by mechanism."""
     host, scale = Host(description), plan.scale
-    if variant == BASELINE:
+    guests: dict[str, Guest]
+    if plan.hypervisor == "xen":
+        managed = variant != BASELINE
+        guests = {"passthrough" if managed else BASELINE: DomU(host, managed=managed, memory=scale.guest_mib)}
+    elif variant == BASELINE:
         guests = {BASELINE: Guest(host, None, memory=scale.guest_mib, devices=NULL_CONSOLE, logs="/run")}
     else:
         guests = {mechanism: l2(host, mechanism, kernel=LAB_KERNEL, memory=scale.guest_mib, logs="/run")
@@ -123,10 +136,10 @@ def prepare(plan: Plan, description: Machine, variant: str) -> dict[str, Guest]:
     for guest in guests.values():
         shutil.copy(guest_disk(), guest.disk)
 
-    words = [f"{guest.name} 10.0.0.{guest.number} {guest.program}" for guest in guests.values()]
+    words = [f"{guest.name} 10.0.0.{guest.number} {guest.program} {guest.disk_device}" for guest in guests.values()]
     settings = [f"{name}={value}" for name, value in asdict(scale).items()]
     (description.state / "plan").write_text("\n".join([*settings, f"guests=({shlex.join(words)})", ""]))
-    l1.prepare(description, resources(scale, variant), launcher(plan, variant))
+    l1.prepare(description, resources(plan, variant), launcher(plan, variant))
     return guests
 
 
@@ -135,8 +148,8 @@ def run_l0(plan: Plan, description: Machine) -> None:
     if plan.here:
         subprocess.run(["timeout", str(plan.seconds), *command], stdin=subprocess.DEVNULL)
         return
-    l0 = Machine(description.variant, False, description.state / "l0", command, bare=True, seconds=plan.seconds,
-                 memory_mib=l1.L0_MEMORY_MIB, also_shared=[description.state], counted_time=True)
+    l0 = Machine(description.variant, plan.hypervisor == "xen", description.state / "l0", command, bare=True,
+                 seconds=plan.seconds, memory_mib=l1.L0_MEMORY_MIB, also_shared=[description.state], counted_time=True)
     l0.state.mkdir(exist_ok=True)
     machine.run(l0)
 
@@ -153,7 +166,7 @@ def measure(plan: Plan, variant: str, state: Path) -> dict[str, Figures]:
     say("measuring " + ("unencrypted nesting" if variant == BASELINE else f"an L1 on {variant}"))
     state.mkdir(exist_ok=True)
     description = Machine("sev" if variant == BASELINE else variant, False, state, [str(WORKLOADS / "in-l1")],
-                          level="L1", directory=state)
+                          level="L1", directory=state, xen_options=l1.XEN_OPTIONS if plan.hypervisor == "xen" else None)
     guests = prepare(plan, description, variant)
     run_l0(plan, description)
     if machine.exit_status(description, "L1 stopped before the workloads had ended") != 0:
@@ -168,10 +181,11 @@ def measure(plan: Plan, variant: str, state: Path) -> dict[str, Figures]:
 
 def run(plan: Plan, state: Path, as_json: bool) -> None:
     if plan.here:
-        check_here(plan.variants)
+        check_here(plan)
     configurations = [{"variant": variant, "mechanism": mechanism, "workloads": figures}
                       for variant in plan.variants
                       for mechanism, figures in measure(plan, variant, state / variant).items()]
     emulated = not plan.here or "QEMU TCG" in Path("/proc/cpuinfo").read_text()
-    report = {"emulated": emulated, "scale": asdict(plan.scale), "configurations": configurations}
+    report = {"emulated": emulated, "hypervisor": plan.hypervisor, "scale": asdict(plan.scale),
+              "configurations": configurations}
     print(json.dumps(report, indent=2) if as_json else experiment_report.tables(report))

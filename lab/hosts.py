@@ -30,7 +30,7 @@ SERVER = ["bash", "-c", f"""while read -r job fifos; do
     if [ -z "$fifos" ]; then
         timeout --foreground {JOB_SECONDS} bash -e /lab/$job.sh >/lab/$job.out 2>/lab/$job.err </dev/null; echo $?
     else
-        {{ echo $job 1<>$fifos.in; read -rt {JOB_SECONDS} status; echo $status; }} 3<>$fifos.out <$fifos.out 3>&-
+        {{ exec 3>&-; echo $job 1<>$fifos.in; read -rt {JOB_SECONDS} status; echo $status; }} 3<>$fifos.out <$fifos.out
     fi
 done"""]
 

@@ -57,7 +57,7 @@ class Launcher:
 
 
 def xen_resources(**changes: Any) -> Resources:
-    return Resources(**{"memory_mib": XEN_MEMORY_MIB} | changes)
+    return replace(Resources(memory_mib=XEN_MEMORY_MIB), **changes)
 
 
 def encryption_arguments(l1: Machine, resources: Resources, cbit: int) -> list[str]:

@@ -193,7 +193,7 @@ def boot_arguments(machine: Machine, command_line: str) -> list[str]:
     if not machine.xen_options:
         return ["-kernel", str(files["host-vmlinuz"]), "-initrd", str(files["host-initrd"]), "-append", command_line]
     image = machine.state / "xen.efi"
-    xen.make_unified_image(image, machine.xen_options, files["host-vmlinuz"], command_line, files["host-initrd"])
+    xen.make_image(image, machine.xen_options, files["host-vmlinuz"], command_line, files["host-initrd"])
     return ["-kernel", str(image)]
 
 

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The Debian packages that make a host an L0 or an L1, and those of Nova's driver, tenants and the lab."""
+"""The Debian packages that make a host an L0 or an L1, and those of Xen, Nova's driver, tenants and the lab."""
 
 import os
 import shutil
 import tempfile
 from pathlib import Path
 
-from . import cache, debian, images, kernel_packages, machine, ovmf, parts, qemu
+from . import cache, debian, images, kernel_packages, machine, ovmf, parts, qemu, xen
 from .changelog import changelog, our_version
 from .common import JOBS, LAB, TOP, LabError, Word, say
 
@@ -150,6 +150,24 @@ def nova_package() -> Path:
                                        [*modules, command, manual, *recipe("nsev-nova")], make))
 
 
+def xen_package() -> Path:
+    hypervisor, manual = xen.hypervisor() / "xen.efi", TOP / "docs/xen.md"
+
+    def make(build: cache.Build) -> None:
+        root = build.work / "debian/nsev-xen"
+        install(hypervisor, root / "usr/lib/nsev-xen/xen.efi", 0o644)
+        install(xen.IMAGE_TOOL, root / "usr/bin" / xen.IMAGE_TOOL.name, 0o755)
+        install(manual, root / "usr/share/doc/nsev-xen" / manual.name, 0o644)
+        # libvirt makes it only at the first definition, which is too late for nsevd to watch it.
+        (root / "etc/libvirt/libxl").mkdir(parents=True)
+        seal(build, "nsev-xen", our_version(xen.source_version()), "amd64",
+             ["binutils", "libvirt-daemon-driver-xen", f"nsev (>= {changelog('Version')})", xen.tools_package()],
+             [], [])
+
+    return only_package(cache.artifact("xen-package", "Xen's package",
+                                       [hypervisor, xen.IMAGE_TOOL, manual, *recipe("nsev-xen")], make))
+
+
 def nsev_package(directory: Path) -> Path:
     """From the release's tarball, so that nothing else in the checkout gets in."""
     say("making nsev's package")
@@ -203,8 +221,8 @@ def make_all(kernel_config: str, directory: Path) -> list[Path]:
                 *([newer_ovmf_package()] if debian.release() == "bookworm" else []),
                 *kernel_packages.packages(kernel_config)]
         # Apart, so that a host can be given all that is in the directory itself.
-        others = {"nova": nova_package(), "tenant": tenant_package(scratch / "tenant", scratch / "work/nsev", made[-1]),
-                  "lab": lab_package()}
+        others = {"xen": xen_package(), "nova": nova_package(),
+                  "tenant": tenant_package(scratch / "tenant", scratch / "work/nsev", made[-1]), "lab": lab_package()}
         delivered = [*(deliver(package, directory) for package in made),
                      *(deliver(package, directory / name) for name, package in others.items())]
         shutil.rmtree(scratch)

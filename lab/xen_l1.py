@@ -23,8 +23,8 @@ class XenL1(L1):
         """Dom0 has none of that in its own memory. It maps each guest's pages, and asks Xen for the registers."""
         sought = list(inverted)
         found = [False] * len(sought)
-        for domain in self.read("virsh list --id | grep -vx 0").split():
-            in_memory = self.read(f"set -o pipefail; read-domain {domain} {self.resources.memory_mib} | "
+        for domain in self.read("xenhypfs ls /pv-domain | awk '$NF != 0 { print $NF }'").split():
+            in_memory = self.read(f"set -o pipefail; read-domain {domain} 0 {self.resources.memory_mib << 8} | "
                                   f"find-secrets - {' '.join(sought)}").split()
             in_registers = self.read(f"""/usr/lib/xen-4.*/bin/xenctx --all-vcpus {domain} >/tmp/registers
                 for word in {' '.join(secret[:16] for secret in sought)}; do
@@ -35,13 +35,15 @@ class XenL1(L1):
 
 
 class DomU(Guest):
-    """With `managed` false it has no request. `xpti` is what its request says of that."""
+    """With `managed` false it has no request. `xpti` is what its request says of that. Its disk is a file, unless
+    it is given one of dom0's block devices."""
     disk_device = "/dev/xvda"
 
     def __init__(self, host: Host, *, managed: bool = True, request: str = "l1='trusted'", xpti: str = "",
-                 kernel: str = LAB_KERNEL, memory: int = 128, devices: str = "", **options: Any) -> None:
+                 kernel: str = LAB_KERNEL, memory: int = 128, block_device: str = "", **options: Any) -> None:
         super().__init__(host, host.variant if managed else None, request=request, kernel=kernel, memory=memory,
                          request_elements=f"<n:xen xpti='{xpti}'/>" if xpti else "", **options)
+        kind, source = ("block", f"dev='{block_device}'") if block_device else ("file", f"file='/lab/{self.disk.name}'")
         self.xml.write_text(f"""<domain type='xen'>
   {self.common_xml}
   <os>
@@ -49,10 +51,9 @@ class DomU(Guest):
     <kernel>{kernel}</kernel><initrd>/lab/{self.prefix}initrd</initrd><cmdline>{DOMU_ARGUMENTS}</cmdline>
   </os>
   <devices>
-    <disk type='file'><source file='/lab/{self.disk.name}'/><target dev='xvda' bus='xen'/></disk>
+    <disk type='{kind}'><source {source}/><target dev='xvda' bus='xen'/></disk>
     <interface type='bridge'><source bridge='lab0'/><mac address='52:54:00:00:00:{self.number:02x}'/></interface>
     <console type='pty'/>
-    {devices}
   </devices>
 </domain>""")
 

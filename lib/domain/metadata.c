@@ -154,14 +154,14 @@ static int read_attribute(xmlNode *element, const xmlAttr *attribute, Request *r
 
 static int read_element(xmlNode *element, Request *request, Error *error) {
     const xmlNode *rendered = rendered_find(element), *set_aside = rendered_set_aside(element),
-                  *l1 = metadata_find_l1(element);
+                  *l1 = metadata_find_l1(element), *xen = metadata_find_xen(element);
     const char *text = xml_text(element);
     int result = 0;
 
     for (const xmlAttr *attribute = element->properties; attribute; attribute = attribute->next)
         keep_first(&result, read_attribute(element, attribute, request, error));
     FOREACH_CHILD (child, element)
-        if (child != rendered && child != l1 && child != metadata_find_xen(element))
+        if (child != rendered && child != l1 && child != xen)
             keep_first(&result,
                        xml_complain(child, error,
                                     "<%.80s> does not belong in <nsev:guest>; make the request with "

@@ -139,7 +139,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.timeout(SECONDS_WITH_BUILDS))
             if item.path.name.startswith("test_l1"):
                 item.add_marker(pytest.mark.nested)
-            if item.path.stem in ESSENTIAL:
+            # Of Xen, CI boots the one variant that runs all of its code.
+            if item.path.stem in ESSENTIAL or (item.path.stem == "test_l1_xen" and "sev-snp" in item.name):
                 item.add_marker(pytest.mark.essential)
 
 

@@ -36,6 +36,7 @@ UPLOADS = "/var/lib/libvirt/images/nsev"
 @dataclass
 class Packages:
     for_hosts: list[Path]
+    for_xen: Path
     for_tenants: Path
 
     @property
@@ -46,11 +47,11 @@ class Packages:
 def make_packages(directory):
     made = run(*lab_command("packages", "--kernel-config", KERNEL_CONFIG, "--output", directory),
                env=LAB_ENVIRONMENT, timeout=BUILD_SECONDS).stdout
-    *for_hosts, for_nova, for_tenants, for_developers = map(Path, made.splitlines())
-    assert for_nova.match("nova/nsev-nova_*.deb")
+    *for_hosts, for_xen, for_nova, for_tenants, for_developers = map(Path, made.splitlines())
+    assert for_xen.match("xen/nsev-xen_*.deb") and for_nova.match("nova/nsev-nova_*.deb")
     assert for_tenants.match("tenant/nsev-tenant_*.deb") and for_developers.match("lab/nsev-lab_*.deb")
     assert {file.name.partition("_")[0] for file in for_hosts} >= {"nsev", "nsev-qemu", "nsev-ovmf"}
-    return Packages(for_hosts, for_tenants)
+    return Packages(for_hosts, for_xen, for_tenants)
 
 
 class Account:

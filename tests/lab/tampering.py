@@ -12,6 +12,8 @@ DIRECTORY = "/sys/kernel/debug/tamper"
 PAGE = 4096
 FRAME_MASK = (1 << 51) - PAGE
 LARGE_PAGE_BIT = 1 << 7
+# In the error code of a nested page fault.
+RMP_FAULT = 1 << 31
 
 # Offsets in a VMCB.
 ASID, TLB_CONTROL, NESTED_CR3, VMSA_ADDRESS = 0x58, 0x5c, 0xb0, 0x108

@@ -34,6 +34,14 @@ def test_every_workload_runs_in_a_passthrough_guest():
     assert exits["hypercall"] >= 2 * report["scale"]["hypercalls"] > exits["nothing"] > 0
 
 
+@pytest.mark.nested
+def test_every_workload_runs_in_a_guest_of_xens():
+    report = json.loads(run_experiments("--hypervisor", "xen", "--variant", "sev", "--scale", "smoke", "--json").stdout)
+    [configuration] = report["configurations"]
+    assert (report["hypervisor"], configuration["mechanism"]) == ("xen", "passthrough")
+    assert list(configuration["workloads"]) == ["boot", "nothing", "hypercall", "memory", "network", "web", "build"]
+
+
 @pytest.mark.parametrize("emulated", [False, True])
 def test_the_tables_have_medians_and_ratios_and_no_emulated_times(emulated):
     figures = experiment_report.read_marks(MARKS)
@@ -53,6 +61,8 @@ def test_what_was_not_in_effect_gets_no_report(tmp_path, mechanism, status):
         experiments.check_in_effect(tmp_path / "shown", "sev", "passthrough")
 
 
-@pytest.mark.parametrize("arguments, cause", [(["--scale", "full"], "add --here"), (["--runs", "0"], "above 0")])
+@pytest.mark.parametrize("arguments, cause", [
+    (["--scale", "full"], "add --here"), (["--runs", "0"], "above 0"),
+    (["--hypervisor", "xen", "--mechanism", "virtualization"], "has L1's key")])
 def test_bad_usage_is_refused_before_anything_is_built(arguments, cause):
     assert cause in run_experiments(*arguments, expect=2).stderr

@@ -7,9 +7,7 @@ from bare_guests import bare_qemu, launch_and_quit
 from harness import eventually
 from lab.search import Secret
 from nesting import kill_guests, ranges
-from tampering import PAGE, HostileHost
-
-RMP_FAULT = 1 << 31
+from tampering import PAGE, RMP_FAULT, HostileHost
 
 pytestmark = pytest.mark.variants("sev-snp")
 

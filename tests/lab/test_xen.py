@@ -4,12 +4,11 @@
 import errno
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
+import pv_probe
 from bare_guests import start_in_background
-from harness import run
 from lab import encryption, xen
 from lab.common import wait_until
 from lab.guests import STOCK_FIRMWARE
@@ -20,8 +19,7 @@ SERIAL_PORT = 4401
 BOOT_SECONDS = 500
 CRASHED = "Panic on CPU|Hardware Dom0"
 # The serial port's input goes to Xen's debug keys, and an NMI is only counted. Each character of output costs exits.
-OPTIONS = "console=com1 com1=115200 conswitch=ax loglvl=info nmi=ignore dom0_mem=32M dom0_max_vcpus=1 noreboot"
-MEMORY_ENCRYPTED = 0x100
+OPTIONS = "console=com1 com1=115200 conswitch=ax loglvl=info nmi=ignore dom0_mem=32M,max:32M dom0_max_vcpus=1 noreboot"
 # Xen patches its own code from an NMI handler, in two passes.
 NMIS_WHILE_BOOTING, NMIS_FROM_THE_DEVICE = 2, 2
 EVERYWHERE = {"Xen answers a plain CPUID": True, "the device's answer": ~0x12345678 % 2**32, "a single step": 1,
@@ -29,7 +27,7 @@ EVERYWHERE = {"Xen answers a plain CPUID": True, "the device's answer": ~0x12345
 UNENCRYPTED = {"encryption": 0, "a private page is mapped with the C-bit": False,
                "mapping a private page without the C-bit": 0}
 ENCRYPTED = {
-    "encryption": MEMORY_ENCRYPTED | encryption.CBIT,
+    "encryption": pv_probe.ENCRYPTION_LEAF,
     "a private page is mapped with the C-bit": True, "mapping a private page without the C-bit": errno.EBUSY,
     "mapping a shared page with the C-bit": errno.EBUSY,
     "sharing a mapped page": errno.EBUSY, "sharing a page of Xen's": errno.EBUSY,
@@ -42,10 +40,7 @@ ENCRYPTED = {
 class Xen:
     def __init__(self, l0, variant, xpti):
         self.l0, self.name = l0, f"xen{next(l0.numbers)}"
-        run("gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-nostdlib", "-static", "-fno-pie",
-            "-mno-red-zone", "-mgeneral-regs-only", "-fno-stack-protector", "-isystem", xen.hypervisor() / "public",
-            "-Wl,--entry=start", "-o", l0.state / "pv-probe", Path(__file__).parent / "xen/pv-probe.c")
-        xen.make_unified_image(l0.state / "xen.efi", f"{OPTIONS} xpti={int(xpti)}", l0.state / "pv-probe")
+        xen.make_image(l0.state / "xen.efi", f"{OPTIONS} xpti={int(xpti)}", pv_probe.build_for_dom0(l0.state))
         self.pid = start_in_background(l0, f"""qemu-system-x86_64 -nodefaults -display none -accel kvm -cpu host \\
             -machine q35 -smp 2 -m 256 -bios {STOCK_FIRMWARE} -kernel /lab/xen.efi \\
             -device edu,addr=5,dma_mask=0xffffffff \\
@@ -69,15 +64,15 @@ class Xen:
         assert re.search(pattern, text), text
         return text
 
-    def reports(self):
-        return re.findall(r"<([^<=]+)=(\w+)>", self.await_output(r"<done=\w+>"))
+    def output(self):
+        return self.await_output(pv_probe.DONE)
 
     def results(self):
-        return {name: int(value, 16) for name, value in self.reports() if name not in ("secret", "marker")}
+        return pv_probe.results(self.output())
 
     def what_l0_finds(self):
         names = "secret", "marker"
-        inverted = ["".join(value for name, value in self.reports() if name == wanted) for wanted in names]
+        inverted = [pv_probe.secret(self.output(), name) for name in names]
         return {name for name, count in zip(names, count_in_memory(self.l0, *inverted)) if count}
 
     def count_nmis(self):

@@ -7,6 +7,7 @@ check_PROGRAMS += \
 	tests/unit/test-domain-live \
 	tests/unit/test-domain-scaling \
 	tests/unit/test-domain-unrender \
+	tests/unit/test-domain-xen \
 	tests/unit/test-backends \
 	tests/unit/test-classify \
 	tests/unit/test-comparison \

@@ -2,6 +2,7 @@
 
 /* What 'nsevctl compare' will report on, and its figures, table and chart. */
 
+#include <math.h>
 #include <sys/mman.h>
 
 #include "cli/common/output.h"
@@ -14,11 +15,11 @@
 #define RUNS 3
 #define HOSTILE_NAME "</text><script>&amp;\"'%s"
 
-/* Each run's figures, in the order of the measures. */
+/* Each run's figures, in the order of the measures. KVM has no XPTI. */
 static const double baseline[RUNS][_MEASURE_MAX] = {
-    {100, 2, 0, 1000, 0}, {110, 4, 0, 1000, 0}, {150, 6, 0, 1000, 0}};
+    {100, 2, 0, 1000, 0, NAN}, {110, 4, 0, 1000, 0, NAN}, {150, 6, 0, 1000, 0, NAN}};
 static const double other[RUNS][_MEASURE_MAX] = {
-    {30, 6, 0, 1001, 1}, {30, 7, 0, 1001, 2}, {30, 8, 0, 1001, 3}};
+    {30, 6, 0, 1001, 1, NAN}, {30, 7, 0, 1001, 2, NAN}, {30, 8, 0, 1001, 3, NAN}};
 
 static json_t *configuration_of(const char *file, const double runs[RUNS][_MEASURE_MAX]) {
     json_t *configuration =
@@ -167,7 +168,7 @@ static void test_only_what_is_shown_to_be_in_effect_is_reported_on(_unused_ void
         {"{\"effect\": [{\"name\": \"page-size\", \"asked\": \"huge\", \"reported\": \"4 KiB\", \"status\": \"differs\"}]}",
          "page-size is not shown to be in effect: asked for huge, but the hypervisor reports 4 KiB"},
         {"{\"effect\": [{\"status\": \"same\"}, {\"reported\": \"\", \"status\": \"unknown\"}]}",
-         "report nothing"},
+         "reports nothing"},
     };
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++) {

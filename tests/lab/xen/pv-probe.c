@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 
-/* A paravirtualized dom0 that tries what Xen does differently under SEV, and prints each result as
+/* A paravirtualized dom0 or domU that tries what Xen does differently under SEV, and prints each result as
  * <NAME=HEX>. */
 
 #include <stdbool.h>
@@ -11,12 +11,16 @@
 #include <xen.h>
 
 #include <arch-x86/cpuid.h>
+#include <event_channel.h>
 #include <hypfs.h>
+#include <io/console.h>
+#include <memory.h>
 #include <physdev.h>
 #include <platform.h>
 #include <sched.h>
 
 #define PAGE_SIZE 4096
+#define PRESENT 0x1
 #define PRESENT_WRITABLE 0x3
 #define UNCACHED 0x18
 #define FRAME_BITS 0xffffff000
@@ -85,6 +89,22 @@ static long hypercall(long number, uint64_t first, uint64_t second, uint64_t thi
     return hypercall5(number, first, second, third, DOMID_SELF, 0);
 }
 
+/* All that a domU prints fits in its ring. */
+static void print(const char *text, size_t size) {
+    if (start_info->flags & SIF_INITDOMAIN) {
+        hypercall(__HYPERVISOR_console_io, CONSOLEIO_write, size, (uintptr_t)text);
+        return;
+    }
+
+    volatile struct xencons_interface *ring =
+        (void *)(machine_to_phys_mapping[start_info->console.domU.mfn] * PAGE_SIZE);
+    for (size_t i = 0; i < size; i++) {
+        ring->out[ring->out_prod] = text[i];
+        ring->out_prod++;
+    }
+    hypercall(__HYPERVISOR_event_channel_op, EVTCHNOP_send, (uintptr_t)&start_info->console.domU.evtchn, 0);
+}
+
 static void report(const char *name, uint64_t value) {
     char line[80], *end = line;
 
@@ -96,7 +116,7 @@ static void report(const char *name, uint64_t value) {
         *end++ = "0123456789abcdef"[value >> shift & 0xf];
     *end++ = '>';
     *end++ = '\n';
-    hypercall(__HYPERVISOR_console_io, CONSOLEIO_write, end - line, (uintptr_t)line);
+    print(line, end - line);
 }
 
 static xen_pfn_t mfn_of(const Page *page) {
@@ -261,13 +281,46 @@ static void probe_protection(void) {
     report("memory-encryption", READ_OWN_NODE("memory-encryption"));
 }
 
-void start(uint64_t unused, const start_info_t *info) {
-    uint64_t c_bit, result = 0;
+/* This is VMGEXIT under ES, which the CPU allows at any privilege level. */
+static void exit_to_l0(void) {
+    uint64_t result = 0;
 
-    (void)unused;
-    start_info = info;
-    c_bit = probe_cpuid();
+    __asm__ volatile("rep; vmmcall" : "+a"(result));
+}
 
+static long platform_op(uint32_t command) {
+    xen_platform_op_t op = {.cmd = command, .interface_version = XENPF_INTERFACE_VERSION};
+
+    return -hypercall(__HYPERVISOR_platform_op, (uintptr_t)&op, 0, 0);
+}
+
+/* Dom0's bounce buffers are runs of 64 frames, so this comes across each. */
+static void probe_all_frames(uint64_t c_bit) {
+    uint64_t last = hypercall(__HYPERVISOR_memory_op, XENMEM_maximum_ram_page, 0, 0), mapped = 0, plain = 0;
+
+    for (xen_pfn_t mfn = 0; mfn < last; mfn += 16)
+        if (set_entry(&window, mfn * PAGE_SIZE | PRESENT) == 0) {
+            mapped++;
+            plain += !is_mapped_with(&window, c_bit);
+        }
+    report("some frames can be mapped", mapped > 0);
+    report("frames that can be mapped as plain text", plain);
+}
+
+static void probe_as_domu(uint64_t c_bit) {
+    report("mapping a private page without the C-bit", -map(&secret, 0));
+    report("a private page is mapped with the C-bit", is_mapped_with(&secret, c_bit));
+    keep_secret("secret", &secret);
+    probe_all_frames(c_bit);
+    report("mapping a device fails", set_entry(&window, MSI_ADDRESS_OF_CPU_0 | PRESENT_WRITABLE) != 0);
+
+    set_entry(&reused, 0);
+    report("sharing", set_state(mfn_of(&reused), 1, XENPF_PAGE_STATE_SHARED));
+    report("finding the secrets page", platform_op(XENPF_get_snp_secrets));
+    report("asking for a report", platform_op(XENPF_snp_guest_request));
+}
+
+static void probe_as_dom0(uint64_t c_bit) {
     report("mapping a private page without the C-bit", -map(&secret, 0));
     report("a private page is mapped with the C-bit", is_mapped_with(&secret, c_bit));
     keep_secret("secret", &secret);
@@ -282,10 +335,19 @@ void start(uint64_t unused, const start_info_t *info) {
     probe_protection();
     probe_device();
     probe_debugging();
-    /* This is VMGEXIT under ES, which the CPU allows at any privilege level. */
-    __asm__ volatile("rep; vmmcall" : "+a"(result));
+}
+
+void start(uint64_t unused, const start_info_t *info) {
+    (void)unused;
+    start_info = info;
+    if (info->flags & SIF_INITDOMAIN)
+        probe_as_dom0(probe_cpuid());
+    else
+        probe_as_domu(probe_cpuid());
+    exit_to_l0();
     report("done", 1);
 
-    for (;;)
-        hypercall(__HYPERVISOR_sched_op, SCHEDOP_block, 0, 0);
+    /* Blocking would unmask events, for which there is no handler. */
+    for (struct sched_poll nothing = {0};;)
+        hypercall(__HYPERVISOR_sched_op, SCHEDOP_poll, (uint64_t)&nothing, 0);
 }
