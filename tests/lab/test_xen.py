@@ -23,7 +23,8 @@ OPTIONS = "console=com1 com1=115200 conswitch=ax loglvl=info nmi=ignore dom0_mem
 # Xen patches its own code from an NMI handler, in two passes.
 NMIS_WHILE_BOOTING, NMIS_FROM_THE_DEVICE = 2, 2
 EVERYWHERE = {"Xen answers a plain CPUID": True, "the device's answer": ~0x12345678 % 2**32, "a single step": 1,
-              "setting a breakpoint": 0, "done": 1}
+              "setting a breakpoint": 0, "done": 1,
+              **{f"{name} needs the FPU": True for name in ("XSAVE", "XRSTOR", "SHA", "EMMS")}}
 UNENCRYPTED = {"encryption": 0, "a private page is mapped with the C-bit": False,
                "mapping a private page without the C-bit": 0}
 ENCRYPTED = {

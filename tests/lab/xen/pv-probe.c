@@ -27,6 +27,7 @@
 #define SECRET_WORDS 4
 #define TRAP_FLAG 0x100
 #define DEBUG_EXCEPTION 1
+#define NO_FPU_EXCEPTION 7
 /* The configuration space of QEMU's "edu" device, in slot 5, and the buffer through which it copies. */
 #define EDU_COMMAND (0x80000000 | 5 << 11 | 0x04)
 #define EDU_BAR0 (0x80000000 | 5 << 11 | 0x10)
@@ -64,9 +65,9 @@ __asm__(".pushsection .note.Xen, \"a\", @note\n"
         ".balign 4; .long 4, 8, 8; .asciz \"Xen\", \"generic\"\n"
         ".balign 4; .long 4, 8, 5; .asciz \"Xen\", \"xen-3.0\"\n"
         ".popsection\n"
-        /* Drops Xen's frame, and leaves the vector in EAX. Xen has cleared the trap flag. */
-        "on_debug: mov 40(%rsp), %rsp; mov $1, %eax; jmp *%rdx\n");
-void on_debug(void);
+        /* Drops Xen's frame, and leaves 1 in EAX. Xen has cleared the trap flag. */
+        "on_trap: mov 40(%rsp), %rsp; mov $1, %eax; jmp *%rdx\n");
+void on_trap(void);
 void start(uint64_t unused, const start_info_t *info);
 
 static const start_info_t *start_info;
@@ -244,7 +245,7 @@ static void probe_device(void) {
 }
 
 static void probe_debugging(void) {
-    trap_info_t traps[] = {{.vector = DEBUG_EXCEPTION, .cs = FLAT_KERNEL_CS, .address = (uintptr_t)on_debug},
+    trap_info_t traps[] = {{.vector = DEBUG_EXCEPTION, .cs = FLAT_KERNEL_CS, .address = (uintptr_t)on_trap},
                            {}};
     uint32_t vector = 0;
 
@@ -257,6 +258,31 @@ static void probe_debugging(void) {
 
     /* Xen writes DR7 for a breakpoint at address 0. */
     report("setting a breakpoint", -hypercall(__HYPERVISOR_set_debugreg, 7, 1, 0));
+}
+
+#define FAULTS_WITHOUT_FPU(instruction)                              \
+    ({                                                               \
+        uint32_t faulted = 0;                                        \
+                                                                     \
+        hypercall(__HYPERVISOR_fpu_taskswitch, 1, 0, 0);             \
+        __asm__ volatile("lea 1f(%%rip), %%rdx; " instruction "; 1:" \
+                         : "+a"(faulted)                             \
+                         : "b"(&fpu_state)                           \
+                         : "rdx", "memory");                         \
+        faulted;                                                     \
+    })
+
+/* Xen gives a domain its FPU at the first such fault. Without one, it would use another domain's. */
+static void probe_lazy_fpu(void) {
+    static Page fpu_state;
+    trap_info_t traps[] = {{.vector = NO_FPU_EXCEPTION, .cs = FLAT_KERNEL_CS, .address = (uintptr_t)on_trap},
+                           {}};
+
+    hypercall(__HYPERVISOR_set_trap_table, (uintptr_t)traps, 0, 0);
+    report("XSAVE needs the FPU", FAULTS_WITHOUT_FPU("xsave (%%rbx)"));
+    report("XRSTOR needs the FPU", FAULTS_WITHOUT_FPU("xrstor (%%rbx)"));
+    report("SHA needs the FPU", FAULTS_WITHOUT_FPU("sha256msg1 %%xmm0, %%xmm1"));
+    report("EMMS needs the FPU", FAULTS_WITHOUT_FPU("emms"));
 }
 
 /* The value's first eight bytes. */
@@ -335,6 +361,7 @@ static void probe_as_dom0(uint64_t c_bit) {
     probe_protection();
     probe_device();
     probe_debugging();
+    probe_lazy_fpu();
 }
 
 void start(uint64_t unused, const start_info_t *info) {
