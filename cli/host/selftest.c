@@ -91,8 +91,8 @@ void selftest_done(Selftest *test) {
         unlink(test->kernel);
 }
 
-static int await_boot(TemporaryGuest *guest, BootConsole *console, uint64_t timeout_sec, Error *error) {
-    uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + timeout_sec * USEC_PER_SEC;
+static int await_boot(const Selftest *test, TemporaryGuest *guest, BootConsole *console, Error *error) {
+    uint64_t deadline = clock_usec(CLOCK_MONOTONIC) + test->timeout_sec * USEC_PER_SEC;
     int r = 0;
 
     while (r == 0) {
@@ -110,11 +110,11 @@ static int await_boot(TemporaryGuest *guest, BootConsole *console, uint64_t time
         if (!member_is(guest->status, "state", "running"))
             return refuse(
                 error, REFUSAL_UNSUPPORTED,
-                "it stopped before its kernel had booted; see %s.log in /var/log/libvirt, and dmesg",
-                member_text(guest->status, "name"));
+                "it stopped before its kernel had booted; see /var/log/libvirt/%s/%s.log, and dmesg",
+                test->paravirtual ? "libxl" : "qemu", member_text(guest->status, "name"));
         if (clock_usec(CLOCK_MONOTONIC) > deadline)
             return refuse(error, REFUSAL_UNSUPPORTED, "its kernel did not boot within %" PRIu64 " s",
-                          timeout_sec);
+                          test->timeout_sec);
         r = interruptible_sleep(POLL_USEC);
     }
     return r;
@@ -180,7 +180,7 @@ json_t *selftest_run(const Selftest *test, Choice choice) {
     unlink(console.log.text);
     int r = launch(test, choice, name.text, &console, &guest, &failures);
     if (r == 0)
-        r = await_boot(&guest, &console, test->timeout_sec, &failures);
+        r = await_boot(test, &guest, &console, &failures);
     if (r == 0 && console.text) {
         check_console(test, console.text, choice, &failures);
         r = temporary_guest_reconcile(&guest, &failures);
