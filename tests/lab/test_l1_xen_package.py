@@ -38,6 +38,8 @@ SET_UP = f"""ls /boot/xen* >/tmp/debians
     done
     cmp /boot/nsev-xen.efi /boot/again.efi
 
+    # As in lab/init/host: TCG lacks VME.
+    sed -i "/'vme'/d" /usr/share/libvirt/cpu_map/x86_486.xml
     echo nsev-lab >/etc/hostname
     printf '#!/bin/sh\\n%s\\n' {shlex.quote(SERVE)} >/usr/local/sbin/lab-jobs
     chmod +x /usr/local/sbin/lab-jobs

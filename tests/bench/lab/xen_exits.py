@@ -52,18 +52,18 @@ def live_once(l1):
     return costs
 
 
-def measure(l0, encrypted):
+def measure(variant, encrypted):
     """The first guest makes L0 back memory that is new to it, and does not count."""
-    with XenL1(l0, encrypted=encrypted) as l1:
+    with (tempfile.TemporaryDirectory() as state,
+          L0(Path(state), variant, stock=True, bare=True, counted_time=True) as l0,
+          XenL1(l0, encrypted=encrypted) as l1):
         _, *runs = (live_once(l1) for _ in range(RUNS + 1))
     return {name: sorted(run[name] for run in runs) for name in runs[0]}
 
 
+baseline = measure("sev", encrypted=False)
 for variant in VARIANTS:
-    with tempfile.TemporaryDirectory() as state, L0(Path(state), variant, stock=True, bare=True,
-                                                    counted_time=True) as machine:
-        ours, baseline = measure(machine, True), measure(machine, False)
-    for name, figures in ours.items():
+    for name, figures in measure(variant, encrypted=True).items():
         spread = "; ".join(f"{values[0]:.4g} to {values[-1]:.4g}" if "call" in name else f"{values[0]} to {values[-1]}"
                            for values in (figures, baseline[name]))
         target = NONE if "call" in name else "1.5x at most" if variant == "sev" else "2.5x at most"
