@@ -3,6 +3,7 @@
 
 import shlex
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 
@@ -68,6 +69,8 @@ def dom0(machine, packages):
         "qemu-system-x86_64", "-nodefaults", "-display", "none", "-accel", "kvm", "-cpu", "host", "-machine", "q35",
         "-smp", "2", "-m", "2048", "-bios", STOCK_FIRMWARE, *encryption.own_key("sev"),
         "-serial", "file:/lab/log/dom0.log",
+        # The machine's clock lags, and the disk's files would be from the future.
+        "-rtc", f"base={datetime.now(UTC):%Y-%m-%dT%H:%M:%S}",
         "-drive", "id=root,file=/lab/dom0.img,format=raw,if=none", *emulated.virtio("blk", "drive=root"),
         "-drive", "id=esp,file=fat:/lab/esp,format=raw,if=none,readonly=on", *emulated.virtio("blk", "drive=esp"),
         "-netdev", "tap,id=net,ifname=to-dom0,script=no", *emulated.virtio("net", "netdev=net", "romfile=")]))
