@@ -14,7 +14,7 @@ int launch_admit(Core *core, Candidate *candidate, AdmissionMode mode, Admission
 /* The claim of a domain that runs without having been admitted. `definition` may be NULL. */
 Claim launch_describe_unadmitted(Core *core, const Domain *domain, const Domain *definition);
 
-/* The call that asks QEMU to confirm a claim's protection, and the step that stores the answer. */
+/* The call that asks the hypervisor to confirm a claim's protection, and the step that stores the answer. */
 int launch_ask_confirmation(Task *task, const Guest *guest, Call *ret);
 int launch_store_answer(Task *task, Guest *ret);
 

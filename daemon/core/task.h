@@ -60,8 +60,9 @@ void task_drop_all(Core *core);
 int task_call(Task *task, Call call, Step next);
 /* Runs `next` whether the call succeeds or fails. */
 int task_try(Task *task, Call call, Step next);
-/* Asks the guest's hypervisor a question whose answer is `inquiry.yes`, and then runs `next`. */
+/* The call that puts a question to the guest's hypervisor. It replaces the task's last inquiry. */
 Call task_inquiry(Task *task, int (*ask)(Inquiry *inquiry), Inquiry inquiry);
+/* Asks the guest's hypervisor a question whose answer is `inquiry.yes`, and then runs `next`. */
 int task_inquire(Task *task, int (*ask)(Inquiry *inquiry), Inquiry inquiry, Step next);
 /* Copies the last call's reasons to the task, and returns that call's result. */
 int task_take_result(Task *task);
