@@ -10,6 +10,7 @@
 #include "cli/common/describe.h"
 #include "cli/common/interrupt.h"
 #include "cli/host/selftest.h"
+#include "lib/backend/table.h"
 #include "lib/host/kernel-log.h"
 #include "lib/host/settings.h"
 #include "policy/rules.h"
@@ -163,7 +164,9 @@ static int command_selftest(_unused_ char **operands, json_t **ret, Error *error
     keep_first(&r, option_get_number(&timeout_option, 1, TIMEOUT_MAX_SEC, &test.timeout_sec, error));
     if (r == 0)
         r = client_call(CALL_QUERY, "Capacity", &capacity, error, "");
-    test.paravirtual = member_is(capacity, "stack", "xen");
+    if (r == 0 && !(test.stack = backend_find(member_text(capacity, "stack"))))
+        r = refuse(error, REFUSAL_UNSUPPORTED,
+                   "nsevd runs on a stack that this nsevctl does not know; upgrade it");
     if (r == 0 && member_count(capacity, "offers") > 0)
         r = selftest_prepare(
             &test, option_or(&kernel_option, short_text("/boot/vmlinuz-%s", system.release).text), error);

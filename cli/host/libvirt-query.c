@@ -82,8 +82,8 @@ static void ask_libvirt(const LibvirtDriver *driver, Answer *answer) {
     FUNCTION_IN(library, virSetErrorFunc)(answer, on_error);
 
     /* The default URI may name another machine. A read-only connection cannot get the capabilities. */
-    virConnectPtr connection = FUNCTION_IN(library, virConnectOpen)(
-        uri && startswith(uri, short_text("%s+unix:///", driver->name).text) ? uri : driver->uri);
+    virConnectPtr connection =
+        FUNCTION_IN(library, virConnectOpen)(uri && startswith(uri, driver->socket_uri) ? uri : driver->uri);
     if (!connection || FUNCTION_IN(library, virConnectGetLibVersion)(connection, &answer->version) < 0)
         return;
 

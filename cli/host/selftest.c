@@ -111,7 +111,7 @@ static int await_boot(const Selftest *test, TemporaryGuest *guest, BootConsole *
             return refuse(
                 error, REFUSAL_UNSUPPORTED,
                 "it stopped before its kernel had booted; see /var/log/libvirt/%s/%s.log, and dmesg",
-                test->paravirtual ? "libxl" : "qemu", member_text(guest->status, "name"));
+                test->stack->hypervisor->driver->name, member_text(guest->status, "name"));
         if (clock_usec(CLOCK_MONOTONIC) > deadline)
             return refuse(error, REFUSAL_UNSUPPORTED, "its kernel did not boot within %" PRIu64 " s",
                           test->timeout_sec);
@@ -125,7 +125,7 @@ static void check_console(const Selftest *test, const char *console, Choice choi
         [VARIANT_SEV] = "SEV", [VARIANT_ES] = "SEV SEV-ES", [VARIANT_SNP] = "SEV SEV-ES SEV-SNP"};
     /* L1 validates a passthrough guest's pages, whose kernel then acts as under ES. Xen also takes its #VC.
      */
-    Variant seen = test->paravirtual                           ? VARIANT_SEV
+    Variant seen = test->stack->paravirtual                    ? VARIANT_SEV
                    : choice.mechanism == MECHANISM_PASSTHROUGH ? MIN_OF(choice.variant, VARIANT_ES)
                                                                : choice.variant;
     const char *line = strstr(console, "Memory Encryption Features active: AMD ");
@@ -152,7 +152,7 @@ static json_t *last_lines(char *console) {
 
 static int launch(const Selftest *test, Choice choice, const char *name, BootConsole *console,
                   TemporaryGuest *guest, Error *error) {
-    _cleanup_free_ char *xml = test->paravirtual
+    _cleanup_free_ char *xml = test->stack->paravirtual
                                    ? text_format(xen_template, name, test->kernel)
                                    : text_format(kvm_template, name, test->kernel, console->log.text);
     _cleanup_(domain_freep) Domain *domain = NULL;
@@ -166,7 +166,8 @@ static int launch(const Selftest *test, Choice choice, const char *name, BootCon
     int r = xml ? domain_parse_request("the test's domain", xml, &request, &domain, error) : -ENOMEM;
     if (r == 0)
         r = temporary_guest_start(guest, domain, error);
-    return r != 0 || !test->paravirtual ? r : client_open_console(guest->uuid.text, &console->fd, error);
+    return r != 0 || !test->stack->paravirtual ? r
+                                               : client_open_console(guest->uuid.text, &console->fd, error);
 }
 
 json_t *selftest_run(const Selftest *test, Choice choice) {

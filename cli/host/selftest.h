@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #pragma once
 
-#include "lib/base/choice.h"
-#include "lib/base/json-file.h"
+#include "lib/host/backend.h"
 
 /* Boots a kernel as a tiny guest of one kind, and checks its console and what its hypervisor reports. */
 
@@ -10,7 +9,7 @@ typedef struct Selftest {
     char kernel[64];    /* a copy, since libvirt changes the file's owner to QEMU's user */
     const char *tenant; /* NULL for the default */
     uint64_t timeout_sec;
-    bool paravirtual; /* the host is Xen */
+    const Backend *stack;
 } Selftest;
 
 int selftest_prepare(Selftest *test, const char *kernel, Error *error);

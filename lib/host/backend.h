@@ -59,6 +59,7 @@ static inline void inquiry_done(Inquiry *inquiry) {
 typedef struct LibvirtDriver {
     const char *name; /* as in the directory of its hooks */
     const char *uri, *definitions_dir;
+    const char *socket_uri;            /* how a URI begins that names a socket on this machine */
     const char *daemon;                /* that runs it where libvirtd does not */
     const char *domain_type, *machine; /* whose capabilities to ask for */
     bool has_qemu_monitor;

@@ -3,10 +3,12 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
 from harness import eventually
+from lab.experiments import guest_disk
 from lab.guests import STOCK_KERNEL
 from lab.xen_l1 import DomU, XenL1
 from nesting import BOOT_ID, await_end, await_new_boot, used
@@ -48,6 +50,11 @@ def test_the_host_offers_passthrough_alone(xen):
     checks = {check["name"]: check["status"] for check in xen.json("doctor")["checks"]}
     assert [checks[name] for name in ("stack", "libvirt", "guests", "hook", "filter")] == ["pass"] * 5
     assert checks["xen-console"] == "warn"
+
+
+def test_doctor_asks_the_libvirt_that_the_environment_names(xen):
+    doctor = xen.sh("LIBVIRT_DEFAULT_URI='xen+unix:///system?socket=/run/elsewhere' nsevctl doctor", None)
+    assert "/run/elsewhere" in doctor.stdout
 
 
 def test_the_pool_is_no_larger_than_what_xen_has_free(xen):
@@ -161,9 +168,12 @@ def compare(xen, guests, workload, expect):
         --workload '{workload.format(address=address)}'""", expect)
 
 
-def test_compare_shows_which_guest_had_xpti(xen):
+def test_compare_shows_which_guest_built_with_xpti(xen):
     guests = [DomU(xen, xpti=setting, vcpus=1) for setting in ("off", "on")]
-    workload = 'echo "seq 20 | xargs -n 1 true; exit" | busybox nc {address} 23'
+    for guest in guests:
+        shutil.copy(guest_disk(), guest.disk)
+    build = f"tar -x -C / -f {DomU.disk_device} && ls /sources/*.c | xargs -n 1 tcc -o /tmp/object -c"
+    workload = f'echo "{build} && head -c 4 /tmp/object; exit" | busybox nc {{address}} 23 | grep ELF'
     result = json.loads(compare(xen, guests, workload, 0).stdout)
     off, on = (configuration["measures"] for configuration in result["configurations"])
     assert set(off) == {"start_sec", "load_sec", "load_xpti_switches"}

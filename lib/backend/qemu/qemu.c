@@ -7,6 +7,7 @@
 const LibvirtDriver qemu_driver = {
     .name = "qemu",
     .uri = "qemu:///system",
+    .socket_uri = "qemu+unix:///",
     .definitions_dir = QEMU_DEFINITIONS_DIR,
     .daemon = "virtqemud",
     .domain_type = "kvm",

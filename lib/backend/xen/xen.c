@@ -8,6 +8,7 @@
 static const LibvirtDriver libxl_driver = {
     .name = "libxl",
     .uri = "xen:///system",
+    .socket_uri = "xen+unix:///",
     .definitions_dir = XEN_DEFINITIONS_DIR,
     .daemon = "virtxend",
     .domain_type = "xen",
