@@ -14,6 +14,7 @@ from .fleet import demo as fleet_demo
 from .guests import MECHANISMS
 
 SERIES = {"qemu": qemu.SERIES, "kernel": linux.SERIES, "edk2": ovmf.SERIES, "xen": xen.SERIES}
+STEPWISE_BUILDS = {"kernel": kernel_checks.build_each_step, "xen": xen.build_each_step}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -68,8 +69,8 @@ def parser() -> argparse.ArgumentParser:
         convert.add_argument("project", choices=SERIES)
         convert.add_argument("repository", metavar="DIR", type=Path)
         convert.set_defaults(run=run_series, action=action)
-    check = series.add_parser("check", help="build and link the kernel after each of its patches")
-    check.add_argument("project", choices=["kernel"])
+    check = series.add_parser("check", help="build and link a project after each of its patches")
+    check.add_argument("project", choices=STEPWISE_BUILDS)
     check.set_defaults(run=run_series_check)
     return top
 
@@ -115,8 +116,8 @@ def run_series(options: argparse.Namespace) -> int:
     return 0
 
 
-def run_series_check(_: argparse.Namespace) -> int:
-    kernel_checks.build_each_step()
+def run_series_check(options: argparse.Namespace) -> int:
+    STEPWISE_BUILDS[options.project]()
     return 0
 
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from . import cache, debian, linux
-from .common import JOBS, LAB, TOP, LabError, output
+from .common import JOBS, LAB, TOP, LabError, output, say
 from .series import Series
 
 CONFIGURATION = LAB / "xen.config"
@@ -23,15 +23,16 @@ def tools_package() -> str:
     return "xen-utils-" + ".".join(source_version().split(".")[:2])
 
 
-def hypervisor(checked: bool = False) -> Path:
+def hypervisor(checked: bool = False, patches: list[Path] | None = None) -> Path:
     """The result holds `xen.efi`, and the headers for guests in `public`. A checked one has its assertions on."""
     options = CONFIGURATION.read_text() + ("CONFIG_DEBUG=y\n" if checked else "# CONFIG_DEBUG is not set\n")
+    patches = patches or SERIES.patches()
 
     def make(build: cache.Build) -> None:
         with cache.locked("xen-build"):
             tree = cache.artifact("xen-tree", "a tree to build Xen in", [source_version(), debian.release()],
                                   lambda unpacking: SERIES.unpack(unpacking.out / "source"))
-            SERIES.apply(tree / "source")
+            SERIES.apply(tree / "source", patches)
             source = tree / "source/xen"
             (source / ".config").write_text(options)
             build.run("make", "olddefconfig", cwd=source)
@@ -41,7 +42,15 @@ def hypervisor(checked: bool = False) -> Path:
             shutil.copy(source / "xen.efi", build.out)
             shutil.copytree(source / "include/public", build.out / "public")
 
-    return cache.artifact("xen", "Xen", [source_version(), debian.release(), options, *SERIES.patches()], make)
+    return cache.artifact("xen", "Xen", [source_version(), debian.release(), options, *patches], make)
+
+
+def build_each_step() -> None:
+    patches = SERIES.patches()
+    for count, patch in enumerate(patches, 1):
+        say(f"as far as {patch.name}")
+        hypervisor(patches=patches[:count])
+    say(f"each of the {len(patches)} patches builds and links at its step")
 
 
 def for_the_lab() -> Path:
