@@ -11,11 +11,12 @@ nsev_hook_LDADD = libbase.a
 filterdir = $(pkglibdir)
 filter_PROGRAMS = libnsev-filter.so
 libnsev_filter_so_SOURCES = libvirt-hooks/filter.c libvirt-hooks/filter.h libvirt-hooks/filter-metadata.c \
-	libvirt-hooks/filter-xen.c \
+	libvirt-hooks/filter-memory.c \
 	$(hook_client_sources) \
 	lib/base/choice.c lib/base/error.c lib/base/file.c lib/base/input.c \
 	lib/base/string-list.c lib/base/text.c lib/base/xml-scan.c lib/domain/metadata.c \
-	lib/domain/metadata-edit.c lib/domain/request.c lib/base/xml.c lib/base/pattern.c
+	lib/domain/metadata-edit.c lib/domain/request.c lib/base/xml.c lib/base/pattern.c \
+	lib/base/program.c lib/host/storage.c lib/host/sysroot.c
 libnsev_filter_so_CFLAGS = $(plain_cflags) -fPIC -fvisibility=hidden
 libnsev_filter_so_LDFLAGS = -shared -Wl,-z,defs
 libnsev_filter_so_LDADD = $(LIBVIRT_LIBS) $(LIBXML2_LIBS)

@@ -102,14 +102,20 @@ int metadata_extract_request(const char *domain_xml, char **ret_element, Error *
     return xml_format(doc, ret_element);
 }
 
-int metadata_check_removal(const char *domain_xml, Error *error) {
+int metadata_is_passthrough(const char *domain_xml, bool *ret, Error *error) {
     _cleanup_(xmlFreeDocp) xmlDoc *doc = NULL;
 
     int r = xml_parse(LIBVIRT_XML_SOURCE, domain_xml, &doc, error);
-    if (r == 0 && xml_attribute_is(rendered_find(metadata_find_own(xmlDocGetRootElement(doc))), "mechanism",
-                                   mechanism_names[MECHANISM_PASSTHROUGH]))
-        return refuse(error, REFUSAL_UNFIT, NEEDS_REQUEST);
+    *ret = r == 0 && xml_attribute_is(rendered_find(metadata_find_own(xmlDocGetRootElement(doc))),
+                                      "mechanism", mechanism_names[MECHANISM_PASSTHROUGH]);
     return r;
+}
+
+int metadata_check_removal(const char *domain_xml, Error *error) {
+    bool passthrough;
+
+    int r = metadata_is_passthrough(domain_xml, &passthrough, error);
+    return passthrough ? refuse(error, REFUSAL_UNFIT, NEEDS_REQUEST) : r;
 }
 
 int metadata_check_leftovers(xmlNode *root, Error *error) {

@@ -19,6 +19,9 @@ int metadata_edit_apply(const MetadataEdit *edit, const char *domain_xml, char *
 /* The request of a domain that has one, with <nsev:rendered> and without the namespace. */
 int metadata_extract_request(const char *domain_xml, char **ret_element, Error *error);
 
+/* Whether the XML was rendered for a guest that has L1's key. */
+int metadata_is_passthrough(const char *domain_xml, bool *ret, Error *error);
+
 /* Refuses to take the request away from XML that cannot run without nsevd. */
 int metadata_check_removal(const char *domain_xml, Error *error);
 /* The same, for a domain that has lost its request already but still reads nsevd's address ranges. */

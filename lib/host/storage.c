@@ -98,7 +98,7 @@ static bool mount_is_encrypted(const char *sysroot, const Mount *mount) {
 }
 
 Storage storage_of_path(const char *sysroot, const char *path) {
-    if (startswith(path, "/dev/"))
+    if (startswith(path, "/dev/") && !startswith(path, "/dev/shm/"))
         return node_is_encrypted(sysroot, path) ? STORAGE_ENCRYPTED : STORAGE_EXPOSED;
 
     _cleanup_free_ char *table = sysroot_read(sysroot, "/proc/self/mountinfo"),

@@ -77,7 +77,9 @@ def test_who_can_read_whom(stage, l1, l2s):
 def test_a_dump_of_a_passthrough_guest_holds_its_secret_and_not_its_neighbours(l1, l2s):
     guest, neighbour = l2s["passthrough"]
     own, other = Secret(guest, "dumped"), Secret(neighbour, "dumped")
-    l1.sh(f"virsh dump --memory-only {guest.name} /lab/dump")
+    assert "would reach L0 as plain text" in l1.sh(f"virsh dump --memory-only {guest.name} /lab/dump", 1).stderr
+    l1.sh(f"""mkfifo /dev/shm/dump; cat /dev/shm/dump >/lab/dump &
+        virsh dump --memory-only {guest.name} /dev/shm/dump; wait $!; rm /dev/shm/dump""")
     dump = (l1.state / "dump").read_bytes()
     (l1.state / "dump").unlink()
     assert own.bytes() in dump and other.bytes() not in dump

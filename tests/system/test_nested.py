@@ -264,14 +264,6 @@ def test_an_snp_passthrough_guest_is_warned_of_devices_that_need_low_memory(devi
     assert plan(xml, on="nested-es")["warnings"] == []
 
 
-def test_the_memory_of_an_introspected_guest_can_be_dumped(sandbox, kernel, tmp_path):
-    sandbox.nsevctl("create", "-", stdin=domain(request="l1='trusted' introspection='yes'", kernel=kernel))
-    sandbox.virsh("dump", "--memory-only", "guest", tmp_path / "core")
-    assert (tmp_path / "core").stat().st_size > 128 << 20
-    assert sandbox.json("show", "guest")["state"] == "running"
-    (tmp_path / "core").unlink()
-
-
 def write_kernel(path, magic=b"HdrS", version=0x020f, flags=0x407f, init_mib=0):
     path.write_bytes(bytes(0x202) + magic + struct.pack("<H46xH32xQI", version, flags, 16 << 20, init_mib << 20))
     return path

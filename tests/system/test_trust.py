@@ -120,6 +120,11 @@ def test_a_passthrough_guests_memory_is_locked(on):
 @pytest.mark.parametrize("parts, cause", [
     ({"memory": "<memory unit='MiB' dumpCore='on'>128</memory>"}, "dumpCore"),
     ({"extra": "<memtune><hard_limit unit='GiB'>8</hard_limit></memtune>"}, "<hard_limit>"),
+    ({"extra": "<on_crash>coredump-destroy</on_crash>"}, "<on_crash>"),
+    ({"extra": "<on_crash>coredump-restart</on_crash>"}, "<on_crash>"),
+    ({"extra": "<on_crash>preserve</on_crash>"}, None),
+    ({"devices": "<watchdog model='i6300esb' action='dump'/>"}, "<watchdog"),
+    ({"devices": "<watchdog model='i6300esb' action='pause'/>"}, None),
     ({"extra": backing("<source type='file'/>")}, "with a file"),
     ({"extra": backing("<access mode='shared'/>")}, "with a file"),
     ({"extra": numa("memAccess='shared'")}, "with a file"),

@@ -179,6 +179,11 @@ static void check_passthrough_device(Compat *check, xmlNode *device) {
         reject(check, CHOICES_PASSTHROUGH, device,
                "<video> gives the guest a frame buffer, which a passthrough guest cannot share with L1; use "
                "<video><model type='virtio'/></video>, or type='none'");
+    if (xml_is(device, "watchdog") && xml_attribute_is(device, "action", "dump"))
+        reject(
+            check, CHOICES_PASSTHROUGH, device,
+            "<watchdog action='dump'> would write a passthrough guest's RAM to a disk that L0 may read; use "
+            "action='pause', and then 'virsh dump'");
     if (has_only_32_bit_dma(device) && !legacy_device_is_default(&check->defaults, device))
         caution(
             check, SHARED_KEY_SNP, device,

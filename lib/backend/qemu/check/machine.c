@@ -98,12 +98,18 @@ static void check_memory_stays_in_ram(Compat *check) {
     const ChoiceSet own_ram = CHOICES_PASSTHROUGH & ~SHARED_KEY_SNP;
     xmlNode *backing = xml_find(check->root, "memoryBacking"), *source = xml_find(backing, "source");
     xmlNode *memory = xml_find(check->root, "memory"), *file = NULL;
+    xmlNode *on_crash = xml_find(check->root, "on_crash");
 
     if (xml_attribute_is(memory, "dumpCore", "on"))
         reject(
             check, CHOICES_PASSTHROUGH, memory,
             "<memory dumpCore='on'> would write a passthrough guest's RAM to a disk that L0 may read; remove "
             "the attribute");
+    if (xml_text(on_crash) && startswith(xml_text(on_crash), "coredump"))
+        reject(
+            check, CHOICES_PASSTHROUGH, on_crash,
+            "<on_crash> would write a passthrough guest's RAM to a disk that L0 may read; use preserve, and "
+            "then 'virsh dump'");
     if (check->domain->size.hard_limit_kib > 0)
         reject(
             check, CHOICES_PASSTHROUGH, xml_find(check->root, "memtune/hard_limit"),
