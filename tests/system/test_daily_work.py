@@ -93,8 +93,9 @@ def test_linux_is_watched_from_its_boot_rebooted_and_drained_while_paused(host, 
 
         host.virsh("suspend", "linux")
         assert host.json("drain")["remaining"] == []
-        await_text(b"Power down")
         await_text(b"The guest has stopped")
+    # The console cannot tell, as Linux drops what is unread when QEMU closes it.
+    assert host.virsh("domstate --reason linux").stdout.strip() == "shut off (shutdown)"
 
 
 def test_a_console_has_one_user_who_can_leave_a_guest_that_takes_no_input(sandbox):
