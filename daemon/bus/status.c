@@ -197,7 +197,7 @@ int method_explain(BusRequest *request) {
     const Hypervisor *hypervisor = target_hypervisor(request->core->target);
     _cleanup_free_ char *failure =
         r == 0 && request->caller.privileged && *uuid->text && hypervisor->first_error
-            ? hypervisor->first_error(name, uuid)
+            ? hypervisor->first_error(name, uuid, 0)
             : NULL;
     put_escaped(writer, "name", name);
     put_string(writer, "uuid", uuid->text);

@@ -29,6 +29,7 @@ typedef struct Start {
     uint64_t reserved_until_usec;
 
     bool defined;
+    uint64_t launched_usec;
     unsigned domain_id; /* libvirt's ID for the launch that this job made, or 0 */
     int veto;
     Error veto_error;
@@ -150,8 +151,32 @@ void job_note_veto(Core *core, const Uuid *uuid, int r, const Error *error) {
     string_list_extend(&start->veto_error.reasons, &error->reasons);
 }
 
+/* libvirt quotes QEMU's log as it is when QEMU ends, and by then the error may not have reached that. */
+static void add_first_error(Call *call) {
+    const Start *start = call->userdata;
+    const Hypervisor *hypervisor = target_hypervisor(start->job.task.target);
+
+    if (call->result == 0 || !hypervisor->first_error)
+        return;
+
+    _cleanup_free_ char *cause =
+        hypervisor->first_error(start->job.order.name, &call->uuid, start->launched_usec);
+    if (!cause)
+        return;
+    FOREACH_STRING (reason, &call->error.reasons)
+        if (strstr(*reason, cause))
+            return;
+
+    StringList reasons = {0};
+    string_list_add(&reasons, cause);
+    string_list_extend(&reasons, &call->error.reasons);
+    string_list_done(&call->error.reasons);
+    call->error.reasons = reasons;
+}
+
 static int launch(Task *task) {
-    return task_try(task, (Call){.verb = VERB_START_PAUSED}, on_launched);
+    ((Start *)task)->launched_usec = clock_usec(CLOCK_REALTIME);
+    return task_try(task, (Call){.verb = VERB_START_PAUSED, .work = add_first_error}, on_launched);
 }
 
 static int on_redefined(Task *task) {

@@ -99,8 +99,8 @@ typedef struct Hypervisor {
     int (*has_run)(Inquiry *inquiry);
     /* Whether the guest is at the other end of that pseudo-terminal now. */
     int (*holds_terminal)(Inquiry *inquiry);
-    /* Optional. Why the guest's last launch failed, or NULL. */
-    char *(*first_error)(const char *name, const Uuid *uuid);
+    /* Optional. Why the guest's last launch failed, or NULL. One from before `since_usec` does not count. */
+    char *(*first_error)(const char *name, const Uuid *uuid, uint64_t since_usec);
 } Hypervisor;
 
 typedef struct BackendMarker {

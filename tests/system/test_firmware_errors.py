@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import Sandbox, domain, eventually, host, write_json
+from harness import Sandbox, domain, eventually, fault_library, host, write_json
 
 # The fault to inject: a QEMU that fails each ES launch with the lines in a file. As with the real one, libvirt
 # has reached its monitor by then; otherwise libvirt does not read what it printed.
@@ -79,6 +79,21 @@ def test_firmware_error_21_withdraws_es_until_the_next_reload(machine):
     machine.qemu.with_suffix(".errors").unlink()
     machine.nsevctl("policy", "reload")
     assert machine.json("start", "waiting")["variant"] == "sev-es"
+
+
+def test_qemus_error_counts_even_if_libvirt_misses_it_but_only_for_its_own_launch(machine, tmp_path):
+    cause = "sev_kvm_init: failed to initialize ret=-5 fw_error=21 'Feature not supported'"
+    options = (machine.state / "nsevd-options").read_text().splitlines()
+    machine.restart_nsevd(*options, preload=fault_library("lost-error", tmp_path))
+    machine.create("guest", "sev-es", "define")
+    machine.fail_es_launches(cause)
+    assert cause in machine.json("start", "guest", expect=1)["reasons"][0]
+    assert "virtualization/sev-es" not in machine.json("capacity")["offers"]
+
+    machine.nsevctl("policy", "reload")
+    machine.virsh("attach-disk guest /absent vda --config --sourcetype file")
+    assert cause not in str(machine.json("start", "guest", expect=1)["reasons"])
+    assert "virtualization/sev-es" in machine.json("capacity")["offers"]
 
 
 def test_a_restart_without_es_flags_its_guests_and_serves_the_rest(machine):

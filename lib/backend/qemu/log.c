@@ -4,6 +4,8 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <stddef.h>
+#include <time.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -11,6 +13,7 @@
 /* A launch's log is a few KiB, unless its guest floods it. */
 #define TAIL_SIZE (256 * (off_t)1024)
 #define LAUNCH_MARK ": starting up libvirt version"
+#define STAMP_SIZE ((ptrdiff_t)strlen("2030-01-01 00:00:00.000+0000"))
 #define LAST_ARGUMENT "-msg timestamp=on"
 
 static char *read_tail(const char *name) {
@@ -40,13 +43,22 @@ static bool is_error(const char *line) {
     return *line && !(isdigit((unsigned char)*line) && strcspn(line, " ") == strlen("2030-01-01"));
 }
 
-char *qemu_log_first_error(const char *name, const Uuid *uuid) {
+static bool is_since(const char *stamp, uint64_t usec) {
+    struct tm time = {0};
+    const char *fraction = strptime(stamp, "%Y-%m-%d %H:%M:%S.", &time);
+
+    return fraction && (uint64_t)timegm(&time) * 1000 + strtoul(fraction, NULL, 10) >= usec / 1000;
+}
+
+char *qemu_log_first_error(const char *name, const Uuid *uuid, uint64_t since_usec) {
     _cleanup_free_ char *text = read_tail(name);
     char *rest = NULL, *line;
     bool is_ours = false;
 
     for (char *mark = text; mark && (mark = strstr(mark, LAUNCH_MARK)); mark++)
         rest = mark;
+    if (!rest || rest - text < STAMP_SIZE || !is_since(rest - STAMP_SIZE, since_usec))
+        return NULL;
 
     /* An argument may span lines, so only the last one tells where the command ends. */
     while ((line = strsep(&rest, "\n")) && !streq(line, LAST_ARGUMENT))
