@@ -45,7 +45,8 @@ def ask_to_drain(sandbox):
 def await_job(sandbox, description):
     """Waits until that is the latest job to have begun. Other events may follow its own."""
     def latest():
-        return [event["details"][0] for event in sandbox.json("events")["events"] if event["kind"] == "job-begun"][-1]
+        begun = [event["details"][0] for event in sandbox.json("events")["events"] if event["kind"] == "job-begun"]
+        return begun[-1] if begun else ""
 
     eventually(lambda: latest().startswith(description))
 
